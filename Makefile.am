@@ -1,0 +1,46 @@
+# One Makefile for the tree: each folder adds its own targets in a module.am.
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -I$(top_srcdir)/core/include
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(GRAFT_WARNINGS)
+
+# In the build tree, libgraft finds the plugins in .libs/graft, as it does in lib/graft once
+# installed.
+plugindir = $(libdir)/graft
+PLUGIN_LDFLAGS = -module -avoid-version -shared -no-undefined
+# Without -rpath, libtool would not make a shared object of a plugin that is not installed.
+TEST_PLUGIN_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(abs_builddir)
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+plugin_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+TESTS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+
+TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(CHECK_CFLAGS) \
+    -DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
+
+all-local: $(plugin_LTLIBRARIES)
+	@$(MKDIR_P) .libs/graft
+	@for la in $(plugin_LTLIBRARIES); do \
+	    so=$$(basename $$la .la).so; ln -sf ../../$$(dirname $$la)/.libs/$$so .libs/graft/$$so; \
+	done
+
+include core/module.am
+include ops/module.am
+include plugins/cpu_ref/module.am
+include plugins/cpu_simd/module.am
+include plugins/cuda_common/module.am
+include plugins/cuda_native/module.am
+include plugins/cudnn/module.am
+include tools/onnx/module.am
+include tools/module.am
+include graphs/module.am
+include examples/module.am
+include bench/module.am
+include tests/module.am

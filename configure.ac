@@ -1,0 +1,26 @@
+AC_PREREQ([2.69])
+AC_INIT([Graft], [0.1.0], [], [graft])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_SRCDIR([core/include/graft/graft.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([pic-only])
+PKG_PROG_PKG_CONFIG
+
+GRAFT_WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "x$enable_werror" = xyes], [GRAFT_WARNINGS="$GRAFT_WARNINGS -Werror"])
+AC_SUBST([GRAFT_WARNINGS])
+
+PKG_CHECK_MODULES([CJSON], [libcjson], [],
+                  [AC_MSG_ERROR([cJSON is required (Debian: libcjson-dev)])])
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test $have_check = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

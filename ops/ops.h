@@ -1,0 +1,55 @@
+/* What each built-in op means: attributes, defaults, validation and shape inference. No kernels and
+ * no allocation. docs/ops.md is the same in words. */
+#ifndef GRAFT_OPS_H
+#define GRAFT_OPS_H
+
+#include <graft/ext/custom_ops.h>
+
+enum { OP_MAX_ATTRS = 12, OP_MAX_NUMBERS = 8 * GRAFT_MAX_RANK };
+
+typedef enum op_kind {
+    OP_KERNEL, /* a backend runs it */
+    OP_VIEW,   /* the output is the input's plain bytes under another shape */
+    OP_SHAPE   /* the output is the resolved attribute `values` */
+} op_kind;
+
+/* A node's attributes in the resolved form that plugins see. Their numbers point into this struct,
+ * and their names and strings at static storage or into the node that was resolved. */
+typedef struct op_resolved {
+    graft_attr attrs[OP_MAX_ATTRS];
+    size_t attr_count;
+    int64_t ints[OP_MAX_NUMBERS];
+    size_t int_count;
+    double floats[OP_MAX_NUMBERS];
+    size_t float_count;
+} op_resolved;
+
+typedef struct op_def {
+    const char *name;
+    op_kind kind;
+    size_t min_inputs; /* these come first and cannot be left out */
+    size_t max_inputs; /* of data; SIZE_MAX: any number, and none may be left out */
+    const graft_attr_spec *attrs;
+    size_t attr_count;
+
+    /* Attributes that a node may compute instead, by further inputs in this order. Ends in NULL. */
+    const char *parameters[5];
+
+    /* `node` has its data inputs alone, and one attribute for each spec, in order and of its type.
+     * One that was not given has its default (an empty list, for lists) and `is_default`. Sets the
+     * `dtype`, `rank` and `shape` of the one output, or returns GRAFT_INVALID. No values are
+     * trusted: nothing overflows here, and the caller checks the output's total size. */
+    graft_status (*resolve)(const graft_node *node, op_resolved *resolved, graft_reason *reason);
+} op_def;
+
+/* Every op that a graph may name; NULL past the last. */
+const op_def *graft_op_at(size_t index);
+
+/* Finds an op by the name in a graph, or returns NULL. "relu" gives `unary` and sets `*function`,
+ * which is NULL for an op's own name. */
+const op_def *graft_op_find(const char *name, const char **function);
+
+/* Multiply-adds times two, or one per output element for ops without products. Resolved nodes. */
+double graft_op_flops(const graft_node *node);
+
+#endif
