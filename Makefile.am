@@ -6,9 +6,9 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(GRAFT_WARNINGS)
 # In the build tree, libgraft finds the plugins in .libs/graft, as it does in lib/graft once
 # installed.
 plugindir = $(libdir)/graft
-PLUGIN_LDFLAGS = -module -avoid-version -shared -no-undefined
+plugin_flags = -module -avoid-version -shared -no-undefined
 # Without -rpath, libtool would not make a shared object of a plugin that is not installed.
-TEST_PLUGIN_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(abs_builddir)
+test_plugin_flags = $(plugin_flags) -rpath $(abs_builddir)
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
@@ -22,7 +22,7 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST =
 
-TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(CHECK_CFLAGS) \
+test_includes = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(CHECK_CFLAGS) \
     -DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
 
 all-local: $(plugin_LTLIBRARIES)
