@@ -19,8 +19,23 @@ AC_SUBST([GRAFT_WARNINGS])
 
 PKG_CHECK_MODULES([CJSON], [libcjson], [],
                   [AC_MSG_ERROR([cJSON is required (Debian: libcjson-dev)])])
+GRAFT_SUMMARY([libgraft and graft], [yes])
+GRAFT_SUMMARY([cpu_ref and cpu_simd], [yes])
+
+dnl The checks for the GPU plugins find $with_cuda set to "check", "yes", "no" or a folder.
+AC_ARG_WITH([cuda],
+            [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@],
+                            [build the NVIDIA plugins (default: if a CUDA Toolkit is found)])],
+            [], [with_cuda=check])
+
+dnl Optional parts, each in m4/graft_NAME.m4.
+GRAFT_TOOLS
+
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AS_IF([test $have_check = yes], [GRAFT_SUMMARY([tests], [yes])],
+      [GRAFT_SUMMARY([tests], [no: Check is missing (Debian: check)])])
 AM_CONDITIONAL([HAVE_CHECK], [test $have_check = yes])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+GRAFT_PRINT_SUMMARY
