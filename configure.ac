@@ -36,6 +36,8 @@ AS_IF([test $have_check = yes], [GRAFT_SUMMARY([tests], [yes])],
       [GRAFT_SUMMARY([tests], [no: Check is missing (Debian: check)])])
 AM_CONDITIONAL([HAVE_CHECK], [test $have_check = yes])
 
+GRAFT_SIMD
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 GRAFT_PRINT_SUMMARY

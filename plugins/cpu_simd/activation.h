@@ -1,0 +1,28 @@
+/* A `unary` node as data, so that any op can apply it to values that are still in the cache. */
+#ifndef SIMD_ACTIVATION_H
+#define SIMD_ACTIVATION_H
+
+#include "simd.h"
+
+typedef enum simd_function {
+    SIMD_IDENTITY,
+    SIMD_RELU,
+    SIMD_LEAKY_RELU,
+    SIMD_CLIP,
+    SIMD_FUNCTION_COUNT
+} simd_function;
+
+typedef struct simd_activation {
+    simd_function function;
+    float alpha, beta;
+} simd_activation;
+
+/* False unless the node is a `unary` over floats whose function `apply` has. */
+bool simd_activation_of(const graft_node *node, simd_activation *activation);
+
+typedef struct simd_activation_kernels {
+    /* `to` may be `from`. */
+    void (*apply)(const simd_activation *activation, const float *from, float *to, size_t count);
+} simd_activation_kernels;
+
+#endif

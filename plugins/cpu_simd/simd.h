@@ -1,0 +1,48 @@
+/* What every op of cpu_simd shares: the form, the kernel and the parallel loop. */
+#ifndef SIMD_SIMD_H
+#define SIMD_SIMD_H
+
+#include <graft/plugin.h>
+
+/* The micro-kernels for one instruction set. Each table comes from one *_kernels.c file. */
+typedef struct simd_form {
+    const char *name;
+    size_t lanes; /* floats in a vector */
+    const struct simd_activation_kernels *activation;
+} simd_form;
+
+/* The first member of every op's kernel, which lives in memory from step->allocate. */
+typedef struct simd_kernel {
+    graft_status (*run)(const struct simd_kernel *kernel, const graft_call *call,
+                        graft_reason *reason);
+} simd_kernel;
+
+/* Prepares step->nodes[0], and perhaps more, and sets step->kernel to a simd_kernel. */
+typedef graft_status simd_prepare_fn(const simd_form *form, graft_step *step, graft_reason *reason);
+
+/* Allocates a zeroed kernel of `bytes`, makes it the step's, and sets its `run`. NULL, with the
+ * reason filled, means GRAFT_OUT_OF_MEMORY. */
+void *simd_new_kernel(graft_step *step, size_t bytes, simd_kernel head, graft_reason *reason);
+
+/* workers->parallel_for, with each piece rounding to nearest and flushing denormals to zero. The
+ * thread's own floating-point state is put back afterwards. One piece runs on the caller. */
+void simd_parallel(const graft_workers *workers, size_t pieces, graft_piece_fn *function,
+                   void *argument);
+
+static inline size_t simd_min(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+static inline size_t simd_max(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static inline size_t simd_divide_up(size_t count, size_t unit) {
+    return (count + unit - 1) / unit;
+}
+
+static inline size_t simd_round_up(size_t count, size_t unit) {
+    return simd_divide_up(count, unit) * unit;
+}
+
+#endif

@@ -1,0 +1,98 @@
+/* The vector layer. A file that includes this is compiled once for each form, with SIMD_FORM
+ * naming the form and the compiler's flags allowing its instructions.
+ *
+ * `vec` is VEC_LANES floats and `ivec` as many int32_t. Both take C's operators and subscripts; a
+ * comparison gives an ivec of all-ones or zero. A form's header supplies only what those cannot
+ * say, and this file fills in whatever it leaves out. No load or store needs alignment. */
+#ifndef SIMD_VEC_H
+#define SIMD_VEC_H
+
+#include <graft/half.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifndef SIMD_FORM
+#define SIMD_FORM portable
+#endif
+
+#define SIMD_JOIN_EXPANDED(name, form) name##_##form
+#define SIMD_JOIN(name, form) SIMD_JOIN_EXPANDED(name, form)
+/* Gives an external symbol a name of its own in each form. */
+#define SIMD_NAME(name) SIMD_JOIN(name, SIMD_FORM)
+
+#define VEC_INLINE static inline __attribute__((always_inline))
+/* For loops of a constant count over arrays that must live in registers. */
+#if defined(__clang__)
+#define VEC_UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define VEC_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#if defined(SIMD_AVX512) || defined(SIMD_WIDE)
+#define VEC_LANES 16
+#define VEC_REGISTERS 32
+#elif defined(SIMD_AVX2)
+#define VEC_LANES 8
+#define VEC_REGISTERS 16
+#elif defined(SIMD_NEON)
+#define VEC_LANES 4
+#define VEC_REGISTERS 32
+#else
+#define VEC_LANES 4
+#define VEC_REGISTERS 16
+#endif
+
+typedef float vec __attribute__((vector_size(VEC_LANES * sizeof(float))));
+typedef int32_t ivec __attribute__((vector_size(VEC_LANES * sizeof(int32_t))));
+typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(float))));
+
+VEC_INLINE vec vec_load(const float *from) {
+    return *(const unaligned_vec *)from;
+}
+
+VEC_INLINE void vec_store(float *to, vec value) {
+    *(unaligned_vec *)to = value;
+}
+
+VEC_INLINE vec vec_zero(void) {
+    return (vec){0};
+}
+
+VEC_INLINE vec vec_set(float value) {
+    return value - vec_zero(); /* unlike adding zero, this keeps the sign of -0 and costs nothing */
+}
+
+/* Each form defines:
+ *   vec_fma(a, b, c)                  a * b + c
+ *   vec_max(a, b), vec_min(a, b)      b where b is NaN; where only a is, either
+ *   vec_select(mask, a, b)            a where the mask is set, else b
+ *   vec_sqrt(a)
+ *   vec_load_part(from, count)        touches `count` <= VEC_LANES floats; other lanes are zero
+ *   vec_store_part(to, value, count)
+ *   vec_load_f16(from), vec_store_f16(to, value)
+ *   vec_sum(a)                        of the lanes
+ *   vec_transpose(rows)               of VEC_LANES vectors, in place */
+#if defined(SIMD_AVX512)
+#include "vec/avx512.h"
+#elif defined(SIMD_AVX2)
+#include "vec/avx2.h"
+#elif defined(SIMD_NEON)
+#include "vec/neon.h"
+#else
+#include "vec/portable.h"
+#endif
+
+/* For the last vector of a row: `count` may be VEC_LANES or more, and then all lanes move. */
+VEC_INLINE vec vec_load_upto(const float *from, size_t count) {
+    return count >= VEC_LANES ? vec_load(from) : vec_load_part(from, count);
+}
+
+VEC_INLINE void vec_store_upto(float *to, vec value, size_t count) {
+    if (count >= VEC_LANES)
+        vec_store(to, value);
+    else
+        vec_store_part(to, value, count);
+}
+
+#endif

@@ -1,0 +1,17 @@
+/* Partial loads and stores for forms without masks. Part of vec.h: include that. */
+#ifndef SIMD_VEC_BY_LANE_H
+#define SIMD_VEC_BY_LANE_H
+
+static inline vec vec_load_part(const float *from, size_t count) {
+    float lanes[VEC_LANES] = {0};
+    for (size_t lane = 0; lane < VEC_LANES && lane < count; lane++)
+        lanes[lane] = from[lane];
+    return vec_load(lanes);
+}
+
+static inline void vec_store_part(float *to, vec value, size_t count) {
+    for (size_t lane = 0; lane < VEC_LANES && lane < count; lane++)
+        to[lane] = value[lane];
+}
+
+#endif
