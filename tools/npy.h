@@ -1,0 +1,19 @@
+/* NumPy's .npy files. */
+#ifndef GRAFT_TOOLS_NPY_H
+#define GRAFT_TOOLS_NPY_H
+
+#include "ndarray.h"
+
+#include <stdio.h>
+
+/* Reads versions 1 to 3, in either byte order and either axis order, as an array of `dtype`. Any
+ * float becomes any float and any integer any integer, provided that every value is in range.
+ * Messages do not name the file. */
+bool npy_decode(const unsigned char *bytes, size_t size, graft_dtype dtype, ndarray *array,
+                graft_error *error);
+
+/* A failure shows in the stream's error flag. */
+void npy_write(FILE *stream, graft_dtype dtype, int32_t rank, const int64_t *shape,
+               const void *data);
+
+#endif
