@@ -38,7 +38,8 @@ typedef struct op_def {
     /* `node` has its data inputs alone, and one attribute for each spec, in order and of its type.
      * One that was not given has its default (an empty list, for lists) and `is_default`. Sets the
      * `dtype`, `rank` and `shape` of the one output, or returns GRAFT_INVALID. No values are
-     * trusted: nothing overflows here, and the caller checks the output's total size. */
+     * trusted: nothing overflows here, and the caller checks the output's total size.
+     * `resolved` comes zeroed. */
     graft_status (*resolve)(const graft_node *node, op_resolved *resolved, graft_reason *reason);
 } op_def;
 

@@ -1,0 +1,170 @@
+/* unary, binary, where and cast. */
+#include "resolve.h"
+
+#include <math.h>
+
+typedef struct function_def {
+    const char *name;
+    uint32_t types;
+    bool gives_bool;
+    size_t parameter_count; /* of `alpha` and `beta` */
+    double defaults[2];
+} function_def;
+
+/* Each list yields both the table and the attribute's choices. */
+/* clang-format off */
+#define UNARY_FUNCTIONS(X) \
+    X("relu", .types = OP_NUMBERS) \
+    X("leaky_relu", .types = OP_FLOATS, .parameter_count = 1, .defaults = {0.01}) \
+    X("clip", .types = OP_NUMBERS, .parameter_count = 2, .defaults = {-INFINITY, INFINITY}) \
+    X("hard_sigmoid", .types = OP_FLOATS, .parameter_count = 2, .defaults = {0.2, 0.5}) \
+    X("hard_swish", .types = OP_FLOATS) \
+    X("elu", .types = OP_FLOATS, .parameter_count = 2, .defaults = {1, 1}) \
+    X("sigmoid", .types = OP_FLOATS) \
+    X("silu", .types = OP_FLOATS) \
+    X("tanh", .types = OP_FLOATS) \
+    X("gelu", .types = OP_FLOATS) \
+    X("gelu_tanh", .types = OP_FLOATS) \
+    X("softplus", .types = OP_FLOATS) \
+    X("mish", .types = OP_FLOATS) \
+    X("erf", .types = OP_FLOATS) \
+    X("sqrt", .types = OP_FLOATS) \
+    X("reciprocal", .types = OP_FLOATS) \
+    X("exp", .types = OP_FLOATS) \
+    X("log", .types = OP_FLOATS) \
+    X("sin", .types = OP_FLOATS) \
+    X("cos", .types = OP_FLOATS) \
+    X("floor", .types = OP_FLOATS) \
+    X("ceil", .types = OP_FLOATS) \
+    X("round", .types = OP_FLOATS) \
+    X("neg", .types = OP_NUMBERS) \
+    X("abs", .types = OP_NUMBERS) \
+    X("not", .types = OP_BOOLS)
+
+#define BINARY_FUNCTIONS(X) \
+    X("add", .types = OP_NUMBERS) \
+    X("sub", .types = OP_NUMBERS) \
+    X("mul", .types = OP_NUMBERS) \
+    X("div", .types = OP_NUMBERS) \
+    X("mod", .types = OP_NUMBERS) \
+    X("fmod", .types = OP_NUMBERS) \
+    X("pow", .types = OP_NUMBERS) \
+    X("min", .types = OP_NUMBERS) \
+    X("max", .types = OP_NUMBERS) \
+    X("prelu", .types = OP_FLOATS) \
+    X("equal", .types = OP_ANY_TYPE, .gives_bool = true) \
+    X("less", .types = OP_NUMBERS, .gives_bool = true) \
+    X("greater", .types = OP_NUMBERS, .gives_bool = true) \
+    X("and", .types = OP_BOOLS) \
+    X("or", .types = OP_BOOLS)
+/* clang-format on */
+
+#define AS_DEF(text, ...) {.name = (text), __VA_ARGS__},
+#define AS_CHOICE(text, ...) "|" text
+
+static const function_def unary_functions[] = {UNARY_FUNCTIONS(AS_DEF){0}};
+static const function_def binary_functions[] = {BINARY_FUNCTIONS(AS_DEF){0}};
+static const char unary_choices[] = UNARY_FUNCTIONS(AS_CHOICE);
+static const char binary_choices[] = BINARY_FUNCTIONS(AS_CHOICE);
+
+/* Gives the list's nameless end if there is no such function. */
+static const function_def *find_function(const function_def *list, const char *name) {
+    while (list->name && strcmp(list->name, name) != 0)
+        list++;
+    return list;
+}
+
+const op_def *graft_op_find_function(const char *name, const char **function) {
+    *function = find_function(unary_functions, name)->name;
+    if (*function)
+        return &graft_op_unary;
+    *function = find_function(binary_functions, name)->name;
+    return *function ? &graft_op_binary : NULL;
+}
+
+static const graft_attr_spec unary_specs[] = {
+    {.name = "function", .type = GRAFT_ATTR_STRING, .required = true, .choices = unary_choices + 1},
+    {.name = "alpha", .type = GRAFT_ATTR_FLOAT},
+    {.name = "beta", .type = GRAFT_ATTR_FLOAT},
+};
+
+static graft_status resolve_unary(const graft_node *node, op_resolved *resolved,
+                                  graft_reason *reason) {
+    const function_def *def = find_function(unary_functions, graft_attr_string(node, "function"));
+    OP_TRY(graft_op_check_data(node, 0, def->types, reason));
+    graft_op_put_string(resolved, "function", def->name, NULL);
+    for (size_t i = 0; i < OP_COUNT(def->defaults); i++) {
+        const char *name = unary_specs[1 + i].name;
+        const graft_attr *attr = graft_attr_find(node, name);
+        double value = attr->is_default ? def->defaults[i] : attr->floats[0];
+        bool used = i < def->parameter_count;
+        OP_REQUIRE(used || value == 0, name, "%s is %g, but %s has no %s", name, value, def->name,
+                   name);
+        OP_REQUIRE(!isnan(value), name, "%s is NaN", name);
+        graft_op_put_float(resolved, name, value, !used);
+    }
+    return graft_op_same_output(node, reason);
+}
+
+const op_def graft_op_unary = {
+    .name = "unary", OP_INPUTS(1, 1), OP_ATTRS(unary_specs), .resolve = resolve_unary};
+
+static graft_status broadcast_output(const graft_node *node, graft_dtype dtype,
+                                     graft_reason *reason) {
+    op_shape shape = {0};
+    for (size_t i = 0; i < node->input_count; i++)
+        OP_REQUIRE(graft_op_broadcast(&shape, node->inputs[i]->shape, node->inputs[i]->rank), NULL,
+                   "shapes %s and %s do not broadcast",
+                   graft_op_list_text(shape.sizes, (size_t)shape.rank).text,
+                   OP_SHAPE_TEXT(node->inputs[i]));
+    return graft_op_set_output(node, dtype, &shape, reason);
+}
+
+static const graft_attr_spec binary_specs[] = {
+    {.name = "function",
+     .type = GRAFT_ATTR_STRING,
+     .required = true,
+     .choices = binary_choices + 1},
+};
+
+static graft_status resolve_binary(const graft_node *node, op_resolved *resolved,
+                                   graft_reason *reason) {
+    const function_def *def = find_function(binary_functions, graft_attr_string(node, "function"));
+    OP_TRY(graft_op_check_data(node, 0, def->types, reason));
+    graft_op_put_string(resolved, "function", def->name, NULL);
+    return broadcast_output(node, def->gives_bool ? GRAFT_BOOL : node->inputs[0]->dtype, reason);
+}
+
+const op_def graft_op_binary = {
+    .name = "binary", OP_INPUTS(2, 2), OP_ATTRS(binary_specs), .resolve = resolve_binary};
+
+static graft_status resolve_where(const graft_node *node, op_resolved *resolved,
+                                  graft_reason *reason) {
+    (void)resolved;
+    OP_TRY(graft_op_check_type(node->inputs[0], "condition", OP_BOOLS, reason));
+    OP_TRY(graft_op_check_data(node, 1, OP_ANY_TYPE, reason));
+    return broadcast_output(node, node->inputs[1]->dtype, reason);
+}
+
+const op_def graft_op_where = {.name = "where", OP_INPUTS(3, 3), .resolve = resolve_where};
+
+static const graft_attr_spec cast_specs[] = {
+    {.name = "to", .type = GRAFT_ATTR_STRING, .choices = "f32|f16|u8|i32|i64|bool"},
+};
+
+static graft_status resolve_cast(const graft_node *node, op_resolved *resolved,
+                                 graft_reason *reason) {
+    (void)resolved;
+    const graft_attr *to = graft_attr_find(node, "to");
+    const graft_tensor *like = graft_node_input(node, 1);
+    OP_REQUIRE(to->is_default == (like != NULL), "to",
+               "give either the attribute to or a second input whose type to take");
+    graft_dtype dtype = like ? like->dtype : GRAFT_F32;
+    while (!like && dtype < GRAFT_BOOL && strcmp(graft_dtype_name(dtype), to->string) != 0)
+        dtype++;
+    op_shape shape = graft_op_shape_of(node->inputs[0]);
+    return graft_op_set_output(node, dtype, &shape, reason);
+}
+
+const op_def graft_op_cast = {
+    .name = "cast", OP_INPUTS(1, 2), OP_ATTRS(cast_specs), .resolve = resolve_cast};

@@ -1,0 +1,146 @@
+#include "resolve.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define USUAL_ROUNDING "round_prefer_floor"
+#define USUAL_CUBIC_A (-0.75)
+
+static const graft_attr_spec resize_specs[] = {
+    {.name = "mode", .type = GRAFT_ATTR_STRING, .choices = "nearest|linear|cubic"},
+    {.name = "coordinates",
+     .type = GRAFT_ATTR_STRING,
+     .choices = "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"
+                "tf_half_pixel_for_nn|tf_crop_and_resize"},
+    {.name = "rounding",
+     .type = GRAFT_ATTR_STRING,
+     .choices = USUAL_ROUNDING "|round_prefer_ceil|floor|ceil"},
+    {.name = "axes", .type = GRAFT_ATTR_INTS},
+    {.name = "aspect", .type = GRAFT_ATTR_STRING, .choices = "stretch|not_larger|not_smaller"},
+    {.name = "cubic_a", .type = GRAFT_ATTR_FLOAT, .default_number = USUAL_CUBIC_A},
+    {.name = "exclude_outside", .type = GRAFT_ATTR_BOOL},
+    {.name = "antialias", .type = GRAFT_ATTR_BOOL},
+    {.name = "extrapolation", .type = GRAFT_ATTR_FLOAT},
+    {.name = "roi", .type = GRAFT_ATTR_FLOATS},
+    {.name = "scales", .type = GRAFT_ATTR_FLOATS},
+    {.name = "sizes", .type = GRAFT_ATTR_INTS},
+};
+
+typedef struct resizing {
+    op_axes axes;
+    op_shape shape; /* begins as the input's */
+    double scales[GRAFT_MAX_RANK];
+} resizing;
+
+static void scale_axis(resizing *r, int axis, double scale, double rounding) {
+    double size = scale * (double)r->shape.sizes[axis] + rounding;
+    r->scales[axis] = scale;
+    r->shape.sizes[axis] = size < (double)INT64_MAX ? (int64_t)size : INT64_MAX;
+}
+
+static graft_status apply_scales(const graft_attr *scales, resizing *r, graft_reason *reason) {
+    OP_TRY(graft_op_check_count(scales, r->axes.count, reason));
+    for (size_t i = 0; i < scales->count; i++) {
+        double scale = scales->floats[i];
+        OP_REQUIRE(scale > 0 && isfinite(scale), "scales",
+                   "scales holds %g, but must be finite and above 0", scale);
+        scale_axis(r, r->axes.list[i], scale, 0);
+    }
+    return GRAFT_OK;
+}
+
+static graft_status apply_sizes(const graft_node *node, resizing *r, graft_reason *reason) {
+    const graft_attr *sizes = graft_attr_find(node, "sizes");
+    OP_TRY(graft_op_check_count(sizes, r->axes.count, reason));
+    OP_TRY(graft_op_check_range(sizes, 0, OP_MAX_ELEMENTS, reason));
+    bool not_larger = op_string_is(node, "aspect", "not_larger");
+    double common = not_larger ? INFINITY : 0;
+    for (size_t i = 0; i < sizes->count; i++) {
+        int axis = r->axes.list[i];
+        int64_t input = r->shape.sizes[axis];
+        OP_REQUIRE(input || !sizes->ints[i], "sizes",
+                   "sizes asks for %" PRId64 " on axis %d, where the input is empty",
+                   sizes->ints[i], axis);
+        double scale = input ? (double)sizes->ints[i] / (double)input : 1;
+        r->scales[axis] = scale;
+        if (not_larger ? scale < common : scale > common)
+            common = scale;
+    }
+    for (size_t i = 0; i < sizes->count; i++) {
+        if (op_string_is(node, "aspect", "stretch"))
+            r->shape.sizes[r->axes.list[i]] = sizes->ints[i];
+        else
+            scale_axis(r, r->axes.list[i], common, 0.5);
+    }
+    return GRAFT_OK;
+}
+
+/* Puts the two attributes that only tf_crop_and_resize reads. */
+static graft_status put_crop(const graft_node *node, const op_axes *axes, op_resolved *resolved,
+                             graft_reason *reason) {
+    const graft_attr *given = graft_attr_find(node, "roi");
+    bool crops = op_string_is(node, "coordinates", "tf_crop_and_resize");
+    size_t rank = (size_t)node->inputs[0]->rank;
+    double roi[2 * GRAFT_MAX_RANK] = {0};
+    for (size_t axis = 0; axis < rank; axis++)
+        roi[rank + axis] = 1;
+    bool whole = true;
+    if (crops && given->count)
+        OP_TRY(graft_op_check_count(given, 2 * axes->count, reason));
+    for (size_t i = 0; crops && i < given->count; i++) {
+        bool end = i >= axes->count;
+        double *edge = &roi[(end ? rank : 0) + (size_t)axes->list[end ? i - axes->count : i]];
+        OP_REQUIRE(isfinite(given->floats[i]), "roi", "roi holds %g, but must be finite",
+                   given->floats[i]);
+        whole = whole && *edge == given->floats[i];
+        *edge = given->floats[i];
+    }
+    double extrapolation = crops ? graft_attr_float(node, "extrapolation") : 0;
+    graft_op_put_float(resolved, "extrapolation", extrapolation, extrapolation == 0);
+    graft_op_put_floats(resolved, "roi", roi, 2 * rank, whole);
+    return GRAFT_OK;
+}
+
+static graft_status put_filter(const graft_node *node, op_resolved *resolved,
+                               graft_reason *reason) {
+    bool nearest = op_string_is(node, "mode", "nearest");
+    bool cubic = op_string_is(node, "mode", "cubic");
+    bool antialias = !nearest && graft_attr_int(node, "antialias");
+    double cubic_a = cubic ? graft_attr_float(node, "cubic_a") : USUAL_CUBIC_A;
+    OP_REQUIRE(isfinite(cubic_a), "cubic_a", "cubic_a is %g, but must be finite", cubic_a);
+    graft_op_keep(resolved, node, resize_specs, "mode");
+    graft_op_keep(resolved, node, resize_specs, "coordinates");
+    graft_op_put_string(resolved, "rounding",
+                        nearest ? graft_attr_string(node, "rounding") : USUAL_ROUNDING,
+                        USUAL_ROUNDING);
+    graft_op_put_float(resolved, "cubic_a", cubic_a, cubic_a == USUAL_CUBIC_A);
+    /* With two taps, dropping the one outside is the same as repeating the edge. */
+    graft_op_put_bool(resolved, "exclude_outside",
+                      (cubic || antialias) && graft_attr_int(node, "exclude_outside"), false);
+    graft_op_put_bool(resolved, "antialias", antialias, false);
+    return GRAFT_OK;
+}
+
+static graft_status resolve_resize(const graft_node *node, op_resolved *resolved,
+                                   graft_reason *reason) {
+    const graft_tensor *x = node->inputs[0];
+    const graft_attr *scales = graft_attr_find(node, "scales");
+    resizing r = {.shape = graft_op_shape_of(x)};
+    for (int axis = 0; axis < x->rank; axis++)
+        r.scales[axis] = 1;
+    OP_TRY(graft_op_check_data(node, 0, OP_PIXELS, reason));
+    OP_TRY(graft_op_read_axes(node, "axes", x->rank, &r.axes, reason));
+    OP_REQUIRE(!scales->count != !graft_attr_find(node, "sizes")->count, "scales",
+               "give either scales or sizes");
+    OP_TRY(scales->count ? apply_scales(scales, &r, reason) : apply_sizes(node, &r, reason));
+    OP_TRY(put_filter(node, resolved, reason));
+    graft_op_put_floats(resolved, "scales", r.scales, (size_t)x->rank, false);
+    OP_TRY(put_crop(node, &r.axes, resolved, reason));
+    return graft_op_set_output(node, x->dtype, &r.shape, reason);
+}
+
+const op_def graft_op_resize = {.name = "resize",
+                                OP_INPUTS(1, 1),
+                                OP_ATTRS(resize_specs),
+                                .parameters = {"roi", "scales", "sizes"},
+                                .resolve = resolve_resize};
