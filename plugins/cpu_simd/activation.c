@@ -1,11 +1,7 @@
 #include "activation.h"
 
-static const char *const function_names[SIMD_FUNCTION_COUNT] = {
-    [SIMD_IDENTITY] = "",
-    [SIMD_RELU] = "relu",
-    [SIMD_LEAKY_RELU] = "leaky_relu",
-    [SIMD_CLIP] = "clip",
-};
+#define NAME(constant, name) name,
+static const char *const function_names[] = {SIMD_FUNCTIONS(NAME)};
 
 bool simd_activation_of(const graft_node *node, simd_activation *activation) {
     if (strcmp(node->op, "unary") != 0)

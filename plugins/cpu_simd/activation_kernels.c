@@ -1,25 +1,25 @@
-#include "activation.h"
 #include "form.h"
+#include "vec_math.h"
 
-VEC_INLINE vec activate(simd_function function, vec x, vec alpha, vec beta) {
-    switch (function) {
-    case SIMD_RELU:
-        return vec_max(vec_zero(), x);
-    case SIMD_LEAKY_RELU:
-        return vec_select(x > 0, x, x * alpha);
-    case SIMD_CLIP:
-        return vec_min(beta, vec_max(alpha, x));
-    default:
-        return x;
-    }
-}
-
-static void apply(const simd_activation *activation, const float *from, float *to, size_t count) {
+VEC_INLINE void apply_function(simd_function function, const simd_activation *activation,
+                               const float *from, float *to, size_t count) {
     vec alpha = vec_set(activation->alpha);
     vec beta = vec_set(activation->beta);
     for (size_t i = 0; i < count; i += VEC_LANES) {
         vec x = vec_load_upto(from + i, count - i);
-        vec_store_upto(to + i, activate(activation->function, x, alpha, beta), count - i);
+        vec_store_upto(to + i, vec_activate(function, x, alpha, beta), count - i);
+    }
+}
+
+static void apply(const simd_activation *activation, const float *from, float *to, size_t count) {
+#define APPLY(constant, name)                                                                      \
+    case constant:                                                                                 \
+        apply_function(constant, activation, from, to, count);                                     \
+        break;
+    switch (activation->function) {
+        SIMD_FUNCTIONS(APPLY)
+    default:
+        break;
     }
 }
 
