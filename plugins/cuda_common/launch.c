@@ -1,0 +1,98 @@
+#include "launch.h"
+
+#include <inttypes.h>
+
+/* What any kernel may use without opting in to more. */
+enum { DEFAULT_SHARED_BYTES = 48 * 1024 };
+
+graft_status cuda_module_load(const cuda_gpu *gpu, const void *image, CUmodule *module,
+                              graft_reason *reason) {
+    graft_status status = cuda_enter(gpu, reason);
+    if (status != GRAFT_OK)
+        return status;
+    CUresult result = gpu->driver.cuModuleLoadData(module, image);
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        status = graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
+                            "this build has no code that the driver can run on the GPU (%s)",
+                            gpu->description);
+    else
+        status = cuda_check(&gpu->driver, result, "cuModuleLoadData", reason);
+    if (status != GRAFT_OK)
+        *module = NULL;
+    return cuda_leave(gpu, status, reason);
+}
+
+void cuda_module_unload(const cuda_gpu *gpu, CUmodule module) {
+    if (module)
+        CUDA_FREE(gpu, cuModuleUnload, module);
+}
+
+static graft_status check_limits(const cuda_gpu *gpu, const cuda_launch *launch, int registers,
+                                 int max_threads, graft_reason *reason) {
+    const struct {
+        const char *what;
+        int64_t needed, limit;
+    } limits[] = {
+        {"blocks along x", launch->grid[0], gpu->max_grid[0]},
+        {"blocks along y", launch->grid[1], gpu->max_grid[1]},
+        {"blocks along z", launch->grid[2], gpu->max_grid[2]},
+        {"registers in a block", (int64_t)registers * launch->threads, gpu->max_registers},
+        {"threads in a block", launch->threads,
+         max_threads < gpu->max_threads ? max_threads : gpu->max_threads},
+        {"bytes of shared memory", launch->shared_bytes, gpu->max_shared_bytes},
+    };
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        if (limits[i].needed > limits[i].limit)
+            return graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
+                              "%s needs %" PRId64 " %s, and the GPU allows %" PRId64, launch->name,
+                              limits[i].needed, limits[i].what, limits[i].limit);
+    return GRAFT_OK;
+}
+
+graft_status cuda_launch_prepare(const cuda_gpu *gpu, CUmodule module, cuda_launch *launch,
+                                 graft_reason *reason) {
+    int registers = 0, max_threads = 0;
+    for (int axis = 0; axis < 3; axis++)
+        launch->grid[axis] = launch->grid[axis] ? launch->grid[axis] : 1;
+    graft_status status =
+        CUDA_CALL_IN(gpu, reason, cuModuleGetFunction, &launch->function, module, launch->name);
+    if (status == GRAFT_OK)
+        status = CUDA_CALL_IN(gpu, reason, cuFuncGetAttribute, &registers,
+                              CU_FUNC_ATTRIBUTE_NUM_REGS, launch->function);
+    if (status == GRAFT_OK)
+        status = CUDA_CALL_IN(gpu, reason, cuFuncGetAttribute, &max_threads,
+                              CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, launch->function);
+    if (status == GRAFT_OK)
+        status = check_limits(gpu, launch, registers, max_threads, reason);
+    /* Executors share the function, so each opts in to the same amount: all there is. */
+    if (status == GRAFT_OK && launch->shared_bytes > DEFAULT_SHARED_BYTES)
+        status =
+            CUDA_CALL_IN(gpu, reason, cuFuncSetAttribute, launch->function,
+                         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, gpu->max_shared_bytes);
+    return status;
+}
+
+graft_status cuda_launch_run(const cuda_gpu *gpu, const cuda_launch *launch, const void *arguments,
+                             void *stream, graft_reason *reason) {
+    graft_status status = cuda_enter(gpu, reason);
+    if (status != GRAFT_OK)
+        return status;
+    void *parameters[] = {(void *)arguments};
+    CUresult result = gpu->driver.cuLaunchKernel(
+        launch->function, (unsigned)launch->grid[0], (unsigned)launch->grid[1],
+        (unsigned)launch->grid[2], (unsigned)launch->threads, 1, 1, (unsigned)launch->shared_bytes,
+        stream, parameters, NULL);
+    return cuda_leave(gpu, cuda_check(&gpu->driver, result, launch->name, reason), reason);
+}
+
+graft_status cuda_check_sizes(const graft_node *node, graft_reason *reason) {
+    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
+        const graft_tensor *tensor =
+            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+        if (tensor && graft_element_count(tensor) > INT32_MAX)
+            return graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
+                              "a tensor has %" PRId64 " elements, and the kernels index at most %d",
+                              graft_element_count(tensor), INT32_MAX);
+    }
+    return GRAFT_OK;
+}

@@ -1,0 +1,4 @@
+/* The plugins' kernel sources, compiled for the host. */
+#include "twins.hpp"
+
+#include "cuda_common/convert.cu"
