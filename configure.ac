@@ -30,6 +30,7 @@ AC_ARG_WITH([cuda],
 
 dnl Optional parts, each in m4/graft_NAME.m4.
 GRAFT_TOOLS
+GRAFT_ONNX
 GRAFT_CUDA
 
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])

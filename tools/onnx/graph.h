@@ -1,0 +1,75 @@
+/* The Graft graph that an import builds, and the stages that build and write it. */
+#ifndef GRAFT_TOOLS_ONNX_GRAPH_H
+#define GRAFT_TOOLS_ONNX_GRAPH_H
+
+#include "import.h"
+#include "names.h"
+#include "tensor.h"
+
+typedef struct onnx_value {
+    const char *name;
+    onnx_type type;
+    const onnx_tensor *known; /* its elements, where the file states them */
+    size_t producer;          /* one more than the index of the ONNX node that gives it, or 0 */
+    bool constant;            /* no Graft node gives it: `known` goes in the file */
+    bool wanted;              /* by an ONNX node, or as an output */
+    bool used;                /* by a Graft node, or as an output */
+    struct onnx_value *next_constant;
+} onnx_value;
+
+typedef struct onnx_node {
+    const char *name;
+    const char *op;
+    onnx_value **inputs; /* NULL where one is left out */
+    size_t input_count;
+    onnx_value **outputs;
+    size_t output_count;
+    size_t attributes_start; /* its members, in the graph's `attributes` */
+    size_t attributes_end;
+    struct onnx_node *next;
+} onnx_node;
+
+/* Starts as zeros. */
+typedef struct onnx_graph {
+    onnx_job job;
+    onnx_file file;
+    const Onnx__Model *model;
+    int64_t opset;
+
+    onnx_names values;
+    onnx_names node_names;
+    onnx_names functions;
+    size_t renamed; /* numbers the names that would clash */
+
+    onnx_node *first_node;
+    onnx_node *last_node;
+    onnx_value *first_constant; /* the used ones, in the order of their first use */
+    onnx_value *last_constant;
+    onnx_text inputs; /* as JSON */
+    onnx_text attributes;
+    onnx_text refusals; /* a line for each thing that Graft lacks */
+} onnx_graph;
+
+/* graph.c: builds the graph from `graph->model`. */
+bool onnx_build_graph(onnx_graph *graph);
+
+/* Adds a line to the refusals, after which the import goes on, to find the others. */
+GRAFT_PRINTF(2, 3) void onnx_list_refusal(onnx_graph *graph, const char *format, ...);
+
+/* Makes `value` a constant. Its elements stay unknown if Graft could never use them. */
+void onnx_define_constant(onnx_graph *graph, onnx_value *value, const Onnx__Tensor *proto);
+
+/* Notes that the graph needs `value`, and returns why it cannot have it, or NULL. */
+const char *onnx_use_value(onnx_graph *graph, onnx_value *value);
+
+/* inputs.c: adds an input's entry to `graph->inputs`. `symbols` holds those of earlier inputs. */
+void onnx_declare_input(onnx_graph *graph, const Onnx__ValueInfo *info, onnx_value *value,
+                        onnx_names *symbols);
+
+/* lower.c: adds the Graft nodes for one ONNX node, whose producers have been lowered. */
+void onnx_lower_node(onnx_graph *graph, const Onnx__Node *proto);
+
+/* write.c: fills in the JSON and the weights. */
+bool onnx_write_graph(onnx_graph *graph, const char *weights_name, onnx_import *result);
+
+#endif

@@ -1,0 +1,71 @@
+#include "job.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { BLOCK_UNITS = 2048 };
+
+struct onnx_block {
+    struct onnx_block *next;
+    max_align_t units[];
+};
+
+bool onnx_fail(onnx_job *job, graft_status status, const char *format, ...) {
+    if (job->status != GRAFT_OK)
+        return false;
+    job->status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    onnx_text_vprint(&job->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+bool onnx_check_text(onnx_job *job, const onnx_text *text) {
+    return !text->failed ||
+           onnx_fail(job, GRAFT_INVALID,
+                     "the graph, without its weights, exceeds the limit of %d MiB or free memory",
+                     ONNX_MAX_TEXT_BYTES >> 20);
+}
+
+void *onnx_allocate(onnx_job *job, size_t count, size_t size) {
+    bool possible = count <= SIZE_MAX / 2 / size;
+    size_t units = possible ? count * size / sizeof(max_align_t) + 1 : SIZE_MAX;
+    if (units > job->room) {
+        size_t room = units > BLOCK_UNITS ? units : BLOCK_UNITS;
+        struct onnx_block *block =
+            possible ? calloc(1, sizeof *block + room * sizeof(max_align_t)) : NULL;
+        if (!block) {
+            onnx_fail(job, GRAFT_OUT_OF_MEMORY, "out of memory");
+            return NULL;
+        }
+        block->next = job->blocks;
+        job->blocks = block;
+        job->room = room;
+    }
+    job->room -= units;
+    return job->blocks->units + job->room;
+}
+
+const char *onnx_format(onnx_job *job, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *string = onnx_allocate(job, size, 1);
+    if (!string)
+        return "";
+    va_start(arguments, format);
+    (void)vsnprintf(string, size, format, arguments);
+    va_end(arguments);
+    return string;
+}
+
+void onnx_free_memory(onnx_job *job) {
+    while (job->blocks) {
+        struct onnx_block *block = job->blocks;
+        job->blocks = block->next;
+        free(block);
+    }
+    job->room = 0;
+}

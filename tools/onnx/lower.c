@@ -1,0 +1,94 @@
+/* Finds the rule for an ONNX node, applies it, and refuses whatever the rule did not account for.
+ */
+#include "lowering.h"
+
+static const lowering_rule *find_rule(const char *op) {
+    static const lowering_rule *const tables[] = {onnx_layer_rules, onnx_elementwise_rules,
+                                                  onnx_data_rules};
+    for (size_t i = 0; i < ONNX_COUNT(tables); i++)
+        for (const lowering_rule *rule = tables[i]; rule->onnx; rule++)
+            if (strcmp(rule->onnx, op) == 0)
+                return rule;
+    return NULL;
+}
+
+static void check_inputs(lowering *l) {
+    const lowering_rule *rule = l->rule;
+    size_t required = rule->max_inputs == SIZE_MAX ? l->proto->n_input : 0;
+    for (size_t i = 0; i < required || i < rule->min_inputs; i++)
+        if (!source_input(l, i))
+            lower_invalid(l, "input %zu is missing", i);
+    for (size_t i = rule->max_inputs; i < l->proto->n_input; i++)
+        if (source_input(l, i))
+            lower_invalid(l, "it has more than %zu inputs", rule->max_inputs);
+    const onnx_value *first = source_input(l, 0);
+    const onnx_type_info *type = onnx_type_of(first ? first->type : ONNX_UNKNOWN);
+    if (type->dtype && !(rule->types & GRAFT_BIT(type->dtype)))
+        lower_refuse(l, "the op is not supported on the type %s", type->name);
+}
+
+static void check_leftovers(lowering *l) {
+    for (size_t i = 0; i < l->proto->n_attribute; i++)
+        if (!l->attribute_read[i])
+            lower_refuse(l, "the attribute \"%s\" is not supported",
+                         onnx_or_empty(l->proto->attribute[i]->name));
+    size_t wanted = 0;
+    for (size_t i = 1; i < l->proto->n_output; i++)
+        wanted += source_output_wanted(l, i);
+    if (wanted >= l->defined)
+        lower_refuse(l, "only its first output is supported");
+}
+
+static void lower_standard(lowering *l) {
+    l->rule = find_rule(onnx_or_empty(l->proto->op_type));
+    if (!l->rule) {
+        lower_refuse(l, "the op is not supported");
+        return;
+    }
+    if (l->opset < 1)
+        lower_invalid(l, "the model names no opset for it");
+    check_inputs(l);
+    l->attribute_read = onnx_allocate(&l->graph->job, l->proto->n_attribute, sizeof(bool));
+    if (l->graph->job.status != GRAFT_OK)
+        return;
+    l->rule->lower(l);
+    if (!l->defined)
+        emit_output(l, 0);
+    check_leftovers(l);
+}
+
+/* A plugin defines the op "domain.Name", and checks the node when an executor is made. */
+static void lower_custom(lowering *l, const char *domain) {
+    const Onnx__Node *proto = l->proto;
+    const char *op = onnx_format(&l->graph->job, "%s.%s", domain, onnx_or_empty(proto->op_type));
+    if (onnx_names_find(&l->graph->functions, op))
+        lower_refuse(l, "it calls a function of the model; expand those first, with "
+                        "onnx.inliner.inline_local_functions");
+    if (strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0)
+        lower_refuse(l, "the domain %s is not supported", domain);
+    emit_with_inputs(l, op, proto->n_input);
+    for (size_t i = 0; i < proto->n_attribute; i++)
+        emit_attribute(l, onnx_or_empty(proto->attribute[i]->name), proto->attribute[i]);
+    emit_all_outputs(l);
+}
+
+static const char *name_of(const Onnx__Node *proto) {
+    const char *name = onnx_or_empty(proto->name);
+    for (size_t i = 0; !*name && i < proto->n_output; i++)
+        name = proto->output[i];
+    return *name ? name : "unnamed";
+}
+
+void onnx_lower_node(onnx_graph *graph, const Onnx__Node *proto) {
+    lowering l = {.graph = graph, .proto = proto, .name = name_of(proto), .opset = graph->opset};
+    onnx_node *previous = graph->last_node;
+    const char *domain = onnx_or_empty(proto->domain);
+    if (!proto->n_output)
+        lower_invalid(&l, "it has no outputs");
+    else if (!*domain || strcmp(domain, "ai.onnx") == 0)
+        lower_standard(&l);
+    else
+        lower_custom(&l, domain);
+    if (graph->job.status == GRAFT_OK)
+        emit_names(&l, previous);
+}

@@ -1,0 +1,203 @@
+/* Lowers activations, arithmetic, comparisons and casts. */
+#include "lowering.h"
+
+#include <math.h>
+
+/* Until this opset, operands were aligned by an `axis`, and not at their last axes. */
+enum { NUMPY_BROADCAST_OPSET = 7 };
+
+static void lower_unary(lowering *l) {
+    emit_with_inputs(l, l->rule->op, 1);
+}
+
+static void lower_with_alpha(lowering *l) {
+    lower_unary(l);
+    pass_attribute(l, "alpha", KIND_FLOAT, "alpha");
+}
+
+static void lower_hard_sigmoid(lowering *l) {
+    lower_with_alpha(l);
+    pass_attribute(l, "beta", KIND_FLOAT, "beta");
+}
+
+static void lower_selu(lowering *l) {
+    const float alpha = 1.67326319F;
+    const float gamma = 1.05070102F;
+    lower_unary(l);
+    emit_float(l, "alpha", source_float(l, "alpha", alpha));
+    emit_float(l, "beta", source_float(l, "gamma", gamma));
+}
+
+static void lower_gelu(lowering *l) {
+    static const char *const functions[] = {"none", "gelu", "tanh", "gelu_tanh", NULL};
+    emit_with_inputs(l, source_word(l, "approximate", functions), 1);
+}
+
+/* Whether a bound of Clip can be an attribute, which holds a float. */
+static bool is_plain_bound(const onnx_value *bound) {
+    const onnx_tensor *known = source_small(bound);
+    return !bound || (known && known->count == 1 && onnx_type_of(known->type)->is_float);
+}
+
+static void lower_clip(lowering *l) {
+    onnx_value *low = source_input(l, 1);
+    onnx_value *high = source_input(l, 2);
+    if (!is_plain_bound(low) || !is_plain_bound(high)) {
+        onnx_value *x = low ? emit(l, "max", source_input(l, 0), low) : source_input(l, 0);
+        if (high)
+            emit(l, "min", x, high);
+        return;
+    }
+    lower_unary(l);
+    if (low)
+        emit_float(l, "alpha", onnx_tensor_float(low->known, 0));
+    else
+        pass_attribute(l, "min", KIND_FLOAT, "alpha");
+    if (high)
+        emit_float(l, "beta", onnx_tensor_float(high->known, 0));
+    else
+        pass_attribute(l, "max", KIND_FLOAT, "beta");
+}
+
+/* Appends to `b` an axis of size 1 for each axis of `a` that follows it, once it starts at `axis`.
+ */
+static onnx_value *align_at(lowering *l, onnx_value *a, onnx_value *b, int64_t axis) {
+    const int64_t end = INT64_MAX;
+    onnx_value *shape = emit_shape(l, b);
+    onnx_value *rank = emit_shape(l, shape);
+    onnx_value *from_axis = emit_shape(l, a);
+    emit_int(l, "start", axis);
+    onnx_value *following = emit(l, "slice", from_axis, rank);
+    emit_ints(l, "ends", &end, 1);
+    onnx_value *ones = emit(l, "clip", following, NULL);
+    emit_int(l, "alpha", 1);
+    emit_int(l, "beta", 1);
+    onnx_value *aligned = emit(l, "concat", shape, ones);
+    emit_int(l, "axis", 0);
+    return emit(l, "reshape", b, aligned);
+}
+
+static onnx_value *second_operand(lowering *l) {
+    onnx_value *b = source_input(l, 1);
+    if (l->opset >= NUMPY_BROADCAST_OPSET)
+        return b;
+    const Onnx__Attribute *axis = source_attribute(l, "axis", KIND_INT);
+    return source_int(l, "broadcast", 0) && axis ? align_at(l, source_input(l, 0), b, axis->i) : b;
+}
+
+static void lower_binary(lowering *l) {
+    emit(l, l->rule->op, source_input(l, 0), second_operand(l));
+}
+
+static void lower_comparison(lowering *l) {
+    emit(l, l->rule->op, source_input(l, 0), second_operand(l))->type = ONNX_BOOL;
+}
+
+static void lower_mod(lowering *l) {
+    emit_with_inputs(l, source_int(l, "fmod", 0) ? "fmod" : "mod", 2);
+}
+
+static void lower_prelu(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    onnx_value *slope = source_input(l, 1);
+    emit(l, "prelu", x, l->opset < NUMPY_BROADCAST_OPSET ? align_at(l, x, slope, 1) : slope);
+}
+
+static bool may_have_fraction(const onnx_value *value) {
+    const onnx_tensor *known = source_small(value);
+    if (!known || known->count != 1)
+        return onnx_type_of(value->type)->is_float;
+    return truncf(onnx_tensor_float(known, 0)) != onnx_tensor_float(known, 0);
+}
+
+/* The exponent may have a type of its own. It takes that of the base, unless that would round it.
+ */
+static void lower_pow(lowering *l) {
+    onnx_value *base = source_input(l, 0);
+    onnx_value *exponent = second_operand(l);
+    if (base->type == exponent->type || base->type == ONNX_F32 || !may_have_fraction(exponent)) {
+        emit(l, "pow", base, emit_cast_like(l, exponent, base));
+        return;
+    }
+    onnx_value *wide = emit_cast(l, base, ONNX_F32);
+    onnx_value *power = emit(l, "pow", wide, emit_cast(l, exponent, ONNX_F32));
+    l->principal = l->node;
+    emit_cast_like(l, power, base);
+}
+
+static void lower_variadic(lowering *l) {
+    onnx_value *result = source_input(l, 0);
+    for (size_t i = 1; i < l->proto->n_input; i++)
+        result = emit(l, l->rule->op, result, source_input(l, i));
+    if (l->proto->n_input == 1)
+        emit(l, "identity", result, NULL);
+}
+
+static void lower_where(lowering *l) {
+    emit_with_inputs(l, "where", 3)->type = source_input(l, 1)->type;
+}
+
+static void finish_cast(lowering *l, onnx_value *result) {
+    /* These bear on 8-bit floats alone. */
+    source_attribute(l, "saturate", KIND_INT);
+    source_attribute(l, "round_mode", KIND_STRING);
+    if (!l->node)
+        emit(l, "identity", result, NULL)->known = result->known;
+}
+
+static void lower_cast(lowering *l) {
+    int64_t to = source_required(l, "to", KIND_INT)->i;
+    onnx_type type = to > 0 && to <= INT32_MAX ? (onnx_type)to : ONNX_UNKNOWN;
+    finish_cast(l, emit_cast(l, source_input(l, 0), type));
+}
+
+static void lower_cast_like(lowering *l) {
+    finish_cast(l, emit_cast_like(l, source_input(l, 0), source_input(l, 1)));
+}
+
+const lowering_rule onnx_elementwise_rules[] = {
+    {"Relu", lower_unary, "relu", NUMBERS, 1, 1},
+    {"Add", lower_binary, "add", NUMBERS, 2, 2},
+    {"Mul", lower_binary, "mul", NUMBERS, 2, 2},
+    {"Sub", lower_binary, "sub", NUMBERS, 2, 2},
+    {"Div", lower_binary, "div", NUMBERS, 2, 2},
+    {"Mod", lower_mod, NULL, NUMBERS, 2, 2},
+    {"Pow", lower_pow, NULL, NUMBERS, 2, 2},
+    {"Min", lower_variadic, "min", NUMBERS, 1, SIZE_MAX},
+    {"Max", lower_variadic, "max", NUMBERS, 1, SIZE_MAX},
+    {"Sum", lower_variadic, "add", NUMBERS, 1, SIZE_MAX},
+    {"Clip", lower_clip, "clip", NUMBERS, 1, 3},
+    {"LeakyRelu", lower_with_alpha, "leaky_relu", FLOATS, 1, 1},
+    {"PRelu", lower_prelu, NULL, FLOATS, 2, 2},
+    {"Elu", lower_with_alpha, "elu", FLOATS, 1, 1},
+    {"Selu", lower_selu, "elu", FLOATS, 1, 1},
+    {"Gelu", lower_gelu, NULL, FLOATS, 1, 1},
+    {"HardSigmoid", lower_hard_sigmoid, "hard_sigmoid", FLOATS, 1, 1},
+    {"HardSwish", lower_unary, "hard_swish", FLOATS, 1, 1},
+    {"Sigmoid", lower_unary, "sigmoid", FLOATS, 1, 1},
+    {"Tanh", lower_unary, "tanh", FLOATS, 1, 1},
+    {"Softplus", lower_unary, "softplus", FLOATS, 1, 1},
+    {"Mish", lower_unary, "mish", FLOATS, 1, 1},
+    {"Erf", lower_unary, "erf", FLOATS, 1, 1},
+    {"Neg", lower_unary, "neg", NUMBERS, 1, 1},
+    {"Abs", lower_unary, "abs", NUMBERS, 1, 1},
+    {"Sqrt", lower_unary, "sqrt", FLOATS, 1, 1},
+    {"Reciprocal", lower_unary, "reciprocal", FLOATS, 1, 1},
+    {"Exp", lower_unary, "exp", FLOATS, 1, 1},
+    {"Log", lower_unary, "log", FLOATS, 1, 1},
+    {"Sin", lower_unary, "sin", FLOATS, 1, 1},
+    {"Cos", lower_unary, "cos", FLOATS, 1, 1},
+    {"Floor", lower_unary, "floor", FLOATS, 1, 1},
+    {"Ceil", lower_unary, "ceil", FLOATS, 1, 1},
+    {"Round", lower_unary, "round", FLOATS, 1, 1},
+    {"Equal", lower_comparison, "equal", ANY_TYPE, 2, 2},
+    {"Less", lower_comparison, "less", NUMBERS, 2, 2},
+    {"Greater", lower_comparison, "greater", NUMBERS, 2, 2},
+    {"Not", lower_unary, "not", BOOLS, 1, 1},
+    {"And", lower_binary, "and", BOOLS, 2, 2},
+    {"Or", lower_binary, "or", BOOLS, 2, 2},
+    {"Where", lower_where, NULL, BOOLS, 3, 3},
+    {"Cast", lower_cast, NULL, ANY_TYPE, 1, 1},
+    {"CastLike", lower_cast_like, NULL, ANY_TYPE, 2, 2},
+    {0},
+};

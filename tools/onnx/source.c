@@ -1,0 +1,102 @@
+/* Reads the inputs and attributes of the ONNX node that is being lowered. */
+#include "lowering.h"
+
+GRAFT_PRINTF(3, 0)
+static void describe(const lowering *l, onnx_text *text, const char *format, va_list arguments) {
+    onnx_text_print(text, "node \"%s\" (%s): ", l->name, onnx_or_empty(l->proto->op_type));
+    onnx_text_vprint(text, format, arguments);
+}
+
+void lower_refuse(lowering *l, const char *format, ...) {
+    if (l->refused)
+        return;
+    l->refused = true;
+    va_list arguments;
+    va_start(arguments, format);
+    onnx_list_refusal(l->graph, "%s", "");
+    describe(l, &l->graph->refusals, format, arguments);
+    va_end(arguments);
+}
+
+void lower_invalid(lowering *l, const char *format, ...) {
+    onnx_job *job = &l->graph->job;
+    if (job->status != GRAFT_OK)
+        return;
+    job->status = GRAFT_INVALID;
+    va_list arguments;
+    va_start(arguments, format);
+    describe(l, &job->message, format, arguments);
+    va_end(arguments);
+}
+
+onnx_value *source_input(const lowering *l, size_t index) {
+    return index < l->proto->n_input ? onnx_names_find(&l->graph->values, l->proto->input[index])
+                                     : NULL;
+}
+
+onnx_value *source_output(const lowering *l, size_t index) {
+    return index < l->proto->n_output ? onnx_names_find(&l->graph->values, l->proto->output[index])
+                                      : NULL;
+}
+
+bool source_output_wanted(const lowering *l, size_t index) {
+    const onnx_value *output = source_output(l, index);
+    return output && output->wanted;
+}
+
+const onnx_tensor *source_small(const onnx_value *value) {
+    return value && value->known && value->known->count <= ONNX_SMALL_COUNT ? value->known : NULL;
+}
+
+/* The oldest files do not state the kind. */
+attribute_kind source_kind(const Onnx__Attribute *attribute) {
+    if (attribute->type)
+        return (attribute_kind)attribute->type;
+    if (attribute->has_f || attribute->has_i)
+        return attribute->has_f ? KIND_FLOAT : KIND_INT;
+    if (attribute->s || attribute->t)
+        return attribute->s ? KIND_STRING : KIND_TENSOR;
+    return attribute->n_floats ? KIND_FLOATS : KIND_INTS;
+}
+
+const Onnx__Attribute *source_attribute(lowering *l, const char *name, attribute_kind kind) {
+    for (size_t i = 0; i < l->proto->n_attribute; i++) {
+        const Onnx__Attribute *attribute = l->proto->attribute[i];
+        if (strcmp(onnx_or_empty(attribute->name), name) != 0)
+            continue;
+        l->attribute_read[i] = true;
+        if (source_kind(attribute) == kind && (kind != KIND_TENSOR || attribute->t))
+            return attribute;
+        lower_invalid(l, "the attribute \"%s\" has the wrong type", name);
+    }
+    return NULL;
+}
+
+const Onnx__Attribute *source_required(lowering *l, const char *name, attribute_kind kind) {
+    static const Onnx__Attribute empty = ONNX__ATTRIBUTE__INIT;
+    const Onnx__Attribute *attribute = source_attribute(l, name, kind);
+    if (!attribute)
+        lower_invalid(l, "the attribute \"%s\" is missing", name);
+    return attribute ? attribute : &empty;
+}
+
+int64_t source_int(lowering *l, const char *name, int64_t otherwise) {
+    const Onnx__Attribute *attribute = source_attribute(l, name, KIND_INT);
+    return attribute ? attribute->i : otherwise;
+}
+
+float source_float(lowering *l, const char *name, float otherwise) {
+    const Onnx__Attribute *attribute = source_attribute(l, name, KIND_FLOAT);
+    return attribute ? attribute->f : otherwise;
+}
+
+const char *source_word(lowering *l, const char *name, const char *const *words) {
+    const Onnx__Attribute *attribute = source_attribute(l, name, KIND_STRING);
+    if (!attribute || !*onnx_or_empty(attribute->s))
+        return words[1];
+    for (const char *const *pair = words; *pair; pair += 2)
+        if (strcmp(attribute->s, pair[0]) == 0)
+            return pair[1];
+    lower_refuse(l, "%s=\"%s\" is not supported", name, attribute->s);
+    return words[1];
+}

@@ -1,0 +1,215 @@
+/* protobuf-c copies every field that it meets, known or not. So it is given a digest of the file:
+ * the fields of onnx.proto alone, with spans in place of tensor data, and within limits. */
+#include "wire.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_FIELDS = 8000000,
+    MAX_STRING_BYTES = 16384,
+    VARINT_BYTES = 10,
+    LENGTH_BYTES = 4, /* enough for ONNX_MAX_TEXT_BYTES */
+    WIRE_TYPE_BITS = 3
+};
+
+typedef struct digest {
+    onnx_job *job;
+    const uint8_t *file;
+    onnx_text out;
+    size_t fields;
+} digest;
+
+typedef struct field {
+    uint64_t number;
+    unsigned wire_type;
+    const uint8_t *start;   /* of its tag */
+    const uint8_t *payload; /* after the tag and any length */
+    const uint8_t *end;
+} field;
+
+bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
+    *value = 0;
+    for (unsigned i = 0; i < VARINT_BYTES && *at < end; i++) {
+        uint8_t byte = *(*at)++;
+        *value |= (uint64_t)(byte & 0x7f) << (7 * i);
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static bool read_field(const uint8_t *at, const uint8_t *end, field *found) {
+    uint64_t tag = 0;
+    uint64_t size = 0;
+    *found = (field){.start = at};
+    if (!onnx_read_varint(&at, end, &tag) || tag > UINT32_MAX)
+        return false;
+    found->number = tag >> WIRE_TYPE_BITS;
+    found->wire_type = tag & ((1U << WIRE_TYPE_BITS) - 1);
+    found->payload = found->end = at;
+    switch (found->wire_type) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        return found->number && onnx_read_varint(&found->end, end, &size);
+    case PROTOBUF_C_WIRE_TYPE_32BIT:
+        size = sizeof(uint32_t);
+        break;
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        size = sizeof(uint64_t);
+        break;
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        if (!onnx_read_varint(&found->payload, end, &size))
+            return false;
+        break;
+    default:
+        return false;
+    }
+    if (!found->number || size > (uint64_t)(end - found->payload))
+        return false;
+    found->end = found->payload + size;
+    return true;
+}
+
+/* Starts a field whose length is not known yet, and returns where its payload begins. */
+static size_t begin_field(onnx_text *out, uint64_t number) {
+    uint64_t tag = number << WIRE_TYPE_BITS | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    const uint8_t head[2 + LENGTH_BYTES] = {(uint8_t)(tag | 0x80), (uint8_t)(tag >> 7)};
+    onnx_text_add(out, head, sizeof head);
+    return out->size;
+}
+
+static void end_field(onnx_text *out, size_t payload) {
+    size_t size = out->size - payload;
+    for (size_t i = 0; i < LENGTH_BYTES && !out->failed; i++, size >>= 7)
+        out->data[payload - LENGTH_BYTES + i] =
+            (char)((size & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
+}
+
+static void add_span(digest *d, const field *f) {
+    Onnx__Span span = ONNX__SPAN__INIT;
+    span.offset = (uint64_t)(f->payload - d->file);
+    span.size = (uint64_t)(f->end - f->payload);
+    uint8_t packed[2 * (1 + VARINT_BYTES)];
+    onnx_text_add(&d->out, packed, onnx__span__pack(&span, packed));
+}
+
+static bool damaged(digest *d, const uint8_t *at) {
+    return onnx_fail(d->job, GRAFT_INVALID,
+                     "not an ONNX model, or a truncated or damaged one (at byte %td)",
+                     at - d->file);
+}
+
+/* NOLINTBEGIN(misc-no-recursion): the schema fixes the depth */
+static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, const uint8_t *at,
+                        const uint8_t *end);
+
+static bool add_field(digest *d, const ProtobufCFieldDescriptor *known, const field *f) {
+    if (known->type != PROTOBUF_C_TYPE_MESSAGE && known->type != PROTOBUF_C_TYPE_STRING) {
+        onnx_text_add(&d->out, f->start, (size_t)(f->end - f->start));
+        return true;
+    }
+    size_t size = (size_t)(f->end - f->payload);
+    size_t payload = begin_field(&d->out, f->number);
+    if (known->descriptor == &onnx__span__descriptor) {
+        add_span(d, f);
+    } else if (f->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
+        return damaged(d, f->start);
+    } else if (known->type == PROTOBUF_C_TYPE_MESSAGE) {
+        if (!add_message(d, known->descriptor, f->payload, f->end))
+            return false;
+    } else if (size > MAX_STRING_BYTES) {
+        return onnx_fail(d->job, GRAFT_INVALID, "a string of %zu bytes exceeds the limit of %d",
+                         size, MAX_STRING_BYTES);
+    } else {
+        onnx_text_printable(&d->out, f->payload, size);
+    }
+    end_field(&d->out, payload);
+    return true;
+}
+
+static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, const uint8_t *at,
+                        const uint8_t *end) {
+    uint32_t seen = 0;
+    for (field f; at < end; at = f.end) {
+        if (!read_field(at, end, &f))
+            return damaged(d, at);
+        if (++d->fields > MAX_FIELDS)
+            return onnx_fail(d->job, GRAFT_INVALID, "the model exceeds the limit of %d fields",
+                             MAX_FIELDS);
+        const ProtobufCFieldDescriptor *known =
+            protobuf_c_message_descriptor_get_field(schema, (unsigned)f.number);
+        if (!known)
+            continue;
+        /* No exporter splits a message in parts, and merging them takes quadratic time. */
+        if (known->type == PROTOBUF_C_TYPE_MESSAGE && known->label != PROTOBUF_C_LABEL_REPEATED &&
+            (seen & GRAFT_BIT(known->id)))
+            return damaged(d, at);
+        seen |= GRAFT_BIT(known->id);
+        if (!add_field(d, known, &f) || !onnx_check_text(d->job, &d->out))
+            return false;
+    }
+    return true;
+}
+/* NOLINTEND(misc-no-recursion) */
+
+const char *onnx_mistaken_file(const uint8_t *bytes, size_t size) {
+    static const struct {
+        size_t offset;
+        const char *magic;
+        const char *what;
+    } kinds[] = {
+        {0, "version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
+        {0, "PK\3\4",
+         "a zip archive, such as a PyTorch .pt or a NumPy .npz file; export a "
+         "PyTorch model with torch.onnx.export"},
+        {0, "\x80\x02\x8a", "a PyTorch .pt file; export the model with torch.onnx.export"},
+        {0, "\x93NUMPY", "a NumPy .npy array"},
+        {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it with tf2onnx"},
+        {0, "\x1f\x8b", "a gzip archive; unpack it"},
+        {0, "<!", "a web page; download the raw file"},
+        {4, "TFL3", "a TensorFlow Lite model; convert it with tf2onnx"},
+        {4, "ORTM", "an ONNX Runtime .ort file; use the .onnx file it was made from"},
+    };
+    for (size_t i = 0; i < ONNX_COUNT(kinds); i++) {
+        size_t length = strlen(kinds[i].magic);
+        if (size >= kinds[i].offset + length &&
+            memcmp(bytes + kinds[i].offset, kinds[i].magic, length) == 0)
+            return kinds[i].what;
+    }
+    return NULL;
+}
+
+static void *allocate_part(void *job, size_t size) {
+    return onnx_allocate(job, size, 1);
+}
+
+static void keep_part(void *job, void *part) {
+    (void)job;
+    (void)part;
+}
+
+static bool map_model(onnx_job *job, onnx_file *file) {
+    if (file->size == 0)
+        return onnx_fail(job, GRAFT_INVALID, "not an ONNX model: the file is empty");
+    if (file->size > INT32_MAX)
+        return onnx_fail(job, GRAFT_INVALID, "not an ONNX model: it exceeds the limit of 2 GiB");
+    if (!onnx_file_map(job, file))
+        return false;
+    const char *mistake = onnx_mistaken_file(file->bytes, file->size);
+    return !mistake || onnx_fail(job, GRAFT_INVALID, "not an ONNX model but %s", mistake);
+}
+
+const Onnx__Model *onnx_parse_model(onnx_job *job, onnx_file *file) {
+    if (!map_model(job, file))
+        return NULL;
+    digest d = {.job = job, .file = file->bytes};
+    ProtobufCAllocator allocator = {allocate_part, keep_part, job};
+    const Onnx__Model *model = NULL;
+    if (add_message(&d, &onnx__model__descriptor, file->bytes, file->bytes + file->size))
+        model = onnx__model__unpack(&allocator, d.out.size, (const uint8_t *)d.out.data);
+    free(d.out.data);
+    if (model && model->graph)
+        return model;
+    onnx_fail(job, GRAFT_INVALID, "not an ONNX model, or a truncated or damaged one (no graph)");
+    return NULL;
+}

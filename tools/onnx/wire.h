@@ -1,0 +1,22 @@
+/* Parses an ONNX file, leaving its weights where they are. */
+#ifndef GRAFT_TOOLS_ONNX_WIRE_H
+#define GRAFT_TOOLS_ONNX_WIRE_H
+
+#include "files.h"
+#include "onnx.pb-c.h"
+
+/* Maps `file` and returns its model, which has a graph, in the job's memory; or NULL. Every string
+ * in it is printable UTF-8, and every span lies inside the file. */
+const Onnx__Model *onnx_parse_model(onnx_job *job, onnx_file *file);
+
+/* Reads a base-128 number and moves `at` past it. False if it does not end before `end`. */
+bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);
+
+/* Says what a file that was given by mistake really is, or returns NULL. */
+const char *onnx_mistaken_file(const uint8_t *bytes, size_t size);
+
+static inline const char *onnx_or_empty(const char *string) {
+    return string ? string : "";
+}
+
+#endif

@@ -1,0 +1,181 @@
+/* Writes the graph as JSON, a line to an item, and its larger constants as safetensors. */
+#include "graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_WEIGHT_GIB = 16, INLINE_COUNT = GRAFT_MAX_RANK };
+
+static bool is_inline(const onnx_value *constant) {
+    return constant->known->count <= INLINE_COUNT;
+}
+
+static void write_shape(onnx_text *text, const onnx_tensor *tensor) {
+    onnx_text_put(text, "\"shape\": [");
+    for (size_t axis = 0; axis < tensor->rank; axis++) {
+        onnx_text_separate(text, axis);
+        onnx_json_integer(text, tensor->shape[axis]);
+    }
+    onnx_text_put(text, "]");
+}
+
+static void begin_line(onnx_text *text, size_t item) {
+    onnx_text_put(text, item ? ",\n    {" : "\n    {");
+}
+
+static void write_constant(onnx_text *text, const onnx_value *constant) {
+    const onnx_tensor *tensor = constant->known;
+    const onnx_type_info *type = onnx_type_of(tensor->type);
+    onnx_text_put(text, "\"name\": ");
+    onnx_json_string(text, constant->name);
+    onnx_text_print(text, ", \"dtype\": \"%s\", ", graft_dtype_name(type->dtype));
+    write_shape(text, tensor);
+    onnx_text_put(text, ", \"values\": [");
+    for (size_t i = 0; i < tensor->count; i++) {
+        onnx_text_separate(text, i);
+        if (type->is_float)
+            onnx_json_float(text, onnx_tensor_float(tensor, i), false);
+        else
+            onnx_json_integer(text, onnx_tensor_integer(tensor, i));
+    }
+    onnx_text_put(text, "]}");
+}
+
+static void write_constants(onnx_text *text, const onnx_graph *graph) {
+    size_t count = 0;
+    for (const onnx_value *value = graph->first_constant; value; value = value->next_constant) {
+        if (!is_inline(value))
+            continue;
+        onnx_text_put(text, count ? "" : "  \"constants\": [");
+        begin_line(text, count++);
+        write_constant(text, value);
+    }
+    onnx_text_put(text, count ? "\n  ],\n" : "");
+}
+
+static void write_names(onnx_text *text, const char *key, onnx_value *const *values, size_t count) {
+    onnx_text_print(text, ", \"%s\": [", key);
+    for (size_t i = 0; i < count; i++) {
+        onnx_text_separate(text, i);
+        onnx_json_string(text, values[i] ? values[i]->name : "");
+    }
+    onnx_text_put(text, "]");
+}
+
+static void write_node(onnx_text *text, const onnx_graph *graph, const onnx_node *node) {
+    if (strcmp(node->name, node->outputs[0]->name) != 0) {
+        onnx_text_put(text, "\"name\": ");
+        onnx_json_string(text, node->name);
+        onnx_text_put(text, ", ");
+    }
+    onnx_text_put(text, "\"op\": ");
+    onnx_json_string(text, node->op);
+    write_names(text, "inputs", node->inputs, node->input_count);
+    write_names(text, "outputs", node->outputs, node->output_count);
+    if (node->attributes_end > node->attributes_start) {
+        onnx_text_put(text, ", \"attrs\": {");
+        onnx_text_add(text, graph->attributes.data + node->attributes_start,
+                      node->attributes_end - node->attributes_start);
+        onnx_text_put(text, "}");
+    }
+    onnx_text_put(text, "}");
+}
+
+/* `weights_name` is NULL if there are no weights. */
+static void write_json(onnx_text *text, const onnx_graph *graph, const char *weights_name) {
+    onnx_text_put(text, "{\n  \"graft\": 1,\n");
+    if (weights_name) {
+        onnx_text_put(text, "  \"weights\": ");
+        onnx_json_string(text, weights_name);
+        onnx_text_put(text, ",\n");
+    }
+    onnx_text_print(text, "  \"inputs\": [%s\n  ],\n", onnx_or_empty(graph->inputs.data));
+    write_constants(text, graph);
+    onnx_text_put(text, "  \"nodes\": [");
+    size_t count = 0;
+    for (const onnx_node *node = graph->first_node; node && !text->failed; node = node->next) {
+        begin_line(text, count++);
+        write_node(text, graph, node);
+    }
+    onnx_text_put(text, "\n  ],\n  \"outputs\": [");
+    for (size_t i = 0; i < graph->model->graph->n_output; i++) {
+        onnx_text_separate(text, i);
+        onnx_json_string(text, graph->model->graph->output[i]->name);
+    }
+    onnx_text_put(text, "]\n}\n");
+}
+
+/* safetensors allows no holes, so tensors go in order of the alignment that their size keeps. */
+static size_t alignment_kept(const onnx_tensor *tensor) {
+    size_t bits = tensor->bytes | ONNX_ALIGNMENT;
+    return bits & (~bits + 1);
+}
+
+static size_t order_weights(const onnx_graph *graph, const onnx_value **order) {
+    size_t count = 0;
+    for (size_t alignment = ONNX_ALIGNMENT; alignment; alignment /= 2)
+        for (const onnx_value *value = graph->first_constant; value; value = value->next_constant)
+            if (!is_inline(value) && alignment_kept(value->known) == alignment)
+                order[count++] = value;
+    return count;
+}
+
+/* Writes the header, after room for its length, and returns the size of the data. */
+static size_t write_header(onnx_job *job, onnx_text *header, const onnx_value **order,
+                           size_t count) {
+    uint64_t size = 0;
+    onnx_text_add(header, &size, sizeof size);
+    for (size_t i = 0; i < count && job->status == GRAFT_OK; i++) {
+        const onnx_tensor *tensor = order[i]->known;
+        onnx_text_put(header, i ? ", " : "{");
+        onnx_json_string(header, order[i]->name);
+        onnx_text_print(header, ": {\"dtype\": \"%s\", ", onnx_type_of(tensor->type)->safetensors);
+        write_shape(header, tensor);
+        onnx_text_print(header, ", \"data_offsets\": [%zu, %zu]}", (size_t)size,
+                        (size_t)size + tensor->bytes);
+        size += tensor->bytes;
+        if (size > (uint64_t)MAX_WEIGHT_GIB << 30)
+            onnx_fail(job, GRAFT_INVALID, "the weights exceed the limit of %d GiB", MAX_WEIGHT_GIB);
+        if (strcmp(order[i]->name, "__metadata__") == 0)
+            onnx_fail(job, GRAFT_UNSUPPORTED, "safetensors reserves the name \"__metadata__\"");
+    }
+    onnx_text_put(header, "}");
+    while (header->size % ONNX_ALIGNMENT && !header->failed)
+        onnx_text_put(header, " ");
+    onnx_check_text(job, header);
+    return size;
+}
+
+static void write_weights(onnx_graph *graph, onnx_import *result) {
+    onnx_job *job = &graph->job;
+    const onnx_value **order = onnx_allocate(job, graph->values.count, sizeof(onnx_value *));
+    size_t count = order ? order_weights(graph, order) : 0;
+    if (!count)
+        return;
+    onnx_text header = {0};
+    size_t size = write_header(job, &header, order, count);
+    uint8_t *at = job->status == GRAFT_OK ? onnx_allocate_weights(job, header.size + size) : NULL;
+    if (at) {
+        result->weights = at;
+        result->weights_size = header.size + size;
+        uint64_t length = header.size - sizeof length;
+        memcpy(at, header.data, header.size);
+        memcpy(at, &length, sizeof length);
+        at += header.size;
+        for (size_t i = 0; i < count && onnx_tensor_copy(job, &graph->file, order[i]->known, at);)
+            at += order[i++]->known->bytes;
+    }
+    free(header.data);
+}
+
+bool onnx_write_graph(onnx_graph *graph, const char *weights_name, onnx_import *result) {
+    onnx_job *job = &graph->job;
+    if (!onnx_check_text(job, &graph->inputs) || !onnx_check_text(job, &graph->attributes))
+        return false;
+    write_weights(graph, result);
+    onnx_text json = {0};
+    write_json(&json, graph, result->weights ? weights_name : NULL);
+    result->json = json.data;
+    result->json_size = json.size;
+    return onnx_check_text(job, &json) && job->status == GRAFT_OK;
+}
