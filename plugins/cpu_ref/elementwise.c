@@ -1,0 +1,212 @@
+/* unary, binary, where, cast and range. Integer arithmetic is unsigned, so that it wraps. */
+#include "ref.h"
+
+#define SQRT_HALF 0.70710678118654752440
+#define SQRT_2_OVER_PI 0.79788456080286535588
+#define GELU_CUBIC 0.044715
+
+/* Each list yields an enumeration, its names, and the function's result on floats. */
+/* clang-format off */
+#define UNARY_FUNCTIONS(X) \
+    X(relu, ref_max(x, 0)) \
+    X(leaky_relu, x > 0 ? x : alpha * x) \
+    X(clip, clip(x, alpha, beta)) \
+    X(hard_sigmoid, clip(alpha * x + beta, 0, 1)) \
+    X(hard_swish, x * clip(x / 6 + 0.5, 0, 1)) \
+    X(elu, beta * (x > 0 ? x : alpha * expm1(x))) \
+    X(sigmoid, 1 / (1 + exp(-x))) \
+    X(silu, x / (1 + exp(-x))) \
+    X(tanh, tanh(x)) \
+    X(gelu, x * erfc(-x * SQRT_HALF) / 2) \
+    X(gelu_tanh, x * (1 + tanh(SQRT_2_OVER_PI * (x + GELU_CUBIC * x * x * x))) / 2) \
+    X(softplus, softplus(x)) \
+    X(mish, x * tanh(softplus(x))) \
+    X(erf, erf(x)) \
+    X(sqrt, sqrt(x)) \
+    X(reciprocal, 1 / x) \
+    X(exp, exp(x)) \
+    X(log, log(x)) \
+    X(sin, sin(x)) \
+    X(cos, cos(x)) \
+    X(floor, floor(x)) \
+    X(ceil, ceil(x)) \
+    X(round, nearbyint(x)) \
+    X(neg, -x) \
+    X(abs, fabs(x)) \
+    X(not, x == 0)
+
+/* The third column is the result on integers. */
+#define BINARY_FUNCTIONS(X) \
+    X(add, a + b, (int64_t)((uint64_t)a + (uint64_t)b)) \
+    X(sub, a - b, (int64_t)((uint64_t)a - (uint64_t)b)) \
+    X(mul, a * b, (int64_t)((uint64_t)a * (uint64_t)b)) \
+    X(div, a / b, b == -1 ? negate(a) : a / b) \
+    X(mod, float_mod(a, b), integer_mod(a, b)) \
+    X(fmod, fmod(a, b), b == -1 ? 0 : a % b) \
+    X(pow, pow(a, b), integer_pow(a, b)) \
+    X(min, ref_min(a, b), a < b ? a : b) \
+    X(max, ref_max(a, b), a > b ? a : b) \
+    X(prelu, a > 0 ? a : a * b, 0) \
+    X(equal, a == b, a == b) \
+    X(less, a < b, a < b) \
+    X(greater, a > b, a > b) \
+    X(and, a != 0 && b != 0, a && b) \
+    X(or, a != 0 || b != 0, a || b)
+
+#define AS_ENUM(name, ...) FUNCTION_##name,
+#define AS_NAME(name, ...) #name,
+#define AS_UNARY_CASE(name, floats) case FUNCTION_##name: return (floats);
+#define AS_FLOAT_CASE(name, floats, integers) case FUNCTION_##name: return (floats);
+#define AS_INTEGER_CASE(name, floats, integers) case FUNCTION_##name: return (integers);
+/* clang-format on */
+
+typedef enum unary_function { UNARY_FUNCTIONS(AS_ENUM) } unary_function;
+typedef enum binary_function { BINARY_FUNCTIONS(AS_ENUM) } binary_function;
+static const char *const unary_names[] = {UNARY_FUNCTIONS(AS_NAME)};
+static const char *const binary_names[] = {BINARY_FUNCTIONS(AS_NAME)};
+
+static double clip(double x, double low, double high) {
+    return ref_min(ref_max(x, low), high);
+}
+
+static double softplus(double x) {
+    return ref_max(x, 0) + log1p(exp(-fabs(x)));
+}
+
+static int64_t negate(int64_t x) {
+    return (int64_t)(0 - (uint64_t)x);
+}
+
+static double unary_float(unary_function function, double x, double alpha, double beta) {
+    switch (function) { UNARY_FUNCTIONS(AS_UNARY_CASE) }
+    return NAN;
+}
+
+static int64_t unary_integer(unary_function function, int64_t x, int64_t alpha, int64_t beta) {
+    switch (function) {
+    case FUNCTION_relu:
+        return x > 0 ? x : 0;
+    case FUNCTION_clip:
+        return ref_clamp(x, alpha, beta);
+    case FUNCTION_neg:
+        return negate(x);
+    case FUNCTION_abs:
+        return x < 0 ? negate(x) : x;
+    default:
+        return !x;
+    }
+}
+
+graft_status graft_ref_unary(const graft_node *node, const graft_call *call, graft_reason *reason) {
+    (void)call, (void)reason;
+    const graft_tensor *x = node->inputs[0];
+    const graft_tensor *y = node->outputs[0];
+    unary_function function = REF_CHOICE(node, "function", unary_names);
+    double alpha = graft_attr_float(node, "alpha");
+    double beta = graft_attr_float(node, "beta");
+    int64_t low = ref_to_integer(alpha, x->dtype);
+    int64_t high = ref_to_integer(beta, x->dtype);
+    int64_t count = graft_element_count(y);
+    for (int64_t i = 0; i < count; i++) {
+        if (ref_is_float(x))
+            ref_store(y, i, unary_float(function, ref_load(x, i), alpha, beta));
+        else
+            ref_store_int(y, i, unary_integer(function, ref_load_int(x, i), low, high));
+    }
+    return GRAFT_OK;
+}
+
+static double float_mod(double a, double b) {
+    double rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : copysign(rest, b);
+}
+
+static int64_t integer_mod(int64_t a, int64_t b) {
+    int64_t rest = b == -1 ? 0 : a % b;
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static int64_t integer_pow(int64_t base, int64_t exponent) {
+    if (exponent < 0 && base != 1 && base != -1)
+        return 0;
+    uint64_t result = 1;
+    uint64_t square = (uint64_t)base;
+    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
+        result *= bits & 1 ? square : 1;
+    return (int64_t)result;
+}
+
+static double binary_float(binary_function function, double a, double b) {
+    switch (function) { BINARY_FUNCTIONS(AS_FLOAT_CASE) }
+    return NAN;
+}
+
+static int64_t binary_integer(binary_function function, int64_t a, int64_t b) {
+    switch (function) { BINARY_FUNCTIONS(AS_INTEGER_CASE) }
+    return 0;
+}
+
+static bool divides_by_zero(binary_function function, int64_t a, int64_t b) {
+    if (function == FUNCTION_pow)
+        return a == 0 && b < 0;
+    return b == 0 &&
+           (function == FUNCTION_div || function == FUNCTION_mod || function == FUNCTION_fmod);
+}
+
+graft_status graft_ref_binary(const graft_node *node, const graft_call *call,
+                              graft_reason *reason) {
+    (void)call;
+    const graft_tensor *a = node->inputs[0];
+    const graft_tensor *b = node->inputs[1];
+    const graft_tensor *y = node->outputs[0];
+    binary_function function = REF_CHOICE(node, "function", binary_names);
+    ref_walk walk = ref_walk_broadcast(node);
+    const int64_t *at = walk.offsets;
+    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
+        if (ref_is_float(a)) {
+            ref_store(y, i, binary_float(function, ref_load(a, at[0]), ref_load(b, at[1])));
+            continue;
+        }
+        int64_t left = ref_load_int(a, at[0]);
+        int64_t right = ref_load_int(b, at[1]);
+        if (divides_by_zero(function, left, right))
+            return graft_fail(reason, GRAFT_INVALID, NULL,
+                              "integer division by zero at element %lld", (long long)i);
+        ref_store_int(y, i, binary_integer(function, left, right));
+    }
+    return GRAFT_OK;
+}
+
+graft_status graft_ref_where(const graft_node *node, const graft_call *call, graft_reason *reason) {
+    (void)call, (void)reason;
+    ref_walk walk = ref_walk_broadcast(node);
+    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
+        int chosen = ref_load_int(node->inputs[0], walk.offsets[0]) ? 1 : 2;
+        ref_copy(node->outputs[0], i, node->inputs[chosen], walk.offsets[chosen]);
+    }
+    return GRAFT_OK;
+}
+
+graft_status graft_ref_cast(const graft_node *node, const graft_call *call, graft_reason *reason) {
+    (void)call, (void)reason;
+    int64_t count = graft_element_count(node->outputs[0]);
+    for (int64_t i = 0; i < count; i++)
+        ref_copy(node->outputs[0], i, node->inputs[0], i);
+    return GRAFT_OK;
+}
+
+graft_status graft_ref_range(const graft_node *node, const graft_call *call, graft_reason *reason) {
+    (void)call, (void)reason;
+    const graft_tensor *start = node->inputs[0];
+    const graft_tensor *step = node->inputs[2];
+    const graft_tensor *y = node->outputs[0];
+    for (int64_t i = 0; i < y->shape[0]; i++) {
+        if (ref_is_float(y)) {
+            ref_store(y, i, ref_load(start, 0) + (double)i * ref_load(step, 0));
+        } else {
+            uint64_t distance = (uint64_t)i * (uint64_t)ref_load_int(step, 0);
+            ref_store_int(y, i, (int64_t)((uint64_t)ref_load_int(start, 0) + distance));
+        }
+    }
+    return GRAFT_OK;
+}

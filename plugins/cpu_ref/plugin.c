@@ -1,0 +1,91 @@
+/* cpu_ref: the reference backend. It takes every valid node of every built-in op. */
+#include "products.h"
+
+enum {
+    FLOATS = GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16),
+    PIXELS = FLOATS | GRAFT_BIT(GRAFT_U8),
+    NUMBERS = PIXELS | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64),
+    ANY = NUMBERS | GRAFT_BIT(GRAFT_BOOL)
+};
+
+/* The op, its types, its layouts besides the plain one, its attributes and its workspace. */
+/* clang-format off */
+#define OPS(X) \
+    X(conv, FLOATS, 0, "transposed groups stride dilation padding output_padding ", \
+      ref_factors_workspace) \
+    X(matmul, NUMBERS, 0, "transpose_a transpose_b ", ref_factors_workspace) \
+    X(unary, ANY, 0, "function alpha beta ", NULL) \
+    X(binary, ANY, 0, "function ", NULL) \
+    X(where, ANY, 0, "", NULL) \
+    X(cast, ANY, 0, "", NULL) \
+    X(pool, PIXELS, 0, "function kernel stride dilation padding ceil_mode count_include_pad ", \
+      NULL) \
+    X(reduce, ANY, 0, "function axes keep_dims ", NULL) \
+    X(argmax, NUMBERS, 0, "axis keep_dims select_last ", NULL) \
+    X(softmax, FLOATS, 0, "axis log ", NULL) \
+    X(batch_norm, FLOATS, 0, "epsilon ", NULL) \
+    X(group_norm, FLOATS, 0, "groups epsilon ", NULL) \
+    X(layer_norm, FLOATS, 0, "axis epsilon ", NULL) \
+    X(resize, PIXELS, 0, \
+      "mode coordinates rounding cubic_a exclude_outside antialias extrapolation scales roi ", \
+      graft_ref_resize_workspace) \
+    X(pad, ANY, 0, "mode padding value ", graft_ref_map_workspace) \
+    X(depth_to_space, ANY, 0, "block order ", NULL) \
+    X(space_to_depth, ANY, 0, "block order ", NULL) \
+    X(transpose, ANY, 0, "perm ", NULL) \
+    X(concat, ANY, 0, "axis ", NULL) \
+    X(slice, ANY, 0, "starts steps ", NULL) \
+    X(gather, ANY, 0, "axis ", NULL) \
+    X(tile, ANY, 0, "repeats ", graft_ref_map_workspace) \
+    X(expand, ANY, 0, "", NULL) \
+    X(range, NUMBERS, 0, "", NULL) \
+    X(convert, ANY, GRAFT_BIT(GRAFT_LAYOUT_CHANNELS_LAST), "", NULL)
+/* clang-format on */
+
+typedef struct ref_kernel {
+    ref_run_fn *run;
+    ref_workspace_fn *workspace;
+} ref_kernel;
+
+#define AS_ROW(op, types, layouts, terms, workspace)                                               \
+    GRAFT_ROW(#op, types, 0, layouts, terms "empty"),
+#define AS_KERNEL(op, types, layouts, terms, workspace) {graft_ref_##op, workspace},
+
+static const graft_row rows[] = {OPS(AS_ROW)};
+static const ref_kernel kernels[] = {OPS(AS_KERNEL)};
+enum { ROW_COUNT = sizeof rows / sizeof *rows };
+
+static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
+    (void)state;
+    const graft_node *node = step->nodes[0];
+    size_t row = 0;
+    while (row < ROW_COUNT && strcmp(rows[row].op, node->op) != 0)
+        row++;
+    if (row == ROW_COUNT)
+        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "%s is not a built-in op", node->op);
+    double bytes = kernels[row].workspace ? kernels[row].workspace(node) : 0;
+    if (bytes >= (double)PTRDIFF_MAX)
+        return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "it needs %g bytes of workspace",
+                          bytes);
+    step->workspace_bytes = (size_t)bytes;
+    step->kernel = (void *)&kernels[row];
+    return GRAFT_OK;
+}
+
+static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {
+    return ((const ref_kernel *)kernel)->run(call->nodes[0], call, reason);
+}
+
+const graft_plugin *graft_plugin_entry(uint32_t abi_version) {
+    (void)abi_version;
+    static const graft_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = GRAFT_ABI_VERSION,
+                                        .name = "cpu_ref",
+                                        .version = PACKAGE_VERSION,
+                                        .flags = GRAFT_PLUGIN_REFERENCE,
+                                        .rows = rows,
+                                        .row_count = ROW_COUNT,
+                                        .prepare = prepare,
+                                        .run = run};
+    return &plugin;
+}

@@ -1,0 +1,64 @@
+/* What conv and matmul share. Each splits its output into blocks of one row, summed in double. */
+#ifndef GRAFT_CPU_REF_PRODUCTS_H
+#define GRAFT_CPU_REF_PRODUCTS_H
+
+#include "ref.h"
+
+enum {
+    REF_BLOCK = 256,
+    REF_UNROLL = 4,
+    REF_SHARED_PRODUCTS = 1 << 18 /* below this, waking the workers costs more than it saves */
+};
+
+static inline int64_t ref_block_count(int64_t columns) {
+    return (columns + REF_BLOCK - 1) / REF_BLOCK;
+}
+
+static inline ref_range ref_block(int64_t block, int64_t columns) {
+    return (ref_range){block * REF_BLOCK, ref_clamp((block + 1) * REF_BLOCK, 0, columns)};
+}
+
+/* Room to widen the two factors, if they are f16. */
+static inline double ref_factors_workspace(const graft_node *node) {
+    int64_t count = graft_element_count(node->inputs[0]) + graft_element_count(node->inputs[1]);
+    return node->inputs[0]->dtype == GRAFT_F16 ? (double)count * sizeof(float) : 0;
+}
+
+/* Float input 0 or 1, as f32. */
+static inline const float *ref_factor(const graft_node *node, size_t index,
+                                      const graft_call *call) {
+    const graft_tensor *factor = node->inputs[index];
+    int64_t count = graft_element_count(factor);
+    if (factor->dtype != GRAFT_F16 || count == 0)
+        return factor->data;
+    float *wide = graft_buffer_data(&call->workspace);
+    wide += index ? graft_element_count(node->inputs[0]) : 0;
+    for (int64_t i = 0; i < count; i++)
+        wide[i] = (float)ref_load(factor, i);
+    return wide;
+}
+
+/* Adds `weight` times each of `count` values to as many sums. */
+static inline void ref_accumulate(double *restrict sums, int64_t sum_step,
+                                  const float *restrict values, int64_t value_step, int64_t count,
+                                  double weight) {
+    int64_t i = 0;
+    /* The same as the loop below, in a form that compilers turn into vector code. */
+    if (sum_step == 1 && value_step == 1)
+        for (; i + REF_UNROLL <= count; i += REF_UNROLL)
+            for (int j = 0; j < REF_UNROLL; j++)
+                sums[i + j] += weight * values[i + j];
+    for (; i < count; i++)
+        sums[i * sum_step] += weight * values[i * value_step];
+}
+
+static inline void ref_for_each(const graft_call *call, int64_t pieces, double products,
+                                graft_piece_fn *function, void *argument) {
+    if (products >= REF_SHARED_PRODUCTS)
+        call->workers->parallel_for(call->workers, (size_t)pieces, function, argument);
+    else
+        for (size_t piece = 0; piece < (size_t)pieces; piece++)
+            function(argument, piece, 0);
+}
+
+#endif

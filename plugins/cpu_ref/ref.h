@@ -1,0 +1,74 @@
+/* cpu_ref's kernels. None keeps any state: each reads its node afresh on every run. */
+#ifndef GRAFT_CPU_REF_H
+#define GRAFT_CPU_REF_H
+
+#include "tensor.h"
+
+typedef graft_status ref_run_fn(const graft_node *node, const graft_call *call,
+                                graft_reason *reason);
+ref_run_fn graft_ref_conv, graft_ref_matmul, graft_ref_unary, graft_ref_binary, graft_ref_where,
+    graft_ref_cast, graft_ref_range, graft_ref_pool, graft_ref_reduce, graft_ref_argmax,
+    graft_ref_softmax, graft_ref_batch_norm, graft_ref_group_norm, graft_ref_layer_norm,
+    graft_ref_resize, graft_ref_pad, graft_ref_depth_to_space, graft_ref_space_to_depth,
+    graft_ref_transpose, graft_ref_concat, graft_ref_slice, graft_ref_gather, graft_ref_tile,
+    graft_ref_expand, graft_ref_convert;
+
+/* The workspace that a node needs, in bytes. As a double, it cannot wrap. */
+typedef double ref_workspace_fn(const graft_node *node);
+ref_workspace_fn graft_ref_resize_workspace, graft_ref_map_workspace;
+
+static inline bool ref_attr_is(const graft_node *node, const char *name, const char *value) {
+    return strcmp(graft_attr_string(node, name), value) == 0;
+}
+
+/* The index of a string attribute's value in `names`; the last if it is none of the others. */
+static inline int ref_choice(const graft_node *node, const char *name, const char *const *names,
+                             size_t count) {
+    size_t index = 0;
+    while (index + 1 < count && !ref_attr_is(node, name, names[index]))
+        index++;
+    return (int)index;
+}
+#define REF_CHOICE(node, name, names) ref_choice(node, name, names, sizeof(names) / sizeof *(names))
+
+/* ---- Windows ---- */
+
+enum { REF_SPATIAL = 3 };
+
+/* One spatial axis of a conv or a pool. */
+typedef struct ref_axis {
+    int64_t input, output, kernel, stride, dilation, pad_begin, pad_end;
+} ref_axis;
+
+/* Describes every window as three axes, by putting axes of size 1 in front. */
+static inline void ref_read_window(const graft_node *node, const int64_t *kernel, ref_axis *axes) {
+    int count = node->inputs[0]->rank - 2;
+    const int64_t *padding = graft_attr_ints(node, "padding");
+    for (int i = 0; i < REF_SPATIAL; i++)
+        axes[i] = (ref_axis){1, 1, 1, 1, 1, 0, 0};
+    for (int i = 0; i < count; i++)
+        axes[REF_SPATIAL - count + i] = (ref_axis){.input = node->inputs[0]->shape[2 + i],
+                                                   .output = node->outputs[0]->shape[2 + i],
+                                                   .kernel = kernel[i],
+                                                   .stride = graft_attr_ints(node, "stride")[i],
+                                                   .dilation = graft_attr_ints(node, "dilation")[i],
+                                                   .pad_begin = padding[i],
+                                                   .pad_end = padding[count + i]};
+}
+
+typedef struct ref_range {
+    int64_t begin, end;
+} ref_range;
+
+/* The `i` in `all` for which `origin + i * step` lies in `within`. */
+static inline ref_range ref_steps_within(ref_range all, int64_t origin, int64_t step,
+                                         ref_range within) {
+    if (origin + all.begin * step < within.begin)
+        all.begin = (within.begin - origin + step - 1) / step;
+    if (origin + (all.end - 1) * step >= within.end)
+        all.end = origin < within.end ? (within.end - origin + step - 1) / step : 0;
+    all.end = all.end > all.begin ? all.end : all.begin;
+    return all;
+}
+
+#endif

@@ -1,0 +1,199 @@
+/* Reductions, softmax and the normalisations. */
+#include "ref.h"
+
+/* `starts` gives the first element of each set that is reduced, and `members` the set from there.
+ */
+typedef struct sets {
+    ref_walk starts, members;
+} sets;
+
+static sets sets_along(const graft_tensor *x, const int64_t *axes, size_t count) {
+    int64_t kept[GRAFT_MAX_RANK];
+    int64_t reduced[GRAFT_MAX_RANK];
+    memcpy(kept, x->shape, sizeof kept);
+    for (size_t i = 0; i < count; i++) {
+        kept[axes[i]] = 1;
+        reduced[i] = x->shape[axes[i]];
+    }
+    sets s = {ref_walk_over(kept, x->rank), ref_walk_over(reduced, (int)count)};
+    ref_walk_follow(&s.starts, 0, x->shape, x->rank);
+    for (size_t i = 0; i < count; i++)
+        s.members.strides[0][i] = s.starts.strides[0][axes[i]];
+    return s;
+}
+
+typedef enum reduction { SUM, MEAN, MAX, MIN, PROD, L2 } reduction;
+static const char *const reduction_names[] = {"sum", "mean", "max", "min", "prod", "l2"};
+
+static double reduce_floats(reduction function, const graft_tensor *x, sets *s) {
+    static const double identities[] = {[MAX] = -INFINITY, [MIN] = INFINITY, [PROD] = 1, [L2] = 0};
+    double result = function == MAX && x->dtype == GRAFT_BOOL ? 0 : identities[function];
+    for (int64_t i = 0; i < s->members.count; i++, ref_walk_next(&s->members)) {
+        double value = ref_load(x, s->starts.offsets[0] + s->members.offsets[0]);
+        if (function == MAX)
+            result = ref_max(result, value);
+        else if (function == MIN)
+            result = ref_min(result, value);
+        else if (function == PROD)
+            result *= value;
+        else
+            result += function == L2 ? value * value : value;
+    }
+    if (function == MEAN)
+        return s->members.count ? result / (double)s->members.count : NAN;
+    return function == L2 ? sqrt(result) : result;
+}
+
+/* For sets that are not empty, and not for L2. */
+static int64_t reduce_integers(reduction function, const graft_tensor *x, sets *s) {
+    int64_t result = 0;
+    for (int64_t i = 0; i < s->members.count; i++, ref_walk_next(&s->members)) {
+        int64_t value = ref_load_int(x, s->starts.offsets[0] + s->members.offsets[0]);
+        if (i == 0 || (function == MAX && value > result) || (function == MIN && value < result))
+            result = value;
+        else if (function == PROD)
+            result = (int64_t)((uint64_t)result * (uint64_t)value);
+        else if (function == SUM || function == MEAN)
+            result = (int64_t)((uint64_t)result + (uint64_t)value);
+    }
+    return function == MEAN ? result / s->members.count : result;
+}
+
+graft_status graft_ref_reduce(const graft_node *node, const graft_call *call,
+                              graft_reason *reason) {
+    (void)call, (void)reason;
+    const graft_tensor *x = node->inputs[0];
+    const graft_attr *axes = graft_attr_find(node, "axes");
+    reduction function = REF_CHOICE(node, "function", reduction_names);
+    sets s = sets_along(x, axes->ints, axes->count);
+    bool exact = !ref_is_float(x) && function != L2 && s.members.count > 0;
+    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
+        if (exact)
+            ref_store_int(node->outputs[0], i, reduce_integers(function, x, &s));
+        else
+            ref_store(node->outputs[0], i, reduce_floats(function, x, &s));
+    }
+    return GRAFT_OK;
+}
+
+/* As in NumPy, NaN is above every number. */
+static bool is_above(const graft_tensor *x, int64_t a, int64_t b) {
+    if (!ref_is_float(x))
+        return ref_load_int(x, a) > ref_load_int(x, b);
+    return !isnan(ref_load(x, b)) && !(ref_load(x, a) <= ref_load(x, b));
+}
+
+graft_status graft_ref_argmax(const graft_node *node, const graft_call *call,
+                              graft_reason *reason) {
+    (void)call, (void)reason;
+    const graft_tensor *x = node->inputs[0];
+    bool last = graft_attr_int(node, "select_last");
+    sets s = sets_along(x, graft_attr_ints(node, "axis"), 1);
+    int64_t step = s.members.strides[0][0];
+    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
+        int64_t best = 0;
+        for (int64_t j = 1; j < s.members.count; j++) {
+            int64_t holder = s.starts.offsets[0] + best * step;
+            int64_t rival = s.starts.offsets[0] + j * step;
+            if (last ? !is_above(x, holder, rival) : is_above(x, rival, holder))
+                best = j;
+        }
+        ref_store_int(node->outputs[0], i, best);
+    }
+    return GRAFT_OK;
+}
+
+graft_status graft_ref_softmax(const graft_node *node, const graft_call *call,
+                               graft_reason *reason) {
+    (void)call, (void)reason;
+    const graft_tensor *x = node->inputs[0];
+    bool logarithm = graft_attr_int(node, "log");
+    sets s = sets_along(x, graft_attr_ints(node, "axis"), 1);
+    int64_t step = s.members.strides[0][0];
+    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
+        int64_t first = s.starts.offsets[0];
+        double peak = reduce_floats(MAX, x, &s);
+        double sum = 0;
+        for (int64_t j = 0; j < s.members.count; j++)
+            sum += exp(ref_load(x, first + j * step) - peak);
+        for (int64_t j = 0; j < s.members.count; j++) {
+            double shifted = ref_load(x, first + j * step) - peak;
+            ref_store(node->outputs[0], first + j * step,
+                      logarithm ? shifted - log(sum) : exp(shifted) / sum);
+        }
+    }
+    return GRAFT_OK;
+}
+
+enum { X, SCALE, BIAS, GIVEN_MEAN, GIVEN_VARIANCE };
+
+typedef struct moments {
+    double mean, deviation;
+} moments;
+
+/* Two passes, since the mean of the squares less the square of the mean loses digits. */
+static moments measure(const graft_tensor *x, int64_t first, int64_t count, double epsilon) {
+    double sum = 0;
+    for (int64_t i = first; i < first + count; i++)
+        sum += ref_load(x, i);
+    double mean = sum / (double)count;
+    double squares = 0;
+    for (int64_t i = first; i < first + count; i++) {
+        double distance = ref_load(x, i) - mean;
+        squares += distance * distance;
+    }
+    return (moments){mean, sqrt(squares / (double)count + epsilon)};
+}
+
+static void normalise(const graft_node *node, int64_t i, moments m, int64_t scale, int64_t bias) {
+    double normal = (ref_load(node->inputs[X], i) - m.mean) / m.deviation;
+    ref_store(node->outputs[0], i,
+              normal * ref_load_or(graft_node_input(node, SCALE), scale, 1) +
+                  ref_load_or(graft_node_input(node, BIAS), bias, 0));
+}
+
+/* `group_size` is the channels that are measured together, or 0 if the moments are given. */
+static graft_status normalise_channels(const graft_node *node, int64_t group_size) {
+    const graft_tensor *x = node->inputs[X];
+    double epsilon = graft_attr_float(node, "epsilon");
+    int64_t size = ref_span(x, 2, x->rank);
+    moments m = {0, 1};
+    for (int64_t plane = 0; plane < ref_span(x, 0, 2); plane++) {
+        int64_t channel = plane % x->shape[1];
+        if (group_size == 0)
+            m = (moments){ref_load(node->inputs[GIVEN_MEAN], channel),
+                          sqrt(ref_load(node->inputs[GIVEN_VARIANCE], channel) + epsilon)};
+        else if (channel % group_size == 0)
+            m = measure(x, plane * size, group_size * size, epsilon);
+        for (int64_t i = plane * size; i < (plane + 1) * size; i++)
+            normalise(node, i, m, channel, channel);
+    }
+    return GRAFT_OK;
+}
+
+graft_status graft_ref_batch_norm(const graft_node *node, const graft_call *call,
+                                  graft_reason *reason) {
+    (void)call, (void)reason;
+    return normalise_channels(node, 0);
+}
+
+graft_status graft_ref_group_norm(const graft_node *node, const graft_call *call,
+                                  graft_reason *reason) {
+    (void)call, (void)reason;
+    return normalise_channels(node, node->inputs[X]->shape[1] / graft_attr_int(node, "groups"));
+}
+
+graft_status graft_ref_layer_norm(const graft_node *node, const graft_call *call,
+                                  graft_reason *reason) {
+    (void)call, (void)reason;
+    const graft_tensor *x = node->inputs[X];
+    double epsilon = graft_attr_float(node, "epsilon");
+    int64_t size = ref_span(x, (int)graft_attr_int(node, "axis"), x->rank);
+    ref_walk walk = ref_walk_broadcast(node);
+    for (int64_t first = 0; first < walk.count; first += size) {
+        moments m = measure(x, first, size, epsilon);
+        for (int64_t i = first; i < first + size; i++, ref_walk_next(&walk))
+            normalise(node, i, m, walk.offsets[SCALE], walk.offsets[BIAS]);
+    }
+    return GRAFT_OK;
+}
