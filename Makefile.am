@@ -22,6 +22,9 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST =
 
+# $(call relative_path,FROM,TO) leads from one folder to another.
+relative_path = $(shell realpath -ms --relative-to='$1' '$2')
+
 test_includes = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(CHECK_CFLAGS) \
     -DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
 

@@ -1,7 +1,6 @@
 #include "suggest.h"
 
 #include <ctype.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -46,6 +45,7 @@ void suggest_consider(suggestion *best, const char *known) {
     size_t known_length = strlen(known);
     if (known_length > SUGGEST_MAX_NAME)
         return;
+    best->exact |= strcmp(best->typed, known) == 0;
     size_t distance = edit_distance(best->typed, typed_length, known, known_length);
     size_t shorter = smaller(typed_length, known_length);
     bool extends = shorter >= SHORTEST_ABBREVIATION && strncmp(best->typed, known, shorter) == 0;

@@ -2,6 +2,7 @@
 #ifndef GRAFT_TOOLS_SUGGEST_H
 #define GRAFT_TOOLS_SUGGEST_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { SUGGEST_MAX_NAME = 127 };
@@ -9,6 +10,7 @@ enum { SUGGEST_MAX_NAME = 127 };
 typedef struct suggestion {
     char typed[SUGGEST_MAX_NAME + 1];
     size_t distance;
+    bool exact;                       /* the typed name is itself known */
     char hint[SUGGEST_MAX_NAME + 32]; /* "; did you mean 'x'?", or "" while nothing is near */
 } suggestion;
 

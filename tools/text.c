@@ -77,12 +77,6 @@ size_t text_width(const char *text) {
     return width;
 }
 
-void print_padded(FILE *stream, const char *text, size_t width) {
-    print_text(stream, text);
-    for (size_t column = text_width(text); column < width; column++)
-        fputc(' ', stream);
-}
-
 /* Indenting keeps a name with a newline in it from passing for a line of the command's own. */
 static void print_indented(FILE *stream, const char *text) {
     while (*text) {

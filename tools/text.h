@@ -13,9 +13,8 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
 /* For a terminal: control characters, direction overrides and bad UTF-8 appear as escapes. */
 void print_text(FILE *stream, const char *text);
 
-/* The columns that print_text takes; and print_text, filled with spaces to `width` columns. */
+/* The columns that print_text takes. */
 size_t text_width(const char *text);
-void print_padded(FILE *stream, const char *text, size_t width);
 
 /* As fprintf through print_text, and then a newline. Lines within the text are indented. */
 void print_line(FILE *stream, const char *format, ...) GRAFT_PRINTF(2, 3);

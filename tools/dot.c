@@ -1,0 +1,131 @@
+#include "dot.h"
+
+#include "describe.h"
+#include "text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const palette[] = {"#a6d8a8", "#a9c9f0", "#f6d186", "#d3b5e5",
+                                      "#9adbd6", "#f2b8c6", "#d9d98c", "#c9b8a8"};
+
+/* Boxes are numbered: the report's nodes, then the inputs, then the outputs. */
+typedef struct source {
+    const char *value;
+    size_t box;
+} source;
+
+typedef struct drawing {
+    const job *work;
+    source *sources; /* sorted by value */
+    size_t source_count;
+    const char *backends[COUNT_OF(palette)];
+} drawing;
+
+static bool is_drawn(const graft_node_info *node) {
+    return node->fate != GRAFT_FATE_FOLDED && node->fate != GRAFT_FATE_UNUSED &&
+           node->fate != GRAFT_FATE_MERGED;
+}
+
+static int compare_sources(const void *a, const void *b) {
+    return strcmp(((const source *)a)->value, ((const source *)b)->value);
+}
+
+static bool index_sources(drawing *picture) {
+    const job *work = picture->work;
+    size_t capacity = work->input_count + 1;
+    for (size_t i = 0; i < work->report->node_count; i++)
+        capacity += work->report->nodes[i]->output_count;
+    source *next = picture->sources = calloc(capacity, sizeof *next);
+    if (!next)
+        return false;
+    for (size_t i = 0; i < work->report->node_count; i++) {
+        const graft_node_info *node = work->report->nodes[i];
+        for (size_t j = 0; is_drawn(node) && j < node->output_count; j++)
+            *next++ = (source){node->outputs[j], i};
+    }
+    for (size_t i = 0; i < work->input_count; i++)
+        *next++ =
+            (source){graft_executor_input(work->executor, i)->name, work->report->node_count + i};
+    picture->source_count = (size_t)(next - picture->sources);
+    qsort(picture->sources, picture->source_count, sizeof *next, compare_sources);
+    return true;
+}
+
+/* Constants have no box, and so no edge. An edge inside a fused step is drawn heavy. */
+static void print_edge(const drawing *picture, const char *value, size_t box, int32_t step) {
+    const graft_report *report = picture->work->report;
+    const source key = {value, 0};
+    const source *from =
+        bsearch(&key, picture->sources, picture->source_count, sizeof key, compare_sources);
+    if (!from || from->box == box)
+        return;
+    bool fused =
+        step >= 0 && from->box < report->node_count && report->nodes[from->box]->step == step;
+    printf("  n%zu -> n%zu%s;\n", from->box, box, fused ? " [penwidth=3, label=\" fused\"]" : "");
+}
+
+static const char *colour_of(drawing *picture, const char *backend) {
+    for (size_t i = 0; i < COUNT_OF(palette); i++) {
+        if (!picture->backends[i])
+            picture->backends[i] = backend;
+        if (strcmp(picture->backends[i], backend) == 0)
+            return palette[i];
+    }
+    return "lightgrey";
+}
+
+static void print_label(size_t box, const char *const *lines, size_t count) {
+    printf("  n%zu [label=\"", box);
+    for (size_t i = 0; i < count; i++) {
+        fputs(i ? "\\n" : "", stdout);
+        print_dot_text(stdout, lines[i]);
+    }
+    putchar('"');
+}
+
+static void print_node(drawing *picture, size_t box) {
+    const graft_node_info *node = picture->work->report->nodes[box];
+    phrase role;
+    snprintf(role.text, sizeof role.text, "%s: %s", node->op,
+             node->backend ? node->backend : fate_name(node->fate));
+    phrase output = describe_output(node);
+    print_label(box, (const char *[]){node->name, role.text, output.text}, node->step < 0 ? 2 : 3);
+    if (node->fate == GRAFT_FATE_COPY)
+        fputs(", shape=hexagon, color=red, penwidth=2", stdout);
+    if (node->backend)
+        printf(", fillcolor=\"%s\"", colour_of(picture, node->backend));
+    puts(node->added ? ", style=\"filled,dashed\"];" : "];");
+    for (size_t i = 0; i < node->input_count; i++)
+        print_edge(picture, node->inputs[i], box, node->step);
+}
+
+static void print_port(const graft_port *port, size_t box) {
+    shape_text shape = shape_format(port->rank, port->shape, NULL);
+    print_label(box, (const char *[]){port->name, shape.text}, 2);
+    puts(", shape=ellipse];");
+}
+
+int dot_print(const job *work) {
+    drawing picture = {.work = work};
+    if (!index_sources(&picture))
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    puts("digraph graft {\n"
+         "  node [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontsize=10];\n"
+         "  edge [fontname=Helvetica, fontsize=9];");
+    size_t box = 0;
+    for (; box < work->report->node_count; box++) {
+        if (is_drawn(work->report->nodes[box]))
+            print_node(&picture, box);
+    }
+    for (size_t i = 0; i < work->input_count; i++)
+        print_port(graft_executor_input(work->executor, i), box++);
+    for (size_t i = 0; i < work->output_count; i++) {
+        const graft_port *port = graft_executor_output(work->executor, i);
+        print_port(port, box);
+        print_edge(&picture, port->name, box++, -1);
+    }
+    puts("}");
+    free(picture.sources);
+    return EXIT_DONE;
+}

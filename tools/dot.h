@@ -1,0 +1,10 @@
+/* Draws a job's report for Graphviz: nodes coloured by backend, with copies marked. */
+#ifndef GRAFT_TOOLS_DOT_H
+#define GRAFT_TOOLS_DOT_H
+
+#include "job.h"
+
+/* To standard output. Returns an exit status. */
+int dot_print(const job *work);
+
+#endif

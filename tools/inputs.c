@@ -1,0 +1,177 @@
+#include "inputs.h"
+
+#include "files.h"
+#include "npy.h"
+#include "ports.h"
+#include "sniff.h"
+#include "text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* For a symbol that nothing binds. */
+enum { ASSUMED_BATCH = 1, ASSUMED_SIZE = 64 };
+
+static bool check_shape(const graft_port *port, int32_t rank, const int64_t *shape,
+                        graft_error *error) {
+    bool fits = rank == port->rank;
+    for (int32_t axis = 0; fits && axis < rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == shape[axis];
+    shape_text wanted = shape_format(port->rank, port->shape, port->symbols);
+    shape_text found = shape_format(rank, shape, NULL);
+    return fits || error_set(error, "expected shape %s, but got %s", wanted.text, found.text);
+}
+
+/* Narrows the port to a shape written as "1,3,720,1280", "1x3x720x1280" or "[1, 3, 720, 1280]". */
+static bool apply_shape(graft_port *port, const char *text, graft_error *error) {
+    int64_t shape[GRAFT_MAX_RANK] = {0};
+    int32_t rank = 0;
+    const char *at = text + strspn(text, "[( ");
+    while (rank < GRAFT_MAX_RANK && isdigit((unsigned char)*at)) {
+        char *end = NULL;
+        shape[rank++] = strtoll(at, &end, 10);
+        at = end + (*end == ',' || *end == 'x');
+        at += strspn(at, " ");
+    }
+    size_t count = 0;
+    if (at[strspn(at, "]) ")])
+        return error_set(error, "expected up to %d sizes, such as 1,3,720,1280", GRAFT_MAX_RANK);
+    if (!shape_count(rank, shape, &count))
+        return error_set(error, "the shape is too large");
+    if (!check_shape(port, rank, shape, error))
+        return false;
+    memcpy(port->shape, shape, sizeof shape);
+    return true;
+}
+
+static bool decode_npy(const unsigned char *bytes, size_t size, const graft_port *port,
+                       ndarray *tensor, graft_error *error) {
+    if (!npy_decode(bytes, size, port->dtype, tensor, error))
+        return false;
+    /* A scalar and a list of one are the same thing to whoever saved them. */
+    if (tensor->count == 1 && tensor->rank + port->rank == 1) {
+        tensor->rank = port->rank;
+        tensor->shape[0] = 1;
+    }
+    return check_shape(port, tensor->rank, tensor->shape, error);
+}
+
+/* `origin` is NULL for all but the first image. */
+static bool decode_image(const unsigned char *bytes, size_t size, const graft_port *port,
+                         const options *given, ndarray *tensor, pixel_origin *origin,
+                         graft_error *error) {
+    image picture;
+    pixel_form form = {0};
+    bool done = image_decode(bytes, size, &picture, error) &&
+                pixels_to_tensor(&picture, port, &given->input_scale, tensor, &form, error);
+    if (done && origin)
+        origin->channels_last = form.channels_last;
+    if (done && origin && channels_have_alpha(picture.channels) &&
+        !channels_have_alpha(form.channels))
+        origin->transparent = picture;
+    else
+        image_free(&picture);
+    return done;
+}
+
+/* Sets `*origin` to NULL once an image has filled it. */
+static int read_input(const char *path, const graft_port *port, const options *given,
+                      ndarray *tensor, pixel_origin **origin) {
+    unsigned char *bytes = NULL;
+    size_t size = 0;
+    graft_error error;
+    if (!file_read(path, &bytes, &size, &error))
+        return complain(EXIT_BAD_INPUT, "%s", error.message);
+    file_type type = sniff(bytes, size);
+    bool done;
+    if (type.kind == KIND_NPY) {
+        done = decode_npy(bytes, size, port, tensor, &error);
+    } else if (type.kind == KIND_PNG || type.kind == KIND_JPEG) {
+        done = decode_image(bytes, size, port, given, tensor, *origin, &error);
+        *origin = NULL;
+    } else {
+        done = sniff_refuse(&type, "a .npy, PNG or JPEG file", &error);
+    }
+    free(bytes);
+    return done ? EXIT_DONE
+                : complain(EXIT_BAD_INPUT, "%s: input '%s': %s", path, port->name, error.message);
+}
+
+static int refuse_missing(const graft_port *port) {
+    shape_text shape = shape_format(port->rank, port->shape, port->symbols);
+    return complain(EXIT_BAD_INPUT, "input '%s' (%s %s) needs a file%s: give --in %s=FILE",
+                    port->name, graft_dtype_name(port->dtype), shape.text,
+                    port->decides_shape ? ", since its values decide a shape" : "", port->name);
+}
+
+/* The size that any input has for the symbol, or -1. */
+static int64_t size_of_symbol(const graft_graph *graph, const ndarray *tensors,
+                              const char *symbol) {
+    const graft_port *port = NULL;
+    for (size_t i = 0; symbol && (port = graft_graph_input(graph, i)); i++) {
+        for (int32_t axis = 0; axis < port->rank; axis++) {
+            if (tensors[i].shape[axis] >= 0 && port->symbols[axis] &&
+                strcmp(port->symbols[axis], symbol) == 0)
+                return tensors[i].shape[axis];
+        }
+    }
+    return -1;
+}
+
+static void bind_symbols(const graft_graph *graph, ndarray *tensors, size_t index) {
+    const graft_port *port = graft_graph_input(graph, index);
+    int64_t *shape = tensors[index].shape;
+    bool assumed = false;
+    for (int32_t axis = 0; axis < port->rank; axis++) {
+        if (shape[axis] < 0)
+            shape[axis] = size_of_symbol(graph, tensors, port->symbols[axis]);
+        if (shape[axis] < 0) {
+            shape[axis] = axis == 0 && port->rank > 1 ? ASSUMED_BATCH : ASSUMED_SIZE;
+            assumed = true;
+        }
+    }
+    shape_text declared = shape_format(port->rank, port->shape, port->symbols);
+    shape_text bound = shape_format(port->rank, shape, NULL);
+    if (assumed)
+        complain(EXIT_DONE, "input '%s' is %s; taking %s (--shape or --in gives another size)",
+                 port->name, declared.text, bound.text);
+}
+
+static int gather(const graft_graph *graph, const options *given, bool need_files,
+                  const char *const *files, const char *const *shapes, ndarray *tensors,
+                  pixel_origin *origin) {
+    size_t count = graft_graph_input_count(graph);
+    for (size_t i = 0; i < count; i++) {
+        graft_port port = *graft_graph_input(graph, i);
+        graft_error error;
+        if (shapes[i] && !apply_shape(&port, shapes[i], &error))
+            return complain(EXIT_BAD_INPUT, "--shape %s: input '%s': %s", shapes[i], port.name,
+                            error.message);
+        if (!files[i] && (need_files || port.decides_shape))
+            return refuse_missing(&port);
+        tensors[i] = (ndarray){.dtype = port.dtype, .rank = port.rank};
+        memcpy(tensors[i].shape, port.shape, sizeof port.shape);
+        if (files[i] && read_input(files[i], &port, given, &tensors[i], &origin))
+            return EXIT_BAD_INPUT;
+    }
+    for (size_t i = 0; i < count; i++)
+        bind_symbols(graph, tensors, i);
+    return EXIT_DONE;
+}
+
+int inputs_gather(const graft_graph *graph, const options *given, bool need_files, ndarray *tensors,
+                  pixel_origin *origin) {
+    size_t count = graft_graph_input_count(graph);
+    const char **files = calloc(2 * count + 1, sizeof *files);
+    if (!files)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    const char **shapes = files + count;
+    int outcome = ports_assign(graph, graft_graph_input, "--in", &given->inputs, files);
+    if (!outcome)
+        outcome = ports_assign(graph, graft_graph_input, "--shape", &given->shapes, shapes);
+    if (!outcome)
+        outcome = gather(graph, given, need_files, files, shapes, tensors, origin);
+    free(files);
+    return outcome;
+}

@@ -1,0 +1,173 @@
+#include "job.h"
+
+#include "inputs.h"
+#include "suggest.h"
+#include "text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int job_load(job *work, const options *given) {
+    *work = (job){.given = given};
+    int outcome = model_open_runtime(&work->loaded, given);
+    if (!outcome)
+        outcome = model_load(&work->loaded, given->model);
+    if (outcome)
+        return outcome;
+    size_t inputs = graft_graph_input_count(work->loaded.graph);
+    size_t outputs = graft_graph_output_count(work->loaded.graph);
+    work->inputs = calloc(inputs + 1, sizeof *work->inputs);
+    work->outputs = calloc(outputs + 1, sizeof *work->outputs);
+    work->input_buffers = calloc(inputs + 1, sizeof *work->input_buffers);
+    work->output_buffers = calloc(outputs + 1, sizeof *work->output_buffers);
+    if (!work->inputs || !work->outputs || !work->input_buffers || !work->output_buffers)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    work->input_count = inputs;
+    work->output_count = outputs;
+    return EXIT_DONE;
+}
+
+static char *join_with_commas(const string_list *list) {
+    size_t size = 1;
+    for (size_t i = 0; i < list->count; i++)
+        size += strlen(list->items[i]) + 1;
+    char *text = calloc(size, 1);
+    for (size_t i = 0; text && i < list->count; i++)
+        text_append(text, size, "%s%s", i ? "," : "", list->items[i]);
+    return text;
+}
+
+static void consider_plugin(void *nearest, const graft_plugin_info *info) {
+    suggest_consider(nearest, info->name);
+}
+
+/* A backend that is missing is no error, so that one command line serves every machine. */
+static void warn_of_unknown_backends(graft_runtime *runtime, const char *option, const char *list) {
+    for (list += strspn(list, ", "); *list; list += strspn(list, ", ")) {
+        suggestion nearest = suggest_for(list, strcspn(list, ",: "));
+        if (graft_plugin_list(runtime, false, consider_plugin, &nearest, NULL) == GRAFT_OK &&
+            !nearest.exact)
+            complain(EXIT_DONE, "warning: %s: no backend '%s' is installed%s", option,
+                     nearest.typed, nearest.hint);
+        list += strcspn(list, ",");
+    }
+}
+
+static graft_binding *bind_inputs(const job *work) {
+    graft_binding *bindings = calloc(work->input_count + 1, sizeof *bindings);
+    for (size_t i = 0; bindings && i < work->input_count; i++) {
+        const graft_port *port = graft_graph_input(work->loaded.graph, i);
+        const ndarray *tensor = &work->inputs[i];
+        bindings[i] = (graft_binding){.size = sizeof *bindings,
+                                      .name = port->name,
+                                      .rank = tensor->rank,
+                                      .values = port->decides_shape ? tensor->data : NULL,
+                                      .values_size = port->decides_shape ? tensor->bytes : 0};
+        memcpy(bindings[i].shape, tensor->shape, sizeof tensor->shape);
+    }
+    return bindings;
+}
+
+static int create_executor(job *work, const graft_executor_options *wanted) {
+    if (!wanted->bindings || !wanted->backends || !wanted->deny)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    warn_of_unknown_backends(work->loaded.runtime, "--backends", wanted->backends);
+    warn_of_unknown_backends(work->loaded.runtime, "--deny", wanted->deny);
+    graft_error error;
+    double start = now_ms();
+    graft_status status =
+        graft_executor_create(work->loaded.graph, wanted, &work->executor, &error);
+    work->prepare_ms = now_ms() - start;
+    return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+}
+
+int job_prepare(job *work, bool need_files, graft_verify verify) {
+    const options *given = work->given;
+    int outcome = inputs_gather(work->loaded.graph, given, need_files, work->inputs, &work->origin);
+    if (outcome)
+        return outcome;
+    graft_binding *bindings = bind_inputs(work);
+    char *backends = join_with_commas(&given->backends);
+    char *deny = join_with_commas(&given->deny);
+    graft_executor_options wanted = {.size = sizeof wanted,
+                                     .bindings = bindings,
+                                     .binding_count = work->input_count,
+                                     .backends = backends,
+                                     .deny = deny,
+                                     .precision = given->precision,
+                                     .device_index = given->device,
+                                     .no_rewrites = given->no_rewrites,
+                                     .no_fusion = given->no_fusion,
+                                     .verify = verify};
+    outcome = create_executor(work, &wanted);
+    free(bindings);
+    free(backends);
+    free(deny);
+    return outcome;
+}
+
+static int allocate_for(const graft_port *port, ndarray *tensor) {
+    graft_error error;
+    return ndarray_create(tensor, port->dtype, port->rank, port->shape, &error)
+               ? EXIT_DONE
+               : complain(EXIT_FAILED, "'%s': %s", port->name, error.message);
+}
+
+int job_allocate(job *work) {
+    uint64_t random_state = work->given->seed;
+    for (size_t i = 0; i < work->input_count; i++) {
+        ndarray *tensor = &work->inputs[i];
+        if (!tensor->data) {
+            if (allocate_for(graft_executor_input(work->executor, i), tensor))
+                return EXIT_FAILED;
+            ndarray_randomize(tensor, &random_state);
+        }
+        work->input_buffers[i] = (graft_input){.data = tensor->data, .bytes = tensor->bytes};
+    }
+    for (size_t i = 0; i < work->output_count; i++) {
+        ndarray *tensor = &work->outputs[i];
+        if (allocate_for(graft_executor_output(work->executor, i), tensor))
+            return EXIT_FAILED;
+        work->output_buffers[i] = (graft_output){.data = tensor->data, .bytes = tensor->bytes};
+    }
+    return EXIT_DONE;
+}
+
+int job_run(job *work) {
+    graft_error error;
+    graft_status status = graft_run(work->executor, work->input_buffers, work->input_count,
+                                    work->output_buffers, work->output_count, &error);
+    return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+}
+
+int job_report(job *work) {
+    graft_report_destroy(work->report);
+    work->report = NULL;
+    graft_error error;
+    graft_status status = graft_report_create(work->executor, &work->report, &error);
+    return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+}
+
+static void job_close(job *work) {
+    graft_report_destroy(work->report);
+    graft_executor_destroy(work->executor);
+    model_close(&work->loaded);
+    for (size_t i = 0; i < work->input_count; i++)
+        ndarray_free(&work->inputs[i]);
+    for (size_t i = 0; i < work->output_count; i++)
+        ndarray_free(&work->outputs[i]);
+    image_free(&work->origin.transparent);
+    free(work->inputs);
+    free(work->outputs);
+    free(work->input_buffers);
+    free(work->output_buffers);
+}
+
+int job_with(const options *given, int (*use)(job *work)) {
+    job work;
+    int outcome = job_load(&work, given);
+    if (!outcome)
+        outcome = use(&work);
+    job_close(&work);
+    return outcome;
+}

@@ -1,0 +1,24 @@
+/* A runtime and the graph of the model that the command line names. */
+#ifndef GRAFT_TOOLS_MODEL_H
+#define GRAFT_TOOLS_MODEL_H
+
+#include "onnx/import.h"
+#include "options.h"
+
+typedef struct model {
+    graft_runtime *runtime;
+    graft_graph *graph;
+    onnx_import imported; /* the graph borrows its weights */
+    double load_ms;
+} model;
+
+/* These complain and return an exit status. Call model_close in any case. */
+int model_open_runtime(model *loaded, const options *given);
+int model_load(model *loaded, const char *path);
+int model_load_onnx(model *loaded, const char *path, const char *weights_name);
+void model_close(model *loaded);
+
+/* A steady clock. */
+double now_ms(void);
+
+#endif

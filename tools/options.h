@@ -1,0 +1,42 @@
+/* The command line: what each command takes, parsed and explained from one table. */
+#ifndef GRAFT_TOOLS_OPTIONS_H
+#define GRAFT_TOOLS_OPTIONS_H
+
+#include "pixels.h"
+
+#include <stdio.h>
+
+/* Which commands take an option. */
+enum {
+    FOR_RUN = 1,
+    FOR_EXPLAIN = 2,
+    FOR_VERIFY = 4,
+    FOR_BENCH = 8,
+    FOR_PLUGINS = 16,
+    FOR_IMPORT = 32,
+    FOR_EXECUTORS = FOR_RUN | FOR_EXPLAIN | FOR_VERIFY | FOR_BENCH
+};
+
+typedef struct string_list {
+    const char **items;
+    size_t count;
+} string_list;
+
+typedef struct options {
+    const char *model;
+    string_list inputs, outputs, shapes, plugins, backends, deny;
+    const char *graph_file; /* what import writes */
+    uint32_t threads, device, runs, seed;
+    graft_precision precision;
+    pixel_scale input_scale, output_scale;
+    bool no_rewrites, no_fusion, profile, json, dot, verbose, help;
+} options;
+
+/* Parses what follows the command's name, argv[0]. Complains and returns an exit status. Call
+ * options_free in any case. */
+int options_parse(options *given, unsigned command, int argc, char **argv);
+void options_free(options *given);
+
+void options_print_help(FILE *stream, unsigned command);
+
+#endif

@@ -1,0 +1,214 @@
+#include "pixels.h"
+
+#include "text.h"
+
+#include <math.h>
+
+enum { GREY = 1, RGB = 3, RGBA = 4, ALPHA_CHANNEL = 3, ANY_SIZE = -1 };
+
+/* A shape read as an image. A symbol is ANY_SIZE. */
+typedef struct reading {
+    int64_t channels, height, width;
+    bool channels_last;
+} reading;
+
+static const char image_shapes[] = "one image with 1, 3 or 4 channels, first or last";
+
+static bool holds_pixels(graft_dtype dtype) {
+    return dtype == GRAFT_F32 || dtype == GRAFT_F16 || dtype == GRAFT_U8;
+}
+
+/* Reads [H,W], [C,H,W] or [H,W,C], after any leading axes that can be 1. */
+static bool read_shape(int32_t rank, const int64_t *shape, bool channels_last, reading *found) {
+    for (int32_t axis = 0; axis < rank - 3; axis++) {
+        if (shape[axis] != 1 && shape[axis] != ANY_SIZE)
+            return false;
+    }
+    if (rank < 2)
+        return false;
+    const int64_t *end = shape + rank;
+    if (rank == 2)
+        *found = (reading){GREY, end[-2], end[-1], channels_last};
+    else if (channels_last)
+        *found = (reading){end[-1], end[-3], end[-2], true};
+    else
+        *found = (reading){end[-3], end[-2], end[-1], false};
+    return found->channels == GREY || found->channels == RGB || found->channels == RGBA ||
+           found->channels == ANY_SIZE;
+}
+
+static bool size_fits(const reading *form, const image *picture) {
+    return (form->height == ANY_SIZE || (size_t)form->height == picture->height) &&
+           (form->width == ANY_SIZE || (size_t)form->width == picture->width);
+}
+
+/* Channels come first, unless only the other reading names their number or fits the picture. */
+static bool choose_reading(const graft_port *port, const image *picture, reading *chosen) {
+    reading last;
+    bool can_be_first = read_shape(port->rank, port->shape, false, chosen);
+    if (!read_shape(port->rank, port->shape, true, &last))
+        return can_be_first;
+    bool named = last.channels != ANY_SIZE;
+    if (!can_be_first || (named && chosen->channels == ANY_SIZE) ||
+        (named && size_fits(&last, picture) && !size_fits(chosen, picture)))
+        *chosen = last;
+    return true;
+}
+
+static bool find_input_form(const image *picture, const graft_port *port, pixel_form *form,
+                            graft_error *error) {
+    reading chosen;
+    shape_text shape = shape_format(port->rank, port->shape, port->symbols);
+    if (!holds_pixels(port->dtype) || !choose_reading(port, picture, &chosen))
+        return error_set(error, "expected %s %s, which is not %s; give a .npy file",
+                         graft_dtype_name(port->dtype), shape.text, image_shapes);
+    size_t width = chosen.width == ANY_SIZE ? picture->width : (size_t)chosen.width;
+    size_t height = chosen.height == ANY_SIZE ? picture->height : (size_t)chosen.height;
+    if (!size_fits(&chosen, picture))
+        return error_set(error, "the image is %zux%zu, but shape %s takes %zux%zu; resize it first",
+                         picture->width, picture->height, shape.text, width, height);
+    size_t own_channels = picture->channels >= RGB ? RGB : GREY;
+    *form = (pixel_form){chosen.channels == ANY_SIZE ? own_channels : (size_t)chosen.channels,
+                         height, width, chosen.channels_last};
+    return true;
+}
+
+static size_t element_index(const pixel_form *form, size_t pixel, size_t channel) {
+    return form->channels_last ? pixel * form->channels + channel
+                               : channel * form->height * form->width + pixel;
+}
+
+/* From 0 to 1. Grey is weighted as in ITU-R BT.601. */
+static double sample(const image *picture, size_t pixel, size_t channel, size_t channels) {
+    const uint16_t *own = picture->samples + pixel * picture->channels;
+    double value;
+    if (channel == ALPHA_CHANNEL)
+        value = channels_have_alpha(picture->channels) ? own[picture->channels - 1] : IMAGE_WHITE;
+    else if (picture->channels < RGB)
+        value = own[0];
+    else if (channels == GREY)
+        value = 0.299 * own[0] + 0.587 * own[1] + 0.114 * own[2];
+    else
+        value = own[channel];
+    return value / IMAGE_WHITE;
+}
+
+static number_list range_for(const pixel_scale *scale, graft_dtype dtype) {
+    return scale->range.count ? scale->range
+                              : (number_list){{0, dtype == GRAFT_U8 ? UINT8_MAX : 1}, 2};
+}
+
+static double for_channel(const number_list *list, size_t channel, double otherwise) {
+    return list->count ? list->values[list->count == 1 ? 0 : channel] : otherwise;
+}
+
+static bool check_count(const number_list *list, const char *option, size_t channels,
+                        graft_error *error) {
+    return list->count <= 1 || list->count == channels ||
+           error_set(error, "%s has %zu numbers, but the input's channels are %zu", option,
+                     list->count, channels);
+}
+
+/* Rounded and clamped; NaN becomes 0. */
+static uint8_t to_byte(double value) {
+    return value >= UINT8_MAX ? UINT8_MAX : value > 0 ? (uint8_t)lround(value) : 0;
+}
+
+static bool create_tensor(const graft_port *port, const pixel_form *form, ndarray *tensor,
+                          graft_error *error) {
+    int64_t shape[GRAFT_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    int64_t *end = shape + port->rank;
+    bool channels_last = port->rank > 2 && form->channels_last;
+    end[-2 - channels_last] = (int64_t)form->height;
+    end[-1 - channels_last] = (int64_t)form->width;
+    if (port->rank > 2)
+        end[channels_last ? -1 : -3] = (int64_t)form->channels;
+    return ndarray_create(tensor, port->dtype, port->rank, shape, error);
+}
+
+bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
+                      ndarray *tensor, pixel_form *form, graft_error *error) {
+    if (!find_input_form(picture, port, form, error) ||
+        !check_count(&scale->mean, "--mean", form->channels, error) ||
+        !check_count(&scale->deviation, "--std", form->channels, error) ||
+        !create_tensor(port, form, tensor, error))
+        return false;
+    number_list range = range_for(scale, port->dtype);
+    double span = range.values[1] - range.values[0];
+    for (size_t channel = 0; channel < form->channels; channel++) {
+        double offset = range.values[0] - for_channel(&scale->mean, channel, 0);
+        double deviation = for_channel(&scale->deviation, channel, 1);
+        for (size_t pixel = 0; pixel < form->height * form->width; pixel++) {
+            double value =
+                (sample(picture, pixel, channel, form->channels) * span + offset) / deviation;
+            ndarray_set(tensor, element_index(form, pixel, channel),
+                        port->dtype == GRAFT_U8 ? to_byte(value) : value);
+        }
+    }
+    return true;
+}
+
+bool pixels_find_form(const ndarray *tensor, const pixel_origin *origin, pixel_form *form,
+                      graft_error *error) {
+    reading found;
+    shape_text shape = shape_format(tensor->rank, tensor->shape, NULL);
+    if (!holds_pixels(tensor->dtype) || tensor->count == 0 ||
+        !(read_shape(tensor->rank, tensor->shape, origin->channels_last, &found) ||
+          read_shape(tensor->rank, tensor->shape, !origin->channels_last, &found)))
+        return error_set(error, "%s %s is not %s; write a .npy file",
+                         graft_dtype_name(tensor->dtype), shape.text, image_shapes);
+    *form = (pixel_form){(size_t)found.channels, (size_t)found.height, (size_t)found.width,
+                         found.channels_last};
+    return form->height * form->width <= IMAGE_MAX_PIXELS ||
+           error_set(error, "%s is too large for an image; write a .npy file", shape.text);
+}
+
+/* Where the centre of pixel `index` of `size` falls among `source_size` pixels. */
+static double source_position(size_t index, size_t size, size_t source_size) {
+    double position = ((double)index + 0.5) * (double)source_size / (double)size - 0.5;
+    return fmin(fmax(position, 0), (double)(source_size - 1));
+}
+
+/* The picture's alpha, from 0 to 1, resized bilinearly to the form. */
+static double resized_alpha(const image *picture, const pixel_form *form, size_t pixel) {
+    double x = source_position(pixel % form->width, form->width, picture->width);
+    double y = source_position(pixel / form->width, form->height, picture->height);
+    size_t columns[] = {(size_t)floor(x), (size_t)ceil(x)};
+    size_t rows[] = {(size_t)floor(y), (size_t)ceil(y)};
+    double across[] = {1 - (x - floor(x)), x - floor(x)};
+    double down[] = {1 - (y - floor(y)), y - floor(y)};
+    double alpha = 0;
+    for (size_t i = 0; i < 2; i++) {
+        for (size_t j = 0; j < 2; j++)
+            alpha += down[i] * across[j] *
+                     sample(picture, rows[i] * picture->width + columns[j], ALPHA_CHANNEL, RGBA);
+    }
+    return alpha;
+}
+
+bool pixels_write(FILE *stream, const ndarray *tensor, const pixel_scale *scale,
+                  const pixel_origin *origin, graft_error *error) {
+    pixel_form form = {0};
+    if (!pixels_find_form(tensor, origin, &form, error))
+        return false;
+    bool carry_alpha = origin->transparent.samples && form.channels != RGBA;
+    size_t channels = form.channels + carry_alpha;
+    ndarray bytes;
+    int64_t shape[] = {(int64_t)form.height, (int64_t)form.width, (int64_t)channels};
+    if (!ndarray_create(&bytes, GRAFT_U8, COUNT_OF(shape), shape, error))
+        return false;
+    number_list range = range_for(scale, tensor->dtype);
+    double gain = UINT8_MAX / (range.values[1] - range.values[0]);
+    uint8_t *next = bytes.data;
+    for (size_t pixel = 0; pixel < form.height * form.width; pixel++) {
+        for (size_t channel = 0; channel < form.channels; channel++) {
+            double value = ndarray_get(tensor, element_index(&form, pixel, channel));
+            *next++ = to_byte((value - range.values[0]) * gain);
+        }
+        if (carry_alpha)
+            *next++ = to_byte(resized_alpha(&origin->transparent, &form, pixel) * UINT8_MAX);
+    }
+    bool written = image_write_png(stream, bytes.data, form.width, form.height, channels, error);
+    ndarray_free(&bytes);
+    return written;
+}

@@ -1,0 +1,22 @@
+/* Gives each NAME=VALUE of the command line to the input or output that it names. */
+#ifndef GRAFT_TOOLS_PORTS_H
+#define GRAFT_TOOLS_PORTS_H
+
+#include "options.h"
+
+/* graft_graph_input or graft_graph_output. */
+typedef const graft_port *port_fn(const graft_graph *graph, size_t index);
+
+/* Sets values[i] for each port i that an argument of `option` names, where NAME= may be left out
+ * if there is only one port. Complains and returns an exit status. */
+int ports_assign(const graft_graph *graph, port_fn *port_at, const char *option,
+                 const string_list *arguments, const char **values);
+
+typedef struct port_names {
+    char text[512];
+} port_names;
+
+/* As "x, w, s". */
+port_names ports_list(const graft_graph *graph, port_fn *port_at);
+
+#endif

@@ -1,0 +1,105 @@
+/* graft run */
+#include "commands.h"
+#include "files.h"
+#include "job.h"
+#include "npy.h"
+#include "ports.h"
+#include "text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_png(const char *path) {
+    return text_ends_with(path, ".png");
+}
+
+static int check_path(const char *const *paths, size_t index) {
+    const char *path = paths[index];
+    graft_error error;
+    if (!file_check_writable(path, &error))
+        return complain(EXIT_BAD_INPUT, "%s", error.message);
+    if (file_is_stream(path))
+        return EXIT_DONE;
+    if (!is_png(path) && !text_ends_with(path, ".npy"))
+        return complain(EXIT_BAD_INPUT, "%s: an output's name must end in .npy or .png", path);
+    for (size_t i = 0; i < index; i++) {
+        if (paths[i] && strcmp(paths[i], path) == 0)
+            return complain(EXIT_BAD_INPUT, "%s: two outputs cannot go to one file", path);
+    }
+    return EXIT_DONE;
+}
+
+static int choose_paths(const job *work, const char **paths) {
+    const graft_graph *graph = work->loaded.graph;
+    port_names names = ports_list(graph, graft_graph_output);
+    if (!work->given->outputs.count)
+        return complain(EXIT_BAD_INPUT, "give --out NAME=FILE for an output of the model (%s)",
+                        names.text);
+    int outcome = ports_assign(graph, graft_graph_output, "--out", &work->given->outputs, paths);
+    for (size_t i = 0; !outcome && i < work->output_count; i++)
+        outcome = paths[i] ? check_path(paths, i) : EXIT_DONE;
+    return outcome;
+}
+
+/* Before the run, which may be long. */
+static int check_images(const job *work, const char *const *paths) {
+    for (size_t i = 0; i < work->output_count; i++) {
+        pixel_form form;
+        graft_error error;
+        if (paths[i] && is_png(paths[i]) &&
+            !pixels_find_form(&work->outputs[i], &work->origin, &form, &error))
+            return complain(EXIT_BAD_INPUT, "%s: output '%s': %s", paths[i],
+                            graft_executor_output(work->executor, i)->name, error.message);
+    }
+    return EXIT_DONE;
+}
+
+static bool write_output(const job *work, const ndarray *tensor, const char *path,
+                         output_file *file, graft_error *error) {
+    if (!output_open(file, path, error))
+        return false;
+    if (!is_png(path))
+        npy_write(file->stream, tensor->dtype, tensor->rank, tensor->shape, tensor->data);
+    else if (!pixels_write(file->stream, tensor, &work->given->output_scale, &work->origin, error))
+        return false;
+    return output_close(file, error);
+}
+
+static int write_outputs(const job *work, const char *const *paths) {
+    output_file *files = calloc(work->output_count + 1, sizeof *files);
+    if (!files)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    graft_error error;
+    bool done = true;
+    for (size_t i = 0; done && i < work->output_count; i++)
+        done = !paths[i] || write_output(work, &work->outputs[i], paths[i], &files[i], &error);
+    for (size_t i = 0; i < work->output_count; i++) {
+        done = done && output_commit(&files[i], &error);
+        output_discard(&files[i]);
+    }
+    free(files);
+    return done ? EXIT_DONE : complain(EXIT_BAD_INPUT, "%s", error.message);
+}
+
+static int run_to_files(job *work) {
+    const char **paths = calloc(work->output_count + 1, sizeof *paths);
+    if (!paths)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    int outcome = choose_paths(work, paths);
+    if (!outcome)
+        outcome = job_prepare(work, true, GRAFT_VERIFY_OFF);
+    if (!outcome)
+        outcome = job_allocate(work);
+    if (!outcome)
+        outcome = check_images(work, paths);
+    if (!outcome)
+        outcome = job_run(work);
+    if (!outcome)
+        outcome = write_outputs(work, paths);
+    free(paths);
+    return outcome;
+}
+
+int command_run(const options *given) {
+    return job_with(given, run_to_files);
+}
