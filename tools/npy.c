@@ -15,9 +15,9 @@ static bool host_is_big_endian(void) {
 }
 
 static char kind_of(graft_dtype dtype) {
-    static const char kinds[] = {[GRAFT_F32] = 'f', [GRAFT_F16] = 'f', [GRAFT_U8] = 'u',
-                                 [GRAFT_I32] = 'i', [GRAFT_I64] = 'i', [GRAFT_BOOL] = 'b'};
-    return kinds[dtype];
+    if (dtype == GRAFT_F32 || dtype == GRAFT_F16)
+        return 'f';
+    return dtype == GRAFT_BOOL ? 'b' : dtype == GRAFT_U8 ? 'u' : 'i';
 }
 
 static bool is_integer(char kind) {
