@@ -46,4 +46,9 @@ include tools/module.am
 include graphs/module.am
 include examples/module.am
 include bench/module.am
+include packaging/module.am
 include tests/module.am
+
+# Everything that `make check` builds, without running it.
+.PHONY: test-programs
+test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)

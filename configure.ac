@@ -37,6 +37,9 @@ PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AS_IF([test $have_check = yes], [GRAFT_SUMMARY([tests], [yes])],
       [GRAFT_SUMMARY([tests], [no: Check is missing (Debian: check)])])
 AM_CONDITIONAL([HAVE_CHECK], [test $have_check = yes])
+AC_ARG_ENABLE([fuzzers],
+              [AS_HELP_STRING([--enable-fuzzers], [link tests/fuzz with libFuzzer (needs clang)])])
+AM_CONDITIONAL([FUZZERS], [test "x$enable_fuzzers" = xyes])
 
 GRAFT_SIMD
 
