@@ -42,6 +42,7 @@ include plugins/cuda_common/module.am
 include plugins/cuda_native/module.am
 include plugins/cudnn/module.am
 include tools/onnx/module.am
+include tools/conform/module.am
 include tools/module.am
 include graphs/module.am
 include examples/module.am

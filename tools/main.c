@@ -4,9 +4,7 @@
 #include "suggest.h"
 #include "text.h"
 
-#ifdef HAVE_CONFORM
 #include "conform/conform.h"
-#endif
 
 #include <errno.h>
 #include <signal.h>
@@ -61,13 +59,8 @@ static int print_help(const command *which) {
 }
 
 static int run_command(const command *which, int argc, char **argv) {
-    if (!which->function) {
-#ifdef HAVE_CONFORM
+    if (!which->function)
         return conform_main(argc, argv);
-#else
-        return complain(EXIT_FAILED, "this build has no conform command");
-#endif
-    }
     options given;
     int outcome = options_parse(&given, which->flag, argc, argv);
     if (!outcome)

@@ -22,6 +22,7 @@ typedef struct graft_plugin_info {
     const char *reason; /* why it is unavailable; otherwise a note such as the device, or "" */
     const graft_row *const *rows;
     size_t row_count;
+    const char *const *examples; /* for each row: its custom op's example graph, or NULL */
 } graft_plugin_info;
 
 /* Calls `visit` for each plugin in the default order, then for each file that did not load. `info`

@@ -1,0 +1,206 @@
+/* Whole cases: the node under test, the nodes that a plugin may fuse with it, and their layouts. */
+#include "generators.h"
+
+#include <string.h>
+
+enum { MAX_PROLOGUE = 2, MAX_EPILOGUE = 4, FIRST_EPILOGUE_SCOPE = 1 + MAX_PROLOGUE };
+
+static const op_generator generators[] = {
+    {"conv", generate_conv, 32, 48, 35},
+    {"matmul", generate_matmul, 24, 8, 30},
+    {"unary", generate_unary, 81, 6, 20},
+    {"binary", generate_binary, 80, 6, 30},
+    {"where", generate_where, 12, 1, 0},
+    {"cast", generate_cast, 36, 1, 0},
+    {"pool", generate_pool, 16, 4, 15},
+    {"reduce", generate_reduce, 36, 3, 0},
+    {"argmax", generate_argmax, 12, 1, 0},
+    {"softmax", generate_softmax, 8, 2, 0},
+    {"batch_norm", generate_batch_norm, 8, 1, 40},
+    {"group_norm", generate_group_norm, 8, 2, 40},
+    {"layer_norm", generate_layer_norm, 8, 2, 30},
+    {"resize", generate_resize, 24, 4, 15},
+    {"pad", generate_pad, 12, 2, 0},
+    {"depth_to_space", generate_depth_to_space, 12, 1, 10},
+    {"space_to_depth", generate_space_to_depth, 12, 1, 0},
+    {"transpose", generate_transpose, 12, 2, 0},
+    {"concat", generate_concat, 12, 2, 0},
+    {"slice", generate_slice, 12, 2, 0},
+    {"gather", generate_gather, 12, 1, 0},
+    {"tile", generate_tile, 12, 1, 0},
+    {"expand", generate_expand, 12, 1, 0},
+    {"range", generate_range, 12, 0, 0},
+    {"convert", generate_convert, 12, 2, 0},
+};
+
+const op_generator *generator_find(const char *op) {
+    for (size_t i = 0; i < COUNT_OF(generators); i++)
+        if (strcmp(generators[i].op, op) == 0)
+            return &generators[i];
+    return NULL;
+}
+
+/* Each node has dice of its own, so that an edit to one leaves the others as they were. */
+static void enter_scope(builder *b, int scope, const plugin_row *row) {
+    b->scope = scope;
+    b->row = row;
+    b->random = b->recipe->seed ^ ((uint64_t)scope << 56);
+}
+
+/* A random row for an op in this type, or 0 with none; rows count from 1 here. */
+static int64_t roll_row(builder *b, const char *op, graft_dtype dtype) {
+    int64_t found = 0, chosen = 0;
+    for (size_t i = 0; i < b->table->row_count; i++) {
+        const plugin_row *row = &b->table->rows[i];
+        if (strcmp(row->op, op) == 0 && (row->dtypes & GRAFT_BIT(dtype)) && !roll(b, 0, found++))
+            chosen = (int64_t)i + 1;
+    }
+    return chosen;
+}
+
+/* Adds a node of one of `ops` to `x`, if the table admits one, and returns the last value. */
+static int attach(builder *b, int x, int scope, const char *const *ops, size_t op_count) {
+    const plugin_row *outer_row = b->row;
+    uint64_t outer_random = b->random;
+    int value_count = b->graph.value_count, node_count = b->graph.node_count;
+    enter_scope(b, scope, outer_row);
+    int64_t proposal = roll_row(b, ops[roll(b, 0, (int64_t)op_count - 1)], dtype_of(b, x));
+    /* Rows next to each other are not alike, so the row is kept as it is while shrinking. */
+    int64_t row = decide(b, "row", 0, b->recipe->frozen ? 0 : proposal, proposal);
+    int y = NO_VALUE;
+    if (row && flag(b, "present", 0, 100)) {
+        b->row = &b->table->rows[row - 1];
+        y = generator_find(b->row->op)->generate(b, x);
+    }
+    if (y == NO_VALUE) {
+        b->graph.value_count = value_count;
+        b->graph.node_count = node_count;
+    } else if (flag(b, "exposed", 0, 10)) {
+        b->graph.values[x].exposed = true;
+    }
+    b->scope = SUBJECT_SCOPE;
+    b->row = outer_row;
+    b->random = outer_random;
+    return y == NO_VALUE ? x : y;
+}
+
+int add_prologue(builder *b, int x) {
+    static const char *const ops[] = {"pad",    "pad",        "unary",      "unary", "binary",
+                                      "binary", "group_norm", "batch_norm", "resize"};
+    if (!is_subject(b) || b->recipe->size == SIZE_EDGE || !flag(b, "prologue", 0, 15))
+        return x;
+    for (int i = (int)pick(b, "prologue_length", 0, 1, MAX_PROLOGUE); i > 0; i--)
+        x = attach(b, x, i, ops, COUNT_OF(ops));
+    return x;
+}
+
+static int add_epilogue(builder *b, int y) {
+    static const char *const ops[] = {
+        "unary",  "unary",   "unary",      "unary",      "unary",         "unary",
+        "binary", "binary",  "binary",     "binary",     "conv",          "conv",
+        "conv",   "pool",    "batch_norm", "group_norm", "layer_norm",    "matmul",
+        "reduce", "softmax", "resize",     "transpose",  "depth_to_space"};
+    enum { COMMON_OPS = 13 };
+    size_t op_count = odds(b, 50) ? COMMON_OPS : COUNT_OF(ops);
+    int64_t length = pick(b, "epilogue_length", 0, 1, MAX_EPILOGUE);
+    for (int i = 0; i < length; i++)
+        y = attach(b, y, FIRST_EPILOGUE_SCOPE + i, ops, op_count);
+    return y;
+}
+
+/* Special, tied or far-flung numbers suit the one op that they were chosen for. */
+static bool has_ordinary_numbers(const sketch *graph) {
+    enum { ORDINARY_LIMIT = 10 };
+    for (int i = 0; i < graph->value_count; i++) {
+        const sketch_value *value = &graph->values[i];
+        if (!dtype_is_float(value->dtype) || value->fill.kind != FILL_SMOOTH ||
+            value->fill.high > ORDINARY_LIMIT)
+            return false;
+    }
+    return true;
+}
+
+/* Another value like `x`, from a copy of the node that writes it, and so in the same layout. */
+static int add_twin(builder *b, int x) {
+    sketch_value value = b->graph.values[x];
+    if (value.role != ROLE_COMPUTED) {
+        b->graph.values[b->graph.value_count] = value;
+        return b->graph.value_count++;
+    }
+    const sketch_node *writer = b->graph.nodes;
+    while (writer->output != x)
+        writer++;
+    sketch_node twin = *writer;
+    /* Its first input is new too, or the two would have the same numbers. */
+    int source = twin.inputs[0];
+    twin.inputs[0] =
+        add_input(b, dtype_of(b, source), shape_of(b, source), b->graph.values[source].fill);
+    return add_unchecked(b, &twin, value.dtype, value.shape);
+}
+
+/* Joins `x` and a neighbour along the channels, which invites the core to make both slices. */
+static int add_concatenation(builder *b, int x, int neighbour) {
+    bool second = flag(b, "second_slice", x, 60);
+    sketch_node node = {.op = "concat", .input_count = 2};
+    node.inputs[second] = x;
+    node.inputs[!second] = neighbour;
+    node_attr(&node, "axis", "1");
+    extent shape = shape_of(b, x);
+    shape.size[1] += shape_of(b, neighbour).size[1];
+    return add_unchecked(b, &node, dtype_of(b, x), shape);
+}
+
+static int add_neighbour(builder *b, int x, graft_layout layout) {
+    extent shape = shape_of(b, x);
+    shape.size[1] = pick(b, "neighbour_channels", x, 1, 9);
+    sketch_value *input = &b->graph.values[b->graph.value_count];
+    *input = (sketch_value){ROLE_INPUT, dtype_of(b, x), shape, UNIT_FILL, false};
+    return add_copy(b, b->graph.value_count++, GRAFT_LAYOUT_PLAIN, layout);
+}
+
+static void add_surroundings(builder *b, int y, bool ordinary) {
+    bool takes_last = b->row->layouts & GRAFT_BIT(GRAFT_LAYOUT_CHANNELS_LAST);
+    if (shape_of(b, y).rank < 3)
+        return;
+    graft_layout layout = takes_last && flag(b, "wanted_last", 0, 50) ? GRAFT_LAYOUT_CHANNELS_LAST
+                                                                      : GRAFT_LAYOUT_PLAIN;
+    bool sliced = flag(b, "sliced_output", 0, 12);
+    if (sliced) {
+        /* The helper works on the host, where it cannot share a device's concatenation. */
+        bool twin = b->table->on_device && ordinary && 2 * b->flops <= b->max_flops;
+        y = add_concatenation(b, y, twin ? add_twin(b, y) : add_neighbour(b, y, layout));
+    }
+    if (sliced || layout)
+        add_copy(b, y, layout, GRAFT_LAYOUT_PLAIN);
+
+    /* Node 0 is the helper's if the first input is channels-last. */
+    int x = b->graph.nodes[0].output;
+    if (x != b->graph.subject && shape_of(b, x).rank >= 3 && flag(b, "sliced_input", 0, 15)) {
+        int neighbour = add_neighbour(b, x, GRAFT_LAYOUT_CHANNELS_LAST);
+        add_copy(b, add_concatenation(b, x, neighbour), GRAFT_LAYOUT_CHANNELS_LAST,
+                 GRAFT_LAYOUT_PLAIN);
+    }
+}
+
+bool build_case(builder *b, recipe *plan) {
+    const op_generator *op = generator_find(plan->row->op);
+    b->recipe = plan;
+    b->graph.value_count = b->graph.node_count = 0;
+    b->graph.subject = NO_VALUE;
+    b->graph.precision = GRAFT_PRECISION_GRAPH;
+    b->graph.seed = plan->seed;
+    b->subject = (reflection){.row = b->mirror->first_row};
+    b->flops = 0;
+    enter_scope(b, SUBJECT_SCOPE, plan->row);
+    int y = op->generate(b, NO_VALUE);
+    if (y == NO_VALUE || b->graph.subject == NO_VALUE)
+        return y != NO_VALUE;
+
+    bool ordinary = has_ordinary_numbers(&b->graph);
+    if (ordinary && plan->size != SIZE_EDGE && flag(b, "epilogue", 0, op->run_odds))
+        y = add_epilogue(b, y);
+    add_surroundings(b, y, ordinary);
+    if (ordinary && dtype_of(b, y) == GRAFT_F32 && flag(b, "lower_precision", 0, 8))
+        b->graph.precision = pick(b, "precision", 0, GRAFT_PRECISION_F16, GRAFT_PRECISION_TF32);
+    return true;
+}

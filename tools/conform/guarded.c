@@ -1,0 +1,52 @@
+#define _DEFAULT_SOURCE
+#include "guarded.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Repeated, these make a NaN or a huge number of each float type. */
+static const unsigned char poisons[] = {[AT_START] = 0xfd, [AT_END] = 0xff, [MISALIGNED] = 0x7f};
+
+static size_t page_bytes(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void guarded_create(guarded *buffer, const graft_port *port) {
+    size_t page = page_bytes(), width = graft_dtype_size(port->dtype);
+    ndarray *array = &buffer->array;
+    *array = (ndarray){.dtype = port->dtype, .rank = port->rank, .bytes = port->bytes};
+    array->count = width ? port->bytes / width : 0;
+    memcpy(array->shape, port->shape, sizeof array->shape);
+    buffer->room_bytes = (port->bytes + width + page - 1) / page * page;
+    unsigned char *map =
+        mmap(NULL, buffer->room_bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bool mapped =
+        map != MAP_FAILED && !mprotect(map + page, buffer->room_bytes, PROT_READ | PROT_WRITE);
+    buffer->room = must_have(mapped ? map + page : NULL);
+}
+
+void guarded_destroy(guarded *buffer) {
+    munmap(buffer->room - page_bytes(), buffer->room_bytes + 2 * page_bytes());
+}
+
+void guarded_move(guarded *buffer, guarded_place place) {
+    const size_t offsets[] = {[AT_START] = 0,
+                              [AT_END] = buffer->room_bytes - buffer->array.bytes,
+                              [MISALIGNED] = graft_dtype_size(buffer->array.dtype)};
+    memset(buffer->room, poisons[place], buffer->room_bytes);
+    buffer->array.data = buffer->room + offsets[place];
+}
+
+static bool is_poison(const unsigned char *from, const unsigned char *to, guarded_place place) {
+    return from == to || (*from == poisons[place] && memcmp(from, from + 1, to - from - 1) == 0);
+}
+
+const char *guarded_damage(const guarded *buffer, guarded_place place) {
+    const unsigned char *data = buffer->array.data;
+    if (!is_poison(buffer->room, data, place))
+        return "before the start";
+    if (!is_poison(data + buffer->array.bytes, buffer->room + buffer->room_bytes, place))
+        return "past the end";
+    return NULL;
+}

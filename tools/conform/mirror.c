@@ -1,0 +1,107 @@
+#include "mirror.h"
+
+#include "helper.h"
+
+#include <graft/plugin.h>
+
+#include <stdlib.h>
+
+#define MIRROR_NAME "conform_mirror"
+
+static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
+    (void)state, (void)step, (void)reason;
+    return GRAFT_OK;
+}
+
+static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {
+    (void)kernel, (void)call;
+    return graft_fail(reason, GRAFT_KERNEL_FAILED, NULL, "the mirror computes nothing");
+}
+
+/* An entry function takes no argument of ours, so the rows reach it here. */
+static graft_plugin description = {.size = sizeof description,
+                                   .abi_version = GRAFT_ABI_VERSION,
+                                   .name = MIRROR_NAME,
+                                   .version = "1",
+                                   .prepare = prepare,
+                                   .run = run};
+
+static const graft_plugin *entry(uint32_t abi_version) {
+    (void)abi_version;
+    return &description;
+}
+
+/* The first row and row 0 trade places, so this maps both ways. */
+static int swapped(const mirror *glass, int row) {
+    if (glass->first_row == ANY_ROW || (row != 0 && row != glass->first_row))
+        return row;
+    return glass->first_row - row;
+}
+
+graft_status mirror_open(mirror *glass, const plugin_table *table, int first_row,
+                         graft_error *error) {
+    *glass = (mirror){.first_row = first_row};
+    glass->rows = blob_allocate(table->row_count * sizeof *glass->rows).data;
+    for (int i = 0; i < (int)table->row_count; i++) {
+        const plugin_row *row = &table->rows[swapped(glass, i)];
+        glass->rows[i] = (graft_row)GRAFT_ROW(row->op, row->dtypes, row->ranks, 0, row->terms);
+    }
+    description.rows = glass->rows;
+    description.row_count = table->row_count;
+    graft_runtime_options options = {.size = sizeof options, .threads = 1};
+    options.no_default_plugins = true;
+    graft_status status = graft_runtime_create(&options, &glass->runtime, error);
+    if (!status)
+        status = helper_register(glass->runtime, error);
+    if (!status)
+        status = graft_plugin_register(glass->runtime, entry, error);
+    if (status)
+        mirror_close(glass);
+    return status;
+}
+
+void mirror_close(mirror *glass) {
+    graft_runtime_destroy(glass->runtime);
+    free(glass->rows);
+    *glass = (mirror){0};
+}
+
+static bool read_report(const mirror *glass, const graft_report *report, const char *name,
+                        reflection *seen) {
+    bool runs = false;
+    seen->flops = 0;
+    for (size_t i = 0; i < report->node_count; i++) {
+        const graft_node_info *node = report->nodes[i];
+        seen->flops += node->flops;
+        if (node->fate != GRAFT_FATE_RUNS || !node->backend || strcmp(node->name, name) != 0)
+            continue;
+        runs = true;
+        seen->row = swapped(glass, node->row);
+        seen->dtype = node->dtype;
+        seen->shape.rank = node->rank;
+        memcpy(seen->shape.size, node->shape, sizeof node->shape);
+        snprintf(seen->attributes, sizeof seen->attributes, "%s", node->attributes);
+    }
+    return runs && extent_count(&seen->shape) > 0;
+}
+
+bool mirror_reflect(const mirror *glass, const sketch *graph, reflection *seen) {
+    graft_executor_options options = {
+        .size = sizeof options, .backends = PLAIN_HELPER_NAME "," MIRROR_NAME, .no_rewrites = true};
+    char name[NAME_BYTES];
+    sketch_name(graph, graph->nodes[graph->node_count - 1].output, name);
+    specimen empty;
+    sketch_realize(graph, false, &empty);
+    graft_graph *loaded = NULL;
+    graft_executor *executor = NULL;
+    graft_report *report = NULL;
+    bool admitted = !specimen_graph(&empty, glass->runtime, &loaded, NULL) &&
+                    !graft_executor_create(loaded, &options, &executor, NULL) &&
+                    !graft_report_create(executor, &report, NULL) &&
+                    read_report(glass, report, name, seen);
+    graft_report_destroy(report);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(loaded);
+    specimen_free(&empty);
+    return admitted;
+}

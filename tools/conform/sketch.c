@@ -1,0 +1,261 @@
+#define _POSIX_C_SOURCE 200809L
+#include "sketch.h"
+
+#include "helper.h"
+
+#include <graft/half.h>
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { FEW_ELEMENTS = 48, INTEGER_SCALE = 100, SPECIAL_ONE_IN = 8, WEIGHTS_ALIGNMENT = 64 };
+
+int64_t extent_count(const extent *shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        count *= shape->size[axis];
+    return count;
+}
+
+void node_attr(sketch_node *node, const char *name, const char *format, ...) {
+    char value[ATTRS_BYTES / 2];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(value, sizeof value, format, arguments);
+    va_end(arguments);
+    text_append(node->attrs, sizeof node->attrs, ", \"%s\": %s", name, value);
+}
+
+static void format_list(char text[ATTRS_BYTES], const int64_t *list, int count) {
+    text[0] = '\0';
+    for (int i = 0; i < count; i++)
+        text_append(text, ATTRS_BYTES, "%s%" PRId64, i ? ", " : "", list[i]);
+}
+
+void node_attr_list(sketch_node *node, const char *name, const int64_t *list, int count,
+                    int64_t usual) {
+    bool unusual = false;
+    for (int i = 0; i < count; i++)
+        unusual |= list[i] != usual;
+    char text[ATTRS_BYTES];
+    format_list(text, list, count);
+    if (unusual)
+        node_attr(node, name, "[%s]", text);
+}
+
+void sketch_name(const sketch *graph, int value, char name[NAME_BYTES]) {
+    static const char letters[] = {
+        [ROLE_INPUT] = 'x', [ROLE_CONSTANT] = 'w', [ROLE_COMPUTED] = 't'};
+    if (value == graph->subject)
+        snprintf(name, NAME_BYTES, "%s", SUBJECT_NAME);
+    else
+        snprintf(name, NAME_BYTES, "%c%d", letters[graph->values[value].role], value);
+}
+
+/* ---- Numbers ---- */
+
+static double draw_number(const sketch_value *value, uint64_t *random) {
+    static const double specials[] = {NAN, INFINITY, -INFINITY, -0.0};
+    const fill *range = &value->fill;
+    double fraction = random_uniform(random, 0, 1);
+    if (range->kind == FILL_WHOLE)
+        return range->low + floor(fraction * (range->high - range->low + 1));
+    double number = range->low + fraction * (range->high - range->low);
+    if (range->kind == FILL_COARSE)
+        number = round(2 * number) / 2;
+    if (value->dtype == GRAFT_BOOL)
+        return fraction < 0.5;
+    if (!dtype_is_float(value->dtype))
+        return round(number * INTEGER_SCALE);
+    if (range->kind == FILL_SPECIAL && random_next(random) % SPECIAL_ONE_IN == 0)
+        return specials[random_next(random) % COUNT_OF(specials)];
+    return number;
+}
+
+/* The relative error of a handful of elements means nothing if their terms happen to cancel, so
+ * graphs with such a value get positive numbers. */
+static bool has_few_elements(const sketch *graph) {
+    for (int i = 0; i < graph->node_count; i++) {
+        const sketch_node *node = &graph->nodes[i];
+        if (strcmp(node->op, HELPER_OP) != 0 &&
+            (extent_count(&graph->values[node->output].shape) < FEW_ELEMENTS ||
+             extent_count(&graph->values[node->inputs[0]].shape) < FEW_ELEMENTS))
+            return true;
+    }
+    return false;
+}
+
+static ndarray numbers_of(const sketch *graph, int index) {
+    sketch_value value = graph->values[index];
+    if (dtype_is_float(value.dtype) && value.fill.kind == FILL_SMOOTH && value.fill.low < 0 &&
+        has_few_elements(graph))
+        value.fill.low = value.fill.high / 8;
+    /* A backend that works in f16 and the reference must start from the same numbers. */
+    bool halves = graph->precision == GRAFT_PRECISION_F16 && value.dtype == GRAFT_F32;
+    ndarray numbers = array_allocate(value.dtype, value.shape.rank, value.shape.size);
+    uint64_t random = graph->seed + (uint64_t)index * UINT32_MAX;
+    for (size_t i = 0; i < numbers.count; i++) {
+        double number = draw_number(&value, &random);
+        if (halves)
+            number = graft_f16_to_f32(graft_f32_to_f16((float)number));
+        ndarray_set(&numbers, i, value.dtype == GRAFT_U8 ? (uint8_t)(int64_t)number : number);
+    }
+    return numbers;
+}
+
+/* ---- Files ---- */
+
+static FILE *open_text(char **text, size_t *length) {
+    return must_have(open_memstream(text, length));
+}
+
+static void write_name(FILE *out, const sketch *graph, int value, bool first) {
+    char name[NAME_BYTES] = "";
+    if (value != NO_VALUE)
+        sketch_name(graph, value, name);
+    fprintf(out, "%s\"%s\"", first ? "" : ", ", name);
+}
+
+static void write_shape(FILE *out, const extent *shape) {
+    char text[ATTRS_BYTES];
+    format_list(text, shape->size, shape->rank);
+    fprintf(out, "\"shape\": [%s]", text);
+}
+
+static void write_inputs(FILE *out, const sketch *graph) {
+    const char *separator = "";
+    for (int i = 0; i < graph->value_count; i++) {
+        const sketch_value *value = &graph->values[i];
+        if (value->role != ROLE_INPUT)
+            continue;
+        fprintf(out, "%s\n    {\"name\": ", separator);
+        write_name(out, graph, i, true);
+        fprintf(out, ", \"dtype\": \"%s\", ", graft_dtype_name(value->dtype));
+        write_shape(out, &value->shape);
+        fputc('}', out);
+        separator = ",";
+    }
+}
+
+static void write_node(FILE *out, const sketch *graph, const sketch_node *node) {
+    fprintf(out, "\n    {\"op\": \"%s\", \"inputs\": [", node->op);
+    for (int i = 0; i < node->input_count; i++)
+        write_name(out, graph, node->inputs[i], i == 0);
+    fputs("], \"outputs\": [", out);
+    write_name(out, graph, node->output, true);
+    fputc(']', out);
+    if (node->attrs[0])
+        fprintf(out, ", \"attrs\": {%s}", node->attrs + strlen(", "));
+    fputc('}', out);
+}
+
+/* The helper's copies of inputs come first, so that they do not break up a run of nodes. */
+static void write_nodes(FILE *out, const sketch *graph) {
+    const char *separator = "";
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0; i < graph->node_count; i++) {
+            const sketch_node *node = &graph->nodes[i];
+            bool early = strcmp(node->op, HELPER_OP) == 0 &&
+                         graph->values[node->inputs[0]].role == ROLE_INPUT;
+            if (early != (pass == 0))
+                continue;
+            fputs(separator, out);
+            write_node(out, graph, node);
+            separator = ",";
+        }
+}
+
+static void write_outputs(FILE *out, const sketch *graph) {
+    bool read[MAX_VALUES] = {false};
+    for (int i = 0; i < graph->node_count; i++)
+        for (int j = 0; j < graph->nodes[i].input_count; j++)
+            if (graph->nodes[i].inputs[j] != NO_VALUE)
+                read[graph->nodes[i].inputs[j]] = true;
+    bool first = true;
+    for (int i = 0; i < graph->value_count; i++)
+        if (graph->values[i].role == ROLE_COMPUTED && (!read[i] || graph->values[i].exposed)) {
+            write_name(out, graph, i, first);
+            first = false;
+        }
+}
+
+static blob write_graph(const sketch *graph, bool has_weights) {
+    char *text;
+    size_t length;
+    FILE *out = open_text(&text, &length);
+    fputs("{\n  \"graft\": 1,\n", out);
+    if (has_weights)
+        fputs("  \"weights\": \"" WEIGHTS_FILE "\",\n", out);
+    fputs("  \"inputs\": [", out);
+    write_inputs(out, graph);
+    fputs("\n  ],\n  \"nodes\": [", out);
+    write_nodes(out, graph);
+    fputs("\n  ],\n  \"outputs\": [", out);
+    write_outputs(out, graph);
+    fputs("]\n}\n", out);
+    fclose(out);
+    return (blob){text, length};
+}
+
+static void write_weight_entry(FILE *out, const sketch *graph, int index, size_t begin,
+                               size_t end) {
+    const sketch_value *value = &graph->values[index];
+    fputs(": {\"dtype\": \"", out);
+    for (const char *letter = graft_dtype_name(value->dtype); *letter; letter++)
+        fputc(toupper(*letter), out);
+    fputs("\", ", out);
+    write_shape(out, &value->shape);
+    fprintf(out, ", \"data_offsets\": [%zu, %zu]}", begin, end);
+}
+
+/* Wider types come first, which aligns every tensor with no gaps. */
+static blob write_weights(const sketch *graph, bool numbers) {
+    size_t offsets[MAX_VALUES] = {0};
+    size_t total = 0, length;
+    char *header;
+    int count = 0;
+    FILE *out = open_text(&header, &length);
+    fputc('{', out);
+    for (size_t width = sizeof(int64_t); width; width /= 2)
+        for (int i = 0; i < graph->value_count; i++) {
+            const sketch_value *value = &graph->values[i];
+            if (value->role != ROLE_CONSTANT || graft_dtype_size(value->dtype) != width)
+                continue;
+            offsets[i] = total;
+            total += (size_t)extent_count(&value->shape) * width;
+            write_name(out, graph, i, count++ == 0);
+            write_weight_entry(out, graph, i, offsets[i], total);
+        }
+    fputc('}', out);
+    while ((ftell(out) + sizeof(uint64_t)) % WEIGHTS_ALIGNMENT)
+        fputc(' ', out);
+    fclose(out);
+
+    blob file = {0};
+    if (count) {
+        uint64_t header_bytes = length;
+        file = blob_allocate(sizeof header_bytes + length + total);
+        memcpy(file.data, &header_bytes, sizeof header_bytes);
+        memcpy((char *)file.data + sizeof header_bytes, header, length);
+    }
+    free(header);
+    for (int i = 0; count && numbers && i < graph->value_count; i++)
+        if (graph->values[i].role == ROLE_CONSTANT) {
+            ndarray part = numbers_of(graph, i);
+            memcpy((char *)weights_payload(file).data + offsets[i], part.data, part.bytes);
+            ndarray_free(&part);
+        }
+    return file;
+}
+
+void sketch_realize(const sketch *graph, bool numbers, specimen *result) {
+    *result = (specimen){.precision = graph->precision, .weights = write_weights(graph, numbers)};
+    result->json = write_graph(graph, result->weights.bytes > 0);
+    for (int i = 0; numbers && i < graph->value_count; i++)
+        if (graph->values[i].role == ROLE_INPUT)
+            result->inputs[result->input_count++] = numbers_of(graph, i);
+}

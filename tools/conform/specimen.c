@@ -1,0 +1,188 @@
+#define _POSIX_C_SOURCE 200809L
+#include "specimen.h"
+
+#include "../files.h"
+#include "../npy.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void *must_have(void *memory) {
+    if (!memory)
+        _exit(complain_of(GRAFT_OUT_OF_MEMORY, NULL));
+    return memory;
+}
+
+blob blob_allocate(size_t bytes) {
+    return (blob){must_have(calloc(bytes + 1, 1)), bytes};
+}
+
+blob blob_copy(const void *data, size_t bytes) {
+    blob copy = blob_allocate(bytes);
+    if (bytes)
+        memcpy(copy.data, data, bytes);
+    return copy;
+}
+
+ndarray array_allocate(graft_dtype dtype, int32_t rank, const int64_t *shape) {
+    ndarray array;
+    graft_error error;
+    ndarray_create(&array, dtype, rank, shape, &error);
+    must_have(array.data);
+    return array;
+}
+
+blob weights_payload(blob file) {
+    if (!file.bytes)
+        return file;
+    uint64_t header_bytes;
+    memcpy(&header_bytes, file.data, sizeof header_bytes);
+    size_t start = sizeof header_bytes + header_bytes;
+    return (blob){(char *)file.data + start, file.bytes - start};
+}
+
+graft_status specimen_graph(const specimen *sample, graft_runtime *runtime, graft_graph **graph,
+                            graft_error *error) {
+    graft_graph_options options = {.size = sizeof options,
+                                   .name = GRAPH_FILE,
+                                   .weights = sample->weights.bytes ? sample->weights.data : NULL,
+                                   .weights_size = sample->weights.bytes,
+                                   .borrow_weights = sample->weights.bytes > 0};
+    *graph = NULL;
+    graft_status status = graft_graph_load_memory(runtime, sample->json.data, sample->json.bytes,
+                                                  &options, graph, error);
+    if (status || (graft_graph_input_count(*graph) <= MAX_PORTS &&
+                   graft_graph_output_count(*graph) <= MAX_PORTS))
+        return status;
+    if (error)
+        error_set(error, "a case may have at most %d inputs and as many outputs", MAX_PORTS);
+    graft_graph_destroy(*graph);
+    *graph = NULL;
+    return GRAFT_INVALID;
+}
+
+void specimen_free(specimen *sample) {
+    free(sample->json.data);
+    free(sample->weights.data);
+    for (size_t i = 0; i < sample->input_count; i++)
+        ndarray_free(&sample->inputs[i]);
+    *sample = (specimen){0};
+}
+
+/* ---- Files ---- */
+
+static bool make_folders(const char *folder, graft_error *error) {
+    char path[PATH_MAX];
+    for (size_t end = 1; end <= strlen(folder); end++) {
+        snprintf(path, sizeof path, "%.*s", (int)end, folder);
+        if ((!folder[end] || folder[end] == '/') && mkdir(path, 0777) != 0 && errno != EEXIST)
+            return error_set(error, "cannot make the folder %s: %s", path, strerror(errno));
+    }
+    return true;
+}
+
+/* An input's name comes from a graph, so it must not lead out of the folder. */
+static void path_in(char path[PATH_MAX], const char *folder, const char *name, bool is_array) {
+    snprintf(path, PATH_MAX, "%s/%s%s", folder, name, is_array ? ".npy" : "");
+    for (char *letter = path + strnlen(path, strlen(folder) + 1); *letter; letter++)
+        if (*letter == '/')
+            *letter = '_';
+}
+
+static bool save_file(const char *folder, const char *name, blob bytes, const ndarray *array,
+                      graft_error *error) {
+    char path[PATH_MAX];
+    path_in(path, folder, name, array != NULL);
+    output_file file = {0};
+    bool saved = output_open(&file, path, error);
+    if (saved && array)
+        npy_write(file.stream, array->dtype, array->rank, array->shape, array->data);
+    else if (saved)
+        fwrite(bytes.data, 1, bytes.bytes, file.stream);
+    saved = saved && output_close(&file, error) && output_commit(&file, error);
+    output_discard(&file);
+    return saved;
+}
+
+bool specimen_save(const specimen *sample, graft_runtime *runtime, const char *folder,
+                   graft_error *error) {
+    graft_graph *graph = NULL;
+    bool saved =
+        !specimen_graph(sample, runtime, &graph, error) && make_folders(folder, error) &&
+        save_file(folder, GRAPH_FILE, sample->json, NULL, error) &&
+        (!sample->weights.bytes || save_file(folder, WEIGHTS_FILE, sample->weights, NULL, error));
+    for (size_t i = 0; saved && i < sample->input_count; i++)
+        saved = save_file(folder, graft_graph_input(graph, i)->name, (blob){0}, &sample->inputs[i],
+                          error);
+    graft_graph_destroy(graph);
+    return saved;
+}
+
+static bool load_file(const char *path, blob *contents, graft_error *error) {
+    unsigned char *bytes = NULL;
+    if (!file_read(path, &bytes, &contents->bytes, error))
+        return false;
+    contents->data = bytes;
+    return true;
+}
+
+static bool load_input(const char *folder, const graft_port *port, ndarray *array,
+                       graft_error *error) {
+    char path[PATH_MAX];
+    path_in(path, folder, port->name, true);
+    blob file = {0};
+    if (!load_file(path, &file, error))
+        return false;
+    graft_error cause;
+    bool loaded = npy_decode(file.data, file.bytes, port->dtype, array, &cause);
+    free(file.data);
+    if (!loaded)
+        return error_set(error, "%s: %s", path, cause.message);
+    if (array->rank == port->rank &&
+        memcmp(array->shape, port->shape, port->rank * sizeof *port->shape) == 0)
+        return true;
+    shape_text found = shape_format(array->rank, array->shape, NULL);
+    shape_text wanted = shape_format(port->rank, port->shape, port->symbols);
+    return error_set(error, "%s has the shape %s, not %s", path, found.text, wanted.text);
+}
+
+bool specimen_load(specimen *sample, graft_runtime *runtime, const char *folder,
+                   graft_error *error) {
+    char graph_path[PATH_MAX], weights_path[PATH_MAX];
+    path_in(graph_path, folder, GRAPH_FILE, false);
+    path_in(weights_path, folder, WEIGHTS_FILE, false);
+    *sample = (specimen){0};
+    graft_graph *graph = NULL;
+    bool loaded =
+        load_file(graph_path, &sample->json, error) &&
+        (access(weights_path, F_OK) != 0 || load_file(weights_path, &sample->weights, error)) &&
+        !specimen_graph(sample, runtime, &graph, error);
+    for (size_t i = 0; loaded && i < graft_graph_input_count(graph); i++)
+        loaded = load_input(folder, graft_graph_input(graph, i),
+                            &sample->inputs[sample->input_count++], error);
+    graft_graph_destroy(graph);
+    return loaded;
+}
+
+bool specimen_of_example(specimen *sample, graft_runtime *runtime, const char *json, uint64_t seed,
+                         graft_error *error) {
+    *sample = (specimen){.json = blob_copy(json, strlen(json))};
+    graft_graph *graph = NULL;
+    bool made = !specimen_graph(sample, runtime, &graph, error);
+    for (size_t i = 0; made && i < graft_graph_input_count(graph); i++) {
+        const graft_port *port = graft_graph_input(graph, i);
+        ndarray *input = &sample->inputs[sample->input_count++];
+        size_t count;
+        made = shape_count(port->rank, port->shape, &count)
+                   ? ndarray_create(input, port->dtype, port->rank, port->shape, error)
+                   : error_set(error, "input '%s' needs a fixed shape", port->name);
+        if (made)
+            ndarray_randomize(input, &seed);
+    }
+    graft_graph_destroy(graph);
+    return made;
+}

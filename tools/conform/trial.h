@@ -1,0 +1,26 @@
+/* Every check on one case. */
+#ifndef GRAFT_CONFORM_TRIAL_H
+#define GRAFT_CONFORM_TRIAL_H
+
+#include "lab.h"
+
+typedef enum outcome {
+    OUTCOME_PASSED,
+    OUTCOME_UNVERIFIED, /* it passed the memory checks, and the reference cannot run it */
+    OUTCOME_REFUSED,    /* the plugin's prepare declined the node under test */
+    OUTCOME_FAILED,     /* this and all that follow are failures */
+    OUTCOME_CRASHED,
+    OUTCOME_HUNG
+} outcome;
+
+typedef struct verdict {
+    outcome outcome;
+    graft_error reason; /* of a refusal or a failure */
+    bool channels_last;
+    char kernel[NAME_BYTES];
+    char fusion[2 * NAME_BYTES]; /* the ops of a step with several, as "conv+unary" */
+} verdict;
+
+void trial_run(lab *room, const specimen *sample, verdict *result);
+
+#endif
