@@ -6,5 +6,8 @@
 const simd_form SIMD_NAME(simd_form) = {
     .name = QUOTE(SIMD_FORM),
     .lanes = VEC_LANES,
+    .product = &SIMD_NAME(simd_product_kernels),
+    .transform = &SIMD_NAME(simd_transform_kernels),
+    .strip = &SIMD_NAME(simd_strip_kernels),
     .activation = &SIMD_NAME(simd_activation_kernels),
 };

@@ -5,6 +5,10 @@
 #include "simd.h"
 #include "vec.h"
 
+extern const struct simd_product_kernels SIMD_NAME(simd_product_kernels);
+extern const struct simd_transform_kernels SIMD_NAME(simd_transform_kernels);
+extern const struct simd_strip_kernels SIMD_NAME(simd_strip_kernels);
+
 extern const struct simd_activation_kernels SIMD_NAME(simd_activation_kernels);
 
 #endif

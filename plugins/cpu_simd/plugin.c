@@ -7,6 +7,7 @@
 static const graft_row rows[] = {
     GRAFT_ROW("conv", FLOATS, 0, CHANNELS_LAST,
               "transposed groups stride dilation padding output_padding"),
+    GRAFT_ROW("matmul", FLOATS, 0, 0, "transpose_a transpose_b rank=1..5"),
 };
 
 static const struct {
@@ -14,6 +15,7 @@ static const struct {
     simd_prepare_fn *prepare;
 } ops[] = {
     {"conv", simd_prepare_conv},
+    {"matmul", simd_prepare_conv},
 };
 
 /* Tests build the plugin around one form, under another name. */
@@ -68,7 +70,7 @@ static graft_status open_session(void *instance, graft_session *session, graft_r
 }
 
 static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
-    const char *op = step->nodes[0]->op;
+    const char *op = simd_leads_to_conv(step) ? "conv" : step->nodes[0]->op;
     for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
         if (strcmp(op, ops[i].op) == 0)
             return ops[i].prepare(state, step, reason);

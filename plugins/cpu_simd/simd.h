@@ -8,6 +8,9 @@
 typedef struct simd_form {
     const char *name;
     size_t lanes; /* floats in a vector */
+    const struct simd_product_kernels *product;
+    const struct simd_transform_kernels *transform;
+    const struct simd_strip_kernels *strip;
     const struct simd_activation_kernels *activation;
 } simd_form;
 

@@ -29,6 +29,13 @@
 #define VEC_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+/* Holds a vector in a register, where the compiler would load it again for each use. */
+#if defined(SIMD_AVX2) || defined(SIMD_AVX512)
+#define VEC_KEEP(value) __asm__("" : "+v"(value))
+#else
+#define VEC_KEEP(value) (void)(value)
+#endif
+
 #if defined(SIMD_AVX512) || defined(SIMD_WIDE)
 #define VEC_LANES 16
 #define VEC_REGISTERS 32
@@ -45,6 +52,7 @@
 
 typedef float vec __attribute__((vector_size(VEC_LANES * sizeof(float))));
 typedef int32_t ivec __attribute__((vector_size(VEC_LANES * sizeof(int32_t))));
+typedef float quad __attribute__((vector_size(4 * sizeof(float))));
 typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(float))));
 
 VEC_INLINE vec vec_load(const float *from) {
@@ -72,6 +80,7 @@ VEC_INLINE vec vec_set(float value) {
  *   vec_store_part(to, value, count)
  *   vec_load_f16(from), vec_store_f16(to, value)
  *   vec_sum(a)                        of the lanes
+ *   vec_sums(a, b, c, d)              a quad of their four sums
  *   vec_transpose(rows)               of VEC_LANES vectors, in place */
 #if defined(SIMD_AVX512)
 #include "vec/avx512.h"

@@ -61,6 +61,11 @@ VEC_INLINE float vec_sum(vec a) {
     return sum[0] + sum[1];
 }
 
+VEC_INLINE quad vec_sums(vec a, vec b, vec c, vec d) {
+    vec sums = _mm256_hadd_ps(_mm256_hadd_ps(a, b), _mm256_hadd_ps(c, d));
+    return _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
+}
+
 VEC_INLINE void vec_transpose(vec rows[VEC_LANES]) {
     vec pairs[VEC_LANES];
     vec quads[VEC_LANES];

@@ -44,6 +44,14 @@ VEC_INLINE float vec_sum(vec a) {
     return _mm512_reduce_add_ps(a);
 }
 
+VEC_INLINE quad vec_sums(vec a, vec b, vec c, vec d) {
+    vec ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);
+    vec cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
+    vec sums = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);
+    sums += _mm512_shuffle_f32x4(sums, sums, 0x4e);
+    return _mm512_castps512_ps128(sums) + _mm512_extractf32x4_ps(sums, 1);
+}
+
 /* Interleaving the first half of the rows with the second, four times over, transposes them. */
 VEC_INLINE void vec_transpose(vec rows[VEC_LANES]) {
     const ivec low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};

@@ -38,6 +38,10 @@ VEC_INLINE float vec_sum(vec a) {
     return vaddvq_f32(a);
 }
 
+VEC_INLINE quad vec_sums(vec a, vec b, vec c, vec d) {
+    return vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d));
+}
+
 VEC_INLINE void vec_transpose(vec rows[VEC_LANES]) {
     float32x4x2_t even = vzipq_f32(rows[0], rows[2]);
     float32x4x2_t odd = vzipq_f32(rows[1], rows[3]);

@@ -47,6 +47,10 @@ VEC_INLINE float vec_sum(vec a) {
     return sum;
 }
 
+VEC_INLINE quad vec_sums(vec a, vec b, vec c, vec d) {
+    return (quad){vec_sum(a), vec_sum(b), vec_sum(c), vec_sum(d)};
+}
+
 static inline void vec_transpose(vec rows[VEC_LANES]) {
     for (int row = 0; row < VEC_LANES; row++)
         for (int lane = 0; lane < row; lane++) {

@@ -1,0 +1,194 @@
+/* A block, phase by phase, and the direct way to compute a phase. */
+#include "block.h"
+
+enum {
+    /* Where all the weights fit the nearest cache, a few rows at a time meet every panel. */
+    NEAR_WEIGHT_FLOATS = 4096,
+    NEAR_ROWS = 48
+};
+
+static size_t fill_rows(const conv_scratch *scratch, const conv_walk walks[CONV_AXES]) {
+    const conv_walk x = walks[AXIS_X];
+    const size_t counts[AXIS_X] = {walks[AXIS_N].rows, walks[AXIS_Z].rows, walks[AXIS_Y].rows};
+    ptrdiff_t *in_rows = scratch->in_rows;
+    ptrdiff_t *out_rows = scratch->out_rows;
+    size_t row[AXIS_X] = {0};
+    do {
+        ptrdiff_t in = 0;
+        ptrdiff_t out = 0;
+        for (int axis = 0; axis < AXIS_X; axis++) {
+            in += (ptrdiff_t)row[axis] * walks[axis].row_step;
+            out += (ptrdiff_t)row[axis] * walks[axis].out_step;
+        }
+        for (size_t i = 0; i < x.rows; i++, in += x.row_step, out += x.out_step) {
+            *in_rows++ = in;
+            *out_rows++ = out;
+        }
+    } while (next_row(row, counts));
+    return (size_t)(in_rows - scratch->in_rows);
+}
+
+/* Taps whose channels follow each other in memory share a span. */
+static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES]) {
+    const ptrdiff_t depth = (ptrdiff_t)job->layer->depth;
+    const bool joined = job->layer->kind != PRODUCT_DEPTHWISE && walks[AXIS_X].tap_step == depth;
+    const ptrdiff_t length = joined ? depth * (ptrdiff_t)walks[AXIS_X].taps : depth;
+    const size_t counts[] = {walks[AXIS_Z].taps, walks[AXIS_Y].taps,
+                             joined ? 1 : walks[AXIS_X].taps};
+    product_span *span = job->scratch->spans;
+    size_t tap[AXIS_X] = {0};
+    if (!job->weights.column_floats)
+        return 0;
+    do {
+        ptrdiff_t begin = 0;
+        for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+            begin += (ptrdiff_t)tap[axis - AXIS_Z] * walks[axis].tap_step;
+        for (ptrdiff_t done = 0; done < length; done += PRODUCT_MAX_DEPTH)
+            *span++ = (product_span){begin + done,
+                                     begin + (ptrdiff_t)simd_min(length, done + PRODUCT_MAX_DEPTH)};
+    } while (next_row(tap, counts));
+    return (size_t)(span - job->scratch->spans);
+}
+
+simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_AXES]) {
+    return (simd_product){.in_rows = job->scratch->in_rows,
+                          .out_rows = job->scratch->out_rows,
+                          .rows = fill_rows(job->scratch, walks),
+                          .spans = job->scratch->spans,
+                          .span_count = fill_spans(job, walks),
+                          .weight_column_step = (ptrdiff_t)job->weights.column_floats,
+                          .out_column_step = 1};
+}
+
+static void multiply_panels(const phase_job *job, simd_product *product, bool near) {
+    const conv_layer *layer = job->layer;
+    const conv_slice *slice = job->slice;
+    const size_t first_column = panel_start(layer, slice->first_panel);
+    for (size_t i = 0; i < slice->groups; i++)
+        for (size_t panel = slice->first_panel; panel < slice->end_panel; panel++) {
+            const size_t group = slice->first_group + i;
+            const size_t column = panel_start(layer, panel);
+            const size_t channel = i * layer->columns + column - first_column;
+            product->in =
+                job->in.data + (layer->kind == PRODUCT_DEPTHWISE ? channel : i * layer->depth);
+            product->out = job->out.data + channel;
+            product->columns = panel_start(layer, panel + 1) - column;
+            product->weights = job->packed + panel_weights(layer, &job->weights, group, panel, 0);
+            product->next_weights = near ? NULL
+                                         : product->weights + panel_packed_columns(layer, panel) *
+                                                                  job->weights.column_floats;
+            product->finish = product_finish_from(layer->finish, group * layer->columns + column);
+            layer->form->product->multiply[layer->kind](product);
+        }
+}
+
+static void run_direct(const phase_job *job) {
+    const conv_slice *slice = job->slice;
+    const size_t panels = slice->groups * (slice->end_panel - slice->first_panel);
+    const bool near =
+        panels * job->layer->panel_columns * job->weights.column_floats <= NEAR_WEIGHT_FLOATS;
+    simd_product product = simd_walk_product(job, job->walks);
+    for (size_t left = product.rows; left; left -= product.rows) {
+        product.rows = near && panels > 1 && left >= 2 * NEAR_ROWS ? NEAR_ROWS : left;
+        multiply_panels(job, &product, near);
+        product.in_rows += product.rows;
+        product.out_rows += product.rows;
+    }
+}
+
+conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const conv_box *box) {
+    conv_box in = *box;
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        in.count[axis] = simd_axis_inputs(&layer->axes[axis], (size_t)box->first[axis],
+                                          box->count[axis], &in.first[axis]);
+    if (layer->kind != PRODUCT_DEPTHWISE) {
+        in.first[AXIS_CHANNEL] = (ptrdiff_t)(slice->first_group * layer->depth);
+        in.count[AXIS_CHANNEL] = slice->groups * layer->depth;
+    }
+    return in;
+}
+
+static conv_sampling every_input(ptrdiff_t first, size_t count) {
+    return (conv_sampling){first, count, 1, 1, 0};
+}
+
+/* Stages for one phase alone, and along each axis only the inputs under its taps if that is less.
+ * The walks' steps, which count inputs, are changed to match. */
+static conv_patch stage_sparsely(phase_job *job, const conv_box *in_box) {
+    conv_sampling samplings[CONV_AXES];
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        const phase_range *range = &job->ranges[axis];
+        conv_walk *walk = &job->walks[axis];
+        samplings[axis] = every_input(range->first_input, range->reach);
+        if (range->reach > walk->rows * walk->taps) {
+            samplings[axis] = (conv_sampling){range->first_input, walk->rows, walk->row_step,
+                                              walk->taps, walk->tap_step};
+            walk->row_step = 1;
+            walk->tap_step = (ptrdiff_t)walk->rows;
+        }
+    }
+    return simd_stage(job->layer, samplings, in_box, job->scratch->images[0]);
+}
+
+static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_box,
+                      const conv_patch *in) {
+    const conv_layer *layer = job->layer;
+    const conv_phase *phases[CONV_AXES];
+    conv_box phase_box = *in_box;
+    job->out = *out;
+    for (int i = 0; i < CONV_AXES; i++) {
+        const conv_axis *axis = &layer->axes[i];
+        const phase_range *range = &job->ranges[i];
+        phases[i] = range->phase;
+        phase_box.first[i] = range->first_input;
+        job->out.data += (ptrdiff_t)range->skipped * out->steps[i];
+        job->out.steps[i] *= (ptrdiff_t)axis->phase_count;
+        job->walks[i] = (conv_walk){range->outputs, range->phase->taps, (ptrdiff_t)axis->input_step,
+                                    (ptrdiff_t)axis->tap_step, job->out.steps[i]};
+    }
+    job->weights = simd_phase_weights(layer, phases);
+    if (!job->weights.column_floats)
+        job->in = (conv_patch){job->scratch->images[0], {0}};
+    else
+        job->in = in ? patch_part(*in, in_box, &phase_box) : stage_sparsely(job, in_box);
+    for (int i = 0; i < CONV_AXES; i++) {
+        job->walks[i].row_step *= job->in.steps[i];
+        job->walks[i].tap_step *= job->in.steps[i];
+    }
+    if (job->weights.column_floats > job->weights.point_floats)
+        simd_run_winograd(job);
+    else
+        run_direct(job);
+}
+
+/* False if each phase must stage for itself. */
+static bool find_inputs(const phase_job *job, const conv_box *in_box, conv_patch *in) {
+    if (simd_find_in_place(job->layer, in_box, in))
+        return true;
+    if (job->layer->sparse)
+        return false;
+    conv_sampling samplings[CONV_AXES];
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        samplings[axis] = every_input(in_box->first[axis], in_box->count[axis]);
+    *in = simd_stage(job->layer, samplings, in_box, job->scratch->images[0]);
+    return true;
+}
+
+void simd_run_block(phase_job *job, const conv_box *box, const conv_patch *out,
+                    const conv_box *in_box, const conv_patch *in) {
+    const conv_axis *axes = job->layer->axes;
+    conv_patch found;
+    if (!in && find_inputs(job, in_box, &found))
+        in = &found;
+    size_t counts[AXIS_X];
+    size_t phase[AXIS_X] = {0};
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+        counts[axis - AXIS_Z] = simd_min(axes[axis].phase_count, box->count[axis]);
+    do {
+        for (int axis = 0; axis < CONV_AXES; axis++)
+            job->ranges[axis] =
+                simd_phase_range(&axes[axis], (size_t)box->first[axis], box->count[axis],
+                                 axis == AXIS_N ? 0 : phase[axis - AXIS_Z]);
+        run_phase(job, out, in_box, in);
+    } while (next_row(phase, counts));
+}

@@ -1,0 +1,74 @@
+/* Computing a box of a layer's output on one worker. */
+#ifndef SIMD_CONV_BLOCK_H
+#define SIMD_CONV_BLOCK_H
+
+#include "pack.h"
+
+enum {
+    /* Vectors are read whole, and so may pass the end of a part of the scratch by this much. */
+    SCRATCH_SLACK = 32,
+    /* A transformed layer takes its products back to pixels about this many columns at a time. */
+    CHUNK_COLUMNS = 64,
+    /* Half-transformed rows are kept to about this many floats, for the nearest cache's sake. */
+    HALFWAY_FLOATS = 5120,
+    MIN_HALFWAY_CHANNELS = 16
+};
+
+/* A worker's own memory. */
+typedef struct conv_scratch {
+    ptrdiff_t *in_rows, *out_rows;
+    product_span *spans;
+    float *images[2]; /* a layer reads one and writes the other */
+    float *points, *products, *halfway;
+} conv_scratch;
+
+/* How rows and their taps lie along one axis, in floats. */
+typedef struct conv_walk {
+    size_t rows, taps;
+    ptrdiff_t row_step, tap_step, out_step;
+} conv_walk;
+
+/* One phase of every axis, within a block. */
+typedef struct phase_job {
+    const conv_layer *layer;
+    const conv_scratch *scratch;
+    const conv_slice *slice;
+    const float *packed; /* the block's set */
+    phase_weights weights;
+    phase_range ranges[CONV_AXES];
+    conv_patch in, out; /* from the phase's first input and output, in the slice's channels */
+    conv_walk walks[CONV_AXES];
+} phase_job;
+
+/* Some inputs along an axis: `repeats` runs of `count`. */
+typedef struct conv_sampling {
+    ptrdiff_t first;
+    size_t count, step;
+    size_t repeats, repeat_step;
+} conv_sampling;
+
+/* Finds a box of the layer's inputs, if it can be read where it lies. */
+bool simd_find_in_place(const conv_layer *layer, const conv_box *box, conv_patch *patch);
+
+/* Copies inputs to a dense patch, with their prologue and their padding. Only the channels of
+ * `box` are used. */
+conv_patch simd_stage(const conv_layer *layer, const conv_sampling samplings[CONV_AXES],
+                      const conv_box *box, float *to);
+
+/* The inputs that a box of outputs reads, padding included. */
+conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const conv_box *box);
+
+/* Computes `box` into `out`, up to and with layer->finish. `in` holds `in_box`; if it is NULL, the
+ * layer reads its source, using scratch->images[0]. */
+void simd_run_block(phase_job *job, const conv_box *box, const conv_patch *out,
+                    const conv_box *in_box, const conv_patch *in);
+
+/* Fills the scratch's tables for these walks, and gives a product that uses them. */
+simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_AXES]);
+
+/* The floats of one pixel of a transformed layer's products. */
+size_t simd_chunk_floats(const conv_layer *layer);
+
+void simd_run_winograd(const phase_job *job);
+
+#endif

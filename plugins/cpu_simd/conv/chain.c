@@ -1,0 +1,174 @@
+#include "chain.h"
+
+typedef struct chain_run {
+    const conv_chain *chain;
+    char *workspace;
+    size_t first_piece;
+} chain_run;
+
+conv_slice simd_slice(const conv_layer *layer, size_t slices, size_t index) {
+    if (slices <= layer->groups) {
+        const size_t first = index * layer->groups / slices;
+        return (conv_slice){first, (index + 1) * layer->groups / slices - first, 0, layer->panels};
+    }
+    const size_t shares = slices / layer->groups;
+    const size_t share = index % shares;
+    return (conv_slice){index / shares, 1, share * layer->panels / shares,
+                        (share + 1) * layer->panels / shares};
+}
+
+static void set_channels(conv_box *box, const conv_layer *layer, const conv_slice *slice) {
+    const size_t first = panel_start(layer, slice->first_panel);
+    box->first[AXIS_CHANNEL] = (ptrdiff_t)(slice->first_group * layer->columns + first);
+    box->count[AXIS_CHANNEL] = slice->groups * (panel_start(layer, slice->end_panel) - first);
+}
+
+static conv_scratch find_scratch(const chain_run *run, uint32_t worker) {
+    const conv_chain *chain = run->chain;
+    char *memory = run->workspace + chain->scratch_at + worker * chain->scratch_bytes;
+    void *parts[SCRATCH_PARTS];
+    for (int part = 0; part < SCRATCH_PARTS; part++)
+        parts[part] = memory + chain->part_at[part];
+    return (conv_scratch){parts[PART_IN_ROWS], parts[PART_OUT_ROWS],
+                          parts[PART_SPANS],   {parts[PART_EVEN_IMAGE], parts[PART_ODD_IMAGE]},
+                          parts[PART_POINTS],  parts[PART_PRODUCTS],
+                          parts[PART_HALFWAY]};
+}
+
+static conv_box find_block(const conv_chain *chain, size_t block) {
+    const conv_layer *last = &chain->layers[chain->layer_count - 1];
+    conv_box box = {0};
+    for (int axis = AXIS_X; axis >= 0; block /= chain->blocks[axis--]) {
+        const size_t first = block % chain->blocks[axis] * chain->tiling.block[axis];
+        box.first[axis] = (ptrdiff_t)first;
+        box.count[axis] = simd_min(chain->tiling.block[axis], last->axes[axis].out_size - first);
+    }
+    return box;
+}
+
+/* What a layer must compute of the next one's inputs: all but the padding. */
+static conv_box inside_output(const conv_layer *layer, conv_box box) {
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        const ptrdiff_t size = (ptrdiff_t)layer->axes[axis].out_size;
+        const ptrdiff_t first = box.first[axis] < 0 ? 0 : box.first[axis];
+        ptrdiff_t end = box.first[axis] + (ptrdiff_t)box.count[axis];
+        end = end < size ? end : size;
+        box.first[axis] = first;
+        box.count[axis] = end > first ? (size_t)(end - first) : 0;
+    }
+    return box;
+}
+
+static void zero_padding(const conv_patch *patch, const conv_box *whole, const conv_box *inside) {
+    const size_t pixel_bytes = whole->count[AXIS_CHANNEL] * sizeof(float);
+    const size_t before = (size_t)(inside->first[AXIS_X] - whole->first[AXIS_X]);
+    const size_t until = before + inside->count[AXIS_X];
+    if (box_is_empty(whole) || memcmp(whole->count, inside->count, sizeof whole->count) == 0)
+        return;
+    size_t row[AXIS_X] = {0};
+    do {
+        char *pixels = (char *)patch_row(patch, row);
+        bool computed = inside->count[AXIS_X] > 0;
+        for (int axis = 0; axis < AXIS_X; axis++)
+            computed = computed && (size_t)(whole->first[axis] + (ptrdiff_t)row[axis] -
+                                            inside->first[axis]) < inside->count[axis];
+        memset(pixels, 0, (computed ? before : whole->count[AXIS_X]) * pixel_bytes);
+        if (computed)
+            memset(pixels + until * pixel_bytes, 0, (whole->count[AXIS_X] - until) * pixel_bytes);
+    } while (next_row(row, whole->count));
+}
+
+/* Applies the epilogue to a box, and then copies it to `target` if there is one. */
+static void finish_box(const conv_layer *layer, const conv_box *box, const conv_patch *patch,
+                       const conv_view *target) {
+    if (!layer->epilogue.count && !target)
+        return;
+    size_t row[AXIS_X] = {0};
+    do {
+        ptrdiff_t at[VIEW_AXES];
+        for (int axis = 0; axis < VIEW_AXES; axis++)
+            at[axis] = box->first[axis] + (axis < AXIS_X ? (ptrdiff_t)row[axis] : 0);
+        const simd_strip strip = {patch_row(patch, row), patch->steps[AXIS_X], box->count[AXIS_X],
+                                  box->count[AXIS_CHANNEL]};
+        simd_pointwise_apply(layer->form, &layer->epilogue, &strip, at);
+        if (target) {
+            const strip_source to = view_row(target, at);
+            layer->form->strip->write(&strip, &to);
+        }
+    } while (next_row(row, box->count));
+}
+
+static const float *find_weights(const chain_run *run, const conv_layer *layer,
+                                 const conv_box *box) {
+    size_t set = 0;
+    for (int axis = 0; axis < AXIS_X; axis++)
+        if (layer_sets(layer, axis) > 1)
+            set = set * layer_sets(layer, axis) + (size_t)box->first[axis];
+    const float *sets = layer->packed ? layer->packed : (float *)run->workspace + layer->packed_at;
+    return sets + set * layer_set_floats(layer);
+}
+
+/* What one layer does for one piece. */
+typedef struct layer_share {
+    conv_slice slice;
+    conv_box in, out;
+} layer_share;
+
+static void find_shares(const conv_chain *chain, size_t piece, layer_share shares[MAX_CHAIN]) {
+    conv_box box = find_block(chain, piece % chain->block_count);
+    for (size_t i = chain->layer_count; i-- > 0;) {
+        const conv_layer *layer = &chain->layers[i];
+        layer_share *share = &shares[i];
+        share->slice = simd_slice(layer, chain->tiling.slices, piece / chain->block_count);
+        share->out = inside_output(layer, box);
+        set_channels(&share->out, layer, &share->slice);
+        box = share->in = simd_input_box(layer, &share->slice, &share->out);
+    }
+}
+
+static void run_piece(void *argument, size_t piece, uint32_t worker) {
+    const chain_run *run = argument;
+    const conv_chain *chain = run->chain;
+    const conv_scratch scratch = find_scratch(run, worker);
+    layer_share shares[MAX_CHAIN];
+    find_shares(chain, run->first_piece + piece, shares);
+    conv_patch in = {0};
+    for (size_t i = 0; i < chain->layer_count; i++) {
+        const conv_layer *layer = &chain->layers[i];
+        const conv_box *box = &shares[i].out;
+        const bool last = i + 1 == chain->layer_count;
+        const conv_box *whole = last ? box : &shares[i + 1].in;
+        const conv_patch image = dense_patch(scratch.images[(i + 1) % 2], whole);
+        zero_padding(&image, whole, box);
+        if (!box_is_empty(box)) {
+            const conv_view view = view_of(&layer->output);
+            const bool direct = last && view_is_patch(&view);
+            const conv_patch out = direct ? view_patch(&view, box) : patch_part(image, whole, box);
+            phase_job job = {.layer = layer,
+                             .scratch = &scratch,
+                             .slice = &shares[i].slice,
+                             .packed = find_weights(run, layer, box)};
+            simd_run_block(&job, box, &out, &shares[i].in, i ? &in : NULL);
+            finish_box(layer, box, &out, last && !direct ? &view : NULL);
+        }
+        in = image;
+    }
+}
+
+graft_status simd_run_chain(const simd_kernel *kernel, const graft_call *call,
+                            graft_reason *reason) {
+    const conv_chain *chain = (const conv_chain *)kernel;
+    chain_run run = {chain, graft_buffer_data(&call->workspace), 0};
+    (void)reason;
+    for (size_t i = 0; call->first_part == 0 && i < chain->layer_count; i++) {
+        const conv_layer *layer = &chain->layers[i];
+        if (!layer->packed)
+            simd_pack(layer, call->workers, (float *)run.workspace + layer->packed_at);
+    }
+    const size_t first_part = simd_max(call->first_part, chain->packs) - chain->packs;
+    const size_t end =
+        simd_min((call->end_part - chain->packs) * chain->pieces_per_part, chain->pieces);
+    run.first_piece = first_part * chain->pieces_per_part;
+    simd_parallel(call->workers, end - run.first_piece, run_piece, &run);
+    return GRAFT_OK;
+}

@@ -1,0 +1,57 @@
+/* A chain: layers that run as one step, block by block, so that what passes between them never
+ * leaves a worker's cache. Where windows overlap, neighbouring blocks repeat a little work. */
+#ifndef SIMD_CONV_CHAIN_H
+#define SIMD_CONV_CHAIN_H
+
+#include "block.h"
+
+enum { MAX_CHAIN = 3 };
+
+/* How the last layer's output is cut into pieces: blocks of pixels, by slices of channels. */
+typedef struct conv_tiling {
+    size_t block[CONV_AXES];
+    size_t slices;
+    double cycles; /* the estimate for one run */
+} conv_tiling;
+
+/* The parts of a conv_scratch. */
+enum {
+    PART_IN_ROWS,
+    PART_OUT_ROWS,
+    PART_SPANS,
+    PART_EVEN_IMAGE,
+    PART_ODD_IMAGE,
+    PART_POINTS,
+    PART_PRODUCTS,
+    PART_HALFWAY,
+    SCRATCH_PARTS
+};
+
+typedef struct conv_chain {
+    simd_kernel head;
+    conv_layer *layers;
+    size_t layer_count;
+    conv_tiling tiling;
+    size_t blocks[CONV_AXES], block_count;
+    size_t pieces, pieces_per_part;
+    bool packs;                       /* the first part of a run packs computed weights */
+    size_t scratch_at, scratch_bytes; /* in the workspace; each worker has as much */
+    size_t part_at[SCRATCH_PARTS];
+    char name[96];
+} conv_chain;
+
+conv_slice simd_slice(const conv_layer *layer, size_t slices, size_t index);
+
+/* Chooses the layer's kind and methods, and gives its best tiling as a chain of one. */
+conv_tiling simd_plan_layer(conv_layer *layer, size_t workers);
+
+/* The best tiling for planned layers. Its cycles are infinite if they cannot form a chain. */
+conv_tiling simd_plan_chain(const conv_layer *layers, size_t count, size_t workers);
+
+/* Lays out the workspace of a tiled chain. Returns its size, or 0 if that is beyond reason. */
+size_t simd_plan_workspace(conv_chain *chain, size_t workers);
+
+graft_status simd_run_chain(const simd_kernel *kernel, const graft_call *call,
+                            graft_reason *reason);
+
+#endif

@@ -1,0 +1,38 @@
+/* The cost model: cycles that a layer takes, from counts of what it does. The counts are products
+ * over the axes, so each axis is measured apart. */
+#ifndef SIMD_CONV_COST_H
+#define SIMD_CONV_COST_H
+
+#include "layer.h"
+
+/* Sums over the phases of an axis and over its blocks. */
+typedef struct axis_load {
+    double blocks;
+    double outputs, inputs; /* with the overlap of blocks */
+    double phases, points;
+    double tiles;
+    double cells; /* points of tiles: rows to multiply */
+    double terms; /* windows of cells */
+    double reach;
+    double image;                    /* rows of the points' images */
+    double moved_image, moved_cells; /* in phases that are transformed */
+} axis_load;
+
+/* Adds `blocks` blocks of `extent` outputs each. Returns the inputs of one. */
+size_t simd_load_axis(axis_load *load, const conv_axis *axis, size_t extent, size_t blocks);
+
+typedef struct layer_cost {
+    double cycles;        /* summed over all pieces, if what they write stays in the cache */
+    double scratch_bytes; /* in use at once, by an average piece */
+    double spill_cycles;  /* what is added if none of that stays */
+} layer_cost;
+
+/* `first` and `last` say whether the layer reads and writes a tensor, not another layer. */
+layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
+                           size_t slices, size_t workers, bool first, bool last);
+
+/* Cycles from start to end. `largest` is the largest piece over the average one. */
+double simd_run_cycles(const layer_cost *costs, size_t count, double pieces, double largest,
+                       size_t workers);
+
+#endif

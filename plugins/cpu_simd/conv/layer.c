@@ -1,0 +1,152 @@
+/* From a conv or matmul node to a layer. */
+#include "layer.h"
+
+/* Beyond these, tables would be huge and offsets could overflow. */
+enum { MAX_PHASES = 1 << 12, MAX_DISTANCE = 1 << 30 };
+
+void simd_layer_set_kind(conv_layer *layer, product_kind kind) {
+    const simd_product_kernels *kernels = layer->form->product;
+    const size_t lanes = layer->form->lanes;
+    const size_t vectors = simd_divide_up(layer->columns, lanes);
+    layer->kind = kind;
+    if (kind == PRODUCT_DOT) {
+        layer->panels = 1;
+        layer->panel_columns = layer->packed_columns = layer->columns;
+        return;
+    }
+    layer->panel_columns = kernels->panel_vectors * lanes;
+    layer->packed_columns = vectors * lanes;
+    layer->panels = 1;
+    if (vectors > kernels->widest_panel_vectors)
+        layer->panels +=
+            simd_divide_up(vectors - kernels->widest_panel_vectors, kernels->panel_vectors);
+}
+
+/* The spatial axes of a tensor of this rank fill the width, then the height, then the depth. */
+static int spatial_axis(int rank, int axis) {
+    const int index = rank - CONV_AXES + axis;
+    return axis != AXIS_N && index >= 2 ? index : NO_AXIS;
+}
+
+conv_operand simd_image_operand(graft_tensor *tensor) {
+    conv_operand operand = {tensor, {[AXIS_N] = 0, [AXIS_CHANNEL] = 1}};
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+        operand.axes[axis] = spatial_axis(tensor->rank, axis);
+    return operand;
+}
+
+static graft_status init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
+                              graft_step *step, graft_reason *reason) {
+    size_t phase_counts[CONV_AXES];
+    size_t total = 0;
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        total += phase_counts[axis] = attributes[axis].transposed ? attributes[axis].stride : 1;
+    conv_phase *phases = step->allocate(step, total * sizeof *phases);
+    if (!phases)
+        return conv_out_of_memory(reason);
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        layer->axes[axis].in_size = operand_size(&layer->source.operand, axis);
+        layer->axes[axis].out_size = operand_size(&layer->output, axis);
+        simd_axis_init(&layer->axes[axis], &attributes[axis], phases);
+        phases += phase_counts[axis];
+    }
+    return GRAFT_OK;
+}
+
+static const axis_attributes no_window = {.kernel = 1, .stride = 1, .dilation = 1};
+
+static graft_status read_attributes(const graft_node *node, int index, axis_attributes *attributes,
+                                    graft_reason *reason) {
+    *attributes = (axis_attributes){graft_attr_int(node, "transposed"),
+                                    (size_t)node->inputs[1]->shape[index + 2],
+                                    (size_t)graft_attr_ints(node, "stride")[index],
+                                    (size_t)graft_attr_ints(node, "dilation")[index],
+                                    (size_t)graft_attr_ints(node, "padding")[index]};
+    if (attributes->stride > (attributes->transposed ? MAX_PHASES : MAX_DISTANCE))
+        return graft_fail(reason, GRAFT_UNSUPPORTED, "stride", "a stride of %zu is too large",
+                          attributes->stride);
+    if (attributes->dilation > MAX_DISTANCE / attributes->kernel)
+        return graft_fail(reason, GRAFT_UNSUPPORTED, "dilation", "a dilation of %zu is too large",
+                          attributes->dilation);
+    return GRAFT_OK;
+}
+
+static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_step *step,
+                              graft_reason *reason) {
+    const bool transposed = graft_attr_int(node, "transposed");
+    layer->source.operand = simd_image_operand(node->inputs[0]);
+    layer->output = simd_image_operand(node->outputs[0]);
+    layer->weights = (conv_weights){node->inputs[1], !transposed, transposed, 0, {0}, {0}};
+    layer->groups = (size_t)graft_attr_int(node, "groups");
+    layer->depth = (size_t)node->inputs[0]->shape[1] / layer->groups;
+    layer->columns = (size_t)node->outputs[0]->shape[1] / layer->groups;
+    const bool depthwise = layer->groups > 1 && layer->depth == 1 && layer->columns == 1;
+    if (depthwise) {
+        layer->columns = layer->groups;
+        layer->groups = 1;
+        layer->weights.in_axis = 1;
+        layer->weights.out_axis = 0;
+    }
+    simd_layer_set_kind(layer, depthwise ? PRODUCT_DEPTHWISE : PRODUCT_PANEL);
+
+    axis_attributes attributes[CONV_AXES];
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        const int index = spatial_axis(node->inputs[0]->rank, axis);
+        layer->weights.tap_axes[axis] = index;
+        layer->weights.set_axes[axis] = NO_AXIS;
+        attributes[axis] = no_window;
+        graft_status status = index == NO_AXIS
+                                  ? GRAFT_OK
+                                  : read_attributes(node, index - 2, &attributes[axis], reason);
+        if (status != GRAFT_OK)
+            return status;
+    }
+    return init_axes(layer, attributes, step, reason);
+}
+
+/* Rows are the width and columns the channels; up to three axes before them are the batch. */
+static conv_operand matrix_operand(graft_tensor *tensor, bool has_rows, bool has_columns,
+                                   bool transposed) {
+    conv_operand operand = {tensor, {0}};
+    int next = tensor->rank - 1;
+    const int columns = has_columns ? next-- : NO_AXIS;
+    const int rows = has_rows ? next-- : NO_AXIS;
+    transposed = transposed && has_rows && has_columns;
+    operand.axes[AXIS_CHANNEL] = transposed ? rows : columns;
+    operand.axes[AXIS_X] = transposed ? columns : rows;
+    for (int axis = AXIS_Y; axis >= 0; axis--)
+        operand.axes[axis] = next >= 0 ? next-- : NO_AXIS;
+    return operand;
+}
+
+static graft_status from_matmul(conv_layer *layer, const graft_node *node, graft_step *step,
+                                graft_reason *reason) {
+    graft_tensor *a = node->inputs[0];
+    graft_tensor *b = node->inputs[1];
+    const conv_operand weights =
+        matrix_operand(b, true, b->rank > 1, graft_attr_int(node, "transpose_b"));
+    layer->source.operand =
+        matrix_operand(a, a->rank > 1, true, graft_attr_int(node, "transpose_a"));
+    layer->output = matrix_operand(node->outputs[0], a->rank > 1, b->rank > 1, false);
+    layer->weights =
+        (conv_weights){b, weights.axes[AXIS_X], weights.axes[AXIS_CHANNEL], NO_AXIS, {0}, {0}};
+    layer->groups = 1;
+    layer->depth = operand_size(&weights, AXIS_X);
+    layer->columns = operand_size(&weights, AXIS_CHANNEL);
+    simd_layer_set_kind(layer, PRODUCT_PANEL);
+
+    const axis_attributes attributes[CONV_AXES] = {no_window, no_window, no_window, no_window};
+    graft_status status = init_axes(layer, attributes, step, reason);
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        layer->weights.tap_axes[axis] = NO_AXIS;
+        layer->weights.set_axes[axis] = axis == AXIS_X ? NO_AXIS : weights.axes[axis];
+        layer->axes[axis].in_size = layer->axes[axis].out_size; /* `a` repeats where it is 1 */
+    }
+    return status;
+}
+
+graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, graft_step *step,
+                                  graft_reason *reason) {
+    return strcmp(node->op, "conv") == 0 ? from_conv(layer, node, step, reason)
+                                         : from_matmul(layer, node, step, reason);
+}

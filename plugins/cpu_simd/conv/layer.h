@@ -1,0 +1,114 @@
+/* A layer: one conv or matmul, with the nodes around it that it takes in. */
+#ifndef SIMD_CONV_LAYER_H
+#define SIMD_CONV_LAYER_H
+
+#include "axis.h"
+#include "pointwise.h"
+#include "product.h"
+
+typedef enum conv_border { BORDER_ZERO, BORDER_REFLECT, BORDER_EDGE } conv_border;
+
+/* What a layer reads: a tensor, then elementwise nodes, then a `pad` node. */
+typedef struct conv_source {
+    conv_operand operand;
+    pointwise_list prologue;
+    conv_border border;
+    size_t border_before[CONV_AXES];
+} conv_source;
+
+/* Weights as the graph has them. */
+typedef struct conv_weights {
+    graft_tensor *tensor;
+    int in_axis, out_axis, group_axis; /* the groups share their axis with one of the others */
+    int tap_axes[CONV_AXES];
+    int set_axes[CONV_AXES]; /* a batched matmul has a set of weights for each matrix */
+} conv_weights;
+
+typedef struct conv_layer {
+    const simd_form *form;
+    conv_source source;
+    conv_axis axes[CONV_AXES];
+    /* Each group multiplies `depth` input channels into `columns` output channels. A depthwise
+     * layer counts as one group with a depth of 1, whose columns each have their own input. */
+    size_t groups, depth, columns;
+    product_kind kind;
+    conv_weights weights;
+    product_finish finish;
+    pointwise_list epilogue;
+    conv_operand output;
+    size_t end_node; /* in the step's offer */
+
+    /* The columns are packed in `panels`, all but the last `panel_columns` wide. */
+    size_t panels, panel_columns, packed_columns;
+    const float *packed; /* NULL where the weights are computed, and so packed by each run */
+    size_t packed_at;    /* then: where in the workspace, in floats */
+    bool sparse;         /* windows lie so far apart that only the inputs under taps are copied */
+} conv_layer;
+
+/* A share of a layer's channels: whole groups, or some panels of one. */
+typedef struct conv_slice {
+    size_t first_group, groups;
+    size_t first_panel, end_panel;
+} conv_slice;
+
+static inline bool layer_is_transformed(const conv_layer *layer) {
+    return layer->axes[AXIS_Y].method.tile > 1 || layer->axes[AXIS_X].method.tile > 1;
+}
+
+static inline size_t layer_slots(const conv_layer *layer) {
+    return layer->axes[AXIS_Z].slots * layer->axes[AXIS_Y].slots * layer->axes[AXIS_X].slots;
+}
+
+static inline size_t layer_sets(const conv_layer *layer, int axis) {
+    const int set_axis = layer->weights.set_axes[axis];
+    return set_axis == NO_AXIS ? 1 : (size_t)layer->weights.tensor->shape[set_axis];
+}
+
+/* Floats in one set of packed weights. */
+static inline size_t layer_set_floats(const conv_layer *layer) {
+    return layer_slots(layer) * layer->groups * layer->depth * layer->packed_columns;
+}
+
+/* The first column of a panel; for `panels`, the end of the columns. */
+static inline size_t panel_start(const conv_layer *layer, size_t panel) {
+    return panel < layer->panels ? panel * layer->panel_columns : layer->columns;
+}
+
+static inline size_t panel_packed_columns(const conv_layer *layer, size_t panel) {
+    return panel + 1 < layer->panels ? layer->panel_columns
+                                     : layer->packed_columns - panel * layer->panel_columns;
+}
+
+/* A tensor of batch, channels and spatial axes. */
+conv_operand simd_image_operand(graft_tensor *tensor);
+
+/* Chooses how the layer multiplies, and so its panels. */
+void simd_layer_set_kind(conv_layer *layer, product_kind kind);
+
+/* Reads a conv or a matmul node into a zeroed layer. */
+graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, graft_step *step,
+                                  graft_reason *reason);
+
+/* Where the offer begins with nodes that only prepare a conv's input: that conv's index. Else 0. */
+size_t simd_find_prologue(const graft_step *step);
+
+/* Takes in the nodes before step->nodes[node], which simd_find_prologue found. */
+void simd_fuse_prologue(conv_layer *layer, const graft_step *step, size_t node);
+
+/* Takes in the bias of step->nodes[node] and the elementwise nodes after it. */
+void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node);
+
+/* Moves a constant bias, leak and clamp from the start of the epilogue into layer->finish. False if
+ * memory ran out. */
+bool simd_extract_finish(conv_layer *layer, graft_step *step);
+
+/* Whether only the node after step->nodes[node] needs its output. */
+static inline bool feeds_next_alone(const graft_step *step, size_t node) {
+    return node + 1 < step->node_count && step->nodes[node]->outputs[0]->last_use == node + 1;
+}
+
+static inline graft_status conv_out_of_memory(graft_reason *reason) {
+    return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory for the kernel's tables");
+}
+
+#endif

@@ -1,0 +1,262 @@
+#include "pack.h"
+
+#include "transform.h"
+
+enum {
+    /* Weights are taken a few input channels at a time, so that all taps meet them in the cache. */
+    CHUNK_CHANNELS = 16,
+    MAX_RUN = TRANSFORM_MAX_POINTS - 1,
+    PIECE_FLOATS = 1 << 14
+};
+
+phase_weights simd_phase_weights(const conv_layer *layer,
+                                 const conv_phase *const phases[CONV_AXES]) {
+    size_t before = 0;
+    size_t slots = 1;
+    size_t windows = 1;
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
+        before = before * layer->axes[axis].slots + slots * phases[axis]->slots_before;
+        slots *= phases[axis]->points * phases[axis]->windows;
+        windows *= phases[axis]->windows;
+    }
+    return (phase_weights){before * layer->groups * layer->depth * layer->packed_columns,
+                           windows * layer->depth, slots * layer->depth};
+}
+
+static size_t set_count(const conv_layer *layer) {
+    return layer_sets(layer, AXIS_N) * layer_sets(layer, AXIS_Z) * layer_sets(layer, AXIS_Y);
+}
+
+size_t simd_packed_floats(const conv_layer *layer) {
+    return set_count(layer) * layer_set_floats(layer);
+}
+
+/* The matrix that takes a window's taps to its points: a row for each point. */
+static void weight_matrix(const conv_phase *phase, float *matrix) {
+    const int finite = (int)phase->points - 1;
+    double points[TRANSFORM_MAX_POINTS] = {0};
+    for (int i = 0; i < finite / 2 * 2; i++)
+        points[i] = (i % 2 ? -1.0 : 1.0) * transform_point(finite / 2, i / 2);
+    for (int i = 0; i < finite; i++) {
+        double factor = 1;
+        for (int other = 0; other < finite; other++)
+            factor /= other == i ? 1 : points[i] - points[other];
+        for (size_t tap = 0; tap < phase->run; tap++, factor *= points[i])
+            *matrix++ = (float)factor;
+    }
+    for (size_t tap = 0; tap < phase->run; tap++)
+        *matrix++ = tap + 1 == phase->run ? 1.0F : 0.0F;
+}
+
+/* One panel of one phase, on its way. */
+typedef struct panel_job {
+    const conv_layer *layer;
+    const conv_phase *phases[CONV_AXES];
+    strip_source source; /* the first tap: pixels are input channels, and channels are columns */
+    ptrdiff_t tap_steps[CONV_AXES];
+    size_t columns, width; /* real, and packed */
+    ptrdiff_t point_step;
+    float matrices[CONV_AXES][TRANSFORM_MAX_POINTS * MAX_RUN];
+} panel_job;
+
+static ptrdiff_t axis_step(const graft_tensor *tensor, int axis) {
+    return axis == NO_AXIS ? 0 : tensor->strides[axis];
+}
+
+/* Copies one tap for some input channels. Taps past the kernel's end are zero. */
+static void read_tap(const panel_job *job, const size_t taps[CONV_AXES], size_t channel,
+                     size_t channels, float *to) {
+    strip_source source = job->source;
+    ptrdiff_t offset = (ptrdiff_t)channel * source.pixel_step;
+    bool inside = true;
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
+        const conv_phase *phase = job->phases[axis];
+        inside = inside && taps[axis] < phase->taps;
+        offset +=
+            job->tap_steps[axis] *
+            (phase->first_weight + (ptrdiff_t)taps[axis] * job->layer->axes[axis].weight_step);
+    }
+    if (!inside || job->columns < job->width)
+        memset(to, 0, channels * job->width * sizeof *to);
+    if (!inside)
+        return;
+    source.data = (char *)source.data + offset * (ptrdiff_t)graft_dtype_size(source.dtype);
+    job->layer->form->strip->read(&(simd_strip){to, (ptrdiff_t)job->width, channels, job->columns},
+                                  &source);
+}
+
+static void transform_window(const panel_job *job, const size_t first_taps[CONV_AXES],
+                             size_t channel, size_t channels, float *to) {
+    const conv_layer *layer = job->layer;
+    const conv_phase *y = job->phases[AXIS_Y];
+    const conv_phase *x = job->phases[AXIS_X];
+    _Alignas(64) float window[MAX_RUN][MAX_RUN][PRODUCT_MAX_PANEL];
+    _Alignas(64) float row[MAX_RUN][PRODUCT_MAX_PANEL];
+    size_t taps[CONV_AXES] = {0, first_taps[AXIS_Z]};
+    for (size_t i = 0; i < y->run; i++)
+        for (size_t j = 0; j < x->run; j++) {
+            taps[AXIS_Y] = first_taps[AXIS_Y] + i * layer->axes[AXIS_Y].comb;
+            taps[AXIS_X] = first_taps[AXIS_X] + j * layer->axes[AXIS_X].comb;
+            read_tap(job, taps, channel, channels, window[i][j]);
+        }
+    const simd_transform down = {.from = window[0][0],
+                                 .to = row[0],
+                                 .from_step = MAX_RUN * PRODUCT_MAX_PANEL,
+                                 .floats = x->run * PRODUCT_MAX_PANEL,
+                                 .points = 1};
+    simd_transform across = {.from = row[0],
+                             .to = to,
+                             .from_step = PRODUCT_MAX_PANEL,
+                             .to_step = job->point_step,
+                             .floats = channels * job->width,
+                             .points = (int)x->points};
+    for (size_t point = 0; point < y->points; point++) {
+        layer->form->transform->mix(&down, job->matrices[AXIS_Y] + point * y->run, y->run);
+        across.to = to + (ptrdiff_t)(point * x->points) * job->point_step;
+        layer->form->transform->mix(&across, job->matrices[AXIS_X], x->run);
+    }
+}
+
+static void pack_phase(panel_job *job, float *to) {
+    const conv_layer *layer = job->layer;
+    const bool transformed = job->phases[AXIS_Y]->points * job->phases[AXIS_X]->points > 1;
+    const size_t chunk = transformed ? PRODUCT_MAX_PANEL / job->width : CHUNK_CHANNELS;
+    const size_t counts[] = {job->phases[AXIS_Z]->windows, job->phases[AXIS_Y]->windows,
+                             job->phases[AXIS_X]->windows};
+    for (int axis = AXIS_Y; transformed && axis <= AXIS_X; axis++)
+        weight_matrix(job->phases[axis], job->matrices[axis]);
+    for (size_t channel = 0; channel < layer->depth; channel += chunk) {
+        const size_t channels = simd_min(chunk, layer->depth - channel);
+        float *window_to = to + channel * job->width;
+        size_t window[AXIS_X] = {0};
+        do {
+            size_t taps[CONV_AXES] = {0};
+            for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+                taps[axis] =
+                    simd_window_tap(&layer->axes[axis], job->phases[axis], window[axis - AXIS_Z]);
+            (transformed ? transform_window : read_tap)(job, taps, channel, channels, window_to);
+            window_to += layer->depth * job->width;
+        } while (next_row(window, counts));
+    }
+}
+
+static strip_source find_columns(const conv_layer *layer, size_t set, size_t group, size_t column) {
+    const conv_weights *weights = &layer->weights;
+    const graft_tensor *tensor = weights->tensor;
+    const size_t group_size =
+        weights->group_axis == weights->in_axis ? layer->depth : layer->columns;
+    const ptrdiff_t column_step = axis_step(tensor, weights->out_axis);
+    ptrdiff_t offset = (ptrdiff_t)(group * group_size) * axis_step(tensor, weights->group_axis) +
+                       (ptrdiff_t)column * column_step;
+    for (int axis = AXIS_Y; axis >= 0; set /= layer_sets(layer, axis--))
+        offset +=
+            (ptrdiff_t)(set % layer_sets(layer, axis)) * axis_step(tensor, weights->set_axes[axis]);
+    char *data = tensor->constant ? (char *)tensor->constant : tensor->data;
+    return (strip_source){data + offset * (ptrdiff_t)graft_dtype_size(tensor->dtype), tensor->dtype,
+                          axis_step(tensor, weights->in_axis), column_step};
+}
+
+/* A strand is a panel of a group of a set, or for PRODUCT_DOT a column. */
+static size_t group_strands(const conv_layer *layer) {
+    return layer->kind == PRODUCT_DOT ? layer->columns : layer->panels;
+}
+
+static void pack_strand(const conv_layer *layer, size_t strand, float *packed) {
+    const size_t index = strand % group_strands(layer);
+    const size_t group = strand / group_strands(layer) % layer->groups;
+    const size_t set = strand / group_strands(layer) / layer->groups;
+    const bool dot = layer->kind == PRODUCT_DOT;
+    const size_t column = dot ? index : panel_start(layer, index);
+    panel_job job = {.layer = layer, .source = find_columns(layer, set, group, column)};
+    job.columns = dot ? 1 : panel_start(layer, index + 1) - column;
+    job.width = dot ? 1 : panel_packed_columns(layer, index);
+    size_t counts[AXIS_X];
+    size_t phase[AXIS_X] = {0};
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
+        counts[axis - AXIS_Z] = layer->axes[axis].phase_count;
+        job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
+    }
+    do {
+        for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+            job.phases[axis] = &layer->axes[axis].phases[phase[axis - AXIS_Z]];
+        const phase_weights weights = simd_phase_weights(layer, job.phases);
+        job.point_step = (ptrdiff_t)(weights.point_floats * job.width);
+        if (weights.column_floats)
+            pack_phase(&job, packed + set * layer_set_floats(layer) + weights.first +
+                                 (group * layer->packed_columns + column) * weights.column_floats);
+    } while (next_row(phase, counts));
+}
+
+typedef struct pack_job {
+    const conv_layer *layer;
+    const graft_workers *workers;
+    float *packed;
+    size_t strands, piece_strands;
+} pack_job;
+
+static void pack_piece(void *argument, size_t piece, uint32_t worker) {
+    const pack_job *job = argument;
+    const size_t first = piece * job->piece_strands;
+    (void)worker;
+    for (size_t i = first; i < simd_min(first + job->piece_strands, job->strands); i++)
+        pack_strand(job->layer, i, job->packed);
+}
+
+void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed) {
+    pack_job job = {layer, workers, packed, set_count(layer) * layer->groups * group_strands(layer),
+                    0};
+    job.piece_strands = simd_divide_up(PIECE_FLOATS, simd_packed_floats(layer) / job.strands);
+    simd_parallel(workers, simd_divide_up(job.strands, job.piece_strands), pack_piece, &job);
+}
+
+static void fill(void *argument, void *memory) {
+    const pack_job *job = argument;
+    simd_pack(job->layer, job->workers, memory);
+}
+
+typedef struct axis_key {
+    int64_t kernel, phases, weight_step, phase_step, first_phase, comb, tile, cuts;
+} axis_key;
+
+/* All that the packed bytes depend on, which the size of the image is not. */
+typedef struct pack_key {
+    int64_t kind, groups, depth, columns, in_axis, out_axis, sets;
+    axis_key axes[CONV_AXES];
+} pack_key;
+
+static int64_t phase_of_first_weight(const conv_axis *axis) {
+    for (size_t i = 0; i < axis->phase_count; i++) {
+        const conv_phase *phase = &axis->phases[i];
+        if (phase->taps &&
+            phase->first_weight + ((ptrdiff_t)phase->taps - 1) * axis->weight_step == 0)
+            return (int64_t)i;
+    }
+    return 0;
+}
+
+graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reason *reason) {
+    const conv_weights *weights = &layer->weights;
+    pack_key key = {layer->kind,      layer->groups,     layer->depth,     layer->columns,
+                    weights->in_axis, weights->out_axis, set_count(layer), {{0}}};
+    for (int i = 0; i < CONV_AXES; i++) {
+        const conv_axis *axis = &layer->axes[i];
+        const int tap_axis = weights->tap_axes[i];
+        key.axes[i] = (axis_key){tap_axis == NO_AXIS ? 1 : weights->tensor->shape[tap_axis],
+                                 axis->phase_count,
+                                 axis->weight_step,
+                                 axis->spread % axis->phase_count,
+                                 phase_of_first_weight(axis),
+                                 axis->comb,
+                                 axis->method.tile,
+                                 axis->method.cuts};
+    }
+    const size_t bytes = simd_packed_floats(layer) * sizeof(float);
+    pack_job job = {.layer = layer, .workers = step->workers};
+    graft_buffer buffer;
+    graft_status status =
+        step->pack(step, weights->tensor, &key, sizeof key, bytes, fill, &job, &buffer);
+    if (status != GRAFT_OK)
+        return graft_fail(reason, status, NULL, "no memory for %zu bytes of packed weights", bytes);
+    layer->packed = graft_buffer_data(&buffer);
+    return GRAFT_OK;
+}

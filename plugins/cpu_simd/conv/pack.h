@@ -1,0 +1,34 @@
+/* Weights in the order that the micro-kernels read them:
+ * [set][phase][group][panel][point][window][input channel][column]. For PRODUCT_DOT each column is
+ * a panel of its own. */
+#ifndef SIMD_CONV_PACK_H
+#define SIMD_CONV_PACK_H
+
+#include "layer.h"
+
+/* One phase of every axis. */
+typedef struct phase_weights {
+    size_t first;         /* floats before them in their set */
+    size_t point_floats;  /* for one column at one point */
+    size_t column_floats; /* for one column */
+} phase_weights;
+
+phase_weights simd_phase_weights(const conv_layer *layer,
+                                 const conv_phase *const phases[CONV_AXES]);
+
+/* Floats before a panel's weights at a point, in their set. */
+static inline size_t panel_weights(const conv_layer *layer, const phase_weights *phase,
+                                   size_t group, size_t panel, size_t point) {
+    const size_t width = layer->kind == PRODUCT_DOT ? 1 : panel_packed_columns(layer, panel);
+    const size_t column = group * layer->packed_columns + panel * layer->panel_columns;
+    return phase->first + column * phase->column_floats + point * phase->point_floats * width;
+}
+
+size_t simd_packed_floats(const conv_layer *layer);
+
+void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed);
+
+/* Sets layer->packed, sharing the pack with every layer that would make the same. */
+graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reason *reason);
+
+#endif

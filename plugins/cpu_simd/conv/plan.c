@@ -1,0 +1,298 @@
+/* The search for a layer's method and a chain's tiling, by the cost model. */
+#include "chain.h"
+#include "cost.h"
+#include "transform.h"
+
+enum {
+    MAX_CUTS = 20,     /* ways to cut an axis into blocks */
+    MAX_METHODS = 14,  /* for an axis */
+    FINALISTS = 4,     /* methods whose tilings are searched */
+    MAX_BLOCK = 16384, /* pixels in a block, unless its smallest is larger */
+    /* With fewer products than this in an output, a transform's error could be large beside it. */
+    MIN_WINOGRAD_TERMS = 24,
+    MAX_DOT_VECTORS = 2
+};
+
+/* One way to cut an axis into blocks, and what each layer then does along it. */
+typedef struct axis_cut {
+    size_t extent;
+    double largest; /* a whole block over the average one */
+    axis_load loads[MAX_CHAIN];
+} axis_cut;
+
+typedef struct search {
+    const conv_layer *layers;
+    size_t count, workers;
+    conv_tiling best;
+} search;
+
+static void measure_cut(const search *s, int axis, size_t extent, axis_cut *cut) {
+    const size_t size = s->layers[s->count - 1].axes[axis].out_size;
+    size_t extents[2] = {extent, size % extent};
+    const size_t blocks[2] = {size / extent, size % extent != 0};
+    *cut = (axis_cut){.extent = extent,
+                      .largest = (double)(extent * (blocks[0] + blocks[1])) / (double)size};
+    for (size_t i = s->count; i-- > 0;)
+        for (int kind = 0; kind < 2 && blocks[kind]; kind++) {
+            const conv_axis *along = &s->layers[i].axes[axis];
+            extents[kind] = simd_max(simd_min(extents[kind], along->out_size), 1);
+            extents[kind] = simd_load_axis(&cut->loads[i], along, extents[kind], blocks[kind]);
+        }
+}
+
+/* Blocks are whole tiles of every phase. */
+static size_t block_unit(const search *s, int axis) {
+    size_t unit = 1;
+    for (size_t i = 0; i < s->count; i++) {
+        const conv_axis *along = &s->layers[i].axes[axis];
+        const size_t tile = along->method.tile > 1 ? along->method.tile * along->spread : 1;
+        unit = simd_max(unit, tile) * along->phase_count;
+    }
+    return unit;
+}
+
+/* 1, 2, 3, 4, 6, 8, 12... */
+static size_t more_blocks(size_t blocks) {
+    return blocks + simd_max(blocks % 3 ? blocks / 2 : blocks / 3, 1);
+}
+
+/* From the largest blocks to the smallest. */
+static size_t list_cuts(const search *s, int axis, axis_cut cuts[MAX_CUTS]) {
+    const size_t size = s->layers[s->count - 1].axes[axis].out_size;
+    const size_t unit = block_unit(s, axis);
+    const size_t units = simd_divide_up(size, unit);
+    size_t count = 0;
+    size_t blocks = layer_sets(s->layers, axis) > 1 ? units : simd_divide_up(size, MAX_BLOCK);
+    for (size_t last = 0; count < MAX_CUTS && last != 1; blocks = more_blocks(blocks)) {
+        const size_t block_units = count + 1 < MAX_CUTS ? simd_divide_up(units, blocks) : 1;
+        if (block_units != last)
+            measure_cut(s, axis, simd_min(block_units * unit, size), &cuts[count++]);
+        last = block_units;
+    }
+    return count;
+}
+
+static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], size_t slices,
+                       bool ideal) {
+    layer_cost costs[MAX_CHAIN];
+    for (size_t i = 0; i < s->count; i++) {
+        const axis_load *const loads[CONV_AXES] = {&cuts[0]->loads[i], &cuts[1]->loads[i],
+                                                   &cuts[2]->loads[i], &cuts[3]->loads[i]};
+        costs[i] =
+            simd_layer_cost(&s->layers[i], loads, slices, s->workers, i == 0, i + 1 == s->count);
+    }
+    if (ideal)
+        return costs[0].cycles + costs[0].spill_cycles / 4;
+    const conv_layer *layer = s->layers;
+    const size_t shares = slices <= layer->groups ? layer->groups : layer->groups * layer->panels;
+    double pieces = (double)slices;
+    double largest = (double)simd_round_up(shares, slices) / (double)shares;
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        pieces *= cuts[axis]->loads[0].blocks;
+        largest *= cuts[axis]->largest;
+    }
+    return simd_run_cycles(costs, s->count, pieces, largest, s->workers);
+}
+
+/* Later layers can follow a slice of the channels only if they keep channels apart. */
+static size_t most_slices(const search *s) {
+    const conv_layer *first = s->layers;
+    for (size_t i = 1; i < s->count; i++)
+        if (s->layers[i].kind != PRODUCT_DEPTHWISE || first->groups > 1)
+            return 1;
+    return first->groups * first->panels;
+}
+
+static void try_block(search *s, const axis_cut *const cuts[CONV_AXES]) {
+    const size_t groups = s->layers->groups;
+    const size_t most = most_slices(s);
+    double before = INFINITY;
+    for (size_t wanted = 1, tried = 0; tried < most;) {
+        tried = simd_min(wanted <= groups ? wanted : simd_round_up(wanted, groups), most);
+        const double cycles = estimate(s, cuts, tried, false);
+        if (cycles < s->best.cycles)
+            s->best =
+                (conv_tiling){{cuts[0]->extent, cuts[1]->extent, cuts[2]->extent, cuts[3]->extent},
+                              tried,
+                              cycles};
+        if (cycles > before)
+            return;
+        before = cycles;
+        wanted = tried < s->workers && 2 * tried > s->workers ? s->workers : 2 * tried;
+    }
+}
+
+/* An axis is cut only once those outside it are down to their smallest blocks, except the width,
+ * which is cut freely. */
+static conv_tiling search_tilings(const conv_layer *layers, size_t count, size_t workers) {
+    search s = {layers, count, workers, {.cycles = INFINITY}};
+    axis_cut cuts[CONV_AXES][MAX_CUTS];
+    size_t counts[CONV_AXES];
+    const axis_cut *chosen[CONV_AXES];
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        counts[axis] = list_cuts(&s, axis, cuts[axis]);
+        chosen[axis] = cuts[axis];
+    }
+    for (int axis = AXIS_N; axis < AXIS_X; axis++)
+        for (size_t outer = axis != AXIS_N; outer < counts[axis]; outer++) {
+            chosen[axis] = &cuts[axis][outer];
+            const size_t rows =
+                chosen[AXIS_N]->extent * chosen[AXIS_Z]->extent * chosen[AXIS_Y]->extent;
+            const bool smallest = chosen[AXIS_N] == &cuts[AXIS_N][counts[AXIS_N] - 1] &&
+                                  chosen[AXIS_Z] == &cuts[AXIS_Z][counts[AXIS_Z] - 1];
+            for (size_t x = 0; x < counts[AXIS_X]; x++) {
+                chosen[AXIS_X] = &cuts[AXIS_X][x];
+                const size_t width = chosen[AXIS_X]->extent;
+                const bool last = smallest && outer + 1 == counts[axis] && x + 1 == counts[AXIS_X];
+                if (x && 2 * width < chosen[AXIS_Y]->extent && s.best.cycles < INFINITY)
+                    break; /* tall blocks gain nothing over wide ones */
+                if (rows * width <= MAX_BLOCK || (last && s.best.cycles == INFINITY))
+                    try_block(&s, chosen);
+            }
+        }
+    return s.best;
+}
+
+static size_t list_methods(conv_axis *axis, bool allowed, conv_method methods[MAX_METHODS]) {
+    size_t count = 0;
+    methods[count++] = (conv_method){1, 1};
+    size_t taps = 0;
+    for (size_t i = 0; i < axis->phase_count; i++)
+        taps = simd_max(taps, simd_divide_up(axis->phases[i].taps, axis->comb));
+    const size_t fewest_cuts = simd_divide_up(taps, TRANSFORM_MAX_POINTS - 1);
+    for (size_t cuts = fewest_cuts; allowed && taps > 1 && cuts <= simd_divide_up(taps, 3);
+         cuts++) {
+        const size_t run = simd_divide_up(taps, cuts);
+        if (cuts > fewest_cuts && run == simd_divide_up(taps, cuts - 1))
+            continue;
+        /* Of a kernel that is cut, only the largest tiles can gain. */
+        const size_t largest = TRANSFORM_MAX_POINTS + 1 - run;
+        for (size_t tile = largest;
+             tile >= (cuts > 1 ? simd_max(largest - 1, 2) : 2) && count < MAX_METHODS; tile--)
+            methods[count++] = (conv_method){tile, cuts};
+    }
+    return count;
+}
+
+static bool may_transform(const conv_layer *layer) {
+    double terms = (double)layer->depth;
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+        terms *= (double)simd_axis_fewest_taps(&layer->axes[axis]);
+    return layer->kind != PRODUCT_DEPTHWISE && terms >= MIN_WINOGRAD_TERMS;
+}
+
+static size_t most_points(const conv_axis *axis) {
+    size_t points = 1;
+    for (size_t i = 0; i < axis->phase_count; i++)
+        points = simd_max(points, axis->phases[i].points);
+    return points;
+}
+
+/* A transform magnifies the rounding error of the sums, which grows with their length. */
+static bool accurate_enough(const conv_layer *layer) {
+    static const double growth[TRANSFORM_MAX_POINTS + 1] = {1, 1, 1, 1.5, 1.6, 3, 3.2, 7, 7.5};
+    static const double most_growth = 1300;
+    double terms = (double)layer->depth;
+    double total = 1;
+    for (int i = AXIS_Z; i <= AXIS_X; i++) {
+        const conv_axis *axis = &layer->axes[i];
+        total *= growth[most_points(axis)];
+        terms *= fmax((double)axis->slots / (double)(most_points(axis) * axis->phase_count), 1);
+    }
+    return total * sqrt(fmin(terms, PRODUCT_MAX_DEPTH)) <= most_growth;
+}
+
+/* Whether windows are so far apart that most inputs between them are never read. */
+static bool is_sparse(const conv_layer *layer) {
+    enum { TYPICAL_BLOCK = 64 };
+    for (int i = AXIS_Z; i <= AXIS_X; i++) {
+        const conv_axis *axis = &layer->axes[i];
+        const size_t extent = simd_min(axis->out_size, TYPICAL_BLOCK * axis->phase_count);
+        const size_t terms = simd_divide_up(extent, axis->phase_count) * axis->slots;
+        if (simd_axis_most_inputs(axis, extent) > 2 * terms + 1)
+            return true;
+    }
+    return false;
+}
+
+typedef struct candidate {
+    product_kind kind;
+    conv_method y, x;
+    double cycles;
+} candidate;
+
+static void adopt(conv_layer *layer, const candidate *choice) {
+    simd_layer_set_kind(layer, choice->kind);
+    simd_axis_set_method(&layer->axes[AXIS_Y], choice->y);
+    simd_axis_set_method(&layer->axes[AXIS_X], choice->x);
+    layer->sparse = !layer_is_transformed(layer) && is_sparse(layer);
+}
+
+static void rank(candidate finalists[FINALISTS], candidate entry) {
+    for (int i = 0; i < FINALISTS; i++)
+        if (entry.cycles < finalists[i].cycles) {
+            const candidate beaten = finalists[i];
+            finalists[i] = entry;
+            entry = beaten;
+        }
+}
+
+/* Ranks every method as if the whole image were one block that fitted the cache. */
+static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
+    const search s = {layer, 1, 1, {.cycles = INFINITY}};
+    const bool allowed = may_transform(layer);
+    conv_method ys[MAX_METHODS];
+    conv_method xs[MAX_METHODS];
+    const size_t y_count = list_methods(&layer->axes[AXIS_Y], allowed, ys);
+    const size_t x_count = list_methods(&layer->axes[AXIS_X], allowed, xs);
+    const product_kind kinds[] = {layer->kind, PRODUCT_DOT};
+    const bool may_dot =
+        layer->kind == PRODUCT_PANEL && layer->columns < MAX_DOT_VECTORS * layer->form->lanes;
+    axis_cut whole[CONV_AXES];
+    const axis_cut *const cuts[CONV_AXES] = {&whole[0], &whole[1], &whole[2], &whole[3]};
+    for (size_t i = 0; i < y_count * x_count; i++)
+        for (int k = 0; k <= may_dot; k++) {
+            candidate entry = {kinds[k], ys[i / x_count], xs[i % x_count], 0};
+            adopt(layer, &entry);
+            if (i && !accurate_enough(layer))
+                break;
+            for (int axis = i || k ? AXIS_Y : AXIS_N; axis < CONV_AXES; axis++)
+                measure_cut(&s, axis, layer->axes[axis].out_size, &whole[axis]);
+            entry.cycles = estimate(&s, cuts, 1, true);
+            rank(finalists, entry);
+        }
+}
+
+conv_tiling simd_plan_layer(conv_layer *layer, size_t workers) {
+    static const double close_enough = 1.25;
+    candidate finalists[FINALISTS];
+    for (int i = 0; i < FINALISTS; i++)
+        finalists[i].cycles = INFINITY;
+    find_finalists(layer, finalists);
+    conv_tiling best = {.cycles = INFINITY};
+    int winner = 0;
+    for (int i = 0; i < FINALISTS && finalists[i].cycles <= close_enough * finalists[0].cycles;
+         i++) {
+        adopt(layer, &finalists[i]);
+        const conv_tiling tiling = search_tilings(layer, 1, workers);
+        if (tiling.cycles < best.cycles) {
+            best = tiling;
+            winner = i;
+        }
+    }
+    adopt(layer, &finalists[winner]);
+    return best;
+}
+
+conv_tiling simd_plan_chain(const conv_layer *layers, size_t count, size_t workers) {
+    size_t transformed = 0;
+    bool sparse = false;
+    for (size_t i = 0; i < count; i++) {
+        transformed += layer_is_transformed(&layers[i]);
+        sparse = sparse || (i && layers[i].sparse);
+    }
+    /* One layer's overlap would leave the tiles of another ragged. */
+    if (sparse || transformed > 1)
+        return (conv_tiling){.cycles = INFINITY};
+    return search_tilings(layers, count, workers);
+}

@@ -1,0 +1,66 @@
+/* The micro-kernels that multiply. Every convolution and matrix product ends in these.
+ *
+ * A row is an output pixel and a column an output channel. A row's inputs are found by adding
+ * spans, which all rows share, to the row's own offset; so a window needs no copy of its own, and
+ * rows may wrap around the edge of an image. */
+#ifndef SIMD_CONV_PRODUCT_H
+#define SIMD_CONV_PRODUCT_H
+
+#include "../simd.h"
+
+enum {
+    /* Sums are taken this many terms at a time, which bounds both their rounding error and the
+     * weights that must stay in the cache. No span is longer. */
+    PRODUCT_MAX_DEPTH = 1152,
+    PRODUCT_MAX_PANEL = 64 /* columns, in any form */
+};
+
+typedef enum product_kind {
+    PRODUCT_PANEL,     /* lanes are columns; weights are [term][column], in whole vectors */
+    PRODUCT_DEPTHWISE, /* the same, but each column has its own input, and a span is one term */
+    PRODUCT_DOT,       /* lanes are terms, for few columns; weights are [column][term] */
+    PRODUCT_KINDS
+} product_kind;
+
+typedef struct product_span {
+    ptrdiff_t begin, end;
+} product_span;
+
+/* What is done to sums while they are in registers, in this order. The arrays hold a value for
+ * each column, are padded to whole vectors, and may be NULL. */
+typedef struct product_finish {
+    const float *bias;
+    const float *slope; /* multiplies what is not positive */
+    bool clamps;
+    float low, high;
+} product_finish;
+
+typedef struct simd_product {
+    const float *in;
+    float *out;
+    const ptrdiff_t *in_rows, *out_rows;
+    size_t rows, columns;
+    const product_span *spans;
+    size_t span_count;
+    const float *weights;
+    const float *next_weights; /* what to fetch meanwhile: as much again from here; may be NULL */
+    product_finish finish;
+    ptrdiff_t weight_column_step, out_column_step; /* for PRODUCT_DOT alone */
+} simd_product;
+
+typedef struct simd_product_kernels {
+    /* Columns are packed in panels of this many vectors; the last may have up to the second. */
+    size_t panel_vectors, widest_panel_vectors;
+    /* One panel, or for PRODUCT_DOT any number of columns. PRODUCT_DEPTHWISE reads whole vectors
+     * of its input. */
+    void (*multiply[PRODUCT_KINDS])(const simd_product *product);
+} simd_product_kernels;
+
+/* The same finish for the columns from `first` on. */
+static inline product_finish product_finish_from(product_finish finish, size_t first) {
+    finish.bias = finish.bias ? finish.bias + first : NULL;
+    finish.slope = finish.slope ? finish.slope + first : NULL;
+    return finish;
+}
+
+#endif

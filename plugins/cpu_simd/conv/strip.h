@@ -1,0 +1,39 @@
+/* Micro-kernels over a strip: some pixels, by some of their channels. */
+#ifndef SIMD_CONV_STRIP_H
+#define SIMD_CONV_STRIP_H
+
+#include "../simd.h"
+
+/* Floats in scratch or in a tensor, with each pixel's channels side by side. */
+typedef struct simd_strip {
+    float *data;
+    ptrdiff_t pixel_step;
+    size_t pixels, channels;
+} simd_strip;
+
+/* The same pixels and channels in any float type and order. Steps count elements and may be 0. */
+typedef struct strip_source {
+    void *data;
+    graft_dtype dtype;
+    ptrdiff_t pixel_step, channel_step;
+} strip_source;
+
+typedef enum strip_operation {
+    STRIP_ADD,
+    STRIP_SUBTRACT,
+    STRIP_MULTIPLY,
+    STRIP_DIVIDE,
+    STRIP_PRELU,
+    STRIP_SUBTRACT_FROM,
+    STRIP_OPERATIONS
+} strip_operation;
+
+typedef struct simd_strip_kernels {
+    void (*read)(const simd_strip *strip, const strip_source *source);
+    void (*write)(const simd_strip *strip, const strip_source *target);
+    /* In place, then clamped. The operand is f32, with a channel step of 0 or 1. */
+    void (*combine)(const simd_strip *strip, strip_operation operation, const strip_source *operand,
+                    float low, float high);
+} simd_strip_kernels;
+
+#endif

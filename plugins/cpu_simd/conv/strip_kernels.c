@@ -1,0 +1,192 @@
+#include "finish.h"
+#include "strip.h"
+
+/* Up to a vector of elements, `step` apart. */
+VEC_INLINE vec load_any(const void *data, bool half, ptrdiff_t at, ptrdiff_t step, size_t count) {
+    if (step == 1 && !half)
+        return vec_load_upto((const float *)data + at, count);
+    if (step == 1 && count >= VEC_LANES)
+        return vec_load_f16((const uint16_t *)data + at);
+    uint16_t halves[VEC_LANES] = {0};
+    for (size_t lane = 0; lane < VEC_LANES && lane < count; lane++)
+        halves[lane] = ((const uint16_t *)data)[at + (ptrdiff_t)lane * step];
+    return vec_load_f16(halves);
+}
+
+VEC_INLINE void store_any(void *data, bool half, ptrdiff_t at, vec value, size_t count) {
+    if (!half) {
+        vec_store_upto((float *)data + at, value, count);
+    } else if (count >= VEC_LANES) {
+        vec_store_f16((uint16_t *)data + at, value);
+    } else {
+        uint16_t halves[VEC_LANES];
+        vec_store_f16(halves, value);
+        memcpy((uint16_t *)data + at, halves, count * sizeof *halves);
+    }
+}
+
+/* Rows of elements that lie side by side. */
+typedef struct matrix {
+    void *data;
+    bool half;
+    ptrdiff_t row_step;
+} matrix;
+
+static void copy_rows(matrix from, matrix to, size_t rows, size_t length) {
+    if (from.row_step == (ptrdiff_t)length && to.row_step == (ptrdiff_t)length) {
+        length *= rows;
+        rows = 1;
+    }
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
+        const ptrdiff_t from_at = row * from.row_step;
+        const ptrdiff_t to_at = row * to.row_step;
+        ptrdiff_t i = 0;
+        if (!from.half && !to.half)
+            for (; i + VEC_LANES <= (ptrdiff_t)length; i += VEC_LANES)
+                vec_store((float *)to.data + to_at + i, vec_load((float *)from.data + from_at + i));
+        for (; i < (ptrdiff_t)length; i += VEC_LANES)
+            store_any(to.data, to.half, to_at + i,
+                      load_any(from.data, from.half, from_at + i, 1, length - i), length - i);
+    }
+}
+
+static void transpose_rows(matrix from, matrix to, size_t rows, size_t length) {
+    for (size_t row = 0; row < rows; row += VEC_LANES)
+        for (size_t i = 0; i < length; i += VEC_LANES) {
+            const size_t height = simd_min(rows - row, VEC_LANES);
+            const size_t width = simd_min(length - i, VEC_LANES);
+            vec square[VEC_LANES];
+            for (size_t r = 0; r < VEC_LANES; r++)
+                square[r] = r < height ? load_any(from.data, from.half,
+                                                  (row + r) * from.row_step + i, 1, width)
+                                       : vec_zero();
+            vec_transpose(square);
+            for (size_t r = 0; r < width; r++)
+                store_any(to.data, to.half, (i + r) * to.row_step + row, square[r], height);
+        }
+}
+
+static void read_scattered(simd_strip strip, strip_source source) {
+    const ptrdiff_t step = source.channel_step;
+    for (ptrdiff_t pixel = 0; pixel < (ptrdiff_t)strip.pixels; pixel++) {
+        float *to = strip.data + pixel * strip.pixel_step;
+        const ptrdiff_t at = pixel * source.pixel_step;
+        if (source.dtype == GRAFT_F16) {
+            for (size_t c = 0; c < strip.channels; c += VEC_LANES)
+                vec_store_upto(to + c,
+                               load_any(source.data, true, at + c * step, step, strip.channels - c),
+                               strip.channels - c);
+            continue;
+        }
+        const float *from = (const float *)source.data + at;
+        size_t c = 0;
+        for (; c + 4 <= strip.channels; c += 4, from += 4 * step) {
+            quad four = {from[0], from[step], from[2 * step], from[3 * step]};
+            memcpy(to + c, &four, sizeof four);
+        }
+        for (ptrdiff_t rest = 0; c < strip.channels; c++, rest += step)
+            to[c] = from[rest];
+    }
+}
+
+static void write_scattered(simd_strip strip, strip_source target) {
+    for (ptrdiff_t c = 0; c < (ptrdiff_t)strip.channels; c++)
+        for (ptrdiff_t pixel = 0; pixel < (ptrdiff_t)strip.pixels; pixel++) {
+            const float value = strip.data[pixel * strip.pixel_step + c];
+            const ptrdiff_t at = pixel * target.pixel_step + c * target.channel_step;
+            if (target.dtype == GRAFT_F16)
+                ((uint16_t *)target.data)[at] = graft_f32_to_f16(value);
+            else
+                ((float *)target.data)[at] = value;
+        }
+}
+
+/* With few channels, most of a transposed square would be empty. */
+static bool worth_transposing(const simd_strip *strip, const strip_source *other) {
+    return other->pixel_step == 1 && (other->dtype == GRAFT_F16 || strip->channels > VEC_LANES / 2);
+}
+
+static void read_strip(const simd_strip *strip, const strip_source *source) {
+    const bool half = source->dtype == GRAFT_F16;
+    const matrix to = {strip->data, false, strip->pixel_step};
+    if (source->channel_step == 1 || strip->channels == 1)
+        copy_rows((matrix){source->data, half, source->pixel_step}, to, strip->pixels,
+                  strip->channels);
+    else if (worth_transposing(strip, source))
+        transpose_rows((matrix){source->data, half, source->channel_step}, to, strip->channels,
+                       strip->pixels);
+    else
+        read_scattered(*strip, *source);
+}
+
+static void write_strip(const simd_strip *strip, const strip_source *target) {
+    const bool half = target->dtype == GRAFT_F16;
+    const matrix from = {strip->data, false, strip->pixel_step};
+    if (target->channel_step == 1 || strip->channels == 1)
+        copy_rows(from, (matrix){target->data, half, target->pixel_step}, strip->pixels,
+                  strip->channels);
+    else if (worth_transposing(strip, target))
+        transpose_rows(from, (matrix){target->data, half, target->channel_step}, strip->pixels,
+                       strip->channels);
+    else
+        write_scattered(*strip, *target);
+}
+
+VEC_INLINE vec operate(strip_operation operation, vec x, vec y) {
+    switch (operation) {
+    case STRIP_ADD:
+        return x + y;
+    case STRIP_SUBTRACT:
+        return x - y;
+    case STRIP_MULTIPLY:
+        return x * y;
+    case STRIP_DIVIDE:
+        return x / y;
+    case STRIP_PRELU:
+        return vec_leak(x, y);
+    default:
+        return y - x;
+    }
+}
+
+VEC_INLINE void combine_as(simd_strip strip, strip_operation operation, strip_source operand,
+                           vec low, vec high) {
+    for (ptrdiff_t pixel = 0; pixel < (ptrdiff_t)strip.pixels; pixel++) {
+        float *x = strip.data + pixel * strip.pixel_step;
+        const float *y = (const float *)operand.data + pixel * operand.pixel_step;
+        const vec single = vec_set(*y);
+        size_t c = 0;
+        for (; c + VEC_LANES <= strip.channels; c += VEC_LANES) {
+            vec other = operand.channel_step ? vec_load(y + c) : single;
+            vec_store(x + c, vec_clamp(operate(operation, vec_load(x + c), other), low, high));
+        }
+        const size_t rest = strip.channels % VEC_LANES;
+        if (rest) {
+            vec other = operand.channel_step ? vec_load_part(y + c, rest) : single;
+            vec result = operate(operation, vec_load_part(x + c, rest), other);
+            vec_store_part(x + c, vec_clamp(result, low, high), rest);
+        }
+    }
+}
+
+static void combine(const simd_strip *strip, strip_operation operation, const strip_source *operand,
+                    float low, float high) {
+    simd_strip x = *strip;
+    strip_source y = *operand;
+    if (x.channels == 1 && y.pixel_step == 1)
+        y.channel_step = 1;
+    else if (x.channels == 1)
+        y.channel_step = 0;
+    if (x.pixel_step == (ptrdiff_t)x.channels && y.pixel_step == y.channel_step * x.pixel_step) {
+        x.channels *= x.pixels;
+        x.pixels = 1;
+    }
+    if (operation == STRIP_ADD)
+        combine_as(x, STRIP_ADD, y, vec_set(low), vec_set(high));
+    else if (operation == STRIP_MULTIPLY)
+        combine_as(x, STRIP_MULTIPLY, y, vec_set(low), vec_set(high));
+    else
+        combine_as(x, operation, y, vec_set(low), vec_set(high));
+}
+
+const simd_strip_kernels SIMD_NAME(simd_strip_kernels) = {read_strip, write_strip, combine};

@@ -1,0 +1,334 @@
+/* A phase by Winograd's method, along its height, its width or both.
+ *
+ * The inputs are transformed to one small image for each point. Each image is then convolved the
+ * direct way with what is left of the kernel: its windows, and the taps of the other axes. The
+ * products go back to pixels a chunk of columns at a time. */
+#include "block.h"
+#include "transform.h"
+
+/* Images of equal shape, one for each pair of a vertical and a horizontal point. */
+typedef struct point_images {
+    conv_patch first;
+    size_t counts[CONV_AXES];
+    ptrdiff_t x_point_step, y_point_step;
+} point_images;
+
+static bool transforms(const phase_job *job, int axis) {
+    return job->ranges[axis].phase->points > 1;
+}
+
+static int point_count(const phase_job *job, int axis) {
+    return (int)job->ranges[axis].phase->points;
+}
+
+/* Images are an odd number of cache lines apart, lest they compete for the same sets. */
+static void lay_out(point_images *images, const phase_job *job, float *data, size_t pixel_floats) {
+    enum { LINE = 16 };
+    ptrdiff_t *steps = images->first.steps;
+    images->first.data = data;
+    steps[AXIS_X] = (ptrdiff_t)pixel_floats;
+    steps[AXIS_Y] =
+        (ptrdiff_t)simd_round_up(images->counts[AXIS_X] * pixel_floats, job->layer->form->lanes);
+    steps[AXIS_Z] = steps[AXIS_Y] * (ptrdiff_t)images->counts[AXIS_Y];
+    steps[AXIS_N] = steps[AXIS_Z] * (ptrdiff_t)images->counts[AXIS_Z];
+    const size_t lines = simd_divide_up((size_t)steps[AXIS_N] * images->counts[AXIS_N], LINE);
+    images->x_point_step = (ptrdiff_t)((lines | 1) * LINE);
+    images->y_point_step = images->x_point_step * point_count(job, AXIS_X);
+}
+
+/* The first output of a tile. */
+static size_t tile_start(const conv_axis *axis, size_t tile) {
+    return tile / axis->spread * axis->spread * axis->method.tile + tile % axis->spread;
+}
+
+/* How many channels of `pixels` pixels to take through both transforms at once. */
+static size_t halfway_channels(const phase_job *job, size_t pixels, size_t channels) {
+    const size_t fit = HALFWAY_FLOATS / (pixels * (size_t)point_count(job, AXIS_Y));
+    const size_t most = simd_max(fit / MIN_HALFWAY_CHANNELS, 1) * MIN_HALFWAY_CHANNELS;
+    return simd_min(most, simd_round_up(channels, job->layer->form->lanes));
+}
+
+/* Rows of pixels, between the two transforms or at either end. */
+typedef struct pixel_rows {
+    float *data;
+    ptrdiff_t pixel_step, row_step;
+    size_t rows, channels;
+} pixel_rows;
+
+static void forward_across(const phase_job *job, pixel_rows from, const point_images *images,
+                           float *to) {
+    const conv_axis *axis = &job->layer->axes[AXIS_X];
+    const phase_range *range = &job->ranges[AXIS_X];
+    const ptrdiff_t tile_step = images->first.steps[AXIS_X];
+    const ptrdiff_t spread = (ptrdiff_t)axis->spread;
+    simd_transform transform = {.from_step = spread * (ptrdiff_t)axis->input_step * from.pixel_step,
+                                .to_step = images->x_point_step,
+                                .floats = from.channels,
+                                .outer = {from.rows, from.row_step, images->y_point_step},
+                                .points = point_count(job, AXIS_X)};
+    transform.inner =
+        (transform_loop){0, transform.from_step * (ptrdiff_t)axis->method.tile, spread * tile_step};
+    for (size_t window = 0; window < range->phase->windows; window++) {
+        const size_t offset = simd_window_tap(axis, range->phase, window) * axis->tap_step;
+        for (size_t tile = 0; tile < simd_min(axis->spread, range->tiles); tile++) {
+            transform.from =
+                from.data + (ptrdiff_t)(offset + tile * axis->input_step) * from.pixel_step;
+            transform.to = to + (ptrdiff_t)(window * range->tiles + tile) * tile_step;
+            transform.inner.count = simd_divide_up(range->tiles - tile, axis->spread);
+            job->layer->form->transform->forward(&transform);
+        }
+    }
+}
+
+static void forward_down(const phase_job *job, const float *from, pixel_rows to) {
+    const conv_axis *axis = &job->layer->axes[AXIS_Y];
+    simd_transform transform = {
+        .from = from,
+        .to = to.data,
+        .from_step = (ptrdiff_t)(axis->spread * axis->input_step) * job->in.steps[AXIS_Y],
+        .to_step = to.row_step,
+        .floats = to.channels,
+        .outer = {1, 0, 0},
+        .inner = {job->ranges[AXIS_X].reach, job->in.steps[AXIS_X], to.pixel_step},
+        .points = point_count(job, AXIS_Y)};
+    if (to.pixel_step == (ptrdiff_t)to.channels && job->in.steps[AXIS_X] == to.pixel_step) {
+        transform.floats *= transform.inner.count;
+        transform.inner.count = 1;
+    }
+    job->layer->form->transform->forward(&transform);
+}
+
+/* From a row of inputs, or a tile's worth of rows, to one row of every image. */
+static void forward_row(const phase_job *job, float *from, const point_images *images, float *to) {
+    const size_t depth = job->layer->depth;
+    const size_t rows = (size_t)point_count(job, AXIS_Y);
+    if (!transforms(job, AXIS_Y)) {
+        forward_across(job, (pixel_rows){from, job->in.steps[AXIS_X], 0, 1, depth}, images, to);
+        return;
+    }
+    if (!transforms(job, AXIS_X)) {
+        forward_down(
+            job, from,
+            (pixel_rows){to, images->first.steps[AXIS_X], images->y_point_step, rows, depth});
+        return;
+    }
+    const size_t pixels = job->ranges[AXIS_X].reach;
+    const size_t chunk = halfway_channels(job, pixels, depth);
+    const bool whole = chunk >= depth && job->in.steps[AXIS_X] == (ptrdiff_t)depth;
+    const size_t pixel_step = whole ? depth : chunk;
+    const size_t row_step = simd_round_up(pixels * pixel_step, job->layer->form->lanes);
+    for (size_t channel = 0; channel < depth; channel += chunk) {
+        const pixel_rows halfway = {job->scratch->halfway, (ptrdiff_t)pixel_step,
+                                    (ptrdiff_t)row_step, rows, simd_min(chunk, depth - channel)};
+        forward_down(job, from + channel, halfway);
+        forward_across(job, halfway, images, to + channel);
+    }
+}
+
+static void forward(const phase_job *job, float *in, const point_images *images) {
+    const conv_axis *axis = &job->layer->axes[AXIS_Y];
+    const phase_range *y = &job->ranges[AXIS_Y];
+    conv_patch from = job->in;
+    from.data = in;
+    size_t row[AXIS_X] = {0};
+    do {
+        size_t input[AXIS_X] = {row[AXIS_N], row[AXIS_Z], row[AXIS_Y]};
+        if (transforms(job, AXIS_Y))
+            input[AXIS_Y] =
+                tile_start(axis, row[AXIS_Y] % y->tiles) * axis->input_step +
+                simd_window_tap(axis, y->phase, row[AXIS_Y] / y->tiles) * axis->tap_step;
+        forward_row(job, patch_row(&from, input), images, patch_row(&images->first, row));
+    } while (next_row(row, images->counts));
+}
+
+/* Of a tile that starts at output `start`, how many outputs are in the range. */
+static int kept_outputs(const phase_job *job, int axis_index, size_t start) {
+    const conv_axis *axis = &job->layer->axes[axis_index];
+    const size_t left = job->ranges[axis_index].outputs - start;
+    return (int)simd_min(axis->method.tile, simd_divide_up(left, axis->spread));
+}
+
+static void inverse_across(const phase_job *job, const float *from, const point_images *images,
+                           pixel_rows to, const product_finish *finish) {
+    const conv_axis *axis = &job->layer->axes[AXIS_X];
+    const size_t tiles = job->ranges[AXIS_X].tiles;
+    const ptrdiff_t tile_step = images->first.steps[AXIS_X];
+    const ptrdiff_t spread = (ptrdiff_t)axis->spread;
+    simd_transform transform = {.from_step = images->x_point_step,
+                                .to_step = spread * to.pixel_step,
+                                .floats = to.channels,
+                                .outer = {to.rows, images->y_point_step, to.row_step},
+                                .points = point_count(job, AXIS_X),
+                                .outputs = (int)axis->method.tile,
+                                .finish = finish};
+    transform.inner =
+        (transform_loop){0, spread * tile_step, transform.to_step * transform.outputs};
+    for (size_t first = 0; first < simd_min(axis->spread, tiles); first++) {
+        const size_t count = simd_divide_up(tiles - first, axis->spread);
+        const size_t last_start = first + (count - 1) * axis->spread * axis->method.tile;
+        const int last_kept = kept_outputs(job, AXIS_X, last_start);
+        transform.from = from + (ptrdiff_t)first * tile_step;
+        transform.to = to.data + (ptrdiff_t)first * to.pixel_step;
+        transform.kept = transform.outputs;
+        transform.inner.count = count - (last_kept < transform.outputs);
+        job->layer->form->transform->inverse(&transform);
+        if (last_kept == transform.outputs)
+            continue;
+        transform.from += (ptrdiff_t)(count - 1) * transform.inner.from_step;
+        transform.to += (ptrdiff_t)(count - 1) * transform.inner.to_step;
+        transform.kept = last_kept;
+        transform.inner.count = 1;
+        job->layer->form->transform->inverse(&transform);
+    }
+}
+
+static void inverse_down(const phase_job *job, pixel_rows from, float *to, int kept,
+                         const product_finish *finish) {
+    const conv_axis *axis = &job->layer->axes[AXIS_Y];
+    const simd_transform transform = {
+        .from = from.data,
+        .to = to,
+        .from_step = from.row_step,
+        .to_step = (ptrdiff_t)axis->spread * job->out.steps[AXIS_Y],
+        .floats = from.channels,
+        .outer = {1, 0, 0},
+        .inner = {job->ranges[AXIS_X].outputs, from.pixel_step, job->out.steps[AXIS_X]},
+        .points = point_count(job, AXIS_Y),
+        .outputs = (int)axis->method.tile,
+        .kept = kept,
+        .finish = finish};
+    job->layer->form->transform->inverse(&transform);
+}
+
+/* Some columns of a group, on their way back to pixels. */
+typedef struct column_chunk {
+    point_images images;
+    float *out;
+    size_t columns;
+    product_finish finish;
+} column_chunk;
+
+static void inverse_row(const phase_job *job, const column_chunk *chunk, float *from, float *to,
+                        int kept) {
+    const point_images *images = &chunk->images;
+    const size_t rows = (size_t)point_count(job, AXIS_Y);
+    if (!transforms(job, AXIS_Y)) {
+        inverse_across(job, from, images,
+                       (pixel_rows){to, job->out.steps[AXIS_X], 0, 1, chunk->columns},
+                       &chunk->finish);
+        return;
+    }
+    if (!transforms(job, AXIS_X)) {
+        inverse_down(job,
+                     (pixel_rows){from, images->first.steps[AXIS_X], images->y_point_step, rows,
+                                  chunk->columns},
+                     to, kept, &chunk->finish);
+        return;
+    }
+    const size_t pixels = job->ranges[AXIS_X].outputs;
+    const size_t step = halfway_channels(job, pixels, chunk->columns);
+    for (size_t column = 0; column < chunk->columns; column += step) {
+        const pixel_rows halfway = {job->scratch->halfway, (ptrdiff_t)step,
+                                    (ptrdiff_t)(pixels * step), rows,
+                                    simd_min(step, chunk->columns - column)};
+        const product_finish finish = product_finish_from(chunk->finish, column);
+        inverse_across(job, from + column, images, halfway, NULL);
+        inverse_down(job, halfway, to + column, kept, &finish);
+    }
+}
+
+static void inverse(const phase_job *job, const column_chunk *chunk) {
+    conv_patch to = job->out;
+    to.data = chunk->out;
+    size_t row[AXIS_X] = {0};
+    do {
+        size_t output[AXIS_X] = {row[AXIS_N], row[AXIS_Z], row[AXIS_Y]};
+        int kept = 1;
+        if (transforms(job, AXIS_Y)) {
+            output[AXIS_Y] = tile_start(&job->layer->axes[AXIS_Y], row[AXIS_Y]);
+            kept = kept_outputs(job, AXIS_Y, output[AXIS_Y]);
+        }
+        inverse_row(job, chunk, patch_row(&chunk->images.first, row), patch_row(&to, output), kept);
+    } while (next_row(row, chunk->images.counts));
+}
+
+static void multiply_points(const phase_job *job, simd_product *product, const point_images *in,
+                            const point_images *out, size_t group, size_t first, size_t end) {
+    const conv_layer *layer = job->layer;
+    const phase_weights *weights = &job->weights;
+    const size_t points = (size_t)point_count(job, AXIS_Y) * (size_t)point_count(job, AXIS_X);
+    for (size_t point = 0; point < points; point++)
+        for (size_t panel = first; panel < end; panel++) {
+            size_t next = panel_weights(layer, weights, group, first, 0);
+            if (panel + 1 < end)
+                next = panel_weights(layer, weights, group, panel + 1, point);
+            else if (point + 1 < points)
+                next = panel_weights(layer, weights, group, first, point + 1);
+            else if (end < layer->panels)
+                next = panel_weights(layer, weights, group, end, 0);
+            product->in = in->first.data + (ptrdiff_t)point * in->x_point_step;
+            product->out = out->first.data + (ptrdiff_t)point * out->x_point_step +
+                           (panel - first) * layer->panel_columns;
+            product->columns = panel_packed_columns(layer, panel);
+            product->weights = job->packed + panel_weights(layer, weights, group, panel, point);
+            product->next_weights = job->packed + next;
+            layer->form->product->multiply[layer->kind](product);
+        }
+}
+
+/* Shapes the images of inputs and of products, and gives the product between them. */
+static simd_product plan_images(const phase_job *job, point_images *in, point_images *out) {
+    const conv_layer *layer = job->layer;
+    const size_t lanes = layer->form->lanes;
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        const phase_range *range = &job->ranges[axis];
+        in->counts[axis] =
+            transforms(job, axis) ? range->phase->windows * range->tiles : range->reach;
+        out->counts[axis] = range->tiles;
+    }
+    const bool dense = !transforms(job, AXIS_X) && job->in.steps[AXIS_X] == (ptrdiff_t)layer->depth;
+    lay_out(in, job, job->scratch->points,
+            dense ? layer->depth : simd_round_up(layer->depth, lanes));
+    lay_out(out, job, job->scratch->products, simd_chunk_floats(layer));
+    conv_walk walks[CONV_AXES];
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        const phase_range *range = &job->ranges[axis];
+        const bool tiled = transforms(job, axis);
+        const size_t row_step = tiled ? 1 : layer->axes[axis].input_step;
+        const size_t tap_step = tiled ? range->tiles : layer->axes[axis].tap_step;
+        walks[axis] = (conv_walk){
+            range->tiles, range->phase->windows, (ptrdiff_t)row_step * in->first.steps[axis],
+            (ptrdiff_t)tap_step * in->first.steps[axis], out->first.steps[axis]};
+    }
+    return simd_walk_product(job, walks);
+}
+
+size_t simd_chunk_floats(const conv_layer *layer) {
+    const size_t last = panel_packed_columns(layer, layer->panels - 1);
+    const size_t most =
+        CHUNK_COLUMNS + (last > layer->panel_columns ? last - layer->panel_columns : 0);
+    return simd_round_up(simd_min(layer->columns, most), layer->form->lanes);
+}
+
+void simd_run_winograd(const phase_job *job) {
+    const conv_layer *layer = job->layer;
+    const conv_slice *slice = job->slice;
+    const size_t chunk_panels = CHUNK_COLUMNS / layer->panel_columns;
+    point_images inputs;
+    column_chunk chunk;
+    simd_product product = plan_images(job, &inputs, &chunk.images);
+    for (size_t i = 0; i < slice->groups; i++) {
+        const size_t group = slice->first_group + i;
+        forward(job, job->in.data + i * layer->depth, &inputs);
+        for (size_t first = slice->first_panel; first < slice->end_panel; first += chunk_panels) {
+            const size_t end = simd_min(first + chunk_panels, slice->end_panel);
+            const size_t column = panel_start(layer, first);
+            multiply_points(job, &product, &inputs, &chunk.images, group, first, end);
+            chunk.out = job->out.data + i * layer->columns + column -
+                        panel_start(layer, slice->first_panel);
+            chunk.columns = panel_start(layer, end) - column;
+            chunk.finish = product_finish_from(layer->finish, group * layer->columns + column);
+            inverse(job, &chunk);
+        }
+    }
+}

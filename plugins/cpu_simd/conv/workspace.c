@@ -1,0 +1,138 @@
+/* The most that any piece of a chain needs of each part of the scratch. Sizes are doubles, which
+ * hold every size that could be allocated exactly and cannot overflow. */
+#include "chain.h"
+
+enum { ALIGNMENT = 64, IMAGE_PADDING = 32 };
+static const double most_bytes = SIZE_MAX > UINT32_MAX ? 0x1p48 : 0x1p31;
+
+/* The largest of each measure over the phases of an axis. */
+typedef struct axis_bounds {
+    double outputs, tiles, reach, points, windows;
+    double sampled; /* inputs that sparse staging copies */
+} axis_bounds;
+
+static void raise_to(double *bound, double value) {
+    *bound = value > *bound ? value : *bound;
+}
+
+static axis_bounds bound_axis(const conv_axis *axis, size_t extent) {
+    const size_t outputs = simd_divide_up(extent, axis->phase_count);
+    axis_bounds bounds = {.outputs = (double)outputs};
+    for (const conv_phase *phase = axis->phases; phase < axis->phases + axis->phase_count;
+         phase++) {
+        const phase_range range = simd_phase_measure(axis, phase, outputs);
+        raise_to(&bounds.tiles, (double)range.tiles);
+        raise_to(&bounds.reach, (double)range.reach);
+        raise_to(&bounds.points, (double)phase->points);
+        raise_to(&bounds.windows, (double)phase->windows);
+        raise_to(&bounds.sampled, (double)simd_min(range.reach, outputs * phase->taps));
+    }
+    return bounds;
+}
+
+static double image_rows(const conv_axis *axis, const conv_phase *phase, size_t extent, bool in) {
+    const phase_range range =
+        simd_phase_measure(axis, phase, simd_divide_up(extent, axis->phase_count));
+    if (!in)
+        return (double)(phase->points * range.tiles);
+    return (double)(phase->points > 1 ? phase->points * phase->windows * range.tiles : range.reach);
+}
+
+/* Of the images of all points together: their pixels. */
+static double image_pixels(const conv_layer *layer, const size_t extents[CONV_AXES], bool in) {
+    double pixels = 1;
+    for (int i = 0; i < CONV_AXES; i++) {
+        const conv_axis *axis = &layer->axes[i];
+        double rows = 0;
+        for (size_t phase = 0; phase < axis->phase_count; phase++)
+            raise_to(&rows, image_rows(axis, &axis->phases[phase], extents[i], in));
+        pixels *= rows;
+    }
+    return pixels;
+}
+
+static void bound_winograd(const conv_layer *layer, const size_t extents[CONV_AXES],
+                           const axis_bounds bounds[CONV_AXES], double floats[SCRATCH_PARTS]) {
+    const double padding = bounds[AXIS_Y].points * bounds[AXIS_X].points * IMAGE_PADDING;
+    const double depth = (double)simd_round_up(layer->depth, layer->form->lanes);
+    const double width = bounds[AXIS_X].reach + bounds[AXIS_X].outputs + 1;
+    raise_to(&floats[PART_POINTS], image_pixels(layer, extents, true) * depth + padding);
+    raise_to(&floats[PART_PRODUCTS],
+             image_pixels(layer, extents, false) * (double)simd_chunk_floats(layer) + padding);
+    if (bounds[AXIS_X].points > 1)
+        raise_to(&floats[PART_HALFWAY],
+                 HALFWAY_FLOATS + bounds[AXIS_Y].points * width * MIN_HALFWAY_CHANNELS);
+}
+
+static double slice_channels(const conv_layer *layer, size_t slices, bool in) {
+    const size_t groups = simd_divide_up(layer->groups, slices);
+    if (in && layer->kind != PRODUCT_DEPTHWISE)
+        return (double)(groups * layer->depth);
+    if (slices <= layer->groups)
+        return (double)(groups * layer->columns);
+    const size_t panels = simd_divide_up(layer->panels, slices / layer->groups);
+    return (double)simd_min(layer->columns, (panels + 1) * layer->panel_columns);
+}
+
+/* Takes `extents` from the layer's outputs to its inputs. */
+static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CONV_AXES],
+                        double floats[SCRATCH_PARTS]) {
+    const conv_layer *layer = &chain->layers[index];
+    const double offset_floats = (double)sizeof(ptrdiff_t) / sizeof(float);
+    axis_bounds bounds[CONV_AXES];
+    double rows = 1;
+    double spans = (double)simd_divide_up(layer->depth, PRODUCT_MAX_DEPTH);
+    double in = slice_channels(layer, chain->tiling.slices, true);
+    double out = slice_channels(layer, chain->tiling.slices, false);
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        extents[axis] = simd_min(extents[axis], layer->axes[axis].out_size);
+        bounds[axis] = bound_axis(&layer->axes[axis], extents[axis]);
+        rows *= bounds[axis].tiles;
+        spans *= bounds[axis].windows;
+        out *= (double)extents[axis];
+    }
+    if (layer_is_transformed(layer))
+        bound_winograd(layer, extents, bounds, floats);
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        extents[axis] = simd_axis_most_inputs(&layer->axes[axis], extents[axis]);
+        in *= layer->sparse ? bounds[axis].sampled : (double)extents[axis];
+    }
+    raise_to(&floats[PART_IN_ROWS], rows * offset_floats);
+    raise_to(&floats[PART_OUT_ROWS], rows * offset_floats);
+    raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);
+    raise_to(&floats[PART_EVEN_IMAGE + index % 2], in);
+    const graft_tensor *output = layer->output.tensor;
+    const bool copied =
+        output->dtype != GRAFT_F32 || view_of(&layer->output).steps[AXIS_CHANNEL] > 1;
+    if (index + 1 == chain->layer_count && copied)
+        raise_to(&floats[PART_EVEN_IMAGE + (index + 1) % 2], out);
+}
+
+static double aligned_bytes(double floats) {
+    return ceil((floats + SCRATCH_SLACK) * sizeof(float) / ALIGNMENT) * ALIGNMENT;
+}
+
+size_t simd_plan_workspace(conv_chain *chain, size_t workers) {
+    double floats[SCRATCH_PARTS] = {0};
+    size_t extents[CONV_AXES];
+    memcpy(extents, chain->tiling.block, sizeof extents);
+    double shared = 0;
+    for (size_t i = chain->layer_count; i-- > 0 && shared < most_bytes;) {
+        conv_layer *layer = &chain->layers[i];
+        bound_layer(chain, i, extents, floats);
+        layer->packed_at = (size_t)shared / sizeof(float);
+        if (!layer->weights.tensor->constant)
+            shared += aligned_bytes((double)simd_packed_floats(layer));
+    }
+    double own = 0;
+    for (int part = 0; part < SCRATCH_PARTS && own < most_bytes; part++) {
+        chain->part_at[part] = (size_t)own;
+        own += aligned_bytes(floats[part]);
+    }
+    const double total = shared + own * (chain->pieces > 1 ? (double)workers : 1);
+    if (total >= most_bytes)
+        return 0;
+    chain->scratch_at = (size_t)shared;
+    chain->scratch_bytes = chain->pieces > 1 ? (size_t)own : 0;
+    return (size_t)total;
+}
