@@ -3,8 +3,8 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(top_srcdir)/core/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(GRAFT_WARNINGS)
 
-# In the build tree, libgraft finds the plugins in .libs/graft, as it does in lib/graft once
-# installed.
+# In the build tree, libgraft finds the plugins in core/.libs/graft, as it does in lib/graft
+# once installed.
 plugindir = $(libdir)/graft
 plugin_flags = -module -avoid-version -shared -no-undefined
 # Without -rpath, libtool would not make a shared object of a plugin that is not installed.
@@ -29,9 +29,10 @@ test_includes = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(CHECK_CFLAGS) \
     -DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
 
 all-local: $(plugin_LTLIBRARIES)
-	@$(MKDIR_P) .libs/graft
+	@$(MKDIR_P) core/.libs/graft
 	@for la in $(plugin_LTLIBRARIES); do \
-	    so=$$(basename $$la .la).so; ln -sf ../../$$(dirname $$la)/.libs/$$so .libs/graft/$$so; \
+	    so=$$(basename $$la .la).so; \
+	    ln -sf ../../../$$(dirname $$la)/.libs/$$so core/.libs/graft/$$so; \
 	done
 
 include core/module.am
