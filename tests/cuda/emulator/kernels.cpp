@@ -2,3 +2,4 @@
 #include "twins.hpp"
 
 #include "cuda_common/convert.cu"
+#include "cuda_native/kernels/native.cu"

@@ -20,8 +20,7 @@ void require_shared_chunk(const void *address) {
 }
 
 struct Shuffle {
-    float value, result;
-    int lanes;
+    uint32_t value, result, lanes;
 };
 
 void shuffle(void *const *lanes) {
@@ -90,7 +89,7 @@ __attribute__((no_sanitize("address", "undefined"))) void multiply(void *const *
 
 } // namespace
 
-float __shfl_xor_sync(unsigned mask, float value, int lanes) {
+uint32_t __shfl_xor_sync(unsigned mask, uint32_t value, uint32_t lanes) {
     if (mask != UINT32_MAX)
         fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "only shuffles of a whole warp are emulated");
     Shuffle operands = {value, 0, lanes};

@@ -30,7 +30,27 @@ inline uint32_t __umulhi(uint32_t a, uint32_t b) {
     return static_cast<uint32_t>(uint64_t{a} * b >> 32);
 }
 
-float __shfl_xor_sync(unsigned mask, float value, int lanes);
+inline uint32_t __float_as_uint(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+inline float __uint_as_float(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+uint32_t __shfl_xor_sync(unsigned mask, uint32_t value, uint32_t lanes);
+
+inline float __shfl_xor_sync(unsigned mask, float value, uint32_t lanes) {
+    return __uint_as_float(__shfl_xor_sync(mask, __float_as_uint(value), lanes));
+}
+
+inline float rsqrtf(float x) {
+    return 1 / sqrtf(x);
+}
 
 inline bool is_sm80_or_later() {
     return emulator::settings.capability >= 80;

@@ -1,0 +1,232 @@
+#include "chain.h"
+
+#include <math.h>
+
+/* A plain tensor's last axes are taken together as its channels until there are this many. */
+enum { ENOUGH_CHANNELS = 256 };
+
+native_link *links_add(native_links *links, link_function function, graft_tensor *operand) {
+    native_link *link = &links->at[links->count++];
+    *link = (native_link){.function = function, .place = place_of(operand)};
+    if (operand)
+        link->operand = *operand;
+    return link;
+}
+
+native_link *links_add_per_channel(native_links *links, link_function function,
+                                   graft_tensor *operand, const graft_tensor *y) {
+    native_link *link = links_add(links, function, operand);
+    for (; link->operand.rank < y->rank - 1; link->operand.rank++)
+        link->operand.shape[link->operand.rank] = 1;
+    return link;
+}
+
+static link_function function_named(const char *name) {
+#define LINK_NAME(function) #function,
+    static const char *const names[] = {LINK_UNARY_FUNCTIONS(LINK_NAME)
+                                            LINK_BINARY_FUNCTIONS(LINK_NAME)};
+    int function = 0;
+    while (function + 1 < LINK_standardize && strcmp(names[function], name) != 0)
+        function++;
+    return (link_function)function;
+}
+
+static void add_unary(const graft_node *node, native_links *links) {
+    bool relu = attr_is(node, "function", "relu"), leaky = attr_is(node, "function", "leaky_relu");
+    native_link *link = links_add(links,
+                                  relu    ? LINK_clip
+                                  : leaky ? LINK_prelu
+                                          : function_named(graft_attr_string(node, "function")),
+                                  NULL);
+    link->alpha = (float)graft_attr_float(node, "alpha");
+    link->beta = relu ? INFINITY : (float)graft_attr_float(node, "beta");
+}
+
+static void add_batch_norm(const graft_node *node, native_links *links) {
+    const graft_tensor *y = node->outputs[0];
+    links_add_per_channel(links, LINK_sub, node->inputs[3], y);
+    links_add_per_channel(links, LINK_standardize, node->inputs[4], y)->alpha =
+        (float)graft_attr_float(node, "epsilon");
+    links_add_per_channel(links, LINK_mul, node->inputs[1], y);
+    links_add_per_channel(links, LINK_add, node->inputs[2], y);
+}
+
+/* What the node does to `value`: nothing if it is not elementwise, or does not read it. */
+static native_links links_of(const graft_node *node, const graft_tensor *value) {
+    native_links links = {0};
+    bool first = node->inputs[0] == value;
+    if (strcmp(node->op, "unary") == 0 && first)
+        add_unary(node, &links);
+    else if (strcmp(node->op, "batch_norm") == 0 && first)
+        add_batch_norm(node, &links);
+    else if (strcmp(node->op, "binary") == 0 && (first || node->inputs[1] == value))
+        links_add(&links, function_named(graft_attr_string(node, "function")), node->inputs[first])
+            ->swapped = !first;
+    return links;
+}
+
+static bool have_same_shape(const graft_tensor *a, const graft_tensor *b) {
+    return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
+}
+
+/* The chain while nodes are added to it. */
+typedef struct builder {
+    const graft_step *step;
+    native_chain *chain;
+    uint32_t channel_axes;
+    size_t nodes;
+    uint32_t ends[MAX_LINKS + 1]; /* the chain's length after each node */
+    const graft_tensor *kept;
+} builder;
+
+/* The values inside a chain have no memory, and a kernel has room to keep one of them. */
+static bool bind_operand(builder *b, const native_link *link, chain_link *bound) {
+    native_chain *chain = b->chain;
+    for (size_t i = 0; i < b->nodes; i++) {
+        if (b->step->nodes[i]->outputs[0] != link->place.tensor)
+            continue;
+        if (b->kept && b->kept != link->place.tensor)
+            return false;
+        b->kept = link->place.tensor;
+        bound->operand = OPERAND_KEPT;
+        chain->args.links[b->ends[i]].keep = true;
+        return true;
+    }
+    bound->operand = OPERAND_TENSOR;
+    chain->places[SLOT_LINKS + chain->args.length] = link->place;
+    return view_matrix(b->step->nodes[0]->outputs[0], &link->operand, b->channel_axes,
+                       &bound->tensor);
+}
+
+static bool append(builder *b, const native_links *links) {
+    chain_args *args = &b->chain->args;
+    if (args->length + links->count > MAX_LINKS)
+        return false;
+    for (const native_link *link = links->at; link < links->at + links->count; link++) {
+        chain_link *bound = &args->links[args->length];
+        *bound = (chain_link){.function = link->function,
+                              .swapped = link->swapped,
+                              .alpha = link->alpha,
+                              .beta = link->beta};
+        if (link->operand.dtype && !bind_operand(b, link, bound))
+            return false;
+        args->length++;
+    }
+    b->ends[b->nodes++] = args->length;
+    return true;
+}
+
+static bool append_next_node(builder *b) {
+    if (b->nodes == b->step->node_count)
+        return false;
+    const graft_node *node = b->step->nodes[b->nodes];
+    const graft_tensor *value = b->step->nodes[b->nodes - 1]->outputs[0];
+    native_links links = links_of(node, value);
+    return links.count > 0 && have_same_shape(node->outputs[0], value) && append(b, &links);
+}
+
+/* The most nodes, up to `count`, of whose outputs only the last is needed afterwards. */
+static size_t closed_prefix(const graft_step *step, size_t count) {
+    size_t best = 1, last_use = 0;
+    for (size_t i = 1; i < count; i++) {
+        size_t use = step->nodes[i - 1]->outputs[0]->last_use;
+        last_use = use > last_use ? use : last_use;
+        best = last_use <= i ? i + 1 : best;
+    }
+    return best;
+}
+
+static void refuse_broadcast(native_plan *plan) {
+    PLAN_REFUSE(plan, "rank", "at rank %d, an operand needs more than the kernels' %d strides",
+                plan->node->outputs[0]->rank, MAP_RANK + 1);
+}
+
+void plan_chain(native_plan *plan, const native_links *own, uint32_t channel_axes,
+                bool channels_last, native_chain *chain) {
+    graft_step *step = plan->step;
+    builder b = {.step = step, .chain = chain, .channel_axes = channel_axes};
+    *chain = (native_chain){0};
+    bool fits = append(&b, own);
+    for (bool more = fits; more;)
+        more = append_next_node(&b);
+    step->claimed = closed_prefix(step, b.nodes);
+    chain->args.length = b.ends[step->claimed - 1];
+    for (uint32_t i = chain->args.length; i < MAX_LINKS; i++)
+        chain->places[SLOT_LINKS + i] = place_of(NULL);
+
+    graft_tensor *y = step->nodes[step->claimed - 1]->outputs[0];
+    choose_layout(y, channels_last);
+    chain->places[SLOT_Y] = place_of(y);
+    chain->channels = size_along(y, channel_axes);
+    chain->rows = size_along(y, ~channel_axes);
+    if (!view_matrix(y, y, channel_axes, &chain->args.y) || !fits)
+        refuse_broadcast(plan);
+}
+
+octet_grid chain_grid(const native_chain *chain, uint32_t channel_stride) {
+    int64_t octets = cuda_ceil_div(chain->channels, OCTET);
+    bool rows_inner = channel_stride > 1 || chain->args.y.channel_stride > 1;
+    return (octet_grid){.count = (uint32_t)(chain->rows * octets),
+                        .channels = (uint32_t)chain->channels,
+                        .inner = cuda_divisor_of(rows_inner ? chain->rows : octets),
+                        .rows_inner = rows_inner};
+}
+
+void plan_chain_launch(native_plan *plan, native_chain *chain, matrix_view x, native_place source,
+                       int64_t parts) {
+    elementwise_args args = {.grid = chain_grid(chain, x.channel_stride),
+                             .x = x,
+                             .parts = (uint32_t)parts,
+                             .part_stride = (uint32_t)(chain->rows * chain->channels),
+                             .chain = chain->args};
+    chain->places[SLOT_X] = source;
+    plan_threads(plan, FAMILY_elementwise, args.grid.count, &args, sizeof args, chain->places);
+}
+
+static bool all_have_views(const graft_tensor *y, const graft_tensor *x, const native_links *links,
+                           uint32_t channel_axes) {
+    matrix_view view;
+    bool all = view_matrix(y, x, channel_axes, &view);
+    for (int i = 0; i < links->count; i++)
+        all = all && view_matrix(y, &links->at[i].operand, channel_axes, &view);
+    return all;
+}
+
+/* No more axes than it takes to fill the octets, so that more operands have an even stride. */
+static uint32_t trailing_channels(const graft_tensor *y, const graft_tensor *x,
+                                  const native_links *links) {
+    uint32_t axes = 0;
+    for (int axis = y->rank - 1; axis >= 0; axis--) {
+        int64_t size = size_along(y, axes);
+        if ((size >= ENOUGH_CHANNELS && size % OCTET == 0) ||
+            (size > 1 && !all_have_views(y, x, links, axes | GRAFT_BIT(axis))))
+            break;
+        axes |= GRAFT_BIT(axis);
+    }
+    return axes;
+}
+
+void plan_links(native_plan *plan, graft_tensor *x, const native_links *links) {
+    const graft_tensor *y = plan->node->outputs[0];
+    bool channels_last = is_channels_last(x) && x->rank == y->rank;
+    uint32_t channel_axes = channels_last ? GRAFT_BIT(1) : trailing_channels(y, x, links);
+    native_chain chain;
+    matrix_view view;
+    plan_chain(plan, links, channel_axes, channels_last, &chain);
+    if (!view_matrix(y, x, channel_axes, &view))
+        refuse_broadcast(plan);
+    plan_chain_launch(plan, &chain, view, place_of(x), 1);
+}
+
+void plan_elementwise(native_plan *plan) {
+    const graft_node *node = plan->node;
+    graft_tensor *x = node->inputs[0];
+    /* The output takes its layout from the larger operand, or from the one with channels last. */
+    if (strcmp(node->op, "binary") == 0) {
+        int64_t excess = graft_element_count(node->inputs[1]) - graft_element_count(x);
+        if (excess > 0 || (excess == 0 && is_channels_last(node->inputs[1])))
+            x = node->inputs[1];
+    }
+    native_links links = links_of(node, x);
+    plan_links(plan, x, &links);
+}

@@ -1,0 +1,6 @@
+/* All of cuda_native's kernels, as one module. */
+#include "conv.cuh"
+#include "gemm.cuh"
+#include "move.cuh"
+#include "reduce.cuh"
+#include "sampling.cuh"
