@@ -9,6 +9,10 @@ extern const struct simd_product_kernels SIMD_NAME(simd_product_kernels);
 extern const struct simd_transform_kernels SIMD_NAME(simd_transform_kernels);
 extern const struct simd_strip_kernels SIMD_NAME(simd_strip_kernels);
 
+extern const struct simd_block_kernels SIMD_NAME(simd_block_kernels);
+extern const struct simd_program_kernels SIMD_NAME(simd_program_kernels);
+extern const struct simd_fold_kernels SIMD_NAME(simd_fold_kernels);
+extern const struct simd_window_kernels SIMD_NAME(simd_window_kernels);
 extern const struct simd_activation_kernels SIMD_NAME(simd_activation_kernels);
 
 #endif

@@ -1,5 +1,6 @@
 /* cpu_simd's entry point, its table, and the choice of a form. */
 #include "conv/conv.h"
+#include "ops/table.h"
 
 #define FLOATS (GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16))
 #define CHANNELS_LAST GRAFT_BIT(GRAFT_LAYOUT_CHANNELS_LAST)
@@ -8,7 +9,7 @@ static const graft_row rows[] = {
     GRAFT_ROW("conv", FLOATS, 0, CHANNELS_LAST,
               "transposed groups stride dilation padding output_padding"),
     GRAFT_ROW("matmul", FLOATS, 0, 0, "transpose_a transpose_b rank=1..5"),
-};
+    SIMD_PLANNED_OPS(SIMD_PLANNED_ROW)};
 
 static const struct {
     const char *op;
@@ -74,7 +75,7 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
     for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
         if (strcmp(op, ops[i].op) == 0)
             return ops[i].prepare(state, step, reason);
-    return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "there is no kernel for %s", op);
+    return simd_prepare_planned(state, step, reason);
 }
 
 static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {

@@ -11,6 +11,10 @@ typedef struct simd_form {
     const struct simd_product_kernels *product;
     const struct simd_transform_kernels *transform;
     const struct simd_strip_kernels *strip;
+    const struct simd_block_kernels *block;
+    const struct simd_program_kernels *program;
+    const struct simd_fold_kernels *fold;
+    const struct simd_window_kernels *window;
     const struct simd_activation_kernels *activation;
 } simd_form;
 

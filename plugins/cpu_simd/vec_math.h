@@ -38,6 +38,15 @@ VEC_INLINE vec vec_copy_sign(vec magnitude, vec sign) {
     return (vec)(((ivec)magnitude & INT32_MAX) | ((ivec)sign & INT32_MIN));
 }
 
+/* NaN if either is: a mask of all ones is itself a NaN. */
+VEC_INLINE vec vec_max_or_nan(vec a, vec b) {
+    return (vec)((ivec)vec_max(a, b) | (a != a)); // NOLINT(misc-redundant-expression)
+}
+
+VEC_INLINE vec vec_min_or_nan(vec a, vec b) {
+    return (vec)((ivec)vec_min(a, b) | (a != a)); // NOLINT(misc-redundant-expression)
+}
+
 VEC_INLINE vec vec_clip(vec x, vec low, vec high) {
     return vec_min(high, vec_max(low, x));
 }

@@ -1,0 +1,228 @@
+/* Copies and converts blocks of any type with any strides. */
+#include "../form.h"
+#include "walk.h"
+
+enum { SHORT_ROW = 4, LONG_ROW = 256 };
+
+VEC_INLINE void copy_elements(simd_block to, simd_block from, size_t rows, size_t columns,
+                              ptrdiff_t size) {
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
+        char *target = to.data + row * to.row_stride * size;
+        const char *source = from.data + row * from.row_stride * size;
+        for (ptrdiff_t column = 0; column < (ptrdiff_t)columns; column++)
+            memcpy(target + column * to.column_stride * size,
+                   source + column * from.column_stride * size, size);
+    }
+}
+
+/* Rows of 4-byte elements, from rows that are contiguous or that repeat one element. */
+VEC_INLINE void copy_rows(simd_block to, simd_block from, size_t rows, size_t columns, bool fill) {
+    for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++) {
+        float *target = (float *)to.data + row * to.row_stride;
+        const float *source = (const float *)from.data + row * from.row_stride;
+        int32_t bits = 0; /* not a float, which a broadcast might flush or make quiet */
+        memcpy(&bits, source, sizeof bits);
+        vec same = (vec)((ivec){0} + bits);
+        size_t i = 0;
+        for (; i + VEC_LANES <= columns; i += VEC_LANES)
+            vec_store(target + i, fill ? same : vec_load(source + i));
+        if (i < columns)
+            vec_store_part(target + i, fill ? same : vec_load_part(source + i, columns - i),
+                           columns - i);
+    }
+}
+
+VEC_INLINE void transpose_square(float *to, ptrdiff_t to_stride, const float *from,
+                                 ptrdiff_t from_stride, size_t rows, size_t columns) {
+    vec square[VEC_LANES];
+    VEC_UNROLL
+    for (int i = 0; i < VEC_LANES; i++)
+        square[i] = i < (int)columns ? vec_load_upto(from + i * from_stride, rows) : vec_zero();
+    vec_transpose(square);
+    VEC_UNROLL
+    for (int i = 0; i < VEC_LANES; i++)
+        if (i < (int)rows)
+            vec_store_upto(to + i * to_stride, square[i], columns);
+}
+
+/* 4-byte elements, where the rows of `to` and the columns of `from` are contiguous. */
+static void transpose(simd_block to, simd_block from, size_t rows, size_t columns) {
+    for (size_t row = 0; row < rows; row += VEC_LANES)
+        for (size_t column = 0; column < columns; column += VEC_LANES) {
+            float *target = (float *)to.data + (ptrdiff_t)row * to.row_stride + column;
+            const float *source = (float *)from.data + (ptrdiff_t)column * from.column_stride + row;
+            if (rows - row >= VEC_LANES && columns - column >= VEC_LANES)
+                transpose_square(target, to.row_stride, source, from.column_stride, VEC_LANES,
+                                 VEC_LANES);
+            else
+                transpose_square(target, to.row_stride, source, from.column_stride, rows - row,
+                                 columns - column);
+        }
+}
+
+static simd_block flipped(simd_block block) {
+    return (simd_block){block.data, block.dtype, block.column_stride, block.row_stride};
+}
+
+static void copy_oriented(simd_block to, simd_block from, size_t rows, size_t columns) {
+    ptrdiff_t size = (ptrdiff_t)graft_dtype_size(to.dtype);
+    bool vectors = size == sizeof(float) && to.column_stride == 1;
+    if (vectors && from.column_stride == 0)
+        copy_rows(to, from, rows, columns, true);
+    else if (vectors && from.column_stride == 1 && columns < LONG_ROW)
+        copy_rows(to, from, rows, columns, false);
+    else if (to.column_stride == 1 && from.column_stride == 1)
+        for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++)
+            memcpy(to.data + row * to.row_stride * size, from.data + row * from.row_stride * size,
+                   columns * size);
+    else if (vectors && from.row_stride == 1 && rows >= SHORT_ROW)
+        transpose(to, from, rows, columns);
+    else if (size == 1)
+        copy_elements(to, from, rows, columns, 1);
+    else if (size == 2)
+        copy_elements(to, from, rows, columns, 2);
+    else if (size == 4)
+        copy_elements(to, from, rows, columns, 4);
+    else
+        copy_elements(to, from, rows, columns, 8);
+}
+
+static void copy(simd_block to, simd_block from, size_t rows, size_t columns) {
+    if (simd_block_is_dense(&to, rows, columns) && simd_block_is_dense(&from, rows, columns))
+        memcpy(to.data, from.data, rows * columns * graft_dtype_size(to.dtype));
+    else if (rows >= SHORT_ROW &&
+             (columns < SHORT_ROW || (to.column_stride != 1 && to.row_stride == 1)))
+        copy_oriented(flipped(to), flipped(from), columns, rows);
+    else
+        copy_oriented(to, from, rows, columns);
+}
+
+#define CONVERT(to_type, from_type, result)                                                        \
+    for (size_t i = 0; i < count; i++) {                                                           \
+        from_type x = ((const from_type *)from)[i];                                                \
+        ((to_type *)to)[i] = (to_type)(result);                                                    \
+    }                                                                                              \
+    break
+
+static void widen_halves(float *to, const uint16_t *from, size_t count) {
+    size_t i = 0;
+    for (; i + VEC_LANES <= count; i += VEC_LANES)
+        vec_store(to + i, vec_load_f16(from + i));
+    for (; i < count; i++)
+        to[i] = graft_f16_to_f32(from[i]);
+}
+
+static void narrow_to_halves(uint16_t *to, const float *from, size_t count) {
+    size_t i = 0;
+    for (; i + VEC_LANES <= count; i += VEC_LANES)
+        vec_store_f16(to + i, vec_load(from + i));
+    for (; i < count; i++)
+        to[i] = graft_f32_to_f16(from[i]);
+}
+
+static void to_floats(float *to, const void *from, graft_dtype dtype, size_t count) {
+    switch (dtype) {
+    case GRAFT_F16:
+        widen_halves(to, from, count);
+        break;
+    case GRAFT_U8:
+        CONVERT(float, uint8_t, x);
+    case GRAFT_I32:
+        CONVERT(float, int32_t, x);
+    case GRAFT_I64:
+        CONVERT(float, int64_t, x);
+    default:
+        CONVERT(float, uint8_t, x != 0);
+    }
+}
+
+static int64_t saturate(float x, int64_t low, int64_t high) {
+    if (x >= (float)high)
+        return high;
+    return x > (float)low ? (int64_t)x : x <= (float)low ? low : 0;
+}
+
+static void from_floats(void *to, graft_dtype dtype, const float *from, size_t count) {
+    switch (dtype) {
+    case GRAFT_F16:
+        narrow_to_halves(to, from, count);
+        break;
+    case GRAFT_U8:
+        CONVERT(uint8_t, float, saturate(x, 0, UINT8_MAX));
+    case GRAFT_I32:
+        CONVERT(int32_t, float, saturate(x, INT32_MIN, INT32_MAX));
+    case GRAFT_I64:
+        CONVERT(int64_t, float, saturate(x, INT64_MIN, INT64_MAX));
+    default: /* by its bits, so that a denormal counts as true */
+        CONVERT(uint8_t, uint32_t, (x & INT32_MAX) != 0);
+    }
+}
+
+static void to_integers(int64_t *to, const void *from, graft_dtype dtype, size_t count) {
+    switch (dtype) {
+    case GRAFT_U8:
+        CONVERT(int64_t, uint8_t, x);
+    case GRAFT_I32:
+        CONVERT(int64_t, int32_t, x);
+    default:
+        CONVERT(int64_t, uint8_t, x != 0);
+    }
+}
+
+static void from_integers(void *to, graft_dtype dtype, const int64_t *from, size_t count) {
+    switch (dtype) {
+    case GRAFT_U8:
+        CONVERT(uint8_t, int64_t, x);
+    case GRAFT_I32:
+        CONVERT(uint32_t, int64_t, x);
+    default:
+        CONVERT(uint8_t, int64_t, x != 0);
+    }
+}
+
+typedef union any_tile {
+    float floats[SIMD_TILE];
+    int64_t integers[SIMD_TILE];
+} any_tile;
+
+/* Between two different types, through f32 if either is a float and through i64 otherwise. */
+static void convert(simd_block to, simd_block from, size_t count) {
+    bool floats = to.dtype <= GRAFT_F16 || from.dtype <= GRAFT_F16;
+    graft_dtype middle_dtype = floats ? GRAFT_F32 : GRAFT_I64;
+    any_tile held;
+    void *middle = from.dtype == middle_dtype ? from.data
+                   : to.dtype == middle_dtype ? to.data
+                                              : (char *)&held;
+    if (from.dtype != middle_dtype && floats)
+        to_floats(middle, from.data, from.dtype, count);
+    else if (from.dtype != middle_dtype)
+        to_integers(middle, from.data, from.dtype, count);
+    if (to.dtype != middle_dtype && floats)
+        from_floats(to.data, to.dtype, middle, count);
+    else if (to.dtype != middle_dtype)
+        from_integers(to.data, to.dtype, middle, count);
+}
+
+__attribute__((noinline)) static void copy_converted(const simd_block *to, const simd_block *from,
+                                                     size_t rows, size_t columns) {
+    any_tile gathered, converted;
+    simd_block source = *from, target = *to;
+    if (!simd_block_is_dense(from, rows, columns)) {
+        source = simd_dense_block(&gathered, from->dtype, columns);
+        copy(source, *from, rows, columns);
+    }
+    if (!simd_block_is_dense(to, rows, columns))
+        target = simd_dense_block(&converted, to->dtype, columns);
+    convert(target, source, rows * columns);
+    if (target.data != to->data)
+        copy(*to, target, rows, columns);
+}
+
+static void move(const simd_block *to, const simd_block *from, size_t rows, size_t columns) {
+    if (to->dtype == from->dtype)
+        copy(*to, *from, rows, columns);
+    else
+        copy_converted(to, from, rows, columns);
+}
+
+const simd_block_kernels SIMD_NAME(simd_block_kernels) = {move};

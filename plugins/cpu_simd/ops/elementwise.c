@@ -1,0 +1,146 @@
+/* Turns a run of unary, binary, where and cast nodes into one program. */
+#include "ops.h"
+#include "program.h"
+
+enum { MAX_INPUTS = 3, MAX_NODE_VALUES = MAX_INPUTS + 3 };
+
+typedef struct chain {
+    graft_step *step;
+    simd_program *program;
+    const graft_tensor *tensors[SIMD_MAX_VALUES]; /* what each value is, where it is a tensor */
+    graft_layout layout;
+} chain;
+
+static bool is_float(graft_dtype dtype) {
+    return dtype == GRAFT_F32 || dtype == GRAFT_F16;
+}
+
+static bool is_op(const graft_node *node, const char *op) {
+    return strcmp(node->op, op) == 0;
+}
+
+static bool fills_space(const graft_tensor *tensor, const simd_space *space) {
+    return tensor->rank == space->rank &&
+           memcmp(tensor->shape, space->shape, tensor->rank * sizeof *tensor->shape) == 0;
+}
+
+static int find_value(const chain *nodes, const graft_tensor *tensor) {
+    for (int value = nodes->program->value_count - 1; value >= 0; value--)
+        if (nodes->tensors[value] == tensor)
+            return value;
+    return -1;
+}
+
+static simd_value value_of(chain *nodes, const graft_tensor *tensor) {
+    int found = find_value(nodes, tensor);
+    if (found >= 0)
+        return found;
+    simd_program *program = nodes->program;
+    simd_view view = simd_view_of(tensor, program->space.rank);
+    simd_value value = simd_load(program, &view);
+    nodes->tensors[value] = tensor;
+    if (tensor->layout != GRAFT_LAYOUT_PLAIN && fills_space(tensor, &program->space))
+        nodes->layout = tensor->layout;
+    return value;
+}
+
+/* A power of 2 or 3, as in written-out norms and GELUs, needs no call to powf. Else 0. */
+static int small_power(const graft_tensor *exponent) {
+    if (!exponent->constant || graft_element_count(exponent) != 1)
+        return 0;
+    float value = exponent->dtype == GRAFT_F32
+                      ? *(const float *)exponent->constant
+                      : graft_f16_to_f32(*(const uint16_t *)exponent->constant);
+    return value == 2 ? 2 : value == 3 ? 3 : 0;
+}
+
+static simd_value emit_binary(chain *nodes, const graft_node *node, simd_value a) {
+#define NAME(operation, name) name,
+    static const char *const names[] = {SIMD_BINARY_OPERATIONS(NAME)};
+    simd_program *program = nodes->program;
+    simd_operation operation =
+        (simd_operation)simd_attr_choice(node, "function", names, sizeof names / sizeof *names);
+    int power = operation == SIMD_POW ? small_power(node->inputs[1]) : 0;
+    if (power == 0)
+        return simd_emit_binary(program, operation, a, value_of(nodes, node->inputs[1]));
+    simd_value square = simd_emit_binary(program, SIMD_MUL, a, a);
+    return power == 2 ? square : simd_emit_binary(program, SIMD_MUL, square, a);
+}
+
+static simd_value emit_node(chain *nodes, const graft_node *node) {
+    simd_program *program = nodes->program;
+    simd_instruction instruction = {SIMD_ACTIVATE, .operands = {value_of(nodes, node->inputs[0])}};
+    if (is_op(node, "binary"))
+        return emit_binary(nodes, node, instruction.operands[0]);
+    if (is_op(node, "where")) {
+        instruction.operation = SIMD_SELECT;
+        for (size_t i = 1; i < MAX_INPUTS; i++)
+            instruction.operands[i] = value_of(nodes, node->inputs[i]);
+    }
+    /* What is left is an activation, `not`, or a cast, which the load and the store do. */
+    if (is_op(node, "unary") && !simd_activation_of(node, &instruction.activation))
+        return simd_emit_affine(program, instruction.operands[0], -1, 1);
+    return simd_emit(program, instruction);
+}
+
+static bool can_follow(const chain *nodes, const graft_node *node) {
+    const simd_program *program = nodes->program;
+    const graft_step *step = nodes->step;
+    const graft_node *last = step->nodes[step->claimed - 1];
+    bool elementwise = is_op(node, "unary") || is_op(node, "binary") || is_op(node, "where") ||
+                       is_op(node, "cast");
+    /* A value is still a float until it is stored, so one that a store would round ends the run. */
+    bool exact = is_float(last->outputs[0]->dtype) || is_op(last, "binary") || is_op(last, "unary");
+    size_t views = program->view_count + MAX_INPUTS + 1;
+    for (size_t i = 0; i < step->claimed; i++)
+        views += step->nodes[i]->outputs[0]->last_use > step->claimed;
+    if (!elementwise || !exact || !fills_space(node->outputs[0], &program->space) ||
+        views > SIMD_MAX_VIEWS || program->value_count + MAX_NODE_VALUES > SIMD_MAX_VALUES)
+        return false;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (find_value(nodes, node->inputs[i]) >= 0)
+            return true;
+    return false;
+}
+
+static void fuse_and_add(simd_plan *plan, chain *nodes, simd_value value) {
+    graft_step *step = plan->step;
+    simd_program *program = nodes->program;
+    nodes->tensors[value] = step->nodes[0]->outputs[0];
+    while (step->claimed < step->node_count && can_follow(nodes, step->nodes[step->claimed])) {
+        /* Rounded as if it had been stored, so that fusing changes no result. */
+        const graft_tensor *last = nodes->tensors[value];
+        if (last->dtype == GRAFT_F16)
+            nodes->tensors[simd_emit(
+                program, (simd_instruction){SIMD_ROUND_TO_F16, .operands = {value}})] = last;
+        const graft_node *node = step->nodes[step->claimed++];
+        value = emit_node(nodes, node);
+        nodes->tensors[value] = node->outputs[0];
+    }
+    for (size_t i = 0; i < step->claimed; i++) {
+        graft_tensor *output = step->nodes[i]->outputs[0];
+        if (output->last_use < step->claimed && i + 1 < step->claimed)
+            continue;
+        simd_choose_layout(output, nodes->layout);
+        simd_view view = simd_view_of(output, output->rank);
+        simd_store(program, &view, find_value(nodes, output));
+    }
+    simd_add_program(plan, program);
+}
+
+void simd_fuse_and_add(simd_plan *plan, simd_program *program, simd_value value,
+                       graft_layout layout) {
+    fuse_and_add(plan, &(chain){plan->step, program, .layout = layout}, value);
+}
+
+void simd_plan_elementwise(simd_plan *plan, const graft_node *node) {
+    /* A cast that does not give a float fuses with nothing, and may not be exact in one. */
+    if (is_op(node, "cast") && !is_float(node->outputs[0]->dtype)) {
+        simd_plan_expand(plan, node);
+        return;
+    }
+    simd_program program = {.space = simd_space_of(node->outputs[0])};
+    chain nodes = {plan->step, &program, .layout = GRAFT_LAYOUT_PLAIN};
+    plan->step->kernel_name = "elementwise";
+    fuse_and_add(plan, &nodes, emit_node(&nodes, node));
+}

@@ -1,0 +1,182 @@
+#include "plan.h"
+
+enum {
+    SMALL_PIECE = 1 << 14, /* elements; less than two of these wakes no thread */
+    LARGE_PIECE = 1 << 16,
+    PIECES_PER_WORKER = 4, /* so that a worker that comes late still finds work */
+    PART = 1 << 19,        /* elements between two chances to hand a frame back */
+    MAX_PARTS = 1 << 10,   /* of one stage */
+    ALIGNMENT = 64
+};
+
+typedef struct plan_kernel {
+    simd_kernel head;
+    const simd_form *form;
+    const simd_stage *stages;
+    size_t local_offset, local_bytes;
+} plan_kernel;
+
+typedef struct stage_loop {
+    const plan_kernel *kernel;
+    const simd_stage *stage;
+    char *workspace;
+    size_t first_piece;
+} stage_loop;
+
+static void run_piece(void *argument, size_t piece, uint32_t worker) {
+    const stage_loop *loop = argument;
+    const plan_kernel *kernel = loop->kernel;
+    simd_job job = {kernel->form, loop->workspace, NULL, loop->first_piece + piece,
+                    loop->stage->pieces};
+    if (kernel->local_bytes)
+        job.local = (float *)(job.workspace + kernel->local_offset + worker * kernel->local_bytes);
+    loop->stage->run(loop->stage, &job);
+}
+
+static graft_status run_plan(const simd_kernel *head, const graft_call *call,
+                             graft_reason *reason) {
+    const plan_kernel *kernel = (const plan_kernel *)head;
+    size_t before = 0; /* the parts of earlier stages */
+    for (const simd_stage *stage = kernel->stages; stage; stage = stage->next) {
+        size_t first = simd_max(call->first_part, before);
+        size_t end = simd_min(call->end_part, before + stage->parts);
+        if (first < end) {
+            graft_status status = stage->check ? stage->check(stage, reason) : GRAFT_OK;
+            if (status != GRAFT_OK)
+                return status;
+            stage_loop loop = {kernel, stage, graft_buffer_data(&call->workspace),
+                               simd_share(stage->pieces, first - before, stage->parts).first};
+            size_t end_piece = simd_share(stage->pieces, end - 1 - before, stage->parts).end;
+            simd_parallel(call->workers, end_piece - loop.first_piece, run_piece, &loop);
+        }
+        before += stage->parts;
+    }
+    return GRAFT_OK;
+}
+
+/* Gives the offset of `count` times `size` more bytes of workspace. */
+static size_t take_workspace(simd_plan *plan, size_t count, size_t size) {
+    size_t offset = plan->step->workspace_bytes;
+    if (offset > SIZE_MAX / 2 || (size && count > (SIZE_MAX / 2 - offset) / size))
+        plan->status = graft_fail(plan->reason, GRAFT_OUT_OF_MEMORY, NULL,
+                                  "the workspace would outgrow the address space");
+    else
+        plan->step->workspace_bytes = simd_round_up(offset + count * size, ALIGNMENT);
+    return offset;
+}
+
+static void admit_strides(const simd_plan *plan, graft_tensor *const *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i] && tensors[i] != plan->dense && !plan->all_dense)
+            tensors[i]->flags |= GRAFT_TENSOR_STRIDED;
+}
+
+graft_status simd_prepare_plan(const simd_form *form, graft_step *step, simd_plan_fn *build,
+                               graft_reason *reason) {
+    plan_kernel *kernel = simd_new_kernel(step, sizeof *kernel, (simd_kernel){run_plan}, reason);
+    if (!kernel)
+        return GRAFT_OUT_OF_MEMORY;
+    simd_plan plan = {.form = form, .step = step, .reason = reason};
+    build(&plan, step->nodes[0]);
+    kernel->form = form;
+    kernel->stages = plan.first;
+    step->part_count = 0;
+    for (const simd_stage *stage = plan.first; stage; stage = stage->next) {
+        kernel->local_bytes = simd_max(kernel->local_bytes, stage->local_bytes);
+        step->part_count += stage->parts;
+    }
+    kernel->local_bytes = simd_round_up(kernel->local_bytes, ALIGNMENT);
+    kernel->local_offset = take_workspace(&plan, step->workers->count, kernel->local_bytes);
+    for (size_t i = 0; i < step->claimed && plan.status == GRAFT_OK; i++) {
+        admit_strides(&plan, step->nodes[i]->inputs, step->nodes[i]->input_count);
+        admit_strides(&plan, step->nodes[i]->outputs, step->nodes[i]->output_count);
+    }
+    return plan.status;
+}
+
+void *simd_plan_allocate(simd_plan *plan, size_t bytes) {
+    if (plan->status != GRAFT_OK)
+        return NULL;
+    void *memory = plan->step->allocate(plan->step, bytes);
+    if (!memory)
+        plan->status = graft_fail(plan->reason, GRAFT_OUT_OF_MEMORY, NULL,
+                                  "no memory for %zu bytes of a kernel", bytes);
+    return memory;
+}
+
+void simd_add_stage(simd_plan *plan, const void *stage, size_t bytes) {
+    simd_stage *added = simd_plan_allocate(plan, bytes);
+    if (!added)
+        return;
+    memcpy(added, stage, bytes);
+    size_t enough = (size_t)plan->step->workers->count * PIECES_PER_WORKER;
+    added->parts = simd_min(simd_max(added->work / PART, 1), MAX_PARTS);
+    added->pieces =
+        simd_max(added->work / LARGE_PIECE, simd_min(added->work / SMALL_PIECE, enough));
+    added->pieces = simd_max(added->pieces, 1);
+    *(plan->last ? &plan->last->next : &plan->first) = added;
+    plan->last = added;
+}
+
+simd_view simd_scratch(simd_plan *plan, graft_dtype dtype, size_t count) {
+    return (simd_view){.dtype = dtype,
+                       .offset = take_workspace(plan, count, graft_dtype_size(dtype))};
+}
+
+simd_view simd_scratch_like(simd_plan *plan, const graft_tensor *tensor) {
+    graft_tensor dense = *tensor;
+    graft_set_layout(&dense, tensor->layout);
+    simd_view view = simd_scratch(plan, GRAFT_F32, graft_element_count(tensor));
+    memcpy(view.step, dense.strides, tensor->rank * sizeof *view.step);
+    return view;
+}
+
+simd_space simd_space_of(const graft_tensor *tensor) {
+    simd_space space = {.rank = tensor->rank};
+    memcpy(space.shape, tensor->shape, tensor->rank * sizeof *space.shape);
+    return space;
+}
+
+size_t simd_space_count(const simd_space *space) {
+    size_t count = 1;
+    for (int axis = 0; axis < space->rank; axis++)
+        count *= space->shape[axis];
+    return count;
+}
+
+simd_view simd_view_of(const graft_tensor *tensor, int rank) {
+    simd_view view = {.tensor = tensor, .dtype = tensor->dtype};
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        view.axis[rank - tensor->rank + axis] = axis;
+        view.step[rank - tensor->rank + axis] = tensor->shape[axis] != 1;
+    }
+    return view;
+}
+
+void simd_memory_order(const graft_tensor *tensor, int order[GRAFT_MAX_RANK]) {
+    bool channels_last = tensor->layout == GRAFT_LAYOUT_CHANNELS_LAST;
+    for (int i = 0; i < tensor->rank; i++)
+        order[i] = !channels_last || i == 0 ? i : i == tensor->rank - 1 ? 1 : i + 1;
+}
+
+void simd_choose_layout(graft_tensor *output, graft_layout wanted) {
+    graft_set_layout(output, output->hints & GRAFT_HINT_PLAIN ? GRAFT_LAYOUT_PLAIN : wanted);
+}
+
+char *simd_view_data(const simd_view *view, const simd_job *job) {
+    if (!view->tensor)
+        return job->workspace + view->offset;
+    int64_t first = 0;
+    for (int axis = 0; axis < view->tensor->rank; axis++)
+        first += view->start[axis] * view->tensor->strides[axis];
+    return (char *)view->tensor->data + first * graft_dtype_size(view->dtype);
+}
+
+size_t simd_attr_choice(const graft_node *node, const char *attribute, const char *const *names,
+                        size_t count) {
+    const char *value = graft_attr_string(node, attribute);
+    size_t choice = 0;
+    while (choice < count && strcmp(value, names[choice]) != 0)
+        choice++;
+    return choice;
+}

@@ -1,0 +1,120 @@
+/* reduce, argmax and softmax. */
+#include "fold.h"
+#include "ops.h"
+#include "program.h"
+
+#include <math.h>
+
+/* Turns a view over the input's axes into one over the output's. */
+static void drop_folded_axes(simd_view *view, const graft_node *node, uint32_t axes) {
+    int rank = node->inputs[0]->rank, kept = 0;
+    for (int axis = 0; axis < rank && node->outputs[0]->rank < rank; axis++)
+        if (!(axes & GRAFT_BIT(axis)))
+            view->step[kept++] = view->step[axis];
+}
+
+void simd_add_reduction(simd_plan *plan, const graft_node *node, uint32_t axes,
+                        const char *function) {
+    simd_fold fold = strcmp(function, "max") == 0    ? SIMD_FOLD_MAX
+                     : strcmp(function, "min") == 0  ? SIMD_FOLD_MIN
+                     : strcmp(function, "prod") == 0 ? SIMD_FOLD_PRODUCT
+                     : strcmp(function, "l2") == 0   ? SIMD_FOLD_SQUARES
+                                                     : SIMD_FOLD_SUM;
+    const graft_tensor *x = node->inputs[0], *y = node->outputs[0];
+    simd_grouping grouping = simd_group_axes(plan, x, axes);
+    simd_view results = simd_add_fold(plan, &grouping, fold);
+    drop_folded_axes(&results, node, axes);
+
+    simd_program program = {.space = simd_space_of(y)};
+    simd_value value = simd_load(&program, &results);
+    if (strcmp(function, "mean") == 0)
+        value = simd_emit_affine(&program, value, 1.0F / (float)grouping.count, 0);
+    else
+        value = simd_emit_function(&program, fold == SIMD_FOLD_SQUARES ? SIMD_SQRT : SIMD_IDENTITY,
+                                   value);
+    plan->step->kernel_name = "fold";
+    simd_fuse_and_add(plan, &program, value, y->rank == x->rank ? x->layout : GRAFT_LAYOUT_PLAIN);
+}
+
+void simd_plan_reduce(simd_plan *plan, const graft_node *node) {
+    const graft_attr *listed = graft_attr_find(node, "axes");
+    uint32_t axes = 0;
+    for (size_t i = 0; i < listed->count; i++)
+        axes |= GRAFT_BIT(listed->ints[i]);
+    simd_add_reduction(plan, node, axes, graft_attr_string(node, "function"));
+}
+
+typedef struct argmax_stage {
+    simd_stage head;
+    simd_grouping grouping;
+    simd_view results;
+    bool select_last;
+} argmax_stage;
+
+/* NaN counts as the greatest, as in NumPy. */
+static int64_t place_of_greatest(const float *values, size_t count, size_t stride, bool last) {
+    ptrdiff_t step = last ? -1 : 1, place = last ? (ptrdiff_t)count - 1 : 0, best_place = place;
+    float best = -INFINITY;
+    for (size_t i = 0; i < count; i++, place += step) {
+        float value = values[(size_t)place * stride];
+        if (isnan(value))
+            return place;
+        best_place = value > best ? place : best_place;
+        best = value > best ? value : best;
+    }
+    return best_place;
+}
+
+static void run_argmax(const simd_stage *head, const simd_job *job) {
+    const argmax_stage *stage = (const argmax_stage *)head;
+    const float *values = (const float *)simd_view_data(&stage->grouping.values, job);
+    int64_t *results = (int64_t *)simd_view_data(&stage->results, job);
+    size_t count = stage->grouping.count, inner = stage->grouping.inner;
+    simd_range share = simd_share(stage->grouping.outer * inner, job->piece, job->pieces);
+    for (size_t i = share.first; i < share.end; i++)
+        results[i] = place_of_greatest(values + i / inner * count * inner + i % inner, count, inner,
+                                       stage->select_last);
+}
+
+void simd_plan_argmax(simd_plan *plan, const graft_node *node) {
+    const graft_tensor *x = node->inputs[0], *y = node->outputs[0];
+    uint32_t axes = GRAFT_BIT(graft_attr_int(node, "axis"));
+    argmax_stage stage = {.head = {.run = run_argmax, .work = graft_element_count(x)},
+                          .grouping = simd_group_axes(plan, x, axes),
+                          .select_last = graft_attr_int(node, "select_last")};
+    stage.results = simd_result_scratch(plan, &stage.grouping, GRAFT_I64);
+    simd_add_stage(plan, &stage, sizeof stage);
+    drop_folded_axes(&stage.results, node, axes);
+    simd_space space = simd_space_of(y);
+    simd_view to = simd_view_of(y, y->rank);
+    simd_add_copy(plan, &space, &to, &stage.results);
+}
+
+/* Starts a program with x minus its maximum, which no exponential overflows on. */
+static simd_value load_shifted(simd_program *program, const simd_view *x, const simd_view *maxima) {
+    simd_value value = simd_load(program, x);
+    return simd_emit_binary(program, SIMD_SUB, value, simd_load(program, maxima));
+}
+
+void simd_plan_softmax(simd_plan *plan, const graft_node *node) {
+    const graft_tensor *x = node->inputs[0];
+    simd_grouping grouping = simd_group_axes(plan, x, GRAFT_BIT(graft_attr_int(node, "axis")));
+    simd_view values = grouping.values, maxima = simd_add_fold(plan, &grouping, SIMD_FOLD_MAX);
+
+    simd_program first = {.space = simd_space_of(x)};
+    simd_value value = simd_emit_function(&first, SIMD_EXP, load_shifted(&first, &values, &maxima));
+    grouping.values = simd_scratch_like(plan, x);
+    simd_store(&first, &grouping.values, value);
+    simd_add_program(plan, &first);
+    simd_view sums = simd_add_fold(plan, &grouping, SIMD_FOLD_SUM);
+
+    simd_program second = {.space = first.space};
+    simd_value sum = simd_load(&second, &sums);
+    if (graft_attr_int(node, "log")) {
+        sum = simd_emit_function(&second, SIMD_LOG, sum);
+        value = simd_emit_binary(&second, SIMD_SUB, load_shifted(&second, &values, &maxima), sum);
+    } else {
+        value = simd_emit_binary(&second, SIMD_DIV, simd_load(&second, &grouping.values), sum);
+    }
+    simd_fuse_and_add(plan, &second, value, x->layout);
+}
