@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Cross-compiles cpu_simd's tests for 64-bit Arm and runs them under qemu-user.
+#
+#   tests/cpu_simd/neon.sh [BUILD_FOLDER]
+#
+# It needs Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user, and a `configure`.
+# The Arm builds of cJSON and Check are unpacked in the build folder; nothing is installed.
+set -euo pipefail
+source_dir=$(cd "$(dirname "$0")/../.." && pwd)
+host=aarch64-linux-gnu
+
+for tool in $host-gcc qemu-aarch64; do
+    if ! command -v "$tool" >/dev/null; then
+        echo "skipped: $tool is missing" >&2
+        exit 77
+    fi
+done
+mkdir -p "${1:-build-neon}"
+cd "${1:-build-neon}"
+libraries=$PWD/arm64/usr/lib/$host
+
+unpack_arm_packages() (
+    mkdir -p apt/lists/partial apt/cache
+    cd apt
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+        -o APT::Sandbox::User="$(id -un)" -o Dir::State::lists="$PWD/lists"
+        -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/cache")
+    "${apt[@]}" update
+    "${apt[@]}" download libcjson1 libcjson-dev check libsubunit0 libsubunit-dev
+    for package in *.deb; do
+        dpkg-deb --extract "$package" ../arm64
+    done
+)
+
+[ -e "$libraries/pkgconfig/check.pc" ] || unpack_arm_packages
+[ -e Makefile ] || PKG_CONFIG_LIBDIR=$libraries/pkgconfig PKG_CONFIG_SYSROOT_DIR=$PWD/arm64 \
+    "$source_dir/configure" --quiet --host=$host --enable-werror --disable-static --without-cuda \
+    --without-onnx CFLAGS=-O1 CPPFLAGS="-I$PWD/arm64/usr/include" \
+    LDFLAGS="-L$libraries -Wl,-rpath-link,$libraries" >/dev/null
+
+tests=()
+for file in "$source_dir"/tests/cpu_simd/*test*.c; do
+    tests+=("tests/cpu_simd/$(basename "$file" .c)")
+done
+make -s -j"$(nproc)" all-local "${tests[@]}"
+
+# Each program is the real one behind libtool's script. The other forms have run natively.
+printf '%s\n' "${tests[@]/cpu_simd/cpu_simd/.libs}" | GRAFT_TEST_ONE_FORM=1 xargs -n 1 -P "$(nproc)" \
+    qemu-aarch64 -L /usr/$host -E LD_LIBRARY_PATH="$PWD/core/.libs:$libraries"
