@@ -57,6 +57,9 @@ typedef struct test_tensors {
 test_tensor test_tensor_create(graft_dtype dtype, int32_t rank, const int64_t *shape);
 void test_tensors_free(test_tensors *tensors);
 
+/* As "[1,3,8,8]". The caller frees it. */
+char *test_shape_text(const test_tensor *tensor);
+
 double test_get(const test_tensor *tensor, size_t index);
 void test_set(test_tensor *tensor, size_t index, double value);
 

@@ -41,6 +41,14 @@ void test_tensors_free(test_tensors *tensors) {
         free(tensors->at[--tensors->count].data);
 }
 
+char *test_shape_text(const test_tensor *tensor) {
+    char *text = test_format("[");
+    for (int axis = 0; axis < tensor->rank; axis++)
+        test_append(&text, "%s%lld", axis ? "," : "", (long long)tensor->shape[axis]);
+    test_append(&text, "]");
+    return text;
+}
+
 double test_get(const test_tensor *tensor, size_t index) {
     switch (tensor->dtype) {
     case GRAFT_F32:
