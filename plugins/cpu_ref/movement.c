@@ -165,7 +165,7 @@ static graft_status copy_continued(const graft_node *node, const graft_call *cal
     const graft_tensor *y = node->outputs[0];
     int rank = y->rank;
     const int64_t *maps[GRAFT_MAX_RANK];
-    int64_t *next = graft_buffer_data(&call->workspace);
+    int64_t *next = ref_workspace(call);
     for (int axis = 0; axis < rank; axis++) {
         int64_t cropped = ref_clamp(-padding[axis], 0, INT64_MAX);
         int64_t kept = x->shape[axis] - cropped - ref_clamp(-padding[rank + axis], 0, INT64_MAX);

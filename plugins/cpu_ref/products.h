@@ -31,7 +31,7 @@ static inline const float *ref_factor(const graft_node *node, size_t index,
     int64_t count = graft_element_count(factor);
     if (factor->dtype != GRAFT_F16 || count == 0)
         return factor->data;
-    float *wide = graft_buffer_data(&call->workspace);
+    float *wide = ref_workspace(call);
     wide += index ? graft_element_count(node->inputs[0]) : 0;
     for (int64_t i = 0; i < count; i++)
         wide[i] = (float)ref_load(factor, i);

@@ -17,6 +17,11 @@ ref_run_fn graft_ref_conv, graft_ref_matmul, graft_ref_unary, graft_ref_binary, 
 typedef double ref_workspace_fn(const graft_node *node);
 ref_workspace_fn graft_ref_resize_workspace, graft_ref_map_workspace;
 
+/* For a kernel that asked for some. */
+static inline void *ref_workspace(const graft_call *call) {
+    return (char *)call->workspace.handle + call->workspace.offset;
+}
+
 static inline bool ref_attr_is(const graft_node *node, const char *name, const char *value) {
     return strcmp(graft_attr_string(node, name), value) == 0;
 }

@@ -164,7 +164,7 @@ graft_status graft_ref_resize(const graft_node *node, const graft_call *call,
     const graft_tensor *y = node->outputs[0];
     resize_axis axes[GRAFT_MAX_RANK];
     int64_t widths[GRAFT_MAX_RANK];
-    tap *next = graft_buffer_data(&call->workspace);
+    tap *next = ref_workspace(call);
     for (int axis = 0; axis < x->rank; axis++) {
         resize_axis *a = &axes[axis];
         *a = read_axis(node, axis);

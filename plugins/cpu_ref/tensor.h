@@ -161,7 +161,7 @@ static inline void ref_walk_next(ref_walk *walk) {
 /* Offset `which` at the walk's `position`th index, counted from the first. */
 static inline int64_t ref_walk_offset_at(const ref_walk *walk, int which, int64_t position) {
     int64_t offset = 0;
-    for (int axis = walk->rank - 1; axis >= 0; axis--) {
+    for (int axis = walk->rank - 1; axis >= 0 && walk->shape[axis] > 0; axis--) {
         offset += position % walk->shape[axis] * walk->strides[which][axis];
         position /= walk->shape[axis];
     }
