@@ -123,7 +123,10 @@ def onnx_resize(attrs: dict[str, Any], x: Tensor) -> Tensor:
     inputs = [name if name in feeds else "" for name in ("x", "roi", "scales", "sizes")]
     rest = {ONNX_NAMES.get(name, name): v for name, v in attrs.items() if name not in feeds}
     node = onnx.helper.make_node("Resize", inputs, ["y"], **rest)
-    results: Any = ReferenceEvaluator(node).run(None, feeds)
+    evaluator: Any = ReferenceEvaluator(node)
+    # As the f32 that the node holds, it would drag the filter down to single precision.
+    evaluator.rt_nodes_[0].cubic_coeff_a = attrs.get("cubic_a")
+    results = evaluator.run(None, feeds)
     return torch.tensor(np.ascontiguousarray(results[0]))
 
 
@@ -146,7 +149,13 @@ def resize_case(mode: str, coordinates: str, by: str) -> Case:
         starts = random.choices([-0.2, 0.0, 0.3], k=count)
         attrs["roi"] = starts + random.choices([0.7, 1.0, 1.2], k=count)
         attrs["extrapolation"] = 2.5
-    return Case("resize", [[2, *ints(3, 4, 7)]], attrs, partial(onnx_resize, attrs))
+    largest = 7
+    if coordinates == "half_pixel_symmetric":
+        # Otherwise it meets positions such as 1 + 2**-52. ONNX's code rounds those down to choose
+        # the neighbours but not to weigh them, and so is a whole pixel out.
+        largest = 6
+        attrs.pop("aspect", None)
+    return Case("resize", [[2, *ints(3, 4, largest)]], attrs, partial(onnx_resize, attrs))
 
 
 def matmul_case(a_rank: int, b_rank: int) -> Case:
