@@ -5,6 +5,5 @@ AS_IF([test $have_stb = yes],
       [AC_DEFINE([HAVE_STB], [1], [Define if stb_image is installed.])
        GRAFT_SUMMARY([PNG and JPEG files], [yes])],
       [GRAFT_SUMMARY([PNG and JPEG files], [no: stb_image is missing (Debian: libstb-dev)])])
-AM_CONDITIONAL([HAVE_CORE], [grep -q libgraft "$srcdir/core/module.am"])
 AM_CONDITIONAL([HAVE_STB], [test $have_stb = yes])
 ])

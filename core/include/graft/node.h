@@ -18,7 +18,8 @@ typedef struct graft_buffer {
 
 /* Facts that the core states in graft_tensor.hints. */
 enum {
-    GRAFT_HINT_PLAIN = 1 /* an output that will be needed in the plain layout */
+    GRAFT_HINT_PLAIN = 1,  /* an output that will be needed in the plain layout */
+    GRAFT_HINT_ALIGNED = 2 /* on a device: its address is a multiple of 16 in every run */
 };
 
 /* What a plugin may set in graft_tensor.flags during prepare. */

@@ -49,6 +49,9 @@ typedef struct graft_device_ext {
     /* GRAFT_OK once all that was enqueued is done, or else its first failure, reported once, after
      * which nothing is left running. Without `block` it may return GRAFT_PENDING. */
     graft_status (*wait)(void *queue, bool block, graft_reason *reason);
+
+    /* Handles are names and not addresses, so buffers with different handles never overlap. */
+    bool opaque_handles;
 } graft_device_ext;
 
 #ifdef __cplusplus

@@ -1,0 +1,248 @@
+/* From a graph and its inputs' shapes to a program. */
+#include "program.h"
+
+#include <inttypes.h>
+
+enum { FOLD_BASE_BUDGET = 64 << 20, FOLD_BUDGET_PER_WEIGHT_BYTE = 16 };
+
+typedef struct binder {
+    program *built;
+    value **values; /* by the graph's index */
+    map symbols;    /* to the size in a binding */
+} binder;
+
+static phrase declared_shape(const graft_port *port) {
+    phrase said = {"["};
+    for (int axis = 0; axis < port->rank; axis++) {
+        graft_append(said.text, sizeof said, "%s", axis ? "," : "");
+        if (port->symbols[axis])
+            graft_append(said.text, sizeof said, "%s", port->symbols[axis]);
+        else
+            graft_append(said.text, sizeof said, "%" PRId64, port->shape[axis]);
+    }
+    graft_append(said.text, sizeof said, "]");
+    return said;
+}
+
+static bool bind_symbols(binder *work, const graft_port *port, const graft_binding *binding) {
+    fault *raised = work->built->raised;
+    phrase given = graft_shape_phrase(binding->shape, (size_t)binding->rank);
+    bool fits = binding->rank == port->rank;
+    for (int axis = 0; fits && axis < port->rank; axis++) {
+        const char *symbol = port->symbols[axis];
+        const int64_t *size =
+            symbol ? graft_map_get_name(&work->symbols, symbol) : &port->shape[axis];
+        if (symbol && size && *size != binding->shape[axis])
+            return INVALID(raised, "its shape is %s and came as %s, but %s is already %" PRId64,
+                           declared_shape(port).text, given.text, symbol, *size);
+        if (!size && !graft_map_add_name(&work->symbols, work->built->memory, symbol,
+                                         (void *)&binding->shape[axis]))
+            return false;
+        fits = !size || *size == binding->shape[axis];
+    }
+    return fits || INVALID(raised, "expected the shape %s, but got %s", declared_shape(port).text,
+                           given.text);
+}
+
+static value *bind_input(binder *work, const graft_port *port, const graft_binding *binding) {
+    program *built = work->built;
+    int64_t shape[GRAFT_MAX_RANK];
+    for (int axis = 0; axis < port->rank; axis++) {
+        const char *symbol = port->symbols[axis];
+        const int64_t *size =
+            symbol ? graft_map_get_name(&work->symbols, symbol) : &port->shape[axis];
+        if (!size) {
+            graft_raise(built->raised, GRAFT_INVALID,
+                        "its shape is %s, and nothing gives the size '%s'",
+                        declared_shape(port).text, symbol);
+            return NULL;
+        }
+        shape[axis] = *size;
+    }
+    if (!graft_shape_is_sane(port->rank, shape)) {
+        graft_raise(built->raised, GRAFT_INVALID, "the shape %s is negative or past 2^40 elements",
+                    graft_shape_phrase(shape, (size_t)port->rank).text);
+        return NULL;
+    }
+    graft_tensor type = graft_tensor_make(port->dtype, port->rank, shape);
+    if (binding->values && binding->values_size != graft_tensor_bytes(&type))
+        graft_raise(built->raised, GRAFT_INVALID,
+                    "its fixed values have %zu bytes, but %s %s needs %zu", binding->values_size,
+                    graft_dtype_name(type.dtype), graft_shape_phrase(shape, (size_t)type.rank).text,
+                    graft_tensor_bytes(&type));
+    else if (!binding->values && port->decides_shape)
+        graft_raise(built->raised, GRAFT_INVALID,
+                    "its values decide a shape, so they must be given when the executor is made");
+    value *input = built->raised->status ? NULL : graft_value_new(built, port->name, &type);
+    if (!input || !binding->values)
+        return input;
+    constant *fixed = graft_store_add(&built->constants, binding->values);
+    if (fixed)
+        graft_value_fix(input, fixed);
+    built->fold_budget += FOLD_BUDGET_PER_WEIGHT_BYTE * (double)binding->values_size;
+    return fixed ? input : NULL;
+}
+
+static bool bind_inputs(binder *work, const graft_binding *bindings) {
+    const graft_graph *graph = work->built->graph;
+    for (size_t i = 0; i < graph->input_count; i++) {
+        graft_fault_about(work->built->raised, "input", graph->inputs[i].port.name);
+        if (bindings[i].rank && !bind_symbols(work, &graph->inputs[i].port, &bindings[i]))
+            return false;
+    }
+    for (size_t i = 0; i < graph->input_count; i++) {
+        graft_fault_about(work->built->raised, "input", graph->inputs[i].port.name);
+        value *input = bind_input(work, &graph->inputs[i].port, &bindings[i]);
+        if (!input)
+            return false;
+        work->values[graph->inputs[i].value->index] = work->built->inputs[i] = input;
+    }
+    return true;
+}
+
+/* Constants get their values when they are first met. */
+static value *value_for(binder *work, const graph_value *source) {
+    value **bound = &work->values[source->index];
+    if (!*bound && (*bound = graft_value_new(work->built, source->name, source->type)))
+        graft_value_fix(*bound, source->constant);
+    return *bound;
+}
+
+static bool take_parameter(program *built, const char *name, const value *given, emission *what,
+                           graft_attr *attrs) {
+    if (graft_attr_find(&(graft_node){.attrs = attrs, .attr_count = what->attr_count}, name))
+        return INVALID(built->raised, "'%s' is given both as an attribute and as an input", name);
+    if (!given->constant)
+        return RAISE(built->raised, GRAFT_UNSUPPORTED,
+                     "its input '%s' decides '%s', but cannot be computed before a run%s",
+                     given->name, name,
+                     built->reference ? "" : " without the reference plugin, cpu_ref");
+    what->per_executor |= given->constant->store == &built->constants;
+    /* Exporters write an empty tensor for a parameter that they leave out. */
+    bool left_out = !graft_element_count(&given->tensor) && strcmp(name, "value") == 0;
+    return left_out || graft_attr_from_tensor(&attrs[what->attr_count++], name, &given->tensor,
+                                              built->memory, built->raised);
+}
+
+static bool bind_built_in(binder *work, const graph_node *source, value **inputs, size_t origin) {
+    program *built = work->built;
+    const op_def *op = source->op;
+    graft_attr attrs[MAX_GIVEN_ATTRS + 1 + COUNT_OF(op->parameters)];
+    memcpy(attrs, source->attrs, source->attr_count * sizeof *attrs);
+    emission what = {.name = source->name,
+                     .output_name = source->outputs[0]->name,
+                     .op = op,
+                     .inputs = inputs,
+                     .attrs = attrs,
+                     .attr_count = source->attr_count,
+                     .origin = origin};
+    for (size_t i = 0; i < source->input_count; i++) {
+        if (inputs[i] && !graft_is_parameter(source, i))
+            what.input_count = i + 1;
+        else if (inputs[i] && !take_parameter(built, op->parameters[i - op->max_inputs], inputs[i],
+                                              &what, attrs))
+            return false;
+    }
+    return (work->values[source->outputs[0]->index] = graft_emit(built, &what));
+}
+
+static bool find_definition(const program *built, const char *name, graft_op_definition *found) {
+    for (size_t i = 0; i < built->definers->count; i++) {
+        const backend *definer = built->definers->items[i];
+        graft_custom_ops_ext custom;
+        graft_module_extension(definer->module, GRAFT_EXT_CUSTOM_OPS, &custom, sizeof custom);
+        for (size_t j = 0; j < custom.op_count; j++)
+            if (graft_read_sized(found, sizeof *found, graft_sized_at(custom.ops, j)) &&
+                strcmp(found->name, name) == 0)
+                return true;
+    }
+    return RAISE(built->raised, GRAFT_UNSUPPORTED, "no listed plugin defines the custom op '%s'",
+                 name);
+}
+
+static bool infer_custom(program *built, const graft_op_definition *op, const graft_node *bound) {
+    graft_reason reason = {0};
+    graft_status status = op->infer(bound, &reason);
+    graft_reason_complete(&reason, status);
+    if (status != GRAFT_OK)
+        return INVALID(built->raised, "%s", reason.text);
+    for (size_t i = 0; i < bound->output_count; i++) {
+        graft_tensor *output = bound->outputs[i];
+        if (!graft_dtype_size(output->dtype) || !graft_shape_is_sane(output->rank, output->shape))
+            return INVALID(built->raised, "%s gave its output %zu an impossible type or shape",
+                           op->name, i + 1);
+        *output = graft_tensor_make(output->dtype, output->rank, output->shape);
+    }
+    return true;
+}
+
+static bool bind_custom(binder *work, const graph_node *source, value **inputs, size_t origin) {
+    program *built = work->built;
+    graft_op_definition op;
+    if (!find_definition(built, source->spelling, &op))
+        return false;
+    size_t given = 0;
+    while (given < source->input_count && inputs[given])
+        given++;
+    if (given < op.min_inputs || source->input_count > op.max_inputs ||
+        source->output_count != op.output_count)
+        return INVALID(built->raised,
+                       "%s takes %zu to %zu inputs and gives %zu outputs, not %zu and %zu", op.name,
+                       op.min_inputs, op.max_inputs, op.output_count,
+                       given < op.min_inputs ? given : source->input_count, source->output_count);
+    node *custom = NEW(built->memory, node, 1);
+    graft_tensor **outputs = NEW(built->memory, graft_tensor *, op.output_count);
+    const graft_attr *attrs =
+        graft_attrs_complete((attr_specs){op.name, op.attrs, op.attr_count}, source->attrs,
+                             source->attr_count, built->memory, built->raised);
+    if (!custom || !outputs || !attrs)
+        return false;
+    for (size_t i = 0; i < op.output_count; i++) {
+        const graph_value *named = source->outputs[i];
+        work->values[named->index] =
+            graft_value_new(built, named->name, &(graft_tensor){.size = sizeof(graft_tensor)});
+        if (!(outputs[i] = (graft_tensor *)work->values[named->index]))
+            return false;
+    }
+    custom->origin = origin;
+    custom->bound =
+        (graft_node){sizeof custom->bound, source->name, source->spelling, (graft_tensor **)inputs,
+                     source->input_count,  outputs,      op.output_count,  attrs,
+                     op.attr_count};
+    return infer_custom(built, &op, &custom->bound) && graft_add_node(built, custom);
+}
+
+static bool bind_node(binder *work, size_t index) {
+    const graph_node *source = work->built->graph->nodes[index];
+    work->built->outcomes[index].fate = GRAFT_FATE_UNUSED;
+    if (!source->needed)
+        return true;
+    graft_fault_about(work->built->raised, "node", source->name);
+    value **inputs = NEW(work->built->memory, value *, source->input_count);
+    for (size_t i = 0; inputs && i < source->input_count; i++)
+        if (source->inputs[i] && !(inputs[i] = value_for(work, source->inputs[i])))
+            return false;
+    return inputs && (source->op ? bind_built_in : bind_custom)(work, source, inputs, index);
+}
+
+bool graft_bind(program *built, const graft_binding *bindings) {
+    const graft_graph *graph = built->graph;
+    binder work = {built, NEW(built->memory, value *, graph->value_count), {0}};
+    built->inputs = NEW(built->memory, value *, graph->input_count);
+    built->outputs = NEW(built->memory, value *, graph->output_count);
+    built->outcomes = NEW(built->memory, outcome, graph->node_count);
+    built->fold_budget =
+        FOLD_BASE_BUDGET + FOLD_BUDGET_PER_WEIGHT_BYTE * (double)graph->weight_bytes;
+    if (!work.values || !built->inputs || !built->outputs || !built->outcomes ||
+        !bind_inputs(&work, bindings))
+        return false;
+    for (size_t i = 0; i < graph->node_count; i++)
+        if (!bind_node(&work, i))
+            return false;
+    graft_fault_about(built->raised, NULL, NULL);
+    for (size_t i = 0; i < graph->output_count; i++)
+        if (!(built->outputs[i] = value_for(&work, graph->outputs[i].value)))
+            return false;
+    graft_find_live(built);
+    return true;
+}

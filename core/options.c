@@ -1,0 +1,127 @@
+/* An executor's own copy of the host's options, complete and with inheritance worked out. */
+#include "executor.h"
+
+#include <math.h>
+
+static const char *port_name(const graft_graph *graph, size_t index) {
+    return index < graph->input_count ? graph->inputs[index].port.name
+                                      : graph->outputs[index - graph->input_count].port.name;
+}
+
+static size_t find_port(const graft_graph *graph, const graft_binding *binding, fault *raised) {
+    size_t first = binding->output ? graph->input_count : 0;
+    size_t end = graph->input_count + graph->output_count;
+    if (!binding->name) {
+        size_t count = binding->output ? graph->output_count : graph->input_count;
+        if (count != 1)
+            graft_raise(raised, GRAFT_INVALID, "a binding needs a name, since the graph has %zu %s",
+                        count, binding->output ? "outputs" : "inputs");
+        return count == 1 ? first : NONE;
+    }
+    suggestion nearest = {.typed = binding->name};
+    for (size_t i = first; i < end; i++)
+        if (strcmp(port_name(graph, i), binding->name) == 0)
+            return i;
+    for (size_t i = first; i < end; i++)
+        graft_suggest(&nearest, port_name(graph, i));
+    graft_raise(raised, GRAFT_INVALID, "the graph has no input or output '%s'%s", binding->name,
+                nearest.hint.text);
+    return NONE;
+}
+
+static bool check_binding(const graft_binding *binding, bool is_input, fault *raised) {
+    if (binding->rank < 0 || binding->rank > GRAFT_MAX_RANK)
+        return INVALID(raised, "its rank is %d, not 0 to %d", binding->rank, GRAFT_MAX_RANK);
+    if (!is_input && (binding->rank || binding->values))
+        return INVALID(raised, "only an input takes a shape or values");
+    if (binding->pixels > GRAFT_PIXELS_BGRA8 || !isfinite(binding->black) ||
+        !isfinite(binding->white))
+        return INVALID(raised, "its pixel format or range is not valid");
+    if (!!binding->values + !!binding->domain + !!binding->pixels > 1)
+        return INVALID(raised, "give only one of 'values', 'domain' and 'pixels'");
+    return true;
+}
+
+static bool apply_binding(const graft_graph *graph, const void *given, graft_binding *bindings,
+                          fault *raised) {
+    graft_binding binding;
+    if (!graft_read_sized(&binding, sizeof binding, given))
+        return INVALID(raised, "graft_binding.size is not set");
+    size_t index = find_port(graph, &binding, raised);
+    if (index == NONE)
+        return false;
+    graft_fault_about(raised, "binding", port_name(graph, index));
+    graft_binding *earlier = &bindings[index];
+    if (earlier->name)
+        return INVALID(raised, "it is given twice");
+    if (!check_binding(&binding, index < graph->input_count, raised))
+        return false;
+    bool only_shape = binding.rank && !binding.values && !binding.domain && !binding.pixels;
+    const graft_binding *shaped = binding.rank ? &binding : earlier;
+    graft_binding merged = only_shape ? *earlier : binding;
+    merged.name = port_name(graph, index);
+    merged.rank = shaped->rank;
+    memcpy(merged.shape, shaped->shape, sizeof merged.shape);
+    *earlier = merged;
+    graft_fault_about(raised, NULL, NULL);
+    return true;
+}
+
+static bool settle_bindings(graft_executor *made, const graft_executor *parent, fault *raised) {
+    graft_executor_options *options = &made->options;
+    graft_binding *bindings = NEW(&made->memory, graft_binding, made->port_count);
+    if (!bindings)
+        return false;
+    for (size_t i = 0; parent && i < made->port_count; i++) {
+        bindings[i] = parent->options.bindings[i];
+        bindings[i].name = NULL;
+    }
+    if (options->binding_count && !options->bindings)
+        return INVALID(raised, "'bindings' is NULL, but 'binding_count' is not 0");
+    for (size_t i = 0; i < options->binding_count; i++)
+        if (!apply_binding(made->graph, graft_sized_at(options->bindings, i), bindings, raised))
+            return false;
+    for (graft_binding *each = bindings; each < bindings + made->port_count; each++) {
+        if (each->domain && !(each->domain = graft_region_string(&made->memory, each->domain)))
+            return false;
+        if (each->values &&
+            !(each->values = graft_region_copy(&made->memory, each->values, each->values_size)))
+            return false;
+    }
+    options->bindings = bindings;
+    options->binding_count = made->port_count;
+    return true;
+}
+
+static const char *settle_text(graft_executor *made, const char *given, const char *inherited) {
+    return graft_region_string(&made->memory, given ? given : inherited ? inherited : "");
+}
+
+bool graft_options_settle(graft_executor *made, const graft_executor_options *given,
+                          const graft_executor *parent, fault *raised) {
+    graft_executor_options *options = &made->options;
+    graft_executor_options inherited = {.size = sizeof inherited};
+    if (parent)
+        graft_executor_get_options(parent, &inherited);
+    if (!graft_read_sized(options, sizeof *options, given ? given : &inherited))
+        return INVALID(raised, "graft_executor_options.size is not set");
+    if (options->precision > GRAFT_PRECISION_TF32 || options->verify > GRAFT_VERIFY_MEMORY)
+        return INVALID(raised, "the option 'precision' or 'verify' has an unknown value");
+    options->size = sizeof *options;
+    options->backends = settle_text(made, options->backends, inherited.backends);
+    options->deny = settle_text(made, options->deny, inherited.deny);
+    options->queue = options->queue ? options->queue : inherited.queue;
+    if (!options->threads || options->threads > made->runtime->options.threads)
+        options->threads = made->runtime->options.threads;
+    return options->backends && options->deny && settle_bindings(made, parent, raised) &&
+           graft_deny_parse(options->deny, &made->deny_rules, &made->memory, raised);
+}
+
+void graft_executor_get_options(const graft_executor *executor, graft_executor_options *options) {
+    if (!executor || !options)
+        return;
+    graft_executor_options own = executor->options;
+    own.bindings = NULL;
+    own.binding_count = 0;
+    graft_write_sized(options, &own, sizeof own);
+}

@@ -1,0 +1,85 @@
+/* Every call to the operating system, so that a port replaces this header's types and one file. */
+#ifndef GRAFT_OS_H
+#define GRAFT_OS_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { OS_PATH_MAX = 4096, OS_PAGE = 4096 };
+#define OS_LIBRARY_SUFFIX ".so"
+
+/* Where a call fails, this holds the system's words for why. */
+typedef struct os_cause {
+    char text[400];
+} os_cause;
+
+void *graft_os_allocate(size_t bytes, size_t alignment);
+void graft_os_release(void *memory);
+
+/* All that the machine has. The system may promise more, and then kill whoever touches it. */
+size_t graft_os_memory_bytes(void);
+
+double graft_os_microseconds(void);
+
+/* Calls `work` with numbers read and written as in C, whatever the host's locale. */
+void graft_os_in_c_locale(void (*work)(void *argument), void *argument);
+
+/* ---- Threads ---- */
+
+typedef pthread_mutex_t os_mutex;
+typedef pthread_cond_t os_condition;
+typedef pthread_t os_thread;
+
+void graft_os_mutex_init(os_mutex *mutex);
+void graft_os_mutex_destroy(os_mutex *mutex);
+void graft_os_lock(os_mutex *mutex);
+void graft_os_unlock(os_mutex *mutex);
+void graft_os_condition_init(os_condition *condition);
+void graft_os_condition_destroy(os_condition *condition);
+void graft_os_sleep_on(os_condition *condition, os_mutex *mutex);
+void graft_os_wake_all(os_condition *condition);
+bool graft_os_thread_start(os_thread *thread, void *(*body)(void *), void *argument);
+void graft_os_thread_join(os_thread thread);
+
+/* One turn of a busy wait. Now and then it gives way to other threads. */
+void graft_os_spin(unsigned turn);
+
+/* The CPUs that this process may run on. */
+unsigned graft_os_cpu_count(void);
+
+/* ---- Files ---- */
+
+typedef struct os_file {
+    int descriptor;
+    uint64_t bytes;
+} os_file;
+
+/* Regular files only: a pipe or a device could block for ever. */
+bool graft_os_file_open(const char *path, os_file *file, os_cause *cause);
+bool graft_os_file_read(const os_file *file, uint64_t offset, void *to, size_t bytes,
+                        os_cause *cause);
+void graft_os_file_close(const os_file *file);
+
+/* The absolute path, with links followed. */
+bool graft_os_real_path(const char *path, char real[OS_PATH_MAX], os_cause *cause);
+
+/* The absolute path, with links kept, so that one that is pointed elsewhere is followed anew. */
+bool graft_os_absolute_path(const char *path, char absolute[OS_PATH_MAX], os_cause *cause);
+
+/* Calls `visit` with the name of each entry, in no order, until it returns false. */
+bool graft_os_list_folder(const char *path, bool (*visit)(void *user, const char *name), void *user,
+                          os_cause *cause);
+
+/* ---- Libraries ---- */
+
+/* The path of the library or program that holds this code. */
+bool graft_os_own_path(char path[OS_PATH_MAX]);
+
+/* Maps the file that is at the absolute `path` now, even if an earlier one is still mapped. */
+void *graft_os_library_open(const char *path, os_cause *cause);
+void *graft_os_library_symbol(void *library, const char *name);
+void graft_os_library_close(void *library);
+
+#endif

@@ -1,0 +1,257 @@
+#define _GNU_SOURCE
+#include "os.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <locale.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { HUGE_PAGE = 2 << 20, SPINS_PER_YIELD = 1024 };
+
+static bool because(os_cause *cause, const char *text) {
+    (void)snprintf(cause->text, sizeof cause->text, "%s", text);
+    return false;
+}
+
+static bool because_of_errno(os_cause *cause) {
+    char buffer[128];
+    return because(cause, strerror_r(errno, buffer, sizeof buffer));
+}
+
+void *graft_os_allocate(size_t bytes, size_t alignment) {
+    /* Huge pages make first touches several times cheaper, and spare the TLB in every run. */
+    bool huge = bytes >= HUGE_PAGE;
+    void *memory = NULL;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE : alignment, bytes) != 0)
+        return NULL;
+    if (huge)
+        (void)madvise(memory, bytes - bytes % HUGE_PAGE, MADV_HUGEPAGE);
+    return memory;
+}
+
+void graft_os_release(void *memory) {
+    free(memory);
+}
+
+size_t graft_os_memory_bytes(void) {
+    long pages = sysconf(_SC_PHYS_PAGES);
+    return pages > 0 ? (size_t)pages * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
+}
+
+double graft_os_microseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
+}
+
+void graft_os_in_c_locale(void (*work)(void *argument), void *argument) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    locale_t previous = uselocale(plain);
+    work(argument);
+    uselocale(previous);
+    if (plain)
+        freelocale(plain);
+}
+
+void graft_os_mutex_init(os_mutex *mutex) {
+    pthread_mutex_init(mutex, NULL);
+}
+
+void graft_os_mutex_destroy(os_mutex *mutex) {
+    pthread_mutex_destroy(mutex);
+}
+
+void graft_os_lock(os_mutex *mutex) {
+    pthread_mutex_lock(mutex);
+}
+
+void graft_os_unlock(os_mutex *mutex) {
+    pthread_mutex_unlock(mutex);
+}
+
+void graft_os_condition_init(os_condition *condition) {
+    pthread_cond_init(condition, NULL);
+}
+
+void graft_os_condition_destroy(os_condition *condition) {
+    pthread_cond_destroy(condition);
+}
+
+void graft_os_sleep_on(os_condition *condition, os_mutex *mutex) {
+    pthread_cond_wait(condition, mutex);
+}
+
+void graft_os_wake_all(os_condition *condition) {
+    pthread_cond_broadcast(condition);
+}
+
+bool graft_os_thread_start(os_thread *thread, void *(*body)(void *), void *argument) {
+    /* The host's signals are for its own threads; faults must still reach its crash handler. */
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF};
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    bool started = pthread_create(thread, NULL, body, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (started)
+        pthread_setname_np(*thread, "graft");
+    return started;
+}
+
+void graft_os_thread_join(os_thread thread) {
+    pthread_join(thread, NULL);
+}
+
+void graft_os_spin(unsigned turn) {
+    if (turn % SPINS_PER_YIELD == SPINS_PER_YIELD - 1)
+        sched_yield();
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+unsigned graft_os_cpu_count(void) {
+    cpu_set_t allowed;
+    long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                     ? CPU_COUNT(&allowed)
+                     : sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 0 ? (unsigned)count : 1;
+}
+
+bool graft_os_file_open(const char *path, os_file *file, os_cause *cause) {
+    struct stat facts;
+    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file->descriptor < 0)
+        return because_of_errno(cause);
+    if (fstat(file->descriptor, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+        close(file->descriptor);
+        return because(cause, "not a regular file");
+    }
+    file->bytes = (uint64_t)facts.st_size;
+    return true;
+}
+
+bool graft_os_file_read(const os_file *file, uint64_t offset, void *to, size_t bytes,
+                        os_cause *cause) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t got =
+            pread(file->descriptor, (char *)to + done, bytes - done, (off_t)(offset + done));
+        if (got == 0)
+            return because(cause, "the file shrank while it was read");
+        if (got < 0 && errno != EINTR)
+            return because_of_errno(cause);
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+void graft_os_file_close(const os_file *file) {
+    close(file->descriptor);
+}
+
+bool graft_os_real_path(const char *path, char real[OS_PATH_MAX], os_cause *cause) {
+    return realpath(path, real) || because_of_errno(cause);
+}
+
+bool graft_os_absolute_path(const char *path, char absolute[OS_PATH_MAX], os_cause *cause) {
+    absolute[0] = '\0';
+    if (path[0] != '/' && !getcwd(absolute, OS_PATH_MAX))
+        return because_of_errno(cause);
+    size_t used = strlen(absolute);
+    int added = snprintf(absolute + used, OS_PATH_MAX - used, "%s%s", used ? "/" : "", path);
+    return (size_t)added < OS_PATH_MAX - used || because(cause, "the path is too long");
+}
+
+bool graft_os_list_folder(const char *path, bool (*visit)(void *user, const char *name), void *user,
+                          os_cause *cause) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return because_of_errno(cause);
+    for (struct dirent *entry; (entry = readdir(folder)) && visit(user, entry->d_name);) {
+    }
+    closedir(folder);
+    return true;
+}
+
+bool graft_os_own_path(char path[OS_PATH_MAX]) {
+    static const char here = 0;
+    Dl_info info;
+    struct link_map *map = NULL;
+    bool in_library = dladdr1(&here, &info, (void **)&map, RTLD_DL_LINKMAP) && map->l_name[0];
+    return realpath(in_library ? map->l_name : "/proc/self/exe", path) != NULL;
+}
+
+/* dlopen knows a mapped library by its name before it looks at the file. Spelling the inode into
+ * the path, as "/" and "/." for its bits, gives each file a name that no mapped one has. */
+static bool spell_by_inode(const char *path, char spelled[OS_PATH_MAX]) {
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return false;
+    size_t used = 0;
+    for (uint64_t bits = facts.st_ino; bits; bits >>= 1) {
+        spelled[used++] = '/';
+        if (bits & 1)
+            spelled[used++] = '.';
+    }
+    return (size_t)snprintf(spelled + used, OS_PATH_MAX - used, "%s", path) < OS_PATH_MAX - used;
+}
+
+/* The loader maps whatever the headers promise, and touching what a cut file lacks is a crash. */
+static bool is_cut_short(const os_file *file) {
+    os_cause ignored;
+    ElfW(Ehdr) header;
+    if (!graft_os_file_read(file, 0, &header, sizeof header, &ignored) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ehsize != sizeof header)
+        return false;
+    return header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > file->bytes;
+}
+
+void *graft_os_library_open(const char *path, os_cause *cause) {
+    os_file file;
+    if (!graft_os_file_open(path, &file, cause))
+        return NULL;
+    bool cut = is_cut_short(&file);
+    graft_os_file_close(&file);
+    if (cut) {
+        because(cause, "the file is cut short");
+        return NULL;
+    }
+
+    char spelled[OS_PATH_MAX];
+    void *earlier = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    const char *name = earlier && spell_by_inode(path, spelled) ? spelled : path;
+    void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        const char *text = dlerror();
+        size_t length = strlen(name);
+        bool repeats_name = strncmp(text, name, length) == 0 && text[length] == ':';
+        because(cause, repeats_name ? text + length + 2 : text);
+    }
+    if (earlier)
+        dlclose(earlier);
+    return library;
+}
+
+void *graft_os_library_symbol(void *library, const char *name) {
+    return dlsym(library, name);
+}
+
+void graft_os_library_close(void *library) {
+    dlclose(library);
+}

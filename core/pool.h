@@ -1,0 +1,53 @@
+/* Parallel loops, on the host's job system or on the runtime's own threads. */
+#ifndef GRAFT_POOL_H
+#define GRAFT_POOL_H
+
+#include "os.h"
+
+#include <graft/graft.h>
+#include <graft/plugin.h>
+
+#include <stdatomic.h>
+
+enum { MAX_WORKERS = 64 };
+
+typedef struct pool_thread {
+    struct pool *pool;
+    uint32_t worker;
+    os_thread thread;
+} pool_thread;
+
+typedef struct pool {
+    const graft_runtime_options *options;
+    os_mutex lock;
+    os_condition woken;
+    pool_thread threads[MAX_WORKERS];
+    uint32_t thread_count;
+
+    atomic_bool taken;            /* one loop at a time; others run on their callers */
+    _Atomic(struct loop *) loop;  /* open for threads to join */
+    atomic_uint generation;       /* counts loops */
+    atomic_uint joined, sleeping; /* threads */
+    atomic_uint busy_callers;     /* threads spin between loops only while this is not zero */
+    atomic_bool stopping;
+} pool;
+
+void graft_pool_init(pool *threads, const graft_runtime_options *options);
+void graft_pool_destroy(pool *threads);
+
+/* One executor's access to the pool. */
+typedef struct crew {
+    graft_workers workers;
+    pool *pool;
+    bool alone;             /* keep loops on the calling thread */
+    bool busy;              /* counted in busy_callers */
+    atomic_bool *cancelled; /* while set, loops watch it */
+} crew;
+
+/* Starts the threads that `count` workers need. `threads` may be NULL for a count of 1. */
+void graft_crew_init(crew *team, pool *threads, uint32_t count);
+
+/* Lets the threads sleep. Called before control returns to the host. */
+void graft_crew_rest(crew *team);
+
+#endif

@@ -1,0 +1,319 @@
+/* The runtime's list of plugins: loading, reloading, unloading and listing. */
+#include "module.h"
+
+#include <stdlib.h>
+
+typedef enum on_duplicate { DUPLICATE_FAILS, DUPLICATE_IS_SKIPPED } on_duplicate;
+
+static const graft_plugin *plugin_of(const backend *listed) {
+    return &listed->module->plugin;
+}
+
+/* The link to the backend of that name, or the one that ends the list. */
+static backend **link_to(graft_runtime *runtime, const char *name) {
+    backend **link = &runtime->backends;
+    while (*link && strcmp(plugin_of(*link)->name, name) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
+static bool comes_before(const graft_plugin *a, const graft_plugin *b) {
+    return a->priority != b->priority ? a->priority > b->priority : strcmp(a->name, b->name) < 0;
+}
+
+void graft_backend_drop(backend *held) {
+    if (--held->holds)
+        return;
+    module *code = held->module;
+    heap *memory = &code->runtime->heap;
+    graft_sessions_close(held);
+    graft_heap_give(memory, held);
+    graft_module_drop(code);
+}
+
+static void unlist(backend *listed) {
+    backend **link = &listed->module->runtime->backends;
+    while (*link != listed)
+        link = &(*link)->next;
+    *link = listed->next;
+    graft_backend_drop(listed);
+}
+
+/* Starts a module and lists it. Takes over the hold on `code`. */
+static bool enlist(module *code, const char *path, fault *raised) {
+    graft_runtime *runtime = code->runtime;
+    backend *added = graft_module_start(code, raised)
+                         ? graft_heap_take_zeroed(&runtime->heap, sizeof *added + strlen(path) + 1)
+                         : NULL;
+    if (!added) {
+        graft_module_drop(code);
+        return false;
+    }
+    added->holds = 1;
+    added->module = code;
+    memcpy(added->path, path, strlen(path) + 1);
+    backend **link = &runtime->backends;
+    while (*link && comes_before(plugin_of(*link), &code->plugin))
+        link = &(*link)->next;
+    added->next = *link;
+    *link = added;
+    return true;
+}
+
+static bool add_locked(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
+                       on_duplicate duplicate, fault *raised) {
+    module *code = graft_module_open(runtime, path, entry, raised);
+    if (!code)
+        return false;
+    const backend *taken = *link_to(runtime, code->plugin.name);
+    if (!taken)
+        return enlist(code, path, raised);
+    graft_module_drop(code);
+    const char *name = plugin_of(taken)->name;
+    const char *origin = taken->path[0] ? taken->path : "the program itself";
+    if (duplicate == DUPLICATE_FAILS)
+        return INVALID(raised, "a plugin named '%s' is already loaded, from %s", name, origin);
+    if (strcmp(path, taken->path) != 0)
+        graft_log(runtime, GRAFT_LOG_INFO,
+                  "%s: skipped: a plugin named '%s' is already loaded, from %s", path, name,
+                  origin);
+    return true;
+}
+
+static bool add(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
+                on_duplicate duplicate, fault *raised) {
+    char absolute[OS_PATH_MAX] = "";
+    os_cause cause;
+    raised->file = entry ? "a linked plugin" : path;
+    if (!entry && !graft_os_absolute_path(path, absolute, &cause))
+        return RAISE(raised, GRAFT_IO_ERROR, "%s", cause.text);
+    graft_os_lock(&runtime->lock);
+    bool added = add_locked(runtime, absolute, entry, duplicate, raised);
+    graft_os_unlock(&runtime->lock);
+    return added;
+}
+
+graft_status graft_plugin_load(graft_runtime *runtime, const char *path, graft_error *error) {
+    if (!runtime || !path)
+        return graft_null_argument(__func__, error);
+    fault raised = {0};
+    return graft_conclude(add(runtime, path, NULL, DUPLICATE_FAILS, &raised), &raised,
+                          &runtime->heap, error);
+}
+
+graft_status graft_plugin_register(graft_runtime *runtime, graft_plugin_entry_fn *entry,
+                                   graft_error *error) {
+    if (!runtime || !entry)
+        return graft_null_argument(__func__, error);
+    fault raised = {0};
+    return graft_conclude(add(runtime, NULL, entry, DUPLICATE_FAILS, &raised), &raised,
+                          &runtime->heap, error);
+}
+
+/* ---- Folders ---- */
+
+static bool note_broken(graft_runtime *runtime, const char *path, const char *file,
+                        const graft_error *why) {
+    graft_log(runtime, GRAFT_LOG_WARNING, "%s", why->message);
+    broken_plugin *broken =
+        graft_heap_take_zeroed(&runtime->heap, sizeof *broken + strlen(path) + 1);
+    if (!broken)
+        return false;
+    graft_append(broken->name, sizeof broken->name, "%.*s",
+                 (int)(strlen(file) - strlen(OS_LIBRARY_SUFFIX)), file);
+    broken->why = *why;
+    memcpy(broken->path, path, strlen(path) + 1);
+    graft_os_lock(&runtime->lock);
+    broken->next = runtime->broken;
+    runtime->broken = broken;
+    graft_os_unlock(&runtime->lock);
+    return true;
+}
+
+typedef struct folder_scan {
+    region memory;
+    list files;
+    bool out_of_memory;
+} folder_scan;
+
+static bool collect_library(void *user, const char *name) {
+    folder_scan *scan = user;
+    const char *suffix = strrchr(name, '.');
+    if (name[0] == '.' || !suffix || strcmp(suffix, OS_LIBRARY_SUFFIX) != 0)
+        return true;
+    char *copy = graft_region_string(&scan->memory, name);
+    scan->out_of_memory = !copy || !graft_list_add(&scan->files, &scan->memory, copy);
+    return !scan->out_of_memory;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool add_from_folder(graft_runtime *runtime, const char *folder, const char *file) {
+    char path[OS_PATH_MAX] = "";
+    graft_append(path, sizeof path, "%s/%s", folder, file);
+    fault raised = {0};
+    if (add(runtime, path, NULL, DUPLICATE_IS_SKIPPED, &raised))
+        return true;
+    return raised.status != GRAFT_OK && raised.status != GRAFT_OUT_OF_MEMORY &&
+           note_broken(runtime, path, file, &raised.error);
+}
+
+static bool add_folder(graft_runtime *runtime, const char *folder, fault *raised) {
+    folder_scan scan = {.memory = {.heap = &runtime->heap}};
+    os_cause cause;
+    if (!graft_os_list_folder(folder, collect_library, &scan, &cause))
+        return RAISE(raised, GRAFT_IO_ERROR, "%s: cannot read the plugin folder: %s", folder,
+                     cause.text);
+    bool done = !scan.out_of_memory;
+    if (scan.files.count)
+        qsort(scan.files.items, scan.files.count, sizeof(void *), by_name);
+    for (size_t i = 0; done && i < scan.files.count; i++)
+        done = add_from_folder(runtime, folder, scan.files.items[i]);
+    graft_region_clear(&scan.memory);
+    return done;
+}
+
+graft_status graft_plugin_load_folder(graft_runtime *runtime, const char *folder,
+                                      graft_error *error) {
+    if (!runtime || !folder)
+        return graft_null_argument(__func__, error);
+    fault raised = {0};
+    return graft_conclude(add_folder(runtime, folder, &raised), &raised, &runtime->heap, error);
+}
+
+bool graft_load_default_plugins(graft_runtime *runtime) {
+    char folder[OS_PATH_MAX];
+    fault raised = {0};
+    if (!graft_os_own_path(folder))
+        return true;
+    strrchr(folder, '/')[1] = '\0';
+    graft_append(folder, sizeof folder, "graft");
+    return add_folder(runtime, folder, &raised) || raised.status == GRAFT_IO_ERROR;
+}
+
+/* ---- Replacing ---- */
+
+static bool unload(backend *listed, fault *raised) {
+    (void)raised;
+    unlist(listed);
+    return true;
+}
+
+static bool reload(backend *old, fault *raised) {
+    const char *name = plugin_of(old)->name;
+    if (!old->path[0] || (plugin_of(old)->flags & GRAFT_PLUGIN_RESIDENT))
+        return RAISE(raised, GRAFT_UNSUPPORTED, "plugin '%s' cannot be reloaded: it %s", name,
+                     old->path[0] ? "asks to stay resident" : "is linked into the program");
+    raised->file = old->path;
+    module *code = graft_module_open(old->module->runtime, old->path, NULL, raised);
+    if (!code)
+        return false;
+    if (strcmp(code->plugin.name, name) != 0) {
+        graft_raise(raised, GRAFT_INVALID, "the file now holds the plugin '%s', not '%s'",
+                    code->plugin.name, name);
+        graft_module_drop(code);
+        return false;
+    }
+    return enlist(code, old->path, raised) && unload(old, raised);
+}
+
+static graft_status change(graft_runtime *runtime, const char *name,
+                           bool (*action)(backend *, fault *), graft_error *error) {
+    fault raised = {0};
+    graft_os_lock(&runtime->lock);
+    backend *listed = *link_to(runtime, name);
+    bool done =
+        listed ? action(listed, &raised) : INVALID(&raised, "no plugin named '%s' is loaded", name);
+    graft_os_unlock(&runtime->lock);
+    return graft_conclude(done, &raised, &runtime->heap, error);
+}
+
+graft_status graft_plugin_unload(graft_runtime *runtime, const char *name, graft_error *error) {
+    return runtime && name ? change(runtime, name, unload, error)
+                           : graft_null_argument(__func__, error);
+}
+
+graft_status graft_plugin_reload(graft_runtime *runtime, const char *name, graft_error *error) {
+    return runtime && name ? change(runtime, name, reload, error)
+                           : graft_null_argument(__func__, error);
+}
+
+/* ---- Listing ---- */
+
+bool graft_backends_hold(graft_runtime *runtime, list *held, region *from) {
+    graft_os_lock(&runtime->lock);
+    backend *listed = runtime->backends;
+    for (; listed && graft_list_add(held, from, listed); listed = listed->next)
+        listed->holds++;
+    graft_os_unlock(&runtime->lock);
+    return !listed;
+}
+
+void graft_backends_drop(graft_runtime *runtime, const list *held) {
+    graft_os_lock(&runtime->lock);
+    for (size_t i = 0; i < held->count; i++)
+        graft_backend_drop(held->items[i]);
+    graft_os_unlock(&runtime->lock);
+}
+
+const broken_plugin *graft_broken_plugins(graft_runtime *runtime) {
+    graft_os_lock(&runtime->lock);
+    const broken_plugin *first = runtime->broken;
+    graft_os_unlock(&runtime->lock);
+    return first;
+}
+
+static bool describe(backend *listed, bool open_devices, region *from, graft_plugin_info *info) {
+    const graft_plugin *plugin = plugin_of(listed);
+    const session *opened = open_devices ? graft_session_open(listed, 0) : NULL;
+    if (open_devices && !opened)
+        return false;
+    bool working = opened && opened->status == GRAFT_OK;
+    const graft_row *table = working ? opened->answer.rows : plugin->rows;
+    size_t row_count = working ? opened->answer.row_count : plugin->row_count;
+    const graft_row **rows = NEW(from, const graft_row *, row_count);
+    for (size_t i = 0; rows && i < row_count; i++)
+        rows[i] = graft_sized_at(table, i);
+    const char *note = working ? opened->answer.note : opened ? opened->reason.text : NULL;
+    *info = (graft_plugin_info){.size = sizeof *info,
+                                .name = plugin->name,
+                                .version = plugin->version ? plugin->version : "",
+                                .path = listed->path[0] ? listed->path : NULL,
+                                .domain = plugin->domain,
+                                .priority = plugin->priority,
+                                .reference = plugin->flags & GRAFT_PLUGIN_REFERENCE,
+                                .available = working || !opened,
+                                .reason = note ? note : "",
+                                .rows = rows,
+                                .row_count = row_count};
+    return rows;
+}
+
+graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
+                               void (*visit)(void *user, const graft_plugin_info *info), void *user,
+                               graft_error *error) {
+    if (!runtime || !visit)
+        return graft_null_argument(__func__, error);
+    region memory = {.heap = &runtime->heap};
+    list held = {0};
+    bool done = graft_backends_hold(runtime, &held, &memory);
+    for (size_t i = 0; done && i < held.count; i++) {
+        graft_plugin_info info;
+        done = describe(held.items[i], open_devices, &memory, &info);
+        if (done)
+            visit(user, &info);
+    }
+    graft_backends_drop(runtime, &held);
+    graft_region_clear(&memory);
+    for (const broken_plugin *broken = graft_broken_plugins(runtime); done && broken;
+         broken = broken->next)
+        visit(user, &(graft_plugin_info){.size = sizeof(graft_plugin_info),
+                                         .name = broken->name,
+                                         .version = "",
+                                         .path = broken->path,
+                                         .reason = broken->why.message});
+    fault raised = {0};
+    return graft_conclude(done, &raised, &runtime->heap, error);
+}

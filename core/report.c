@@ -1,0 +1,234 @@
+/* A copy of an executor's placement, for the host to read at leisure. */
+#include "executor.h"
+
+typedef struct report {
+    graft_report public; /* first */
+    graft_runtime *runtime;
+    region memory;
+    list nodes;
+    bool failed; /* an allocation did */
+} report;
+
+static void *checked(report *into, void *allocated) {
+    into->failed |= !allocated;
+    return allocated;
+}
+
+static const char *keep(report *into, const char *text) {
+    return checked(into, graft_region_string(&into->memory, text ? text : ""));
+}
+
+static graft_node_info *add_entry(report *into, const char *name, const char *op, graft_fate fate) {
+    graft_node_info *entry = checked(into, NEW(&into->memory, graft_node_info, 1));
+    if (!entry || !graft_list_add(&into->nodes, &into->memory, entry))
+        return checked(into, NULL);
+    *entry = (graft_node_info){.size = sizeof *entry,
+                               .name = keep(into, name),
+                               .op = keep(into, op),
+                               .fate = fate,
+                               .attributes = "",
+                               .kernel = "",
+                               .row = -1,
+                               .step = -1};
+    return entry;
+}
+
+static const char *const *keep_names(report *into, graft_tensor *const *values, size_t count) {
+    const char **names = checked(into, NEW(&into->memory, const char *, count));
+    for (size_t i = 0; names && i < count; i++)
+        names[i] = keep(into, values[i] ? ((const value *)values[i])->name : "");
+    return names;
+}
+
+static const char *const *keep_graph_names(report *into, graph_value *const *values, size_t count) {
+    const char **names = checked(into, NEW(&into->memory, const char *, count));
+    for (size_t i = 0; names && i < count; i++)
+        names[i] = keep(into, values[i] ? values[i]->name : "");
+    return names;
+}
+
+static void describe_output(graft_node_info *entry, const graft_tensor *output) {
+    entry->dtype = output->dtype;
+    entry->layout = output->layout;
+    entry->rank = output->rank;
+    memcpy(entry->shape, output->shape, sizeof entry->shape);
+}
+
+static void describe_refusals(report *into, graft_node_info *entry, const list *refusals) {
+    const graft_refusal **copies =
+        checked(into, NEW(&into->memory, const graft_refusal *, refusals->count));
+    for (size_t i = 0; copies && i < refusals->count; i++) {
+        const graft_refusal *original = refusals->items[i];
+        graft_refusal copy = {sizeof copy, keep(into, original->backend), original->status,
+                              keep(into, original->attribute), keep(into, original->reason)};
+        copies[i] = checked(into, graft_region_copy(&into->memory, &copy, sizeof copy));
+    }
+    entry->refusals = copies;
+    entry->refusal_count = refusals->count;
+}
+
+static graft_node_info *add_node(report *into, const graft_graph *graph, const node *described,
+                                 graft_fate fate) {
+    const graft_node *bound = &described->bound;
+    const char *op =
+        described->origin == NONE ? bound->op : graph->nodes[described->origin]->spelling;
+    if (described->origin == NONE && (graft_is_op(bound, "unary") || graft_is_op(bound, "binary")))
+        op = graft_attr_string(bound, "function");
+    graft_node_info *entry = add_entry(into, bound->name, op, fate);
+    if (!entry)
+        return NULL;
+    char attributes[1024] = "";
+    for (size_t i = 0; i < bound->attr_count; i++) {
+        const graft_attr *attr = &bound->attrs[i];
+        if (!attr->is_default &&
+            !(attr->type == GRAFT_ATTR_STRING && strcmp(attr->string, op) == 0))
+            graft_append(attributes, sizeof attributes, "%s%s", attributes[0] ? " " : "",
+                         graft_attr_phrase(attr).text);
+    }
+    entry->added = described->origin == NONE;
+    entry->attributes = keep(into, attributes);
+    entry->inputs = keep_names(into, bound->inputs, entry->input_count = bound->input_count);
+    entry->outputs = keep_names(into, bound->outputs, entry->output_count = bound->output_count);
+    describe_output(entry, bound->outputs[0]);
+    describe_refusals(into, entry, &described->refusals);
+    return entry;
+}
+
+static graft_node_info *add_copy(report *into, const step *copy) {
+    const operand *from = copy->operands;
+    const site *source = from->storage->site;
+    const site *target = from->next ? from->next->storage->site : source;
+    const char *op = copy->kind == STEP_COPY ? "copy" : "pixels";
+    phrase name = {""};
+    phrase route = {""};
+    graft_append(name.text, sizeof name, "%.200s/%s", from->value->name, op);
+    if (copy->kind == STEP_COPY)
+        graft_append(route.text, sizeof route, "from=%s to=%s",
+                     source->device ? source->domain : "host",
+                     target->device ? target->domain : "host");
+    graft_node_info *entry = add_entry(into, name.text, op, GRAFT_FATE_COPY);
+    if (!entry)
+        return NULL;
+    entry->added = true;
+    entry->attributes = keep(into, route.text);
+    entry->inputs = entry->outputs = keep_names(into, &(graft_tensor *){&from->value->tensor}, 1);
+    entry->input_count = entry->output_count = 1;
+    describe_output(entry, &from->tensor);
+    return entry;
+}
+
+static void add_step(report *into, const graft_graph *graph, const step *described, int32_t index) {
+    graft_node_info *first = described->kind == STEP_KERNEL ? NULL : add_copy(into, described);
+    for (size_t i = 0; i < described->call.node_count; i++) {
+        const node *each = described->nodes[i];
+        graft_node_info *entry = add_node(into, graph, each, GRAFT_FATE_RUNS);
+        if (!entry)
+            return;
+        first = first ? first : entry;
+        first->flops += graft_op_flops(&each->bound);
+        entry->backend = keep(into, described->by->name);
+        entry->row = each->row;
+        entry->step = index;
+        describe_output(entry, described->call.nodes[i]->outputs[0]);
+    }
+    if (!first)
+        return;
+    for (const operand *each = described->operands; each; each = each->next)
+        first->bytes +=
+            each->storage || each->constant ? (double)graft_tensor_bytes(&each->tensor) : 0;
+    first->step = index;
+    first->kernel = keep(into, described->kernel_name);
+    first->accuracy = described->accuracy;
+    first->milliseconds = described->milliseconds;
+    first->error = described->error;
+    first->not_finite = described->not_finite;
+}
+
+/* One of the graph's nodes that is not in any step. */
+static void add_idle(report *into, const program *bound, size_t origin) {
+    const graph_node *source = bound->graph->nodes[origin];
+    const outcome *became = &bound->outcomes[origin];
+    const node *own = became->node;
+    if (own && own->live) {
+        /* Without a step it is one that a failed recovery could not place. */
+        if (!own->step || own->step->dropped)
+            add_node(into, bound->graph, own,
+                     own->is_view || own->step ? GRAFT_FATE_VIEW : GRAFT_FATE_RUNS);
+        return;
+    }
+    const node *heir = own && !own->is_view ? own->heir : NULL;
+    while (heir && !heir->live)
+        heir = heir->heir;
+    graft_node_info *entry =
+        add_entry(into, source->name, source->spelling, heir ? GRAFT_FATE_MERGED : became->fate);
+    if (!entry)
+        return;
+    entry->inputs =
+        keep_graph_names(into, source->inputs, entry->input_count = source->input_count);
+    entry->outputs =
+        keep_graph_names(into, source->outputs, entry->output_count = source->output_count);
+    if (heir) {
+        entry->merged_into = keep(into, heir->bound.name);
+        entry->backend = heir->step ? keep(into, heir->step->by->name) : NULL;
+    }
+}
+
+graft_memory_info graft_memory_of(const graft_executor *executor) {
+    graft_memory_info memory = {.size = sizeof memory,
+                                .arena = executor->host.arena_bytes,
+                                .total = atomic_load(&executor->runtime->heap.used)};
+    graft_os_lock(&executor->runtime->lock);
+    memory.weights = executor->graph->constants.bytes + executor->program.constants.bytes;
+    graft_os_unlock(&executor->runtime->lock);
+    for (const site *at = executor->host.next; at; at = at->next)
+        memory.device += at->arena_bytes;
+    for (const step *each = executor->plan.prepared; each; each = each->prepared_before)
+        *(each->site->device ? &memory.device : &memory.packed) += each->packed_bytes;
+    return memory;
+}
+
+graft_status graft_report_create(const graft_executor *executor, graft_report **result,
+                                 graft_error *error) {
+    if (!executor || !result)
+        return graft_null_argument(__func__, error);
+    fault raised = {0};
+    heap *memory = &executor->runtime->heap;
+    graft_memory_info used = graft_memory_of(executor);
+    report *made = graft_heap_take_zeroed(memory, sizeof *made);
+    *result = NULL;
+    if (!made)
+        return graft_conclude(false, &raised, memory, error);
+    made->runtime = executor->runtime;
+    made->memory.heap = memory;
+    graft_runtime_hold(made->runtime);
+
+    const program *bound = &executor->program;
+    for (size_t i = 0; i < executor->plan.steps.count; i++)
+        add_step(made, bound->graph, executor->plan.steps.items[i], (int32_t)i);
+    for (size_t i = 0; i < bound->graph->node_count; i++)
+        add_idle(made, bound, i);
+    for (size_t i = 0; i < bound->nodes.count; i++) {
+        const node *each = bound->nodes.items[i];
+        if (each->live && each->is_view && each->origin == NONE)
+            add_node(made, bound->graph, each, GRAFT_FATE_VIEW);
+    }
+    made->public = (graft_report){
+        sizeof made->public, (const graft_node_info *const *)made->nodes.items, made->nodes.count,
+        checked(made, graft_region_copy(&made->memory, &used, sizeof used)), executor->recoveries};
+    if (!made->failed) {
+        *result = &made->public;
+        return GRAFT_OK;
+    }
+    graft_report_destroy(&made->public);
+    return graft_conclude(false, &raised, memory, error);
+}
+
+void graft_report_destroy(graft_report *result) {
+    report *made = (report *)result;
+    if (!made)
+        return;
+    graft_runtime *runtime = made->runtime;
+    graft_region_clear(&made->memory);
+    graft_heap_give(&runtime->heap, made);
+    graft_runtime_destroy(runtime);
+}

@@ -1,0 +1,98 @@
+/* Making and destroying a runtime, and the services that it gives to plugins. */
+#include "runtime.h"
+
+const char *graft_version(void) {
+    return PACKAGE_VERSION;
+}
+
+void graft_log(const graft_runtime *runtime, graft_log_level level, const char *format, ...) {
+    if (!runtime->options.log)
+        return;
+    graft_error line;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line.message, sizeof line.message, format, arguments);
+    va_end(arguments);
+    runtime->options.log(runtime->options.user, level, line.message);
+}
+
+static void *host_allocate(const graft_host *host, size_t bytes) {
+    return graft_heap_take_zeroed(&((graft_runtime *)host)->heap, bytes);
+}
+
+static void host_release(const graft_host *host, void *memory) {
+    graft_heap_give(&((graft_runtime *)host)->heap, memory);
+}
+
+static void host_log(const graft_host *host, graft_log_level level, const char *message) {
+    graft_log((const graft_runtime *)host, level, "%s", message);
+}
+
+static const void *host_extension(const graft_host *host, const char *id) {
+    (void)host;
+    (void)id;
+    return NULL;
+}
+
+static bool read_options(graft_runtime_options *options, const graft_runtime_options *given,
+                         fault *raised) {
+    if (!graft_read_sized(options, sizeof *options, given))
+        return INVALID(raised, "graft_runtime_options.size is not set");
+    if (!options->allocate != !options->release)
+        return INVALID(raised, "give both of the hooks 'allocate' and 'release', or neither");
+    if (!options->threads)
+        options->threads = graft_os_cpu_count();
+    if (options->threads > MAX_WORKERS)
+        options->threads = MAX_WORKERS;
+    return true;
+}
+
+graft_status graft_runtime_create(const graft_runtime_options *options, graft_runtime **runtime,
+                                  graft_error *error) {
+    if (!runtime)
+        return graft_null_argument(__func__, error);
+    *runtime = NULL;
+    fault raised = {0};
+    graft_runtime_options own;
+    if (!read_options(&own, options, &raised))
+        return graft_conclude(false, &raised, NULL, error);
+
+    heap memory = {own.user, own.allocate, own.release, own.memory_limit, 0};
+    graft_runtime *made = graft_heap_take_zeroed(&memory, sizeof *made);
+    if (!made)
+        return graft_conclude(false, &raised, &memory, error);
+    made->host =
+        (graft_host){sizeof made->host, host_allocate, host_release, host_log, host_extension};
+    made->options = own;
+    made->heap = memory;
+    atomic_init(&made->holds, 1);
+    graft_os_mutex_init(&made->lock);
+    graft_pool_init(&made->pool, &made->options);
+
+    if (!own.no_default_plugins && !graft_load_default_plugins(made)) {
+        graft_runtime_destroy(made);
+        return graft_conclude(false, &raised, &memory, error);
+    }
+    *runtime = made;
+    return GRAFT_OK;
+}
+
+void graft_runtime_hold(graft_runtime *runtime) {
+    atomic_fetch_add(&runtime->holds, 1);
+}
+
+void graft_runtime_destroy(graft_runtime *runtime) {
+    if (!runtime || atomic_fetch_sub(&runtime->holds, 1) != 1)
+        return;
+    graft_pool_destroy(&runtime->pool);
+    for (backend *next, *listed = runtime->backends; listed; listed = next) {
+        next = listed->next;
+        graft_backend_drop(listed);
+    }
+    for (broken_plugin *next, *broken = runtime->broken; broken; broken = next) {
+        next = broken->next;
+        graft_heap_give(&runtime->heap, broken);
+    }
+    graft_os_mutex_destroy(&runtime->lock);
+    graft_heap_give(&runtime->heap, runtime);
+}

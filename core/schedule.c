@@ -1,0 +1,84 @@
+/* Ordering a program's nodes so that what a plugin could fuse stands together. */
+#include "program.h"
+
+static bool is_elementwise(const node *each) {
+    return graft_is_op(&each->bound, "unary") || graft_is_op(&each->bound, "binary");
+}
+
+/* The producer of an input, if it could wait until just before its one reader. */
+static node *movable_producer(const node *reader, size_t index) {
+    const value *input = input_of(reader, index);
+    node *producer = input ? input->producer : NULL;
+    bool movable =
+        producer && !producer->is_view && producer->bound.output_count == 1 && input->readers == 1;
+    return movable ? producer : NULL;
+}
+
+/* An elementwise node follows its main input, so that its other inputs are computed before the
+ * whole chain. A convolution follows what prepares its input, unless that is itself an epilogue:
+ * linking those would make the entire network one chain. */
+static node *choose_predecessor(const node *each) {
+    if (graft_is_op(&each->bound, "conv")) {
+        node *before = movable_producer(each, 0);
+        bool prepares = before && (graft_is_op(&before->bound, "pad") ||
+                                   (is_elementwise(before) && !before->follows));
+        return prepares ? before : NULL;
+    }
+    node *chosen = NULL;
+    for (size_t i = 0; is_elementwise(each) && i < each->bound.input_count; i++) {
+        node *before = movable_producer(each, i);
+        if (before && graft_same_shape(&output_of(before)->tensor, &output_of(each)->tensor) &&
+            (!chosen || before->position > chosen->position))
+            chosen = before;
+    }
+    return chosen;
+}
+
+static bool add_chain(program *built, node *last) {
+    size_t start = built->schedule.count;
+    for (node *each = last; each; each = each->follows)
+        if (!graft_list_add(&built->schedule, built->memory, each))
+            return false;
+    size_t position = built->schedule.count;
+    for (node *each = last; position > start; each = each->follows) {
+        each->position = --position;
+        built->schedule.items[position] = each;
+    }
+    return true;
+}
+
+static void note_needs(const node *reader) {
+    for (size_t i = 0; i < reader->bound.input_count; i++) {
+        value *input = input_of(reader, i);
+        size_t until = reader->is_view ? NONE : reader->position;
+        if (input && until > input->needed_until)
+            input->needed_until = until;
+        if (input)
+            input->needed_plain |= reader->is_view;
+    }
+}
+
+bool graft_schedule(program *built) {
+    for (size_t i = 0; i < built->nodes.count; i++) {
+        node *each = built->nodes.items[i];
+        each->position = i;
+        if (each->live && (each->follows = choose_predecessor(each)))
+            each->follows->is_followed = true;
+    }
+    for (size_t i = 0; i < built->nodes.count; i++) {
+        node *each = built->nodes.items[i];
+        if (each->live && !each->is_view && !each->is_followed && !add_chain(built, each))
+            return false;
+    }
+    for (size_t i = 0; i < built->nodes.count; i++)
+        if (((node *)built->nodes.items[i])->live)
+            note_needs(built->nodes.items[i]);
+    for (size_t i = 0; i < built->graph->input_count; i++)
+        built->inputs[i]->meets_caller = true;
+    for (size_t i = 0; i < built->graph->output_count; i++) {
+        value *output = built->outputs[i];
+        output->needed_until = NONE;
+        output->needed_plain = viewed(output)->meets_caller = true;
+    }
+    return true;
+}

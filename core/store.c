@@ -1,0 +1,170 @@
+#include "store.h"
+
+typedef struct pack {
+    struct pack *next;
+    const session *user;
+    bool by_core;
+    graft_buffer buffer;
+    size_t key_bytes;
+    char key[];
+} pack;
+
+void graft_store_open(store *constants, graft_runtime *runtime) {
+    *constants = (store){.runtime = runtime, .memory = {.heap = &runtime->heap}};
+}
+
+void graft_store_share(store *constants) {
+    graft_runtime *runtime = constants->runtime;
+    graft_os_lock(&runtime->lock);
+    constants->next = runtime->stores;
+    runtime->stores = constants;
+    graft_os_unlock(&runtime->lock);
+}
+
+static void free_pack(heap *memory, pack *gone) {
+    const device *on = gone->user->device;
+    if (!on)
+        graft_heap_give(memory, gone->buffer.handle);
+    else if (gone->buffer.handle)
+        on->calls.release(on->state, gone->buffer.handle);
+    graft_heap_give(memory, gone);
+}
+
+/* Those of one session, or with NULL all. */
+static void free_packs(store *constants, const session *user) {
+    for (constant *each = constants->constants; each; each = each->next) {
+        for (pack **link = &each->packs; *link;) {
+            pack *seen = *link;
+            if (user && seen->user != user) {
+                link = &seen->next;
+                continue;
+            }
+            *link = seen->next;
+            free_pack(&constants->runtime->heap, seen);
+        }
+    }
+}
+
+void graft_packs_forget(graft_runtime *runtime, const session *closing) {
+    for (store *each = runtime->stores; each; each = each->next)
+        free_packs(each, closing);
+}
+
+void graft_store_close(store *constants) {
+    graft_runtime *runtime = constants->runtime;
+    graft_os_lock(&runtime->lock);
+    store **link = &runtime->stores;
+    while (*link && *link != constants)
+        link = &(*link)->next;
+    if (*link)
+        *link = constants->next;
+    free_packs(constants, NULL);
+    graft_os_unlock(&runtime->lock);
+    for (constant *each = constants->constants; each; each = each->next)
+        graft_heap_give(&runtime->heap, each->owned);
+    graft_region_clear(&constants->memory);
+}
+
+constant *graft_store_add(store *constants, const void *values) {
+    constant *added = NEW(&constants->memory, constant, 1);
+    if (!added)
+        return NULL;
+    *added = (constant){.next = constants->constants,
+                        .store = constants,
+                        .id = atomic_fetch_add(&constants->runtime->last_constant_id, 1) + 1,
+                        .values = values};
+    constants->constants = added;
+    return added;
+}
+
+constant *graft_store_find(store *constants, const void *recipe, size_t recipe_bytes) {
+    graft_os_lock(&constants->runtime->lock);
+    constant *found = graft_map_get(&constants->derived, recipe, recipe_bytes);
+    graft_os_unlock(&constants->runtime->lock);
+    return found;
+}
+
+constant *graft_store_keep(store *constants, const void *recipe, size_t recipe_bytes, void *values,
+                           size_t bytes) {
+    void *owned = bytes ? values : NULL;
+    graft_os_lock(&constants->runtime->lock);
+    constant *kept = graft_map_get(&constants->derived, recipe, recipe_bytes);
+    if (!kept) {
+        void *key = graft_region_copy(&constants->memory, recipe, recipe_bytes);
+        constant *added = key ? graft_store_add(constants, values) : NULL;
+        if (added &&
+            graft_map_add(&constants->derived, &constants->memory, key, recipe_bytes, added)) {
+            kept = added;
+            kept->owned = owned;
+            constants->bytes += bytes;
+            owned = NULL;
+        }
+    }
+    graft_os_unlock(&constants->runtime->lock);
+    graft_heap_give(&constants->runtime->heap, owned);
+    return kept;
+}
+
+/* Gives the pack that fits the request. If there is none, `fresh` becomes it. */
+static const pack *find_or_add(const pack_request *request, pack *fresh) {
+    graft_runtime *runtime = request->of->store->runtime;
+    graft_os_lock(&runtime->lock);
+    pack *found = request->of->packs;
+    while (found &&
+           (found->user != request->user || found->by_core != request->by_core ||
+            found->buffer.bytes != request->bytes || found->key_bytes != request->key_bytes ||
+            (found->key_bytes && memcmp(found->key, request->key, found->key_bytes) != 0)))
+        found = found->next;
+    if (!found && fresh) {
+        fresh->next = request->of->packs;
+        request->of->packs = found = fresh;
+    }
+    graft_os_unlock(&runtime->lock);
+    return found;
+}
+
+static graft_status fill(const pack_request *request, heap *memory, graft_buffer *buffer,
+                         graft_reason *reason) {
+    void *contents = graft_heap_take(memory, request->bytes);
+    if (!contents)
+        return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL,
+                          "no memory for %zu bytes of packed weights", request->bytes);
+    request->fill(request->argument, contents);
+    const device *on = request->user->device;
+    *buffer = (graft_buffer){.handle = on ? NULL : contents, .bytes = request->bytes};
+    if (!on)
+        return GRAFT_OK;
+    buffer->domain = on->provider->plugin.domain;
+    void *handle = NULL;
+    graft_status status =
+        request->bytes ? on->calls.allocate(on->state, request->bytes, contents, &handle, reason)
+                       : GRAFT_OK;
+    buffer->handle = status == GRAFT_OK ? handle : NULL;
+    graft_heap_give(memory, contents);
+    return status;
+}
+
+/* Filling is slow, so it is done without the lock; of two threads that race, one wastes its work.
+ */
+graft_status graft_pack(const pack_request *request, graft_buffer *packed, graft_reason *reason) {
+    heap *memory = &request->of->store->runtime->heap;
+    const pack *found = find_or_add(request, NULL);
+    if (!found) {
+        pack *fresh = graft_heap_take_zeroed(memory, sizeof *fresh + request->key_bytes);
+        if (!fresh)
+            return GRAFT_OUT_OF_MEMORY;
+        fresh->user = request->user;
+        fresh->by_core = request->by_core;
+        fresh->key_bytes = request->key_bytes;
+        if (request->key_bytes)
+            memcpy(fresh->key, request->key, request->key_bytes);
+        graft_status status = fill(request, memory, &fresh->buffer, reason);
+        found = status == GRAFT_OK ? find_or_add(request, fresh) : NULL;
+        if (found != fresh)
+            free_pack(memory, fresh);
+        if (!found)
+            return status;
+    }
+    *packed = found->buffer;
+    return GRAFT_OK;
+}
