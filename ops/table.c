@@ -38,5 +38,11 @@ double graft_op_flops(const graft_node *node) {
         const graft_tensor *a = node->inputs[0];
         return 2 * outputs * (double)a->shape[a->rank - 1 - graft_attr_int(node, "transpose_a")];
     }
+    if (strcmp(node->op, "pool") == 0) {
+        const graft_tensor *x = node->inputs[0];
+        const int64_t *kernel = graft_attr_ints(node, "kernel");
+        for (int axis = 2; axis < x->rank; axis++)
+            outputs *= (double)op_clamp(kernel[axis - 2], 0, x->shape[axis]);
+    }
     return outputs;
 }
