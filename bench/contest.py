@@ -18,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 TOLERANCE = 1e-4  # for a whole f32 model; see docs/accuracy.md
 TURN_SECONDS = 0.1
 TIMED_LOADS = 3
+ALLOCATE_AS_THEY_RUN = ("pytorch", "ncnn")
 REPEATED_LOADS = ("graft", "onnxruntime")
 
 
@@ -31,6 +32,17 @@ class Entrant:
 
 class Failure(Exception):
     """A runtime cannot load the model, or gives a wrong result."""
+
+
+def environment_for(entrant: Entrant, folder: Path) -> dict[str, str]:
+    # The first pins BLAS to an older processor. With the second, importing PyTorch takes ages.
+    harmful = ("OPENBLAS_", "PYTHONDONTWRITEBYTECODE")
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(harmful)}
+    environment["PYTHONPYCACHEPREFIX"] = str(folder.parent / "bytecode")
+    environment["OMP_NUM_THREADS"] = str(entrant.threads)
+    if entrant.runtime in ALLOCATE_AS_THEY_RUN:  # so that they take no page faults in each run
+        environment |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+    return environment
 
 
 class Worker:
@@ -47,16 +59,13 @@ class Worker:
         else:
             command = [sys.executable, HERE / "peer.py", entrant.runtime, entrant.threads]
             command += [folder, self.output]
-        # Settings that pin BLAS to an older processor would slow a peer down.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
-        environment["OMP_NUM_THREADS"] = str(entrant.threads)
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=environment,
+                env=environment_for(entrant, folder),
                 text=True,
             )
 

@@ -18,7 +18,7 @@ Inputs = dict[str, np.ndarray[Any, Any]]
 Run = Callable[[], Any]
 Load = Callable[[], Run]
 
-TRIAL_SECONDS = 0.4
+TRIAL_SECONDS = 0.2
 
 
 def time_runs(run: Run, seconds: float) -> list[float]:
