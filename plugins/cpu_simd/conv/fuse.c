@@ -27,7 +27,7 @@ static bool varies_by_pixel(const conv_operand *operand) {
 
 /* The input that an elementwise node at the start of a prologue passes on. */
 static graft_tensor *main_input(const graft_node *node) {
-    const bool second = node->input_count > 1 &&
+    const bool second = graft_node_input(node, 1) &&
                         graft_element_count(node->inputs[1]) > graft_element_count(node->inputs[0]);
     return node->inputs[second];
 }
