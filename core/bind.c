@@ -147,16 +147,8 @@ static bool bind_built_in(binder *work, const graph_node *source, value **inputs
 }
 
 static bool find_definition(const program *built, const char *name, graft_op_definition *found) {
-    for (size_t i = 0; i < built->definers->count; i++) {
-        const backend *definer = built->definers->items[i];
-        graft_custom_ops_ext custom;
-        graft_module_extension(definer->module, GRAFT_EXT_CUSTOM_OPS, &custom, sizeof custom);
-        for (size_t j = 0; j < custom.op_count; j++)
-            if (graft_read_sized(found, sizeof *found, graft_sized_at(custom.ops, j)) &&
-                strcmp(found->name, name) == 0)
-                return true;
-    }
-    return RAISE(built->raised, GRAFT_UNSUPPORTED, "no listed plugin defines the custom op '%s'",
+    return graft_find_custom_op(built->definers, name, found) ||
+           RAISE(built->raised, GRAFT_UNSUPPORTED, "no listed plugin defines the custom op '%s'",
                  name);
 }
 

@@ -74,7 +74,7 @@ static bool add_locked(graft_runtime *runtime, const char *path, graft_plugin_en
     if (duplicate == DUPLICATE_FAILS)
         return INVALID(raised, "a plugin named '%s' is already loaded, from %s", name, origin);
     if (strcmp(path, taken->path) != 0)
-        graft_log(runtime, GRAFT_LOG_INFO,
+        graft_log(runtime, GRAFT_LOG_WARNING,
                   "%s: skipped: a plugin named '%s' is already loaded, from %s", path, name,
                   origin);
     return true;
@@ -265,6 +265,29 @@ const broken_plugin *graft_broken_plugins(graft_runtime *runtime) {
     return first;
 }
 
+bool graft_find_custom_op(const list *held, const char *name, graft_op_definition *found) {
+    for (size_t i = 0; i < held->count; i++) {
+        const backend *definer = held->items[i];
+        graft_custom_ops_ext custom;
+        graft_module_extension(definer->module, GRAFT_EXT_CUSTOM_OPS, &custom, sizeof custom);
+        for (size_t j = 0; j < custom.op_count; j++)
+            if (graft_read_sized(found, sizeof *found, graft_sized_at(custom.ops, j)) &&
+                strcmp(found->name, name) == 0)
+                return true;
+    }
+    return false;
+}
+
+static bool add_examples(const list *held, region *from, graft_plugin_info *info) {
+    const char **examples = NEW(from, const char *, info->row_count);
+    for (size_t i = 0; examples && i < info->row_count; i++) {
+        graft_op_definition op;
+        examples[i] = graft_find_custom_op(held, info->rows[i]->op, &op) ? op.example : NULL;
+    }
+    info->examples = examples;
+    return examples;
+}
+
 static bool describe(backend *listed, bool open_devices, region *from, graft_plugin_info *info) {
     const graft_plugin *plugin = plugin_of(listed);
     const session *opened = open_devices ? graft_session_open(listed, 0) : NULL;
@@ -301,7 +324,8 @@ graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
     bool done = graft_backends_hold(runtime, &held, &memory);
     for (size_t i = 0; done && i < held.count; i++) {
         graft_plugin_info info;
-        done = describe(held.items[i], open_devices, &memory, &info);
+        done = describe(held.items[i], open_devices, &memory, &info) &&
+               add_examples(&held, &memory, &info);
         if (done)
             visit(user, &info);
     }

@@ -97,6 +97,9 @@ bool graft_check_rows(const graft_row *rows, size_t count, fault *raised);
 bool graft_backends_hold(graft_runtime *runtime, list *held, region *from);
 void graft_backends_drop(graft_runtime *runtime, const list *held);
 
+/* The first definition of a custom op among held backends. */
+bool graft_find_custom_op(const list *held, const char *name, graft_op_definition *found);
+
 /* The list only grows at its head, so it can be read without the lock. */
 const broken_plugin *graft_broken_plugins(graft_runtime *runtime);
 

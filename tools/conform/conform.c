@@ -255,8 +255,8 @@ static int replay(campaign *c) {
         sample.precision = c->options.precision;
         worker_try(&c->child, &sample, c->options.timeout, &result);
         results_count(&c->results, &(reflection){.row = ANY_ROW}, &result);
-        if (result.outcome == OUTCOME_REFUSED && !c->options.json)
-            print_line(stdout, "the plugin refuses the case: %s", result.reason.message);
+        if (result.outcome == OUTCOME_REFUSED || result.outcome == OUTCOME_BYPASSED)
+            complain(EXIT_DONE, "warning: the case did not run: %s", result.reason.message);
         if (result.outcome >= OUTCOME_FAILED)
             results_add_failure(&c->results, (failure){.row = ANY_ROW,
                                                        .outcome = result.outcome,

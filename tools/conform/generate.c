@@ -142,6 +142,7 @@ static int add_twin(builder *b, int x) {
 static int add_concatenation(builder *b, int x, int neighbour) {
     bool second = flag(b, "second_slice", x, 60);
     sketch_node node = {.op = "concat", .input_count = 2};
+    b->graph.slices = true;
     node.inputs[second] = x;
     node.inputs[!second] = neighbour;
     node_attr(&node, "axis", "1");
@@ -164,7 +165,9 @@ static void add_surroundings(builder *b, int y, bool ordinary) {
         return;
     graft_layout layout = takes_last && flag(b, "wanted_last", 0, 50) ? GRAFT_LAYOUT_CHANNELS_LAST
                                                                       : GRAFT_LAYOUT_PLAIN;
-    bool sliced = flag(b, "sliced_output", 0, 12);
+    /* A concatenation under test would be dropped along with the others. */
+    int slice_odds = strcmp(b->row->op, "concat") == 0 ? 0 : 12;
+    bool sliced = flag(b, "sliced_output", 0, slice_odds);
     if (sliced) {
         /* The helper works on the host, where it cannot share a device's concatenation. */
         bool twin = b->table->on_device && ordinary && 2 * b->flops <= b->max_flops;
@@ -175,7 +178,8 @@ static void add_surroundings(builder *b, int y, bool ordinary) {
 
     /* Node 0 is the helper's if the first input is channels-last. */
     int x = b->graph.nodes[0].output;
-    if (x != b->graph.subject && shape_of(b, x).rank >= 3 && flag(b, "sliced_input", 0, 15)) {
+    if (x != b->graph.subject && shape_of(b, x).rank >= 3 &&
+        flag(b, "sliced_input", 0, slice_odds)) {
         int neighbour = add_neighbour(b, x, GRAFT_LAYOUT_CHANNELS_LAST);
         add_copy(b, add_concatenation(b, x, neighbour), GRAFT_LAYOUT_CHANNELS_LAST,
                  GRAFT_LAYOUT_PLAIN);
@@ -187,6 +191,7 @@ bool build_case(builder *b, recipe *plan) {
     b->recipe = plan;
     b->graph.value_count = b->graph.node_count = 0;
     b->graph.subject = NO_VALUE;
+    b->graph.slices = false;
     b->graph.precision = GRAFT_PRECISION_GRAPH;
     b->graph.seed = plan->seed;
     b->subject = (reflection){.row = b->mirror->first_row};

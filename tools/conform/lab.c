@@ -95,7 +95,7 @@ static void copy_rows(plugin_table *table, const graft_plugin_info *info) {
         copy_name(to->op, from->op);
         const char *terms = from->attributes ? from->attributes : "";
         snprintf(to->terms, sizeof to->terms, "%s", terms + strspn(terms, " "));
-        if (info->examples && info->examples[i])
+        if (info->examples[i])
             table->examples[i] = must_have(strdup(info->examples[i]));
     }
 }

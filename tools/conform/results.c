@@ -61,6 +61,8 @@ static void count_claims(results *all, const reflection *subject, bool accepted)
 }
 
 void results_count(results *all, const reflection *subject, const verdict *result) {
+    if (result->outcome == OUTCOME_BYPASSED)
+        return;
     all->cases++;
     if (subject->row == ANY_ROW)
         return;

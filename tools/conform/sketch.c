@@ -188,6 +188,8 @@ static blob write_graph(const sketch *graph, bool has_weights) {
     size_t length;
     FILE *out = open_text(&text, &length);
     fputs("{\n  \"graft\": 1,\n", out);
+    if (graph->slices)
+        fputs("  \"metadata\": {" SLICES_NOTE "},\n", out);
     if (has_weights)
         fputs("  \"weights\": \"" WEIGHTS_FILE "\",\n", out);
     fputs("  \"inputs\": [", out);

@@ -47,6 +47,7 @@ typedef struct sketch {
     sketch_node nodes[MAX_NODES];
     int value_count, node_count;
     int subject; /* the value that the node under test writes, or NO_VALUE */
+    bool slices;
     graft_precision precision;
     uint64_t seed; /* of the numbers */
 } sketch;

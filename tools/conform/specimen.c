@@ -124,9 +124,11 @@ bool specimen_save(const specimen *sample, graft_runtime *runtime, const char *f
 
 static bool load_file(const char *path, blob *contents, graft_error *error) {
     unsigned char *bytes = NULL;
-    if (!file_read(path, &bytes, &contents->bytes, error))
+    size_t size = 0;
+    if (!file_read(path, &bytes, &size, error))
         return false;
-    contents->data = bytes;
+    *contents = blob_copy(bytes, size);
+    free(bytes);
     return true;
 }
 

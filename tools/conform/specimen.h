@@ -10,6 +10,9 @@
 #define WEIGHTS_FILE "weights.safetensors"
 #define SUBJECT_NAME "subject" /* the node under test */
 
+/* In a graph's metadata: it needs the core's rewrites, which turn a concatenation into slices. */
+#define SLICES_NOTE "\"conform.slices\": true"
+
 enum { MAX_PORTS = 64 };
 
 typedef struct blob {

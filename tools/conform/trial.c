@@ -47,7 +47,7 @@ static graft_status create_executor(trial *t, graft_verify verify, graft_error *
     graft_executor_options options = {.size = sizeof options,
                                       .backends = t->backends,
                                       .precision = t->sample->precision,
-                                      .no_rewrites = true,
+                                      .no_rewrites = !strstr(t->sample->json.data, SLICES_NOTE),
                                       .verify = verify};
     graft_executor_destroy(t->executor);
     t->executor = NULL;
@@ -100,37 +100,40 @@ static void note_bounds(trial *t, const graft_node_info *node) {
     t->custom |= strchr(node->op, '.') != NULL;
 }
 
+/* A refusal that is not the plugin's own free choice is a fault. */
+static bool judge_refusal(trial *t, const graft_node_info *node, const graft_refusal *refusal) {
+    if (refusal->status != GRAFT_UNSUPPORTED && refusal->status != GRAFT_DEFERRED)
+        return conclude(t, OUTCOME_FAILED, "%s '%s': %s: %s", node->op, node->name,
+                        graft_status_name(refusal->status), refusal->reason);
+    return !same(node->name, SUBJECT_NAME) || same(node->backend, t->room->table.name) ||
+           conclude(t, OUTCOME_REFUSED, "%s", refusal->reason);
+}
+
 /* Without a node under test, as for `convert` or an example, any node of the plugin's will do. */
 static bool read_placement(trial *t, const graft_report *report) {
     const plugin_table *table = &t->room->table;
-    const graft_refusal *declined = NULL;
+    const char *declined = NULL;
     bool any = false;
     t->ops = t->products = 0;
-    for (size_t i = 0, step = SIZE_MAX; i < report->node_count; i++) {
+    for (size_t i = 0; i < report->node_count; i++) {
         const graft_node_info *node = report->nodes[i];
         const graft_refusal *refusal = refusal_of(t, node);
         bool own = same(node->backend, table->name);
-        bool polite = refusal && !report->recoveries &&
-                      (refusal->status == GRAFT_UNSUPPORTED || refusal->status == GRAFT_DEFERRED);
-        if (refusal && !polite && refusal->status != GRAFT_UNSUPPORTED)
-            return conclude(t, OUTCOME_FAILED, "%s '%s': %s: %s", node->op, node->name,
-                            graft_status_name(refusal->status), refusal->reason);
-        if (refusal && !own && (!declined || same(node->name, SUBJECT_NAME)))
-            declined = refusal;
-        if (refusal && !own && same(node->name, SUBJECT_NAME) && polite)
-            return conclude(t, OUTCOME_REFUSED, "%s", refusal->reason);
+        if (refusal && !report->recoveries && !judge_refusal(t, node, refusal))
+            return false;
+        if (refusal && (!declined || refusal->status != GRAFT_UNSUPPORTED))
+            declined = refusal->reason;
         any |= own || (node->fate == GRAFT_FATE_FOLDED && is_reference(table));
-        if (own && node->step >= 0 && (size_t)node->step != step)
+        if (own && node->step >= 0 && (i == 0 || node->step != report->nodes[i - 1]->step))
             note_step(t, report, node);
-        step = node->step >= 0 ? (size_t)node->step : step;
         t->result->channels_last |= own && node->layout == GRAFT_LAYOUT_CHANNELS_LAST;
         note_bounds(t, node);
     }
     if (report->recoveries)
-        return conclude(t, OUTCOME_FAILED, "it accepted a node and then failed to run it: %s",
-                        declined ? declined->reason : "the node moved");
-    return any || conclude(t, OUTCOME_REFUSED, "%s",
-                           declined ? declined->reason : "no node of the case reaches the plugin");
+        return conclude(t, OUTCOME_FAILED, "it accepted a node and then lost it: %s",
+                        declined ? declined : "the run failed");
+    return any || conclude(t, declined ? OUTCOME_REFUSED : OUTCOME_BYPASSED, "%s",
+                           declined ? declined : "no node of the case reaches the plugin");
 }
 
 static bool check_placement(trial *t) {

@@ -8,6 +8,7 @@ typedef enum outcome {
     OUTCOME_PASSED,
     OUTCOME_UNVERIFIED, /* it passed the memory checks, and the reference cannot run it */
     OUTCOME_REFUSED,    /* the plugin's prepare declined the node under test */
+    OUTCOME_BYPASSED,   /* a rewrite left the plugin nothing to do */
     OUTCOME_FAILED,     /* this and all that follow are failures */
     OUTCOME_CRASHED,
     OUTCOME_HUNG
