@@ -209,7 +209,9 @@ graft_status graft_report_create(const graft_executor *executor, graft_report **
         add_idle(made, bound, i);
     for (size_t i = 0; i < bound->nodes.count; i++) {
         const node *each = bound->nodes.items[i];
-        if (each->live && each->is_view && each->origin == NONE)
+        /* One that took over a value's name tells where that value now comes from. */
+        bool named = strcmp(output_of(each)->name, each->bound.name) != 0;
+        if ((each->live || named) && each->is_view && each->origin == NONE)
             add_node(made, bound->graph, each, GRAFT_FATE_VIEW);
     }
     made->public = (graft_report){
