@@ -52,5 +52,5 @@ include packaging/module.am
 include tests/module.am
 
 # Everything that `make check` builds, without running it.
-.PHONY: test-programs
+.PHONY: test-programs fuzzers
 test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)

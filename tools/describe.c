@@ -16,7 +16,7 @@ const char *runner_of(const graft_node_info *node) {
     return node->backend ? node->backend : "core";
 }
 
-const char *fate_name(graft_fate fate) {
+static const char *fate_name(graft_fate fate) {
     static const char *const names[] = {"runs", "merged", "folded", "view", "unused", "copy"};
     return (size_t)fate < COUNT_OF(names) ? names[fate] : "unknown";
 }

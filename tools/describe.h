@@ -10,8 +10,6 @@ bool starts_step(const graft_report *report, size_t index);
 /* The node's backend, or "core" for a copy. */
 const char *runner_of(const graft_node_info *node);
 
-const char *fate_name(graft_fate fate);
-
 typedef struct phrase {
     char text[512];
 } phrase;

@@ -9,26 +9,27 @@
 static const char *const palette[] = {"#a6d8a8", "#a9c9f0", "#f6d186", "#d3b5e5",
                                       "#9adbd6", "#f2b8c6", "#d9d98c", "#c9b8a8"};
 
-/* Boxes are numbered: the report's nodes, then the inputs, then the outputs. */
+/* Where a value comes from. Boxes are numbered: the report's nodes, the inputs, the outputs. */
 typedef struct source {
     const char *value;
     size_t box;
+    int32_t step;       /* -1 for an input or a view */
+    const char *viewed; /* a view has no box, and edges lead through it to this value */
 } source;
 
 typedef struct drawing {
     const job *work;
-    source *sources; /* sorted by value */
+    source *sources; /* by value, and then in the order of the run */
     size_t source_count;
     const char *backends[COUNT_OF(palette)];
 } drawing;
 
-static bool is_drawn(const graft_node_info *node) {
-    return node->fate != GRAFT_FATE_FOLDED && node->fate != GRAFT_FATE_UNUSED &&
-           node->fate != GRAFT_FATE_MERGED;
-}
-
 static int compare_sources(const void *a, const void *b) {
-    return strcmp(((const source *)a)->value, ((const source *)b)->value);
+    const source *first = a, *second = b;
+    int order = strcmp(first->value, second->value);
+    if (order || first->step != second->step)
+        return order ? order : first->step - second->step;
+    return (first->box > second->box) - (first->box < second->box);
 }
 
 static bool index_sources(drawing *picture) {
@@ -41,28 +42,43 @@ static bool index_sources(drawing *picture) {
         return false;
     for (size_t i = 0; i < work->report->node_count; i++) {
         const graft_node_info *node = work->report->nodes[i];
-        for (size_t j = 0; is_drawn(node) && j < node->output_count; j++)
-            *next++ = (source){node->outputs[j], i};
+        const char *viewed = node->fate == GRAFT_FATE_VIEW ? node->inputs[0] : NULL;
+        for (size_t j = 0; (viewed || node->step >= 0) && j < node->output_count; j++)
+            *next++ = (source){node->outputs[j], i, node->step, viewed};
     }
     for (size_t i = 0; i < work->input_count; i++)
-        *next++ =
-            (source){graft_executor_input(work->executor, i)->name, work->report->node_count + i};
+        *next++ = (source){graft_executor_input(work->executor, i)->name,
+                           work->report->node_count + i, -1, NULL};
     picture->source_count = (size_t)(next - picture->sources);
     qsort(picture->sources, picture->source_count, sizeof *next, compare_sources);
     return true;
 }
 
-/* Constants have no box, and so no edge. An edge inside a fused step is drawn heavy. */
+/* A copy or a conversion keeps its value's name, so this is the last source before the reader. */
+static const source *find_source(const drawing *picture, const source *reader) {
+    size_t low = 0, high = picture->source_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_sources(&picture->sources[middle], reader) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool found = low > 0 && strcmp(picture->sources[low - 1].value, reader->value) == 0;
+    return found ? &picture->sources[low - 1] : NULL;
+}
+
+/* Constants have no box, and so no edge. */
 static void print_edge(const drawing *picture, const char *value, size_t box, int32_t step) {
-    const graft_report *report = picture->work->report;
-    const source key = {value, 0};
-    const source *from =
-        bsearch(&key, picture->sources, picture->source_count, sizeof key, compare_sources);
-    if (!from || from->box == box)
-        return;
-    bool fused =
-        step >= 0 && from->box < report->node_count && report->nodes[from->box]->step == step;
-    printf("  n%zu -> n%zu%s;\n", from->box, box, fused ? " [penwidth=3, label=\" fused\"]" : "");
+    source reader = {value, box, step, NULL};
+    const source *from = find_source(picture, &reader);
+    for (size_t hops = 0; from && from->viewed && hops < picture->source_count; hops++) {
+        reader.value = from->viewed;
+        from = find_source(picture, &reader);
+    }
+    if (from && !from->viewed)
+        printf("  n%zu -> n%zu%s;\n", from->box, box,
+               from->step == step ? " [penwidth=3, label=\" fused\"]" : "");
 }
 
 static const char *colour_of(drawing *picture, const char *backend) {
@@ -88,9 +104,9 @@ static void print_node(drawing *picture, size_t box) {
     const graft_node_info *node = picture->work->report->nodes[box];
     phrase role;
     snprintf(role.text, sizeof role.text, "%s: %s", node->op,
-             node->backend ? node->backend : fate_name(node->fate));
+             node->backend ? node->backend : node->attributes);
     phrase output = describe_output(node);
-    print_label(box, (const char *[]){node->name, role.text, output.text}, node->step < 0 ? 2 : 3);
+    print_label(box, (const char *[]){node->name, role.text, output.text}, 3);
     if (node->fate == GRAFT_FATE_COPY)
         fputs(", shape=hexagon, color=red, penwidth=2", stdout);
     if (node->backend)
@@ -115,7 +131,7 @@ int dot_print(const job *work) {
          "  edge [fontname=Helvetica, fontsize=9];");
     size_t box = 0;
     for (; box < work->report->node_count; box++) {
-        if (is_drawn(work->report->nodes[box]))
+        if (work->report->nodes[box]->step >= 0)
             print_node(&picture, box);
     }
     for (size_t i = 0; i < work->input_count; i++)
@@ -123,7 +139,7 @@ int dot_print(const job *work) {
     for (size_t i = 0; i < work->output_count; i++) {
         const graft_port *port = graft_executor_output(work->executor, i);
         print_port(port, box);
-        print_edge(&picture, port->name, box++, -1);
+        print_edge(&picture, port->name, box++, INT32_MAX);
     }
     puts("}");
     free(picture.sources);

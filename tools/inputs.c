@@ -50,7 +50,7 @@ static bool decode_npy(const unsigned char *bytes, size_t size, const graft_port
     if (!npy_decode(bytes, size, port->dtype, tensor, error))
         return false;
     /* A scalar and a list of one are the same thing to whoever saved them. */
-    if (tensor->count == 1 && tensor->rank + port->rank == 1) {
+    if (tensor->count == 1 && tensor->rank + port->rank == 1 && port->shape[0] <= 1) {
         tensor->rank = port->rank;
         tensor->shape[0] = 1;
     }

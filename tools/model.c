@@ -40,7 +40,8 @@ int model_load_onnx(model *loaded, const char *path, const char *weights_name) {
     onnx_import *imported = &loaded->imported;
     graft_status status = onnx_import_file(path, weights_name, imported);
     if (status != GRAFT_OK)
-        return complain_of(status, imported->message);
+        return complain(exit_status_of(status), "%s: %s", path,
+                        imported->message ? imported->message : graft_status_name(status));
     graft_graph_options wanted = {.size = sizeof wanted,
                                   .name = path,
                                   .weights = imported->weights,

@@ -46,11 +46,10 @@ static bool size_fits(const reading *form, const image *picture) {
 static bool choose_reading(const graft_port *port, const image *picture, reading *chosen) {
     reading last;
     bool can_be_first = read_shape(port->rank, port->shape, false, chosen);
-    if (!read_shape(port->rank, port->shape, true, &last))
+    if (!read_shape(port->rank, port->shape, true, &last) || last.channels == ANY_SIZE)
         return can_be_first;
-    bool named = last.channels != ANY_SIZE;
-    if (!can_be_first || (named && chosen->channels == ANY_SIZE) ||
-        (named && size_fits(&last, picture) && !size_fits(chosen, picture)))
+    if (!can_be_first || chosen->channels == ANY_SIZE ||
+        (size_fits(&last, picture) && !size_fits(chosen, picture)))
         *chosen = last;
     return true;
 }

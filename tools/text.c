@@ -153,10 +153,12 @@ int complain(int exit_status, const char *format, ...) {
     return exit_status;
 }
 
+int exit_status_of(graft_status failure) {
+    return failure == GRAFT_INVALID || failure == GRAFT_IO_ERROR ? EXIT_BAD_INPUT : EXIT_FAILED;
+}
+
 int complain_of(graft_status status, const char *message) {
-    bool bad_input = status == GRAFT_INVALID || status == GRAFT_IO_ERROR;
-    return complain(bad_input ? EXIT_BAD_INPUT : EXIT_FAILED, "%s",
-                    message ? message : "out of memory");
+    return complain(exit_status_of(status), "%s", message ? message : "out of memory");
 }
 
 bool error_set(graft_error *error, const char *format, ...) {

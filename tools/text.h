@@ -31,6 +31,8 @@ void print_dot_text(FILE *stream, const char *text);
 /* Prints "graft: " and a line to standard error. Returns `exit_status`. */
 int complain(int exit_status, const char *format, ...) GRAFT_PRINTF(2, 3);
 
+int exit_status_of(graft_status failure);
+
 /* Complains of a failed call, and returns the exit status that `status` calls for. A NULL message
  * is one that there was no memory for. */
 int complain_of(graft_status status, const char *message);

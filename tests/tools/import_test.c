@@ -1,0 +1,43 @@
+/* ONNX files through the command. */
+#include "user.h"
+
+/* y = OP(x, w) for x and w of two floats, with w = (3, 4), in protobuf's wire format. */
+#define MODEL(op)                                                                                  \
+    "\x08\x08\x42\x02\x10\x0d\x3a\x43"               /* versions, and the graph: */                \
+    "\x0a\x0e\x0a\x01x\x0a\x01w\x12\x01y\x22\x03" op /* its node */                                \
+    "\x2a\x11\x08\x02\x10\x01\x42\x01w\x4a\x08\0\0\x40\x40\0\0\x80\x40" /* w */                    \
+    "\x5a\x0f\x0a\x01x\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x02" /* x */                    \
+    "\x62\x0d\x0a\x01y\x12\x08\x0a\x06\x08\x01\x12\x02\x0a\x00"         /* y */
+
+static const char product[] = MODEL("Mul");
+static const char unknown[] = MODEL("Zap");
+
+START_TEST(a_model_runs_directly_and_once_imported) {
+    write_bytes("m.onnx", product, sizeof product - 1);
+    write_floats("x.npy", "(2,)", (float[]){5, 7}, 2);
+    shell(0, "graft run m.onnx --in x.npy --out direct.npy");
+    expect_floats("direct.npy", "(2,)", (float[]){15, 28}, 2);
+    shell(0, "mkdir a; graft import m.onnx -o a/g.json && mv a b && rm m.onnx");
+    test_assert_contains(printed, "wrote a/g.json");
+    shell(0, "graft run b/g.json --in x.npy --out imported.npy && cmp direct.npy imported.npy");
+}
+END_TEST
+
+START_TEST(a_failed_import_writes_nothing) {
+    write_bytes("m.onnx", unknown, sizeof unknown - 1);
+    expect_refusal(1, "mkdir a; graft import m.onnx -o a/g.json", "Zap");
+    write_bytes("m.onnx", product, sizeof product / 2);
+    expect_refusal(2, "graft import m.onnx -o a/g.json", "m.onnx");
+    shell(0, "rmdir a");
+}
+END_TEST
+
+static void add(TCase *tests) {
+    add_scratch_folder(tests);
+    tcase_add_test(tests, a_model_runs_directly_and_once_imported);
+    tcase_add_test(tests, a_failed_import_writes_nothing);
+}
+
+int main(void) {
+    return test_main("import", add);
+}
