@@ -1,6 +1,8 @@
 /* A block, phase by phase, and the direct way to compute a phase. */
 #include "block.h"
 
+#include "shuffle.h"
+
 enum {
     /* Where all the weights fit the nearest cache, a few rows at a time meet every panel. */
     NEAR_WEIGHT_FLOATS = 4096,
@@ -155,7 +157,9 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         job->walks[i].row_step *= job->in.steps[i];
         job->walks[i].tap_step *= job->in.steps[i];
     }
-    if (job->weights.column_floats > job->weights.point_floats)
+    if (layer_is_shuffle(layer))
+simd_run_shuffle(job);
+else if (job->weights.column_floats > job->weights.point_floats)
         simd_run_winograd(job);
     else
         run_direct(job);

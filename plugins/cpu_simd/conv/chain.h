@@ -5,7 +5,7 @@
 
 #include "block.h"
 
-enum { MAX_CHAIN = 3 };
+enum { MAX_CHAIN = 4 };
 
 /* How the last layer's output is cut into pieces: blocks of pixels, by slices of channels. */
 typedef struct conv_tiling {
@@ -42,11 +42,19 @@ typedef struct conv_chain {
 
 conv_slice simd_slice(const conv_layer *layer, size_t slices, size_t index);
 
+bool simd_may_transform(const conv_layer *layer);
+
 /* Chooses the layer's kind and methods, and gives its best tiling as a chain of one. */
 conv_tiling simd_plan_layer(conv_layer *layer, size_t workers);
 
 /* The best tiling for planned layers. Its cycles are infinite if they cannot form a chain. */
 conv_tiling simd_plan_chain(const conv_layer *layers, size_t count, size_t workers);
+
+/* Whether a chain's last layer writes its output where that lies, and not through the scratch. */
+static inline bool writes_in_place(const conv_layer *layer, const conv_view *output) {
+    return view_is_patch(output) ||
+           (layer_is_shuffle(layer) && output->dtype == GRAFT_F32 && !layer->epilogue.count);
+}
 
 /* Lays out the workspace of a tiled chain. Returns its size, or 0 if that is beyond reason. */
 size_t simd_plan_workspace(conv_chain *chain, size_t workers);

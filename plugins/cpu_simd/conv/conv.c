@@ -3,6 +3,7 @@
 
 #include "chain.h"
 #include "matvec.h"
+#include "shuffle.h"
 
 enum {
     LOOKAHEAD = 5,         /* layers among which the first chain is chosen */
@@ -20,37 +21,96 @@ static bool is_op(const graft_step *step, size_t node, const char *op) {
     return strcmp(step->nodes[node]->op, op) == 0;
 }
 
-static graft_status read_layer(conv_layer *layer, const simd_form *form, graft_step *step,
-                               size_t node, graft_reason *reason) {
-    *layer = (conv_layer){.form = form};
-    const graft_status status = simd_layer_from_node(layer, step->nodes[node], step, reason);
-    if (status != GRAFT_OK)
-        return status;
-    simd_fuse_epilogue(layer, step, node);
-    return simd_extract_finish(layer, step) ? GRAFT_OK : conv_out_of_memory(reason);
+/* The layers among which a step's chain is chosen. */
+typedef struct layer_list {
+    const simd_form *form;
+    graft_step *step;
+    graft_reason *reason;
+    conv_layer layers[LOOKAHEAD + 1];
+    double cycles[LOOKAHEAD + 1]; /* of each as a step of its own */
+    conv_tiling first_tiling;
+    size_t count;
+} layer_list;
+
+static void add_planned(layer_list *list, conv_tiling tiling) {
+    if (list->count == 0)
+        list->first_tiling = tiling;
+    list->cycles[list->count++] = tiling.cycles;
 }
 
-/* Whether the layer's output is the image, and nothing else, of a conv that comes next. */
+/* Plans the layer just past the list's end and adds it, with its phases merged if that is faster. */
+static graft_status add_layer(layer_list *list) {
+    const conv_tiling never_alone = {.cycles = INFINITY};
+    const size_t workers = list->step->workers->count;
+    conv_layer *layer = &list->layers[list->count];
+    const bool may_merge = !layer_is_shuffle(layer) && simd_may_merge_phases(layer);
+    const conv_tiling alone = layer_is_shuffle(layer) ? never_alone : simd_plan_layer(layer, workers);
+    if (may_merge) {
+        conv_layer pair[2];
+        const graft_status status = simd_merge_phases(layer, pair, list->step, list->reason);
+        if (status != GRAFT_OK)
+            return status;
+        simd_plan_layer(pair, workers);
+        /* A zero weight turns an infinity into NaN, which only a transform does anyway. */
+        const bool allowed = layer_is_transformed(pair) ? simd_may_transform(layer) : !simd_merge_added_zeros(pair);
+        if (allowed && simd_plan_chain(pair, 2, workers).cycles < alone.cycles) {
+            memcpy(layer, pair, sizeof pair);
+            add_planned(list, never_alone);
+            add_planned(list, never_alone);
+            return GRAFT_OK;
+        }
+    }
+    add_planned(list, alone);
+    return GRAFT_OK;
+}
+
+static graft_status read_layer(layer_list *list, size_t node) {
+    graft_step *step = list->step;
+    conv_layer *layer = &list->layers[list->count];
+    const bool shuffles = is_op(step, node, "depth_to_space");
+    *layer = (conv_layer){.form = list->form};
+    const graft_status status = (shuffles ? simd_shuffle_from_node : simd_layer_from_node)(
+        layer, step->nodes[node], step, list->reason);
+    if (status != GRAFT_OK)
+        return status;
+    if (list->count == 0)
+        simd_fuse_prologue(layer, step, node);
+    simd_fuse_epilogue(layer, step, node);
+    if (!shuffles && !simd_extract_finish(layer, step))
+        return conv_out_of_memory(list->reason);
+    return add_layer(list);
+}
+
+/* Whether the layer's output is the image, and nothing else, of a layer that could come next. */
 static bool may_continue(const conv_layer *layer, const graft_step *step) {
     const size_t next = layer->end_node;
     const graft_tensor *value = layer->output.tensor;
-    if (!feeds_next_alone(step, next - 1) || !is_op(step, next, "conv") || is_op(step, 0, "matmul"))
+    if (!feeds_next_alone(step, next - 1) || is_op(step, 0, "matmul") ||
+        step->nodes[next]->inputs[0] != value)
         return false;
-    const graft_node *node = step->nodes[next];
-    const bool depthwise = node->inputs[1]->shape[1] == 1;
-    return node->inputs[0] == value && node->inputs[1] != value &&
-           (depthwise || graft_element_count(value) >= MIN_CHAINED_ELEMENTS);
+    if (is_op(step, next, "depth_to_space"))
+        return !layer_is_shuffle(layer);
+    if (!is_op(step, next, "conv"))
+        return false;
+    const graft_tensor *weights = step->nodes[next]->inputs[1];
+    return weights != value && graft_node_input(step->nodes[next], 2) != value &&
+           (weights->shape[1] == 1 || graft_element_count(value) >= MIN_CHAINED_ELEMENTS);
 }
 
 /* Cuts the layers into chains at the least cost, and keeps the first. */
-static void choose_chain(conv_chain *chain, conv_layer *layers, size_t count, size_t workers) {
-    double rest[LOOKAHEAD + 1] = {0};
-    for (size_t first = count; first-- > 0;) {
-        chain->tiling = simd_plan_layer(&layers[first], workers);
+static void choose_chain(conv_chain *chain, const layer_list *list) {
+    double rest[LOOKAHEAD + 2] = {0};
+    for (size_t first = list->count; first-- > 0;) {
+        chain->tiling = list->first_tiling;
         chain->layer_count = 1;
-        rest[first] = chain->tiling.cycles + rest[first + 1];
-        for (size_t length = 2; length <= simd_min(MAX_CHAIN, count - first); length++) {
-            const conv_tiling tiling = simd_plan_chain(&layers[first], length, workers);
+        rest[first] = list->cycles[first] + rest[first + 1];
+        const size_t longest =
+            layer_is_shuffle(&list->layers[first]) ? 0 : simd_min(MAX_CHAIN, list->count - first);
+        for (size_t length = 2; length <= longest; length++) {
+            if (rest[first + length] == INFINITY)
+                continue;
+            const conv_tiling tiling =
+                simd_plan_chain(&list->layers[first], length, list->step->workers->count);
             if (tiling.cycles + rest[first + length] >= rest[first])
                 continue;
             rest[first] = tiling.cycles + rest[first + length];
@@ -72,7 +132,7 @@ static void count_pieces(conv_chain *chain, graft_step *step) {
     chain->pieces_per_part =
         simd_round_up(simd_divide_up(chain->pieces, parts), step->workers->count);
     for (size_t i = 0; i < chain->layer_count; i++)
-        chain->packs = chain->packs || !chain->layers[i].weights.tensor->constant;
+        chain->packs = chain->packs || layer_packs_each_run(&chain->layers[i]);
     step->part_count =
         (uint32_t)simd_divide_up(chain->pieces, chain->pieces_per_part) + chain->packs;
 }
@@ -101,7 +161,7 @@ static void name_chain(conv_chain *chain) {
                      layer->axes[AXIS_Y].method.tile, layer->axes[AXIS_X].method.tile,
                      layer->kind == PRODUCT_DOT ? " dot" : "");
         else
-            snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "", kinds[layer->kind]);
+            snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "", layer_is_shuffle(layer) ? "shuffle" : kinds[layer->kind]);
     }
 }
 
@@ -117,8 +177,9 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
     for (conv_layer *layer = chain->layers; layer < chain->layers + chain->layer_count; layer++) {
         if (layer_is_transformed(layer))
             step->accuracy = GRAFT_ACCURACY_WINOGRAD;
-        const graft_status status =
-            layer->weights.tensor->constant ? simd_pack_constant(layer, step, reason) : GRAFT_OK;
+        if (layer_is_shuffle(layer) || layer_packs_each_run(layer))
+continue;
+const graft_status status = simd_pack_constant(layer, step, reason);
         if (status != GRAFT_OK)
             return status;
     }
@@ -128,26 +189,19 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
 graft_status simd_prepare_conv(const simd_form *form, graft_step *step, graft_reason *reason) {
     if (is_op(step, 0, "matmul") && simd_suits_matvec(step->nodes[0]))
         return simd_prepare_matvec(form, step, reason);
-    conv_layer layers[LOOKAHEAD];
-    const size_t node = simd_find_prologue(step);
-    graft_status status = read_layer(layers, form, step, node, reason);
-    if (status != GRAFT_OK)
+    layer_list list = {.form = form, .step = step, .reason = reason};
+    graft_status status = read_layer(&list, simd_find_prologue(step));
+    while (status == GRAFT_OK && list.count < LOOKAHEAD && may_continue(&list.layers[list.count - 1], step))
+        status = read_layer(&list, list.layers[list.count - 1].end_node);
+    if (!list.count || status == GRAFT_OUT_OF_MEMORY)
         return status;
-    simd_fuse_prologue(layers, step, node);
-    size_t count = 1;
-    for (; count < LOOKAHEAD && may_continue(&layers[count - 1], step); count++) {
-        status = read_layer(&layers[count], form, step, layers[count - 1].end_node, reason);
-        if (status == GRAFT_OUT_OF_MEMORY)
-            return status;
-        if (status != GRAFT_OK)
-            break;
-    }
     conv_chain *chain = simd_new_kernel(step, sizeof *chain, (simd_kernel){simd_run_chain}, reason);
     if (!chain)
         return GRAFT_OUT_OF_MEMORY;
-    choose_chain(chain, layers, count, step->workers->count);
-    if (!(chain->layers = step->allocate(step, chain->layer_count * sizeof *layers)))
+    choose_chain(chain, &list);
+    const size_t bytes = chain->layer_count * sizeof *chain->layers;
+    if (!(chain->layers = step->allocate(step, bytes)))
         return conv_out_of_memory(reason);
-    memcpy(chain->layers, layers, chain->layer_count * sizeof *layers);
+    memcpy(chain->layers, list.layers, bytes);
     return finish_chain(chain, step, reason);
 }

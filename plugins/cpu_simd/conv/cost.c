@@ -124,8 +124,18 @@ static double tensor_bytes(const conv_operand *operand) {
     return (double)graft_element_count(operand->tensor) * sizeof(float);
 }
 
-layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
-                           size_t slices, size_t workers, bool first, bool last) {
+static layer_cost shuffle_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
+   size_t workers, bool last) {
+    const double floats = ALL_AXES(loads, outputs) * (double)layer->columns;
+    const double rows = ALL_AXES(loads, tiles) / loads[AXIS_X]->tiles * loads[AXIS_X]->phases;
+    return (layer_cost){floats + rows * row_cycles + ALL_AXES(loads, phases) * phase_cycles +
+        (last ? tensor_cycles(tensor_bytes(&layer->output), workers) : 0),
+        floats * sizeof(float) / ALL_AXES(loads, blocks), floats * sizeof(float) / shared_cache_rate};
+}
+
+layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES], size_t slices, size_t workers, bool first, bool last) {
+    if (layer_is_shuffle(layer))
+        return shuffle_cost(layer, loads, workers, last);
     const size_t lanes = layer->form->lanes;
     const bool depthwise = layer->kind == PRODUCT_DEPTHWISE;
     const double groups = (double)layer->groups;

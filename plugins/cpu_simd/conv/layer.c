@@ -35,7 +35,7 @@ conv_operand simd_image_operand(graft_tensor *tensor) {
     return operand;
 }
 
-static graft_status init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
+graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
                               graft_step *step, graft_reason *reason) {
     size_t phase_counts[CONV_AXES];
     size_t total = 0;
@@ -76,7 +76,7 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
     const bool transposed = graft_attr_int(node, "transposed");
     layer->source.operand = simd_image_operand(node->inputs[0]);
     layer->output = simd_image_operand(node->outputs[0]);
-    layer->weights = (conv_weights){node->inputs[1], !transposed, transposed, 0, {0}, {0}};
+    layer->weights = (conv_weights){node->inputs[1], .in_axis = !transposed, .out_axis = transposed};
     layer->groups = (size_t)graft_attr_int(node, "groups");
     layer->depth = (size_t)node->inputs[0]->shape[1] / layer->groups;
     layer->columns = (size_t)node->outputs[0]->shape[1] / layer->groups;
@@ -101,7 +101,7 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
         if (status != GRAFT_OK)
             return status;
     }
-    return init_axes(layer, attributes, step, reason);
+    return simd_layer_init_axes(layer, attributes, step, reason);
 }
 
 /* Rows are the width and columns the channels; up to three axes before them are the batch. */
@@ -129,14 +129,14 @@ static graft_status from_matmul(conv_layer *layer, const graft_node *node, graft
         matrix_operand(a, a->rank > 1, true, graft_attr_int(node, "transpose_a"));
     layer->output = matrix_operand(node->outputs[0], a->rank > 1, b->rank > 1, false);
     layer->weights =
-        (conv_weights){b, weights.axes[AXIS_X], weights.axes[AXIS_CHANNEL], NO_AXIS, {0}, {0}};
+        (conv_weights){b, weights.axes[AXIS_X], weights.axes[AXIS_CHANNEL], .group_axis = NO_AXIS};
     layer->groups = 1;
     layer->depth = operand_size(&weights, AXIS_X);
     layer->columns = operand_size(&weights, AXIS_CHANNEL);
     simd_layer_set_kind(layer, PRODUCT_PANEL);
 
     const axis_attributes attributes[CONV_AXES] = {no_window, no_window, no_window, no_window};
-    graft_status status = init_axes(layer, attributes, step, reason);
+    graft_status status = simd_layer_init_axes(layer, attributes, step, reason);
     for (int axis = 0; axis < CONV_AXES; axis++) {
         layer->weights.tap_axes[axis] = NO_AXIS;
         layer->weights.set_axes[axis] = axis == AXIS_X ? NO_AXIS : weights.axes[axis];

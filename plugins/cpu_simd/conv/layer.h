@@ -22,6 +22,8 @@ typedef struct conv_weights {
     int in_axis, out_axis, group_axis; /* the groups share their axis with one of the others */
     int tap_axes[CONV_AXES];
     int set_axes[CONV_AXES]; /* a batched matmul has a set of weights for each matrix */
+    /* Where phases were merged: how many on each axis, and the columns of each. Else 0. */
+    size_t merged_phases[CONV_AXES], merged_columns;
 } conv_weights;
 
 typedef struct conv_layer {
@@ -36,6 +38,8 @@ typedef struct conv_layer {
     product_finish finish;
     pointwise_list epilogue;
     conv_operand output;
+    /* In a shuffle, and only there: the steps in an input pixel's channels. */
+    ptrdiff_t shuffle_place_step, shuffle_channel_step;
     size_t end_node; /* in the step's offer */
 
     /* The columns are packed in `panels`, all but the last `panel_columns` wide. */
@@ -53,6 +57,19 @@ typedef struct conv_slice {
 
 static inline bool layer_is_transformed(const conv_layer *layer) {
     return layer->axes[AXIS_Y].method.tile > 1 || layer->axes[AXIS_X].method.tile > 1;
+}
+
+static inline bool layer_is_shuffle(const conv_layer *layer) {
+    return layer->shuffle_place_step != 0;
+}
+
+static inline bool layer_packs_each_run(const conv_layer *layer) {
+    return !layer_is_shuffle(layer) && !layer->weights.tensor->constant;
+}
+
+static inline size_t layer_kernel(const conv_layer *layer, int axis) {
+    const int tap_axis = layer->weights.tap_axes[axis];
+    return tap_axis == NO_AXIS ? 1 : (size_t)layer->weights.tensor->shape[tap_axis];
 }
 
 static inline size_t layer_slots(const conv_layer *layer) {
@@ -84,6 +101,10 @@ conv_operand simd_image_operand(graft_tensor *tensor);
 
 /* Chooses how the layer multiplies, and so its panels. */
 void simd_layer_set_kind(conv_layer *layer, product_kind kind);
+
+/* Needs the layer's source and output. */
+graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
+                                  graft_step *step, graft_reason *reason);
 
 /* Reads a conv or a matmul node into a zeroed layer. */
 graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, graft_step *step,

@@ -54,7 +54,9 @@ typedef struct panel_job {
     const conv_phase *phases[CONV_AXES];
     strip_source source; /* the first tap: pixels are input channels, and channels are columns */
     ptrdiff_t tap_steps[CONV_AXES];
-    size_t columns, width; /* real, and packed */
+    size_t kernel[CONV_AXES];
+size_t first_column;
+size_t columns, width; /* real, and packed */
     ptrdiff_t point_step;
     float matrices[CONV_AXES][TRANSFORM_MAX_POINTS * MAX_RUN];
 } panel_job;
@@ -63,26 +65,43 @@ static ptrdiff_t axis_step(const graft_tensor *tensor, int axis) {
     return axis == NO_AXIS ? 0 : tensor->strides[axis];
 }
 
-/* Copies one tap for some input channels. Taps past the kernel's end are zero. */
+/* Copies one tap, of the phase at `place` if phases were merged. False if there is no such tap. */
+static bool read_columns(const panel_job *job, const size_t taps[CONV_AXES], size_t place,
+                         ptrdiff_t offset, const simd_strip *to) {
+    const conv_layer *layer = job->layer;
+    for (int axis = AXIS_X; axis >= AXIS_Z; axis--) {
+        const conv_phase *phase = job->phases[axis];
+        ptrdiff_t index = phase->first_weight + (ptrdiff_t)taps[axis] * layer->axes[axis].weight_step;
+        if (place) {
+            index += (ptrdiff_t)(place % layer->weights.merged_phases[axis]);
+            place /= layer->weights.merged_phases[axis];
+        }
+        if (taps[axis] >= phase->taps || (size_t)index >= job->kernel[axis])
+            return false;
+        offset += index * job->tap_steps[axis];
+    }
+    strip_source source = job->source;
+    source.data = (char *)source.data + offset * (source.dtype == GRAFT_F16 ? 2 : 4);
+    layer->form->strip->read(to, &source);
+    return true;
+}
+
+/* Copies one tap for some input channels. What the weights lack is zero. */
 static void read_tap(const panel_job *job, const size_t taps[CONV_AXES], size_t channel,
                      size_t channels, float *to) {
-    strip_source source = job->source;
-    ptrdiff_t offset = (ptrdiff_t)channel * source.pixel_step;
-    bool inside = true;
-    for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
-        const conv_phase *phase = job->phases[axis];
-        inside = inside && taps[axis] < phase->taps;
-        offset +=
-            job->tap_steps[axis] *
-            (phase->first_weight + (ptrdiff_t)taps[axis] * job->layer->axes[axis].weight_step);
-    }
-    if (!inside || job->columns < job->width)
-        memset(to, 0, channels * job->width * sizeof *to);
-    if (!inside)
+    const size_t merged = job->layer->weights.merged_columns;
+    const ptrdiff_t offset = (ptrdiff_t)channel * job->source.pixel_step;
+    simd_strip strip = {to, (ptrdiff_t)job->width, channels, job->columns};
+    if (!merged && job->columns == job->width && read_columns(job, taps, 0, offset, &strip))
         return;
-    source.data = (char *)source.data + offset * (ptrdiff_t)graft_dtype_size(source.dtype);
-    job->layer->form->strip->read(&(simd_strip){to, (ptrdiff_t)job->width, channels, job->columns},
-                                  &source);
+    memset(to, 0, channels * job->width * sizeof *to);
+    for (size_t done = 0; done < job->columns; done += strip.channels) {
+        const size_t column = merged ? (job->first_column + done) % merged : 0;
+        strip.data = to + done;
+        strip.channels = merged ? simd_min(merged - column, job->columns - done) : job->columns;
+        read_columns(job, taps, merged ? (job->first_column + done) / merged : 0,
+                     offset + (ptrdiff_t)column * job->source.channel_step, &strip);
+    }
 }
 
 static void transform_window(const panel_job *job, const size_t first_taps[CONV_AXES],
@@ -167,14 +186,16 @@ static void pack_strand(const conv_layer *layer, size_t strand, float *packed) {
     const size_t set = strand / group_strands(layer) / layer->groups;
     const bool dot = layer->kind == PRODUCT_DOT;
     const size_t column = dot ? index : panel_start(layer, index);
-    panel_job job = {.layer = layer, .source = find_columns(layer, set, group, column)};
+    panel_job job = {.layer = layer, .first_column = column};
+ job.source = find_columns(layer, set, group, layer->weights.merged_columns ? 0 : column);
     job.columns = dot ? 1 : panel_start(layer, index + 1) - column;
     job.width = dot ? 1 : panel_packed_columns(layer, index);
     size_t counts[AXIS_X];
     size_t phase[AXIS_X] = {0};
     for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
         counts[axis - AXIS_Z] = layer->axes[axis].phase_count;
-        job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
+        job.kernel[axis] = layer_kernel(layer, axis);
+job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
     }
     do {
         for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
@@ -215,7 +236,7 @@ static void fill(void *argument, void *memory) {
 }
 
 typedef struct axis_key {
-    int64_t kernel, phases, weight_step, phase_step, first_phase, comb, tile, cuts;
+    int64_t kernel, first_weight, phases, weight_step, phase_step, first_phase, comb, tile, cuts;
 } axis_key;
 
 /* All that the packed bytes depend on, which the size of the image is not. */
@@ -240,8 +261,8 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
                     weights->in_axis, weights->out_axis, set_count(layer), {{0}}};
     for (int i = 0; i < CONV_AXES; i++) {
         const conv_axis *axis = &layer->axes[i];
-        const int tap_axis = weights->tap_axes[i];
-        key.axes[i] = (axis_key){tap_axis == NO_AXIS ? 1 : weights->tensor->shape[tap_axis],
+        
+        key.axes[i] = (axis_key){layer_kernel(layer, i), axis->phases->first_weight,
                                  axis->phase_count,
                                  axis->weight_step,
                                  axis->spread % axis->phase_count,

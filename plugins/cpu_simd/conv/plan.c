@@ -174,7 +174,7 @@ static size_t list_methods(conv_axis *axis, bool allowed, conv_method methods[MA
     return count;
 }
 
-static bool may_transform(const conv_layer *layer) {
+bool simd_may_transform(const conv_layer *layer) {
     double terms = (double)layer->depth;
     for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
         terms *= (double)simd_axis_fewest_taps(&layer->axes[axis]);
@@ -240,7 +240,7 @@ static void rank(candidate finalists[FINALISTS], candidate entry) {
 /* Ranks every method as if the whole image were one block that fitted the cache. */
 static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
     const search s = {layer, 1, 1, {.cycles = INFINITY}};
-    const bool allowed = may_transform(layer);
+    const bool allowed = simd_may_transform(layer);
     conv_method ys[MAX_METHODS];
     conv_method xs[MAX_METHODS];
     const size_t y_count = list_methods(&layer->axes[AXIS_Y], allowed, ys);

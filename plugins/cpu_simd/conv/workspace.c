@@ -101,10 +101,8 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     raise_to(&floats[PART_OUT_ROWS], rows * offset_floats);
     raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);
     raise_to(&floats[PART_EVEN_IMAGE + index % 2], in);
-    const graft_tensor *output = layer->output.tensor;
-    const bool copied =
-        output->dtype != GRAFT_F32 || view_of(&layer->output).steps[AXIS_CHANNEL] > 1;
-    if (index + 1 == chain->layer_count && copied)
+    const conv_view output = view_of(&layer->output);
+ if (index + 1 == chain->layer_count && !writes_in_place(layer, &output))
         raise_to(&floats[PART_EVEN_IMAGE + (index + 1) % 2], out);
 }
 
@@ -121,7 +119,7 @@ size_t simd_plan_workspace(conv_chain *chain, size_t workers) {
         conv_layer *layer = &chain->layers[i];
         bound_layer(chain, i, extents, floats);
         layer->packed_at = (size_t)shared / sizeof(float);
-        if (!layer->weights.tensor->constant)
+        if (layer_packs_each_run(layer))
             shared += aligned_bytes((double)simd_packed_floats(layer));
     }
     double own = 0;
