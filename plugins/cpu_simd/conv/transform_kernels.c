@@ -3,6 +3,11 @@
 
 #define EACH_PAIR VEC_UNROLL for (int pair = 0; pair < pairs; pair++)
 
+/* a * factor + b, where `factor` is a constant. */
+VEC_INLINE vec add_scaled(vec a, float factor, vec b) {
+    return factor == 1 ? b + a : factor == -1 ? b - a : vec_fma(a, vec_set(factor), b);
+}
+
 /* Applies to values[0], values[2]... the polynomial in x * x whose roots are the pairs, but for
  * `skipped`. Its coefficients fold to constants. */
 VEC_INLINE vec apply_polynomial(const vec *values, int pairs, int skipped) {
@@ -21,135 +26,172 @@ VEC_INLINE vec apply_polynomial(const vec *values, int pairs, int skipped) {
     VEC_UNROLL
     for (int i = 1; i <= TRANSFORM_MAX_PAIRS; i++)
         if (i <= degree)
-            sum = vec_fma(vec_set(coefficients[i]), values[2 * (degree - i)], sum);
+            sum = add_scaled(values[2 * (degree - i)], coefficients[i], sum);
     return sum;
 }
 
-VEC_INLINE void forward_vector(const simd_transform *t, const float *from, float *to, int points) {
+/* Up to eight vectors, equally far apart. Two pointers and three offsets reach them all, which
+ * fits the registers where an address for each would not. */
+typedef struct ladder {
+    char *halves[2];
+    ptrdiff_t step;
+} ladder;
+
+enum { HALF_LADDER = TRANSFORM_MAX_POINTS / 2 };
+
+VEC_INLINE ladder ladder_at(const float *first, ptrdiff_t step) {
+    ladder rungs = {{(char *)first}, step * (ptrdiff_t)sizeof(float)};
+    __asm__("" : "+r"(rungs.halves[0])); /* hides the sum from the loop optimiser */
+    rungs.halves[1] = rungs.halves[0] + HALF_LADDER * rungs.step;
+    __asm__("" : "+r"(rungs.halves[1]));
+    return rungs;
+}
+
+VEC_INLINE float *rung(ladder rungs, int index) {
+    return (float *)(rungs.halves[index / HALF_LADDER] + index % HALF_LADDER * rungs.step);
+}
+
+VEC_INLINE void forward_vector(ladder from, ladder to, int points) {
     const int pairs = (points - 1) / 2;
     const int zero = points % 2 == 0;
     vec in[TRANSFORM_MAX_POINTS];
     VEC_UNROLL
     for (int i = 0; i < points; i++) {
-        in[i] = vec_load(from + i * t->from_step);
+        in[i] = vec_load(rung(from, i));
         VEC_KEEP(in[i]);
     }
+    if (zero)
+        vec_store(rung(to, 2 * pairs), apply_polynomial(in, pairs, -1));
+    vec_store(rung(to, points - 1), apply_polynomial(in + zero, pairs, -1));
     EACH_PAIR {
-        float point = transform_point(pairs, pair);
         vec even = apply_polynomial(in + zero, pairs, pair);
         vec odd = apply_polynomial(in + zero + 1, pairs, pair);
-        vec_store(to + 2 * pair * t->to_step, vec_fma(vec_set(point), even, odd));
-        vec_store(to + (2 * pair + 1) * t->to_step, vec_fma(vec_set(-point), even, odd));
+        vec_store(rung(to, 2 * pair), add_scaled(even, transform_point(pairs, pair), odd));
+        vec_store(rung(to, 2 * pair + 1), add_scaled(even, -transform_point(pairs, pair), odd));
     }
-    if (zero)
-        vec_store(to + 2 * pairs * t->to_step, apply_polynomial(in, pairs, -1));
-    vec_store(to + (points - 1) * t->to_step, apply_polynomial(in + zero, pairs, -1));
 }
 
-/* `finish` is NULL or a local copy, so that its tests leave the loop or cost nothing. */
-VEC_INLINE void inverse_vector(const simd_transform *t, const float *from, float *to, int points,
-                               const product_finish *finish, size_t column, size_t count) {
+#define EACH_OUTPUT VEC_UNROLL for (int output = 0; output < outputs; output++)
+
+VEC_INLINE void inverse_sums(vec sums[TRANSFORM_MAX_POINTS], ladder from, int points, int outputs) {
     const int pairs = (points - 1) / 2;
-    vec halves[2][TRANSFORM_MAX_PAIRS]; /* what even and odd outputs take from each pair */
-    EACH_PAIR {
-        vec plus = vec_load(from + 2 * pair * t->from_step);
-        vec minus = vec_load(from + (2 * pair + 1) * t->from_step);
+    VEC_UNROLL
+    for (int turn = 0; turn < pairs; turn++) {
+        const int pair = (turn + pairs / 2) % pairs; /* the point 1 first: it needs no factors */
+        vec plus = vec_load(rung(from, 2 * pair));
+        vec minus = vec_load(rung(from, 2 * pair + 1));
         VEC_KEEP(plus);
         VEC_KEEP(minus);
-        halves[0][pair] = plus + minus;
-        halves[1][pair] = plus - minus;
-    }
-    const vec bias = finish ? vec_load(finish->bias + column) : vec_zero();
-    VEC_UNROLL
-    for (int output = 0; output < points - 1; output++) {
-        if (output >= t->kept)
-            return;
-        vec sum = bias;
-        EACH_PAIR {
-            float power = 1;
-            VEC_UNROLL
-            for (int i = 0; i < TRANSFORM_MAX_POINTS; i++)
-                power *= i < output ? transform_point(pairs, pair) : 1;
-            vec half = halves[output % 2][pair];
-            if (pair == 0 && !finish)
-                sum = half * power;
-            else
-                sum = power == 1 ? sum + half : vec_fma(half, vec_set(power), sum);
+        const vec halves[2] = {plus + minus, plus - minus};
+        float power = 1;
+        EACH_OUTPUT {
+            sums[output] = turn ? add_scaled(halves[output % 2], power, sums[output])
+                                : halves[output % 2] * power;
+            power *= transform_point(pairs, pair);
         }
-        if (output == 0 && points % 2 == 0)
-            sum += vec_load(from + 2 * pairs * t->from_step);
-        if (output > 0 && output == t->outputs - 1)
-            sum += vec_load(from + (points - 1) * t->from_step);
-        vec_store_upto(to + output * t->to_step, finish ? vec_finish(sum, finish, column) : sum,
-                       count);
+    }
+    if (points % 2 == 0)
+        sums[0] += vec_load(rung(from, 2 * pairs));
+    sums[outputs - 1] += vec_load(rung(from, points - 1));
+}
+
+VEC_INLINE void finish_sums(vec sums[TRANSFORM_MAX_POINTS], const product_finish *finish,
+                            size_t column, int outputs) {
+    const vec bias = vec_load(finish->bias + column);
+    EACH_OUTPUT sums[output] += bias;
+    if (finish->slope) {
+        const vec slope = vec_load(finish->slope + column);
+        EACH_OUTPUT sums[output] = vec_leak(sums[output], slope);
+    }
+    if (finish->clamps)
+        EACH_OUTPUT sums[output] =
+            vec_clamp(sums[output], vec_set(finish->low), vec_set(finish->high));
+}
+
+/* For a tile that hangs over the edge, or fewer channels than a vector. */
+static __attribute__((noinline)) void store_slowly(const simd_transform *t, const vec *sums,
+                                                   float *to) {
+    for (ptrdiff_t output = 0; output < t->kept; output++)
+        vec_store_upto(to + output * t->to_step, sums[output], t->floats);
+}
+
+/* `outputs` is 0 for the forward transform. */
+VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
+    const ptrdiff_t from_step = t->from_step;
+    const ptrdiff_t to_step = t->to_step;
+    const size_t floats = t->floats;
+    const product_finish *finish = t->finish;
+    const bool narrow = finish && floats < VEC_LANES;
+    const bool slow = narrow || t->kept < outputs;
+    /* A finish must not write past the channels, so its last vector overlaps the one before. */
+    const size_t last = finish && !narrow ? floats - VEC_LANES : floats;
+    for (ptrdiff_t outer = 0; outer < (ptrdiff_t)t->outer.count; outer++) {
+        const float *from = t->from + outer * t->outer.from_step;
+        float *to = t->to + outer * t->outer.to_step;
+        for (size_t left = t->inner.count; left; left--) {
+            for (size_t i = 0; i < floats; i += VEC_LANES) {
+                if (!outputs) {
+                    forward_vector(ladder_at(from + i, from_step), ladder_at(to + i, to_step), points);
+                    continue;
+                }
+                const size_t column = simd_min(i, last);
+                vec sums[TRANSFORM_MAX_POINTS];
+                inverse_sums(sums, ladder_at(from + column, from_step), points, outputs);
+                if (finish)
+                    finish_sums(sums, finish, column, outputs);
+                if (__builtin_expect(slow, 0)) {
+                    vec spilled[TRANSFORM_MAX_POINTS];
+                    EACH_OUTPUT spilled[output] = sums[output];
+                    store_slowly(t, spilled, to + column);
+                    continue;
+                }
+                const ladder out = ladder_at(to + column, to_step);
+                EACH_OUTPUT vec_store(rung(out, output), sums[output]);
+            }
+            from += t->inner.from_step;
+            to += t->inner.to_step;
+        }
     }
 }
 
-typedef enum direction { FORWARD, INVERSE, FINISH } direction;
-
-VEC_INLINE void run_floats(const simd_transform *t, const product_finish *finish, const float *from,
-                           float *to, int points, direction way) {
-    const size_t whole = way == FINISH ? t->floats / VEC_LANES * VEC_LANES : t->floats;
-    for (size_t i = 0; i < whole; i += VEC_LANES)
-        if (way == FORWARD)
-            forward_vector(t, from + i, to + i, points);
-        else
-            inverse_vector(t, from + i, to + i, points, finish, i, VEC_LANES);
-    if (way == FINISH && whole < t->floats)
-        inverse_vector(t, from + whole, to + whole, points, finish, whole, t->floats % VEC_LANES);
-}
-
-VEC_INLINE void run_loops(const simd_transform *transform, int points, direction way) {
-    const simd_transform t = *transform;
-    const product_finish finish = way == FINISH ? *t.finish : (product_finish){0};
-    for (ptrdiff_t outer = 0; outer < (ptrdiff_t)t.outer.count; outer++) {
-        const float *from = t.from + outer * t.outer.from_step;
-        float *to = t.to + outer * t.outer.to_step;
-        for (ptrdiff_t inner = 0; inner < (ptrdiff_t)t.inner.count; inner++)
-            run_floats(&t, way == FINISH ? &finish : NULL, from + inner * t.inner.from_step,
-                       to + inner * t.inner.to_step, points, way);
+/* Every count of points, with 0 for its forward transform and every tile that it can give. */
+#define TRANSFORMS(X)                                                                              \
+    X(3, 0) X(3, 2) X(4, 0) X(4, 2) X(4, 3) X(5, 0) X(5, 2) X(5, 3) X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4) X(6, 5) X(7, 0) X(7, 2) X(7, 3) X(7, 4) X(7, 5) X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4) X(8, 5) X(8, 6) X(8, 7)
+#define DEFINE(points, outputs)                                                                    \
+    static void transform_##points##_##outputs(const simd_transform *transform) {                  \
+        run_loops(transform, points, outputs);                                                     \
     }
+#define LIST(points, outputs) [points][outputs] = transform_##points##_##outputs,
+
+TRANSFORMS(DEFINE)
+
+static void run_transform(const simd_transform *transform) {
+    static void (*const transforms[][TRANSFORM_MAX_POINTS])(const simd_transform *) = {TRANSFORMS(LIST)};
+    transforms[transform->points][transform->outputs](transform);
 }
 
-#define TRANSFORM(name, points, way)                                                               \
-    static void name##_##points(const simd_transform *transform) {                                 \
-        run_loops(transform, points, way);                                                         \
+VEC_INLINE void mix_taps(simd_transform t, const float *matrix, int taps) {
+    for (size_t i = 0; i < t.floats; i += VEC_LANES) {
+        vec in[TRANSFORM_MAX_POINTS];
+        VEC_UNROLL
+        for (int tap = 0; tap < taps; tap++)
+            in[tap] = vec_load(t.from + tap * t.from_step + i);
+        const float *row = matrix;
+        for (ptrdiff_t point = 0; point < t.points; point++, row += taps) {
+            vec sum = in[0] * row[0];
+            VEC_UNROLL
+            for (int tap = 1; tap < taps; tap++)
+                sum = vec_fma(in[tap], vec_set(row[tap]), sum);
+            vec_store_upto(t.to + point * t.to_step + i, sum, t.floats - i);
+        }
     }
-#define TRANSFORMS(points)                                                                         \
-    TRANSFORM(forward, points, FORWARD)                                                            \
-    TRANSFORM(inverse, points, INVERSE)                                                            \
-    TRANSFORM(finish, points, FINISH)
-#define BY_POINTS(name)                                                                            \
-    { name##_3, name##_4, name##_5, name##_6, name##_7, name##_8 }
-
-TRANSFORMS(3)
-TRANSFORMS(4)
-TRANSFORMS(5)
-TRANSFORMS(6)
-TRANSFORMS(7)
-TRANSFORMS(8)
-
-static void (*const transforms[][TRANSFORM_MAX_POINTS - TRANSFORM_MIN_POINTS + 1])(
-    const simd_transform *) = {BY_POINTS(forward), BY_POINTS(inverse), BY_POINTS(finish)};
-
-static void forward(const simd_transform *transform) {
-    transforms[FORWARD][transform->points - TRANSFORM_MIN_POINTS](transform);
-}
-
-static void inverse(const simd_transform *transform) {
-    direction way = transform->finish ? FINISH : INVERSE;
-    transforms[way][transform->points - TRANSFORM_MIN_POINTS](transform);
 }
 
 static void mix(const simd_transform *transform, const float *matrix, size_t taps) {
-    const simd_transform t = *transform;
-    for (ptrdiff_t point = 0; point < t.points; point++, matrix += taps)
-        for (size_t i = 0; i < t.floats; i += VEC_LANES) {
-            vec sum = vec_set(matrix[0]) * vec_load(t.from + i);
-            for (size_t tap = 1; tap < taps; tap++)
-                sum = vec_fma(vec_set(matrix[tap]), vec_load(t.from + tap * t.from_step + i), sum);
-            vec_store_upto(t.to + point * t.to_step + i, sum, t.floats - i);
-        }
+    VEC_UNROLL
+    for (int count = 1; count < TRANSFORM_MAX_POINTS; count++)
+        if (taps == (size_t)count)
+            mix_taps(*transform, matrix, count);
 }
 
-const simd_transform_kernels SIMD_NAME(simd_transform_kernels) = {forward, inverse, mix};
+const simd_transform_kernels SIMD_NAME(simd_transform_kernels) = {run_transform, mix};

@@ -75,7 +75,7 @@ static void forward_across(const phase_job *job, pixel_rows from, const point_im
                 from.data + (ptrdiff_t)(offset + tile * axis->input_step) * from.pixel_step;
             transform.to = to + (ptrdiff_t)(window * range->tiles + tile) * tile_step;
             transform.inner.count = simd_divide_up(range->tiles - tile, axis->spread);
-            job->layer->form->transform->forward(&transform);
+            job->layer->form->transform->run(&transform);
         }
     }
 }
@@ -95,7 +95,7 @@ static void forward_down(const phase_job *job, const float *from, pixel_rows to)
         transform.floats *= transform.inner.count;
         transform.inner.count = 1;
     }
-    job->layer->form->transform->forward(&transform);
+    job->layer->form->transform->run(&transform);
 }
 
 /* From a row of inputs, or a tile's worth of rows, to one row of every image. */
@@ -171,14 +171,14 @@ static void inverse_across(const phase_job *job, const float *from, const point_
         transform.to = to.data + (ptrdiff_t)first * to.pixel_step;
         transform.kept = transform.outputs;
         transform.inner.count = count - (last_kept < transform.outputs);
-        job->layer->form->transform->inverse(&transform);
+        job->layer->form->transform->run(&transform);
         if (last_kept == transform.outputs)
             continue;
         transform.from += (ptrdiff_t)(count - 1) * transform.inner.from_step;
         transform.to += (ptrdiff_t)(count - 1) * transform.inner.to_step;
         transform.kept = last_kept;
         transform.inner.count = 1;
-        job->layer->form->transform->inverse(&transform);
+        job->layer->form->transform->run(&transform);
     }
 }
 
@@ -197,7 +197,7 @@ static void inverse_down(const phase_job *job, pixel_rows from, float *to, int k
         .outputs = (int)axis->method.tile,
         .kept = kept,
         .finish = finish};
-    job->layer->form->transform->inverse(&transform);
+    job->layer->form->transform->run(&transform);
 }
 
 /* Some columns of a group, on their way back to pixels. */
