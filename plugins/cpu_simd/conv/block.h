@@ -9,9 +9,7 @@ enum {
     SCRATCH_SLACK = 32,
     /* A transformed layer takes its products back to pixels about this many columns at a time. */
     CHUNK_COLUMNS = 64,
-    /* Half-transformed rows are kept to about this many floats, for the nearest cache's sake. */
-    HALFWAY_FLOATS = 5120,
-    MIN_HALFWAY_CHANNELS = 16
+    LINE_FLOATS = 16
 };
 
 /* A worker's own memory. */
@@ -66,6 +64,12 @@ void simd_run_block(phase_job *job, const conv_box *box, const conv_patch *out,
 
 /* Fills the scratch's tables for these walks, and gives a product that uses them. */
 simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_AXES]);
+
+/* The floats that a pixel takes among the points: whole cache lines, unless it has very few. */
+static inline size_t pixel_floats(const conv_layer *layer, size_t channels) {
+    const size_t lanes = layer->form->lanes;
+    return simd_round_up(channels, channels > LINE_FLOATS ? LINE_FLOATS : lanes);
+}
 
 /* The floats of one pixel of a transformed layer's products. */
 size_t simd_chunk_floats(const conv_layer *layer);

@@ -96,6 +96,13 @@ static void drop_first(pointwise_list *list) {
     memmove(list->ops, list->ops + 1, --list->count * sizeof *list->ops);
 }
 
+static void set_clamp(product_finish *finish, float low, float high) {
+    finish->low = low;
+    finish->high = high;
+    finish->has_low = low != -INFINITY;
+    finish->has_high = high != INFINITY;
+}
+
 bool simd_extract_finish(conv_layer *layer, graft_step *step) {
     pointwise_list *list = &layer->epilogue;
     pointwise_op *first = list->ops;
@@ -106,12 +113,10 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
     if (list->count && first->operand.tensor && first->operation == STRIP_ADD &&
         is_channel_constant(&first->operand)) {
         read_channels(layer, &first->operand, bias);
-        finish->clamps = pointwise_clamps(first);
-        finish->low = first->low;
-        finish->high = first->high;
+        set_clamp(finish, first->low, first->high);
         drop_first(list);
     }
-    if (!list->count || finish->clamps)
+    if (!list->count || finish->has_low || finish->has_high)
         return true;
     if (first->operand.tensor ? first->operation == STRIP_PRELU && !pointwise_clamps(first) &&
                                     is_channel_constant(&first->operand)
@@ -125,7 +130,7 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
             read_channels(layer, &first->operand, slope);
         drop_first(list);
     } else if (simd_is_clamp(&first->activation, &finish->low, &finish->high)) {
-        finish->clamps = true;
+        set_clamp(finish, finish->low, finish->high);
         drop_first(list);
     }
     return true;

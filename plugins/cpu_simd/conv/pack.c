@@ -5,6 +5,7 @@
 enum {
     /* Weights are taken a few input channels at a time, so that all taps meet them in the cache. */
     CHUNK_CHANNELS = 16,
+    SWEEP_CHANNELS = 64, /* likewise for all phases */
     MAX_RUN = TRANSFORM_MAX_POINTS - 1,
     PIECE_FLOATS = 1 << 14
 };
@@ -136,7 +137,7 @@ static void transform_window(const panel_job *job, const size_t first_taps[CONV_
     }
 }
 
-static void pack_phase(panel_job *job, float *to) {
+static void pack_phase(panel_job *job, size_t first, size_t end, float *to) {
     const conv_layer *layer = job->layer;
     const bool transformed = job->phases[AXIS_Y]->points * job->phases[AXIS_X]->points > 1;
     const size_t chunk = transformed ? PRODUCT_MAX_PANEL / job->width : CHUNK_CHANNELS;
@@ -144,8 +145,7 @@ static void pack_phase(panel_job *job, float *to) {
                              job->phases[AXIS_X]->windows};
     for (int axis = AXIS_Y; transformed && axis <= AXIS_X; axis++)
         weight_matrix(job->phases[axis], job->matrices[axis]);
-    for (size_t channel = 0; channel < layer->depth; channel += chunk) {
-        const size_t channels = simd_min(chunk, layer->depth - channel);
+    for (size_t channel = first; channel < end; channel += chunk) { const size_t channels = simd_min(chunk, end - channel);
         float *window_to = to + channel * job->width;
         size_t window[AXIS_X] = {0};
         do {
@@ -157,6 +157,23 @@ static void pack_phase(panel_job *job, float *to) {
             window_to += layer->depth * job->width;
         } while (next_row(window, counts));
     }
+}
+
+static void pack_phases(panel_job *job, size_t first_channel, size_t column, float *set) {
+    const conv_layer *layer = job->layer;
+    const size_t end_channel = simd_min(first_channel + SWEEP_CHANNELS, layer->depth);
+    const size_t counts[] = {layer->axes[AXIS_Z].phase_count, layer->axes[AXIS_Y].phase_count,
+                             layer->axes[AXIS_X].phase_count};
+    size_t phase[AXIS_X] = {0};
+    do {
+        for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+            job->phases[axis] = &layer->axes[axis].phases[phase[axis - AXIS_Z]];
+        const phase_weights weights = simd_phase_weights(layer, job->phases);
+        job->point_step = (ptrdiff_t)(weights.point_floats * job->width);
+        if (weights.column_floats)
+            pack_phase(job, first_channel, end_channel,
+                       set + weights.first + column * weights.column_floats);
+    } while (next_row(phase, counts));
 }
 
 static strip_source find_columns(const conv_layer *layer, size_t set, size_t group, size_t column) {
@@ -190,22 +207,13 @@ static void pack_strand(const conv_layer *layer, size_t strand, float *packed) {
  job.source = find_columns(layer, set, group, layer->weights.merged_columns ? 0 : column);
     job.columns = dot ? 1 : panel_start(layer, index + 1) - column;
     job.width = dot ? 1 : panel_packed_columns(layer, index);
-    size_t counts[AXIS_X];
-    size_t phase[AXIS_X] = {0};
     for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
-        counts[axis - AXIS_Z] = layer->axes[axis].phase_count;
         job.kernel[axis] = layer_kernel(layer, axis);
-job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
+        job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
     }
-    do {
-        for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
-            job.phases[axis] = &layer->axes[axis].phases[phase[axis - AXIS_Z]];
-        const phase_weights weights = simd_phase_weights(layer, job.phases);
-        job.point_step = (ptrdiff_t)(weights.point_floats * job.width);
-        if (weights.column_floats)
-            pack_phase(&job, packed + set * layer_set_floats(layer) + weights.first +
-                                 (group * layer->packed_columns + column) * weights.column_floats);
-    } while (next_row(phase, counts));
+    for (size_t first = 0; first < layer->depth; first += SWEEP_CHANNELS)
+        pack_phases(&job, first, group * layer->packed_columns + column,
+                    packed + set * layer_set_floats(layer));
 }
 
 typedef struct pack_job {

@@ -31,7 +31,7 @@ typedef struct product_span {
 typedef struct product_finish {
     const float *bias;
     const float *slope; /* multiplies what is not positive */
-    bool clamps;
+    bool has_low, has_high;
     float low, high;
 } product_finish;
 
@@ -45,7 +45,8 @@ typedef struct simd_product {
     const float *weights;
     const float *next_weights; /* what to fetch meanwhile: as much again from here; may be NULL */
     product_finish finish;
-    ptrdiff_t weight_column_step, out_column_step; /* for PRODUCT_DOT alone */
+    /* For PRODUCT_DOT alone. The second must be 1 if there are more than three columns. */
+ ptrdiff_t weight_column_step, out_column_step;
 } simd_product;
 
 typedef struct simd_product_kernels {

@@ -64,11 +64,10 @@ VEC_INLINE void store_tile(const pass *sweep, tile sums, size_t row, int rows, i
             vec slope = vec_load(sweep->finish.slope + v * VEC_LANES);
             EACH_ROW sums[r][v] = vec_leak(sums[r][v], slope);
         }
-    if (sweep->finish.clamps) {
-        vec low = vec_set(sweep->finish.low);
-        vec high = vec_set(sweep->finish.high);
-        EACH_ROW EACH_VECTOR sums[r][v] = vec_clamp(sums[r][v], low, high);
-    }
+    if (sweep->finish.has_low)
+        EACH_ROW EACH_VECTOR sums[r][v] = vec_max(vec_set(sweep->finish.low), sums[r][v]);
+    if (sweep->finish.has_high)
+        EACH_ROW EACH_VECTOR sums[r][v] = vec_min(vec_set(sweep->finish.high), sums[r][v]);
     EACH_ROW {
         float *out = product->out + product->out_rows[row_index(product, row + r, may_overhang)];
         EACH_VECTOR vec_store(out + v * VEC_LANES, sums[r][v]);

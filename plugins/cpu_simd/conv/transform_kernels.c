@@ -103,9 +103,10 @@ VEC_INLINE void finish_sums(vec sums[TRANSFORM_MAX_POINTS], const product_finish
         const vec slope = vec_load(finish->slope + column);
         EACH_OUTPUT sums[output] = vec_leak(sums[output], slope);
     }
-    if (finish->clamps)
-        EACH_OUTPUT sums[output] =
-            vec_clamp(sums[output], vec_set(finish->low), vec_set(finish->high));
+    if (finish->has_low)
+ EACH_OUTPUT sums[output] = vec_max(vec_set(finish->low), sums[output]);
+ if (finish->has_high)
+ EACH_OUTPUT sums[output] = vec_min(vec_set(finish->high), sums[output]);
 }
 
 /* For a tile that hangs over the edge, or fewer channels than a vector. */

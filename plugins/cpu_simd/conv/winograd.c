@@ -21,31 +21,34 @@ static int point_count(const phase_job *job, int axis) {
     return (int)job->ranges[axis].phase->points;
 }
 
-/* Images are an odd number of cache lines apart, lest they compete for the same sets. */
-static void lay_out(point_images *images, const phase_job *job, float *data, size_t pixel_floats) {
-    enum { LINE = 16 };
+/* What a transform reads or writes at once lies an odd number of cache lines apart, lest it compete
+ * for the same sets. */
+static size_t odd_lines(size_t floats) {
+    return (simd_divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
+/* After a vertical transform alone. Dense pixels stay so, and go through it as one long run. */
+static size_t unchanged_pixel_step(const phase_job *job) {
+    const size_t depth = job->layer->depth;
+    return job->in.steps[AXIS_X] == (ptrdiff_t)depth ? depth : pixel_floats(job->layer, depth);
+}
+
+static void lay_out(point_images *images, const phase_job *job, float *data, size_t pixel_step) {
+    
     ptrdiff_t *steps = images->first.steps;
     images->first.data = data;
-    steps[AXIS_X] = (ptrdiff_t)pixel_floats;
+    steps[AXIS_X] = (ptrdiff_t)pixel_step;
     steps[AXIS_Y] =
-        (ptrdiff_t)simd_round_up(images->counts[AXIS_X] * pixel_floats, job->layer->form->lanes);
+        (ptrdiff_t)simd_round_up(images->counts[AXIS_X] * pixel_step, job->layer->form->lanes);
     steps[AXIS_Z] = steps[AXIS_Y] * (ptrdiff_t)images->counts[AXIS_Y];
     steps[AXIS_N] = steps[AXIS_Z] * (ptrdiff_t)images->counts[AXIS_Z];
-    const size_t lines = simd_divide_up((size_t)steps[AXIS_N] * images->counts[AXIS_N], LINE);
-    images->x_point_step = (ptrdiff_t)((lines | 1) * LINE);
+    images->x_point_step = (ptrdiff_t)odd_lines((size_t)steps[AXIS_N] * images->counts[AXIS_N]);
     images->y_point_step = images->x_point_step * point_count(job, AXIS_X);
 }
 
 /* The first output of a tile. */
 static size_t tile_start(const conv_axis *axis, size_t tile) {
     return tile / axis->spread * axis->spread * axis->method.tile + tile % axis->spread;
-}
-
-/* How many channels of `pixels` pixels to take through both transforms at once. */
-static size_t halfway_channels(const phase_job *job, size_t pixels, size_t channels) {
-    const size_t fit = HALFWAY_FLOATS / (pixels * (size_t)point_count(job, AXIS_Y));
-    const size_t most = simd_max(fit / MIN_HALFWAY_CHANNELS, 1) * MIN_HALFWAY_CHANNELS;
-    return simd_min(most, simd_round_up(channels, job->layer->form->lanes));
 }
 
 /* Rows of pixels, between the two transforms or at either end. */
@@ -112,17 +115,11 @@ static void forward_row(const phase_job *job, float *from, const point_images *i
             (pixel_rows){to, images->first.steps[AXIS_X], images->y_point_step, rows, depth});
         return;
     }
-    const size_t pixels = job->ranges[AXIS_X].reach;
-    const size_t chunk = halfway_channels(job, pixels, depth);
-    const bool whole = chunk >= depth && job->in.steps[AXIS_X] == (ptrdiff_t)depth;
-    const size_t pixel_step = whole ? depth : chunk;
-    const size_t row_step = simd_round_up(pixels * pixel_step, job->layer->form->lanes);
-    for (size_t channel = 0; channel < depth; channel += chunk) {
-        const pixel_rows halfway = {job->scratch->halfway, (ptrdiff_t)pixel_step,
-                                    (ptrdiff_t)row_step, rows, simd_min(chunk, depth - channel)};
-        forward_down(job, from + channel, halfway);
-        forward_across(job, halfway, images, to + channel);
-    }
+    const size_t pixel_step = unchanged_pixel_step(job);
+    const size_t row_step = odd_lines(job->ranges[AXIS_X].reach * pixel_step);
+    const pixel_rows halfway = {job->scratch->halfway, (ptrdiff_t)pixel_step, (ptrdiff_t)row_step, rows, depth};
+    forward_down(job, from, halfway);
+    forward_across(job, halfway, images, to);
 }
 
 static void forward(const phase_job *job, float *in, const point_images *images) {
@@ -225,16 +222,11 @@ static void inverse_row(const phase_job *job, const column_chunk *chunk, float *
                      to, kept, &chunk->finish);
         return;
     }
-    const size_t pixels = job->ranges[AXIS_X].outputs;
-    const size_t step = halfway_channels(job, pixels, chunk->columns);
-    for (size_t column = 0; column < chunk->columns; column += step) {
-        const pixel_rows halfway = {job->scratch->halfway, (ptrdiff_t)step,
-                                    (ptrdiff_t)(pixels * step), rows,
-                                    simd_min(step, chunk->columns - column)};
-        const product_finish finish = product_finish_from(chunk->finish, column);
-        inverse_across(job, from + column, images, halfway, NULL);
-        inverse_down(job, halfway, to + column, kept, &finish);
-    }
+    const ptrdiff_t pixel_step = images->first.steps[AXIS_X];
+    const size_t row_step = odd_lines(job->ranges[AXIS_X].outputs * (size_t)pixel_step);
+    const pixel_rows halfway = {job->scratch->halfway, pixel_step, (ptrdiff_t)row_step, rows, chunk->columns};
+    inverse_across(job, from, images, halfway, NULL);
+    inverse_down(job, halfway, to, kept, &chunk->finish);
 }
 
 static void inverse(const phase_job *job, const column_chunk *chunk) {
@@ -279,16 +271,14 @@ static void multiply_points(const phase_job *job, simd_product *product, const p
 /* Shapes the images of inputs and of products, and gives the product between them. */
 static simd_product plan_images(const phase_job *job, point_images *in, point_images *out) {
     const conv_layer *layer = job->layer;
-    const size_t lanes = layer->form->lanes;
+    
     for (int axis = 0; axis < CONV_AXES; axis++) {
         const phase_range *range = &job->ranges[axis];
         in->counts[axis] =
             transforms(job, axis) ? range->phase->windows * range->tiles : range->reach;
         out->counts[axis] = range->tiles;
     }
-    const bool dense = !transforms(job, AXIS_X) && job->in.steps[AXIS_X] == (ptrdiff_t)layer->depth;
-    lay_out(in, job, job->scratch->points,
-            dense ? layer->depth : simd_round_up(layer->depth, lanes));
+    lay_out(in, job, job->scratch->points, transforms(job, AXIS_X) ? pixel_floats(layer, layer->depth) : unchanged_pixel_step(job));
     lay_out(out, job, job->scratch->products, simd_chunk_floats(layer));
     conv_walk walks[CONV_AXES];
     for (int axis = 0; axis < CONV_AXES; axis++) {
@@ -307,7 +297,7 @@ size_t simd_chunk_floats(const conv_layer *layer) {
     const size_t last = panel_packed_columns(layer, layer->panels - 1);
     const size_t most =
         CHUNK_COLUMNS + (last > layer->panel_columns ? last - layer->panel_columns : 0);
-    return simd_round_up(simd_min(layer->columns, most), layer->form->lanes);
+    return pixel_floats(layer, simd_min(layer->columns, most));
 }
 
 void simd_run_winograd(const phase_job *job) {

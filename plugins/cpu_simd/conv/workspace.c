@@ -54,14 +54,15 @@ static double image_pixels(const conv_layer *layer, const size_t extents[CONV_AX
 static void bound_winograd(const conv_layer *layer, const size_t extents[CONV_AXES],
                            const axis_bounds bounds[CONV_AXES], double floats[SCRATCH_PARTS]) {
     const double padding = bounds[AXIS_Y].points * bounds[AXIS_X].points * IMAGE_PADDING;
-    const double depth = (double)simd_round_up(layer->depth, layer->form->lanes);
-    const double width = bounds[AXIS_X].reach + bounds[AXIS_X].outputs + 1;
+    const double depth = (double)pixel_floats(layer, layer->depth);
+    const double chunk = (double)simd_chunk_floats(layer);
+const double row = fmax(bounds[AXIS_X].reach * depth, bounds[AXIS_X].outputs * chunk);
     raise_to(&floats[PART_POINTS], image_pixels(layer, extents, true) * depth + padding);
     raise_to(&floats[PART_PRODUCTS],
-             image_pixels(layer, extents, false) * (double)simd_chunk_floats(layer) + padding);
-    if (bounds[AXIS_X].points > 1)
+             image_pixels(layer, extents, false) * chunk + padding);
+    if (bounds[AXIS_Y].points > 1 && bounds[AXIS_X].points > 1)
         raise_to(&floats[PART_HALFWAY],
-                 HALFWAY_FLOATS + bounds[AXIS_Y].points * width * MIN_HALFWAY_CHANNELS);
+                 bounds[AXIS_Y].points * (row + IMAGE_PADDING));
 }
 
 static double slice_channels(const conv_layer *layer, size_t slices, bool in) {
