@@ -29,6 +29,10 @@
 #define VEC_UNROLL _Pragma("GCC unroll 32")
 #endif
 
+/* Hides how an address or an index was made from the loop optimiser, which would keep more of them
+ * than there are registers. */
+#define VEC_HIDE(value) __asm__("" : "+r"(value))
+
 /* Holds a vector in a register, where the compiler would load it again for each use. */
 #if defined(SIMD_AVX2) || defined(SIMD_AVX512)
 #define VEC_KEEP(value) __asm__("" : "+v"(value))

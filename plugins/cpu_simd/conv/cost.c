@@ -5,23 +5,30 @@
 #include "block.h"
 
 /* Cycles, for a vector where that applies. */
-static const double multiply_cycles[PRODUCT_KINDS] = {0.5, 0.6, 0.6};
-static const double sum_cycles[PRODUCT_KINDS] = {1.3, 2, 3};
+static const double multiply_cycles[PRODUCT_KINDS] = {0.55, 0.9, 0.53};
+static const double sum_cycles[PRODUCT_KINDS] = {3.5, 2.6, 2};
 static const double span_cycles = 0.15;
-static const double call_cycles = 70;
-static const double transform_cycles = 1.8;
-static const double copy_cycles = 2;
-static const double row_cycles = 100;
-static const double phase_cycles = 500;
-static const double pack_cycles = 12;
-static const double wake_cycles = 4000;
+static const double call_cycles = 60;
+static const double forward_cycles = 3.2;
+static const double inverse_cycles = 1.8;
+static const double transform_row_cycles = 170;
+static const double copy_cycles = 2.2;
+static const double row_cycles = 200;
+static const double pixel_cycles = 3;
+static const double phase_cycles = 1500;
+static const double pack_cycles = 16;
+static const double wake_cycles = 5000;
 
 /* Bytes in a cycle, for one core. */
-static const double shared_cache_rate = 14;
-static const double memory_rate = 4.5;
+static const double tensor_rate = 17;
+static const double spill_rate = 40;
+static const double shared_cache_rate = 22;
+static const double memory_rate = 4;
+/* The share of a fetch of weights that even busy multipliers do not hide. */
+static const double unhidden = 0.18;
 
-static const double own_cache_bytes = 400e3;
-static const double shared_cache_bytes = 10e6;
+static const double own_cache_bytes = 440e3;
+static const double shared_cache_bytes = 14e6;
 
 size_t simd_load_axis(axis_load *load, const conv_axis *axis, size_t extent, size_t blocks) {
     const double times = (double)blocks;
@@ -52,137 +59,154 @@ size_t simd_load_axis(axis_load *load, const conv_axis *axis, size_t extent, siz
     ((loads)[AXIS_N]->field * (loads)[AXIS_Z]->field * (loads)[AXIS_Y]->field *                    \
      (loads)[AXIS_X]->field)
 
-/* A layer's channels, in vectors. */
-typedef struct channel_counts {
-    double in, out;
-    double repeats; /* slices that each read the same inputs */
-    double vector_bytes;
-} channel_counts;
+/* A layer with its tiling. */
+typedef struct layer_load {
+    const conv_layer *layer;
+    const axis_load *const *axes;
+    double blocks, slices, workers;
+    double repeats;             /* slices that each read the same inputs */
+    double in_vectors, out_vectors; /* of a pixel, padded to whole vectors in each group */
+    double input_pixels;
+    double inputs, outputs; /* vectors that all pieces read and write */
+} layer_load;
 
-static double product_cycles(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
-                             const channel_counts *channels) {
-    const double cells = ALL_AXES(loads, cells);
-    const double terms = ALL_AXES(loads, terms);
-    const double sweeps = ALL_AXES(loads, points);
-    const double calls = sweeps * (double)(layer->groups * layer->panels) * call_cycles;
-    const conv_axis *x = &layer->axes[AXIS_X];
-    const bool joined = layer->groups == 1 && x->tap_step == 1 && x->method.tile == 1;
-    const double run = joined ? fmax(loads[AXIS_X]->terms / loads[AXIS_X]->cells, 1) : 1;
-    if (layer->kind == PRODUCT_DOT) {
-        const double vectors = run * (double)layer->depth / (double)layer->form->lanes;
-        const double per_span = ceil(vectors) * multiply_cycles[PRODUCT_DOT] + 2 * span_cycles +
-                                (vectors == floor(vectors) ? 0 : 0.5);
-        return calls +
-               (double)(layer->groups * layer->columns) *
-                   (terms / run * per_span + (cells + 2 * sweeps) * sum_cycles[PRODUCT_DOT]);
-    }
-    /* A tile needs four rows to keep the multipliers busy, and a narrow one waits for loads. */
-    const double rows = cells / sweeps;
-    const double idle = rows < 4 ? 4 / rows : rows < 5 ? 1.1 : rows > 6 && rows < 10 ? 1.15 : 1;
-    const double narrow = layer->packed_columns == layer->form->lanes ? 1.25 : 1;
-    const double per_term = (double)layer->depth * multiply_cycles[layer->kind] * idle * narrow;
-    return calls + channels->out *
-                       (terms * (per_term + span_cycles / run) + cells * sum_cycles[layer->kind]);
+static double dot_cycles(const layer_load *load, double taps_in_span) {
+    const conv_layer *layer = load->layer;
+    const double vectors = taps_in_span * (double)layer->depth / (double)layer->form->lanes;
+    const double ragged = vectors == floor(vectors) ? 0 : 1;
+    const double per_span = (ceil(vectors) + ragged) * multiply_cycles[PRODUCT_DOT] + span_cycles;
+    const double sums = ALL_AXES(load->axes, cells) + 2 * ALL_AXES(load->axes, points);
+    return (double)(layer->groups * layer->columns) *
+           (ALL_AXES(load->axes, terms) / taps_in_span * per_span + sums * sum_cycles[PRODUCT_DOT]);
 }
 
-static double winograd_cycles(const axis_load *const loads[CONV_AXES],
-                              const channel_counts *channels) {
-    const axis_load *y = loads[AXIS_Y];
-    const axis_load *x = loads[AXIS_X];
-    const double planes_in = loads[AXIS_N]->image * loads[AXIS_Z]->image * channels->repeats;
-    const double planes_out = loads[AXIS_N]->cells * loads[AXIS_Z]->cells;
-    const double forward = (y->moved_image * x->reach + y->image * x->moved_image) * channels->in;
-    const double inverse =
-        (y->cells * x->moved_cells + y->moved_cells * x->outputs) * channels->out;
-    return (planes_in * forward + planes_out * inverse) * transform_cycles +
-           (planes_in + planes_out) * y->tiles * x->phases * 2 * row_cycles;
+static double panel_cycles(const layer_load *load, double taps_in_span) {
+    const conv_layer *layer = load->layer;
+    const double cells = ALL_AXES(load->axes, cells);
+    /* A tile needs four rows to keep the multipliers busy, and a narrow one waits for loads. */
+    const double rows = cells / ALL_AXES(load->axes, points);
+    const double idle = rows < 4 ? 4 / rows : rows < 5 ? 1.1 : rows > 6 && rows < 9 ? 1.15 : 1;
+    const double narrow = layer->packed_columns == layer->form->lanes ? 1.25 : 1;
+    const double per_tap = (double)layer->depth * multiply_cycles[layer->kind] * idle * narrow;
+    return load->out_vectors * (ALL_AXES(load->axes, terms) * (per_tap + span_cycles / taps_in_span) +
+                                cells * sum_cycles[layer->kind]);
+}
+
+static double product_cycles(const layer_load *load) {
+    const conv_layer *layer = load->layer;
+    const conv_axis *x = &layer->axes[AXIS_X];
+    const bool joined = layer->kind != PRODUCT_DEPTHWISE && layer->groups == 1 && x->tap_step == 1 &&
+                        x->method.tile == 1;
+    const double taps = joined ? fmax(load->axes[AXIS_X]->terms / load->axes[AXIS_X]->cells, 1) : 1;
+    return ALL_AXES(load->axes, points) * (double)(layer->groups * layer->panels) * call_cycles +
+           ALL_AXES(load->axes, tiles) * load->slices * pixel_cycles +
+           (layer->kind == PRODUCT_DOT ? dot_cycles : panel_cycles)(load, taps);
+}
+
+static double transform_cycles(const layer_load *load, double chunks) {
+    const axis_load *y = load->axes[AXIS_Y];
+    const axis_load *x = load->axes[AXIS_X];
+    const double planes_in = load->axes[AXIS_N]->image * load->axes[AXIS_Z]->image * load->repeats;
+    const double planes_out = load->axes[AXIS_N]->cells * load->axes[AXIS_Z]->cells;
+    const double dense_vectors = load->inputs / (load->input_pixels * load->repeats);
+    const double forward = y->moved_image * x->reach * (load->layer->groups > 1 ? load->in_vectors : dense_vectors) +
+                           y->image * x->moved_image * load->in_vectors;
+    const double inverse = (y->cells * x->moved_cells + y->moved_cells * x->outputs) * load->out_vectors;
+    const double rows = (planes_in + planes_out * load->repeats * chunks) * y->tiles * x->phases;
+    return planes_in * forward * forward_cycles + planes_out * inverse * inverse_cycles +
+           rows * (double)load->layer->groups * transform_row_cycles;
 }
 
 /* Weights are fetched while the multipliers work, so only the slower of the two counts in full. */
-static double with_weights(const conv_layer *layer, double cycles, double blocks, size_t slices,
-                           size_t workers, double scratch_bytes) {
-    const double bytes = (double)layer_set_floats(layer) * sizeof(float);
-    const double share = bytes / (double)slices;
-    const double sharers = fmin(blocks, ceil((double)workers / (double)slices));
-    const bool kept = share + scratch_bytes < own_cache_bytes;
+static double with_weights(const layer_load *load, double cycles, double scratch_bytes) {
+    const double bytes = (double)layer_set_floats(load->layer) * sizeof(float);
+    const double sharers = fmin(load->blocks, ceil(load->workers / load->slices));
+    const bool kept = bytes / load->slices + scratch_bytes < own_cache_bytes;
     const double again_rate = bytes < shared_cache_bytes ? shared_cache_rate : memory_rate;
     const double first = bytes * sharers / memory_rate;
-    const double again = kept ? 0 : bytes * (blocks - sharers) / again_rate;
-    const double first_cycles = cycles * sharers / blocks;
-    const double packing = layer->weights.tensor->constant ? 0 : bytes / 32 * pack_cycles;
-    return fmax(first_cycles, first) + fmax(cycles - first_cycles, again) + 0.25 * (first + again) +
-           packing;
+    const double again = kept ? 0 : bytes * (load->blocks - sharers) / again_rate;
+    const double first_cycles = cycles * sharers / load->blocks;
+    const double vectors = bytes / (double)(load->layer->form->lanes * sizeof(float));
+    return fmax(first_cycles, first) + fmax(cycles - first_cycles, again) +
+           unhidden * (first + again) + (layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0);
 }
 
-static double tensor_cycles(double bytes, size_t workers) {
+static double tensor_cycles(const layer_load *load, const conv_operand *operand) {
+    const double bytes = (double)graft_element_count(operand->tensor) * sizeof(float);
     if (bytes > 2 * shared_cache_bytes)
         return bytes / memory_rate;
-    return bytes / shared_cache_rate * (bytes > own_cache_bytes * (double)workers ? 1 : 0.5);
+    return bytes / tensor_rate * (bytes > own_cache_bytes * load->workers ? 1 : 0.5);
 }
 
-static double tensor_bytes(const conv_operand *operand) {
-    return (double)graft_element_count(operand->tensor) * sizeof(float);
+/* The share of blocks that copy their inputs: those that meet padding, if not all. */
+static double staged_share(const layer_load *load) {
+    const conv_layer *layer = load->layer;
+    const conv_view view = view_of(&layer->source.operand);
+    double in_place = view_is_patch(&view) && !layer->source.prologue.count;
+    for (int i = AXIS_Z; i <= AXIS_X; i++)
+        if (layer->axes[i].slots > layer->axes[i].phase_count)
+            in_place *= fmax(1 - 2 / load->axes[i]->blocks, 0);
+    return 1 - in_place;
 }
 
-static layer_cost shuffle_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
-   size_t workers, bool last) {
-    const double floats = ALL_AXES(loads, outputs) * (double)layer->columns;
-    const double rows = ALL_AXES(loads, tiles) / loads[AXIS_X]->tiles * loads[AXIS_X]->phases;
-    return (layer_cost){floats + rows * row_cycles + ALL_AXES(loads, phases) * phase_cycles +
-        (last ? tensor_cycles(tensor_bytes(&layer->output), workers) : 0),
-        floats * sizeof(float) / ALL_AXES(loads, blocks), floats * sizeof(float) / shared_cache_rate};
+static double source_cycles(const layer_load *load) {
+    const axis_load *x = load->axes[AXIS_X];
+    const double rows = load->input_pixels / fmax(x->inputs, 1) * x->blocks * load->slices;
+    return staged_share(load) * (load->inputs * copy_cycles + rows * row_cycles) +
+           tensor_cycles(load, &load->layer->source.operand) * load->repeats;
 }
 
-layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES], size_t slices, size_t workers, bool first, bool last) {
-    if (layer_is_shuffle(layer))
-        return shuffle_cost(layer, loads, workers, last);
+static layer_load total_load(const conv_layer *layer, const axis_load *const axes[CONV_AXES],
+                             size_t slices, size_t workers) {
     const size_t lanes = layer->form->lanes;
     const bool depthwise = layer->kind == PRODUCT_DEPTHWISE;
-    const double groups = (double)layer->groups;
     const size_t depth = depthwise ? layer->columns : layer->depth;
-    channel_counts channels = {groups * (double)simd_divide_up(depth, lanes),
-                               groups * (double)simd_divide_up(layer->columns, lanes),
-                               depthwise ? 1 : fmax((double)slices / groups, 1),
-                               (double)(lanes * sizeof(float))};
-    const double packed_in = groups * (double)depth / (double)lanes;
-    if (layer->axes[AXIS_X].method.tile == 1)
-        channels.in = layer->groups == 1 ? packed_in : channels.in;
-    const double blocks = ALL_AXES(loads, blocks);
-    const double pieces = blocks * (double)slices;
-    const double inputs =
-        fmin(ALL_AXES(loads, inputs), layer->sparse ? ALL_AXES(loads, terms) : INFINITY);
-    const double in_vectors = inputs * packed_in * channels.repeats;
-    const double out_vectors = ALL_AXES(loads, outputs) * channels.out;
-    const double chunks = ceil((double)layer->columns / channels.repeats / CHUNK_COLUMNS);
+    const double groups = (double)layer->groups;
+    layer_load load = {layer, axes, ALL_AXES(axes, blocks), (double)slices, (double)workers,
+                       .repeats = depthwise ? 1 : fmax((double)slices / groups, 1)};
+    load.in_vectors = groups * (double)simd_divide_up(depth, lanes);
+    load.out_vectors = groups * (double)simd_divide_up(layer->columns, lanes);
+    load.input_pixels =
+        fmax(fmin(ALL_AXES(axes, inputs), layer->sparse ? ALL_AXES(axes, terms) : INFINITY), 1);
+    load.inputs = load.input_pixels * load.repeats * groups * (double)depth / (double)lanes;
+    load.outputs = ALL_AXES(axes, outputs) * groups * (double)layer->columns / (double)lanes;
+    return load;
+}
 
-    layer_cost cost = {ALL_AXES(loads, phases) * (double)slices * phase_cycles, 0, 0};
-    double held = in_vectors + (last && !layer->epilogue.count ? 0 : out_vectors);
-    double reread = in_vectors * (depthwise ? 1 : (double)layer->panels / channels.repeats) / 2;
+/* Sets the scratch and its spill, and the cycles that are neither products nor tensors. */
+static layer_cost scratch_cost(const layer_load *load, bool last) {
+    const conv_layer *layer = load->layer;
+    const double vector_bytes = (double)(layer->form->lanes * sizeof(float));
+    const double panels = layer->kind == PRODUCT_DEPTHWISE ? 1 : (double)layer->panels / load->repeats;
+    double held = load->inputs + (last && !layer->epilogue.count ? 0 : load->outputs);
+    double reread = load->inputs * (1 + panels / 2) + (last ? 0 : load->outputs);
+    double cycles = ALL_AXES(load->axes, phases) * load->slices * phase_cycles;
     if (layer_is_transformed(layer)) {
-        const double phases = ALL_AXES(loads, phases) / blocks;
-        const double points = ALL_AXES(loads, image) * channels.in * channels.repeats;
-        const double products = ALL_AXES(loads, cells) * channels.out;
-        const double at_once = phases * fmax(groups / (double)slices, 1);
-        held = in_vectors / 2 + (points + products / chunks) / at_once;
-        reread = in_vectors + points * (1 + chunks / 2) + products * 1.5;
-        cost.cycles += winograd_cycles(loads, &channels);
+        const double chunks = ceil((double)layer->columns / load->repeats / CHUNK_COLUMNS);
+        const double points = ALL_AXES(load->axes, image) * load->in_vectors * load->repeats;
+        const double products = ALL_AXES(load->axes, cells) * load->out_vectors;
+        const double turns = ALL_AXES(load->axes, phases) / load->blocks *
+                             fmax((double)layer->groups / load->slices, 1);
+        held = load->inputs / 2 + (points + products / chunks) / turns;
+        reread = load->inputs + points * (1 + chunks / 2) + products * 1.5;
+        cycles += transform_cycles(load, chunks);
     }
-    cost.scratch_bytes = held * channels.vector_bytes / pieces;
-    cost.spill_cycles =
-        (reread + (last ? 0 : out_vectors)) * channels.vector_bytes / shared_cache_rate;
-    cost.cycles += with_weights(layer, product_cycles(layer, loads, &channels), blocks, slices,
-                                workers, cost.scratch_bytes);
-    const double rows = loads[AXIS_X]->blocks * (double)slices / loads[AXIS_X]->outputs;
-    cost.cycles += (double)layer->epilogue.count *
-                   (out_vectors * copy_cycles + ALL_AXES(loads, outputs) * rows * row_cycles);
-    if (first)
-        cost.cycles +=
-            in_vectors * copy_cycles +
-            inputs / fmax(loads[AXIS_X]->inputs, 1) * loads[AXIS_X]->blocks * (double)slices *
-                row_cycles +
-            tensor_cycles(tensor_bytes(&layer->source.operand), workers) * channels.repeats;
-    if (last)
-        cost.cycles += tensor_cycles(tensor_bytes(&layer->output), workers);
+    return (layer_cost){cycles, held * vector_bytes / (load->blocks * load->slices),
+                        reread * vector_bytes / spill_rate};
+}
+
+layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
+                           size_t slices, size_t workers, bool first, bool last) {
+    const layer_load load = total_load(layer, loads, slices, workers);
+    const double rows = ALL_AXES(loads, outputs) / loads[AXIS_X]->outputs * loads[AXIS_X]->phases;
+    const double pass_cycles = load.outputs * copy_cycles + rows * load.slices * row_cycles;
+    layer_cost cost = scratch_cost(&load, last);
+    if (layer_is_shuffle(layer))
+        cost.cycles += ALL_AXES(loads, outputs) * (double)layer->columns + rows * row_cycles;
+    else
+        cost.cycles += with_weights(&load, product_cycles(&load), cost.scratch_bytes);
+    cost.cycles += (double)layer->epilogue.count * pass_cycles;
+    cost.cycles += (first ? source_cycles(&load) : 0) + (last ? tensor_cycles(&load, &layer->output) : 0);
     return cost;
 }
 

@@ -14,22 +14,21 @@ enum {
 
 /* One sweep over the rows, with some of the spans. */
 typedef struct pass {
-    const simd_product *product;
-    const product_span *spans, *spans_end;
-    const float *weights;
-    product_finish finish;
+    simd_product product;
+    const product_span *spans_end;
     bool adds; /* to what an earlier pass stored */
+    bool slow; /* it adds, or its last vector is not whole */
+    bool activates;
     uintptr_t fetch;
     size_t fetch_step; /* bytes for each term of each tile */
 } pass;
 
 typedef vec tile[MAX_ROWS][MAX_VECTORS];
 
-/* For what is rare: adding to the output, and a last vector that is not whole. */
 static __attribute__((noinline)) void store_slowly(const pass *sweep, tile sums, size_t first_row,
                                                    size_t rows) {
-    const simd_product *product = sweep->product;
-    const product_finish finish = sweep->finish;
+    const simd_product *product = &sweep->product;
+    const product_finish finish = product->finish;
     const size_t columns = product->columns;
     rows = simd_min(rows, product->rows - first_row);
     for (size_t column = 0; column < columns; column += VEC_LANES)
@@ -46,40 +45,49 @@ static __attribute__((noinline)) void store_slowly(const pass *sweep, tile sums,
 #define EACH_ROW VEC_UNROLL for (int r = 0; r < rows; r++)
 
 /* A tile that hangs over the last row repeats it. */
-VEC_INLINE size_t row_index(const simd_product *product, size_t row, bool may_overhang) {
-    return may_overhang ? simd_min(row, product->rows - 1) : row;
+VEC_INLINE void find_rows(ptrdiff_t offsets[MAX_ROWS], const ptrdiff_t *table, size_t row, size_t end,
+                          int rows, bool may_overhang) {
+    table += row;
+    VEC_HIDE(table);
+    EACH_ROW offsets[r] = table[may_overhang ? simd_min(r, end - row - 1) : (size_t)r];
+}
+
+VEC_INLINE void activate_tile(const product_finish *finish, tile sums, int rows, int vectors) {
+    if (finish->slope)
+        EACH_VECTOR {
+            vec slope = vec_load(finish->slope + v * VEC_LANES);
+            EACH_ROW sums[r][v] = vec_leak(sums[r][v], slope);
+        }
+    if (finish->has_low)
+        EACH_ROW EACH_VECTOR sums[r][v] = vec_max(vec_set(finish->low), sums[r][v]);
+    if (finish->has_high)
+        EACH_ROW EACH_VECTOR sums[r][v] = vec_min(vec_set(finish->high), sums[r][v]);
 }
 
 VEC_INLINE void store_tile(const pass *sweep, tile sums, size_t row, int rows, int vectors,
                            bool may_overhang) {
-    const simd_product *product = sweep->product;
-    if (sweep->adds || product->columns % VEC_LANES) {
+    const simd_product *product = &sweep->product;
+    if (__builtin_expect(sweep->slow, 0)) {
         tile spilled;
         EACH_ROW EACH_VECTOR spilled[r][v] = sums[r][v];
         store_slowly(sweep, spilled, row, rows);
         return;
     }
-    if (sweep->finish.slope)
-        EACH_VECTOR {
-            vec slope = vec_load(sweep->finish.slope + v * VEC_LANES);
-            EACH_ROW sums[r][v] = vec_leak(sums[r][v], slope);
-        }
-    if (sweep->finish.has_low)
-        EACH_ROW EACH_VECTOR sums[r][v] = vec_max(vec_set(sweep->finish.low), sums[r][v]);
-    if (sweep->finish.has_high)
-        EACH_ROW EACH_VECTOR sums[r][v] = vec_min(vec_set(sweep->finish.high), sums[r][v]);
-    EACH_ROW {
-        float *out = product->out + product->out_rows[row_index(product, row + r, may_overhang)];
-        EACH_VECTOR vec_store(out + v * VEC_LANES, sums[r][v]);
-    }
+    if (sweep->activates)
+        activate_tile(&product->finish, sums, rows, vectors);
+    ptrdiff_t offsets[MAX_ROWS];
+    float *out = product->out;
+    find_rows(offsets, product->out_rows, row, product->rows, rows, may_overhang);
+    EACH_ROW EACH_VECTOR vec_store(out + offsets[r] + v * VEC_LANES, sums[r][v]);
 }
 
 VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int rows,
                           int vectors) {
-    const float *weights = sweep->weights;
+    const float *weights = sweep->product.weights;
+    const product_span *span = sweep->product.spans;
     uintptr_t fetch = sweep->fetch;
     const size_t fetch_step = sweep->fetch_step;
-    for (const product_span *span = sweep->spans; span < sweep->spans_end; span++) {
+    for (; span < sweep->spans_end; span++) {
         ptrdiff_t term = span->begin;
         do {
             vec weight[MAX_VECTORS];
@@ -98,8 +106,8 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
 
 VEC_INLINE void add_depthwise_terms(const pass *sweep, tile sums, const float *in[MAX_ROWS],
                                     int rows, int vectors) {
-    const float *weights = sweep->weights;
-    for (const product_span *span = sweep->spans; span < sweep->spans_end; span++) {
+    const float *weights = sweep->product.weights;
+    for (const product_span *span = sweep->product.spans; span < sweep->spans_end; span++) {
         EACH_VECTOR {
             vec weight = vec_load(weights + v * VEC_LANES);
             EACH_ROW {
@@ -113,15 +121,20 @@ VEC_INLINE void add_depthwise_terms(const pass *sweep, tile sums, const float *i
 
 VEC_INLINE void run_tiles(pass *sweep, size_t row, size_t end, int rows, int vectors,
                           bool depthwise) {
-    const simd_product *product = sweep->product;
+    const simd_product *product = &sweep->product;
     const bool may_overhang = depthwise || vectors != PANEL_VECTORS;
     for (; row < end; row += rows) {
         tile sums;
+        ptrdiff_t offsets[MAX_ROWS];
         const float *in[MAX_ROWS];
-        EACH_ROW in[r] = product->in + product->in_rows[row_index(product, row + r, may_overhang)];
+        VEC_HIDE(row);
+        find_rows(offsets, product->in_rows, row, end, rows, may_overhang);
+        EACH_ROW {
+            in[r] = product->in + offsets[r];
+            VEC_HIDE(in[r]);
+        }
         EACH_VECTOR {
-            const float *bias = sweep->finish.bias;
-            vec start = bias ? vec_load(bias + v * VEC_LANES) : vec_zero();
+            vec start = vec_load(product->finish.bias + v * VEC_LANES);
             EACH_ROW sums[r][v] = start;
         }
         if (depthwise)
@@ -163,13 +176,19 @@ static tiles_fn *const by_height[] = {panel_1, panel_2, panel_3, panel_4, panel_
 #endif
 
 static void run_pass(pass *sweep, size_t vectors, bool depthwise) {
-    const uint32_t rows = (uint32_t)sweep->product->rows;
-    const uint32_t tiles = (rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors);
-    if (sweep->fetch)
-        sweep->fetch_step = ((uint32_t)(vectors * sizeof(vec)) + tiles - 1) / tiles;
-    else
-        sweep->fetch = (uintptr_t)sweep->weights;
-    if (depthwise || vectors != PANEL_VECTORS) {
+    static const float no_bias[PRODUCT_MAX_PANEL];
+    product_finish *finish = &sweep->product.finish;
+    const bool whole_panel = vectors == PANEL_VECTORS;
+    const uint32_t rows = (uint32_t)sweep->product.rows;
+    const uint32_t tiles = whole_panel ? (rows + PANEL_ROWS - 1) / PANEL_ROWS
+                                       : (rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors);
+    sweep->fetch = (uintptr_t)sweep->product.next_weights;
+    sweep->fetch_step = sweep->fetch ? ((uint32_t)(vectors * sizeof(vec)) + tiles - 1) / tiles : 0;
+    sweep->fetch = sweep->fetch ? sweep->fetch : (uintptr_t)no_bias;
+    sweep->slow = sweep->adds || sweep->product.columns % VEC_LANES;
+    sweep->activates = finish->slope || finish->has_low || finish->has_high;
+    finish->bias = finish->bias && !sweep->adds ? finish->bias : no_bias;
+    if (depthwise || !whole_panel) {
         by_width[depthwise][vectors - 1](sweep, 0, rows);
         return;
     }
@@ -184,30 +203,25 @@ static void run_pass(pass *sweep, size_t vectors, bool depthwise) {
 static void multiply(const simd_product *product, bool depthwise) {
     const size_t vectors = simd_divide_up(product->columns, VEC_LANES);
     const product_span *end = product->spans + product->span_count;
-    pass sweep = {.product = product, .spans = product->spans, .weights = product->weights};
-    sweep.finish.bias = product->finish.bias;
-    for (;;) {
+    const product_span *span = product->spans;
+    const float *weights = product->weights;
+    do {
+        pass sweep;
+        sweep.product = *product;
+        sweep.product.spans = span;
+        sweep.product.weights = weights;
+        sweep.adds = span != product->spans;
         ptrdiff_t depth = 0;
-        const product_span *span = sweep.spans;
         for (; span < end && depth + span->end - span->begin <= PRODUCT_MAX_DEPTH; span++)
             depth += span->end - span->begin;
-        const float *after = sweep.weights + depth * vectors * VEC_LANES;
-        if (span == end) {
-            const float *bias = sweep.finish.bias;
-            sweep.finish = product->finish;
-            sweep.finish.bias = bias;
-        }
+        weights += depth * (ptrdiff_t)(vectors * VEC_LANES);
         sweep.spans_end = span;
-        sweep.fetch = (uintptr_t)(span == end ? product->next_weights : after);
-        sweep.fetch_step = 0;
+        if (span < end) {
+            sweep.product.finish = (product_finish){.bias = product->finish.bias};
+            sweep.product.next_weights = weights;
+        }
         run_pass(&sweep, vectors, depthwise);
-        if (span == end)
-            return;
-        sweep.spans = span;
-        sweep.weights = after;
-        sweep.finish.bias = NULL;
-        sweep.adds = true;
-    }
+    } while (span < end);
 }
 
 static void multiply_panel(const simd_product *product) {

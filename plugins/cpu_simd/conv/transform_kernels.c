@@ -41,9 +41,9 @@ enum { HALF_LADDER = TRANSFORM_MAX_POINTS / 2 };
 
 VEC_INLINE ladder ladder_at(const float *first, ptrdiff_t step) {
     ladder rungs = {{(char *)first}, step * (ptrdiff_t)sizeof(float)};
-    __asm__("" : "+r"(rungs.halves[0])); /* hides the sum from the loop optimiser */
+    VEC_HIDE(rungs.halves[0]);
     rungs.halves[1] = rungs.halves[0] + HALF_LADDER * rungs.step;
-    __asm__("" : "+r"(rungs.halves[1]));
+    VEC_HIDE(rungs.halves[1]);
     return rungs;
 }
 
