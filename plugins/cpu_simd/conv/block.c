@@ -158,8 +158,8 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         job->walks[i].tap_step *= job->in.steps[i];
     }
     if (layer_is_shuffle(layer))
-simd_run_shuffle(job);
-else if (job->weights.column_floats > job->weights.point_floats)
+        simd_run_shuffle(job);
+    else if (job->weights.column_floats > job->weights.point_floats)
         simd_run_winograd(job);
     else
         run_direct(job);

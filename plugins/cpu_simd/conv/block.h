@@ -36,7 +36,7 @@ typedef struct phase_job {
     phase_range ranges[CONV_AXES];
     conv_patch in, out; /* from the phase's first input and output, in the slice's channels */
     ptrdiff_t out_channel_step; /* 1, except perhaps for a shuffle */
- conv_walk walks[CONV_AXES];
+    conv_walk walks[CONV_AXES];
 } phase_job;
 
 /* Some inputs along an axis: `repeats` runs of `count`. */

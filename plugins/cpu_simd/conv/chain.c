@@ -101,8 +101,8 @@ static void finish_box(const conv_layer *layer, const conv_box *box, const conv_
 static const float *find_weights(const chain_run *run, const conv_layer *layer,
                                  const conv_box *box) {
     if (layer_is_shuffle(layer))
-return NULL;
-size_t set = 0;
+        return NULL;
+    size_t set = 0;
     for (int axis = 0; axis < AXIS_X; axis++)
         if (layer_sets(layer, axis) > 1)
             set = set * layer_sets(layer, axis) + (size_t)box->first[axis];
@@ -150,7 +150,7 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
                              .scratch = &scratch,
                              .slice = &shares[i].slice,
                              .packed = find_weights(run, layer, box),
-.out_channel_step = direct ? view.steps[AXIS_CHANNEL] : 1};
+                             .out_channel_step = direct ? view.steps[AXIS_CHANNEL] : 1};
             simd_run_block(&job, box, &out, &shares[i].in, i ? &in : NULL);
             finish_box(layer, box, &out, last && !direct ? &view : NULL);
         }
@@ -166,7 +166,7 @@ graft_status simd_run_chain(const simd_kernel *kernel, const graft_call *call,
     for (size_t i = 0; call->first_part == 0 && i < chain->layer_count; i++) {
         const conv_layer *layer = &chain->layers[i];
         if (layer_packs_each_run(layer))
- simd_pack(layer, call->workers, (float *)run.workspace + layer->packed_at);
+            simd_pack(layer, call->workers, (float *)run.workspace + layer->packed_at);
     }
     const size_t first_part = simd_max(call->first_part, chain->packs) - chain->packs;
     const size_t end =

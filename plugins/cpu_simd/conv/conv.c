@@ -38,13 +38,15 @@ static void add_planned(layer_list *list, conv_tiling tiling) {
     list->cycles[list->count++] = tiling.cycles;
 }
 
-/* Plans the layer just past the list's end and adds it, with its phases merged if that is faster. */
+/* Plans the layer just past the list's end and adds it, with its phases merged if that is faster.
+ */
 static graft_status add_layer(layer_list *list) {
     const conv_tiling never_alone = {.cycles = INFINITY};
     const size_t workers = list->step->workers->count;
     conv_layer *layer = &list->layers[list->count];
     const bool may_merge = !layer_is_shuffle(layer) && simd_may_merge_phases(layer);
-    const conv_tiling alone = layer_is_shuffle(layer) ? never_alone : simd_plan_layer(layer, workers);
+    const conv_tiling alone =
+        layer_is_shuffle(layer) ? never_alone : simd_plan_layer(layer, workers);
     if (may_merge) {
         conv_layer pair[2];
         const graft_status status = simd_merge_phases(layer, pair, list->step, list->reason);
@@ -52,7 +54,8 @@ static graft_status add_layer(layer_list *list) {
             return status;
         simd_plan_layer(pair, workers);
         /* A zero weight turns an infinity into NaN, which only a transform does anyway. */
-        const bool allowed = layer_is_transformed(pair) ? simd_may_transform(layer) : !simd_merge_added_zeros(pair);
+        const bool allowed =
+            layer_is_transformed(pair) ? simd_may_transform(layer) : !simd_merge_added_zeros(pair);
         if (allowed && simd_plan_chain(pair, 2, workers).cycles < alone.cycles) {
             memcpy(layer, pair, sizeof pair);
             add_planned(list, never_alone);
@@ -161,7 +164,8 @@ static void name_chain(conv_chain *chain) {
                      layer->axes[AXIS_Y].method.tile, layer->axes[AXIS_X].method.tile,
                      layer->kind == PRODUCT_DOT ? " dot" : "");
         else
-            snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "", layer_is_shuffle(layer) ? "shuffle" : kinds[layer->kind]);
+            snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "",
+                     layer_is_shuffle(layer) ? "shuffle" : kinds[layer->kind]);
     }
 }
 
@@ -178,8 +182,8 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
         if (layer_is_transformed(layer))
             step->accuracy = GRAFT_ACCURACY_WINOGRAD;
         if (layer_is_shuffle(layer) || layer_packs_each_run(layer))
-continue;
-const graft_status status = simd_pack_constant(layer, step, reason);
+            continue;
+        const graft_status status = simd_pack_constant(layer, step, reason);
         if (status != GRAFT_OK)
             return status;
     }
@@ -191,7 +195,8 @@ graft_status simd_prepare_conv(const simd_form *form, graft_step *step, graft_re
         return simd_prepare_matvec(form, step, reason);
     layer_list list = {.form = form, .step = step, .reason = reason};
     graft_status status = read_layer(&list, simd_find_prologue(step));
-    while (status == GRAFT_OK && list.count < LOOKAHEAD && may_continue(&list.layers[list.count - 1], step))
+    while (status == GRAFT_OK && list.count < LOOKAHEAD &&
+           may_continue(&list.layers[list.count - 1], step))
         status = read_layer(&list, list.layers[list.count - 1].end_node);
     if (!list.count || status == GRAFT_OUT_OF_MEMORY)
         return status;

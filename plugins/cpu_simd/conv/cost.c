@@ -18,6 +18,8 @@ static const double pixel_cycles = 3;
 static const double phase_cycles = 1500;
 static const double pack_cycles = 16;
 static const double wake_cycles = 5000;
+static const double long_piece_cycles = 1e6;
+static const double long_piece_penalty = 0.02;
 
 /* Bytes in a cycle, for one core. */
 static const double tensor_rate = 17;
@@ -64,7 +66,7 @@ typedef struct layer_load {
     const conv_layer *layer;
     const axis_load *const *axes;
     double blocks, slices, workers;
-    double repeats;             /* slices that each read the same inputs */
+    double repeats;                 /* slices that each read the same inputs */
     double in_vectors, out_vectors; /* of a pixel, padded to whole vectors in each group */
     double input_pixels;
     double inputs, outputs; /* vectors that all pieces read and write */
@@ -88,15 +90,16 @@ static double panel_cycles(const layer_load *load, double taps_in_span) {
     const double idle = rows < 4 ? 4 / rows : rows < 5 ? 1.1 : rows > 6 && rows < 9 ? 1.15 : 1;
     const double narrow = layer->packed_columns == layer->form->lanes ? 1.25 : 1;
     const double per_tap = (double)layer->depth * multiply_cycles[layer->kind] * idle * narrow;
-    return load->out_vectors * (ALL_AXES(load->axes, terms) * (per_tap + span_cycles / taps_in_span) +
-                                cells * sum_cycles[layer->kind]);
+    return load->out_vectors *
+           (ALL_AXES(load->axes, terms) * (per_tap + span_cycles / taps_in_span) +
+            cells * sum_cycles[layer->kind]);
 }
 
 static double product_cycles(const layer_load *load) {
     const conv_layer *layer = load->layer;
     const conv_axis *x = &layer->axes[AXIS_X];
-    const bool joined = layer->kind != PRODUCT_DEPTHWISE && layer->groups == 1 && x->tap_step == 1 &&
-                        x->method.tile == 1;
+    const bool joined = layer->kind != PRODUCT_DEPTHWISE && layer->groups == 1 &&
+                        x->tap_step == 1 && x->method.tile == 1;
     const double taps = joined ? fmax(load->axes[AXIS_X]->terms / load->axes[AXIS_X]->cells, 1) : 1;
     return ALL_AXES(load->axes, points) * (double)(layer->groups * layer->panels) * call_cycles +
            ALL_AXES(load->axes, tiles) * load->slices * pixel_cycles +
@@ -109,9 +112,11 @@ static double transform_cycles(const layer_load *load, double chunks) {
     const double planes_in = load->axes[AXIS_N]->image * load->axes[AXIS_Z]->image * load->repeats;
     const double planes_out = load->axes[AXIS_N]->cells * load->axes[AXIS_Z]->cells;
     const double dense_vectors = load->inputs / (load->input_pixels * load->repeats);
-    const double forward = y->moved_image * x->reach * (load->layer->groups > 1 ? load->in_vectors : dense_vectors) +
-                           y->image * x->moved_image * load->in_vectors;
-    const double inverse = (y->cells * x->moved_cells + y->moved_cells * x->outputs) * load->out_vectors;
+    const double forward =
+        y->moved_image * x->reach * (load->layer->groups > 1 ? load->in_vectors : dense_vectors) +
+        y->image * x->moved_image * load->in_vectors;
+    const double inverse =
+        (y->cells * x->moved_cells + y->moved_cells * x->outputs) * load->out_vectors;
     const double rows = (planes_in + planes_out * load->repeats * chunks) * y->tiles * x->phases;
     return planes_in * forward * forward_cycles + planes_out * inverse * inverse_cycles +
            rows * (double)load->layer->groups * transform_row_cycles;
@@ -128,7 +133,8 @@ static double with_weights(const layer_load *load, double cycles, double scratch
     const double first_cycles = cycles * sharers / load->blocks;
     const double vectors = bytes / (double)(load->layer->form->lanes * sizeof(float));
     return fmax(first_cycles, first) + fmax(cycles - first_cycles, again) +
-           unhidden * (first + again) + (layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0);
+           unhidden * (first + again) +
+           (layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0);
 }
 
 static double tensor_cycles(const layer_load *load, const conv_operand *operand) {
@@ -162,7 +168,11 @@ static layer_load total_load(const conv_layer *layer, const axis_load *const axe
     const bool depthwise = layer->kind == PRODUCT_DEPTHWISE;
     const size_t depth = depthwise ? layer->columns : layer->depth;
     const double groups = (double)layer->groups;
-    layer_load load = {layer, axes, ALL_AXES(axes, blocks), (double)slices, (double)workers,
+    layer_load load = {layer,
+                       axes,
+                       ALL_AXES(axes, blocks),
+                       (double)slices,
+                       (double)workers,
                        .repeats = depthwise ? 1 : fmax((double)slices / groups, 1)};
     load.in_vectors = groups * (double)simd_divide_up(depth, lanes);
     load.out_vectors = groups * (double)simd_divide_up(layer->columns, lanes);
@@ -177,7 +187,8 @@ static layer_load total_load(const conv_layer *layer, const axis_load *const axe
 static layer_cost scratch_cost(const layer_load *load, bool last) {
     const conv_layer *layer = load->layer;
     const double vector_bytes = (double)(layer->form->lanes * sizeof(float));
-    const double panels = layer->kind == PRODUCT_DEPTHWISE ? 1 : (double)layer->panels / load->repeats;
+    const double panels =
+        layer->kind == PRODUCT_DEPTHWISE ? 1 : (double)layer->panels / load->repeats;
     double held = load->inputs + (last && !layer->epilogue.count ? 0 : load->outputs);
     double reread = load->inputs * (1 + panels / 2) + (last ? 0 : load->outputs);
     double cycles = ALL_AXES(load->axes, phases) * load->slices * phase_cycles;
@@ -206,7 +217,8 @@ layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads
     else
         cost.cycles += with_weights(&load, product_cycles(&load), cost.scratch_bytes);
     cost.cycles += (double)layer->epilogue.count * pass_cycles;
-    cost.cycles += (first ? source_cycles(&load) : 0) + (last ? tensor_cycles(&load, &layer->output) : 0);
+    cost.cycles +=
+        (first ? source_cycles(&load) : 0) + (last ? tensor_cycles(&load, &layer->output) : 0);
     return cost;
 }
 
@@ -220,6 +232,8 @@ double simd_run_cycles(const layer_cost *costs, size_t count, double pieces, dou
         const double beyond = fmax(costs[i].scratch_bytes * 4 / shared_cache_bytes, 1);
         total += costs[i].cycles + costs[i].spill_cycles * sqrt(spilled) * beyond;
     }
+    /* A run can pause only between pieces, which is worth a little speed. */
+    total *= 1 + long_piece_penalty * sqrt(fmax(total / pieces / long_piece_cycles - 1, 0));
     if (workers == 1 || pieces == 1)
         return total;
     /* Workers never quite keep pace, so a last piece is waited for. */

@@ -24,9 +24,9 @@ VEC_INLINE quad finish_quad(quad x, const product_finish *finish, size_t column,
     if (finish->slope)
         x = quad_select(x > 0, x, x * quad_of(finish->slope + column, step));
     if (finish->has_low)
- x = quad_select(x < finish->low, finish->low - (quad){0}, x);
- if (finish->has_high)
- x = quad_select(x > finish->high, finish->high - (quad){0}, x);
+        x = quad_select(x < finish->low, finish->low - (quad){0}, x);
+    if (finish->has_high)
+        x = quad_select(x > finish->high, finish->high - (quad){0}, x);
     return x;
 }
 
@@ -60,7 +60,8 @@ VEC_INLINE void store_tile(const simd_product *product, tile sums, size_t row, s
         EACH_ROW {
             quad four = vec_sums(sums[0][r], sums[1][r], sums[2][r], sums[3][r]);
             four = finish_quad(four, &product->finish, column, 1);
-            memcpy(product->out + product->out_rows[simd_min(row + r, last)] + column, &four, sizeof four);
+            memcpy(product->out + product->out_rows[simd_min(row + r, last)] + column, &four,
+                   sizeof four);
         }
         return;
     }
@@ -101,10 +102,10 @@ VEC_INLINE void run_tile(const simd_product *product, size_t row, size_t column,
     store_tile(product, sums, row, column, rows, columns);
 }
 
-#define COLUMNS(name, height, columns)                                                               \
+#define COLUMNS(name, height, columns)                                                             \
     static void name(const simd_product *product, size_t column) {                                 \
-        for (size_t row = 0; row < product->rows; row += (height))                                   \
-            run_tile(product, row, column, height, columns);                                         \
+        for (size_t row = 0; row < product->rows; row += (height))                                 \
+            run_tile(product, row, column, height, columns);                                       \
     }
 
 COLUMNS(one_column, MAX_ROWS, 1)

@@ -18,8 +18,8 @@ VEC_INLINE vec vec_finish(vec x, const product_finish *finish, size_t column) {
     if (finish->slope)
         x = vec_leak(x, vec_load(finish->slope + column));
     if (finish->has_low)
- x = vec_max(vec_set(finish->low), x);
- return finish->has_high ? vec_min(vec_set(finish->high), x) : x;
+        x = vec_max(vec_set(finish->low), x);
+    return finish->has_high ? vec_min(vec_set(finish->high), x) : x;
 }
 
 void SIMD_NAME(simd_multiply_dot)(const simd_product *product);

@@ -36,7 +36,7 @@ conv_operand simd_image_operand(graft_tensor *tensor) {
 }
 
 graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
-                              graft_step *step, graft_reason *reason) {
+                                  graft_step *step, graft_reason *reason) {
     size_t phase_counts[CONV_AXES];
     size_t total = 0;
     for (int axis = 0; axis < CONV_AXES; axis++)
@@ -76,7 +76,8 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
     const bool transposed = graft_attr_int(node, "transposed");
     layer->source.operand = simd_image_operand(node->inputs[0]);
     layer->output = simd_image_operand(node->outputs[0]);
-    layer->weights = (conv_weights){node->inputs[1], .in_axis = !transposed, .out_axis = transposed};
+    layer->weights =
+        (conv_weights){node->inputs[1], .in_axis = !transposed, .out_axis = transposed};
     layer->groups = (size_t)graft_attr_int(node, "groups");
     layer->depth = (size_t)node->inputs[0]->shape[1] / layer->groups;
     layer->columns = (size_t)node->outputs[0]->shape[1] / layer->groups;

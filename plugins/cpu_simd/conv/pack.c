@@ -56,8 +56,8 @@ typedef struct panel_job {
     strip_source source; /* the first tap: pixels are input channels, and channels are columns */
     ptrdiff_t tap_steps[CONV_AXES];
     size_t kernel[CONV_AXES];
-size_t first_column;
-size_t columns, width; /* real, and packed */
+    size_t first_column;
+    size_t columns, width; /* real, and packed */
     ptrdiff_t point_step;
     float matrices[CONV_AXES][TRANSFORM_MAX_POINTS * MAX_RUN];
 } panel_job;
@@ -72,7 +72,8 @@ static bool read_columns(const panel_job *job, const size_t taps[CONV_AXES], siz
     const conv_layer *layer = job->layer;
     for (int axis = AXIS_X; axis >= AXIS_Z; axis--) {
         const conv_phase *phase = job->phases[axis];
-        ptrdiff_t index = phase->first_weight + (ptrdiff_t)taps[axis] * layer->axes[axis].weight_step;
+        ptrdiff_t index =
+            phase->first_weight + (ptrdiff_t)taps[axis] * layer->axes[axis].weight_step;
         if (place) {
             index += (ptrdiff_t)(place % layer->weights.merged_phases[axis]);
             place /= layer->weights.merged_phases[axis];
@@ -145,7 +146,8 @@ static void pack_phase(panel_job *job, size_t first, size_t end, float *to) {
                              job->phases[AXIS_X]->windows};
     for (int axis = AXIS_Y; transformed && axis <= AXIS_X; axis++)
         weight_matrix(job->phases[axis], job->matrices[axis]);
-    for (size_t channel = first; channel < end; channel += chunk) { const size_t channels = simd_min(chunk, end - channel);
+    for (size_t channel = first; channel < end; channel += chunk) {
+        const size_t channels = simd_min(chunk, end - channel);
         float *window_to = to + channel * job->width;
         size_t window[AXIS_X] = {0};
         do {
@@ -204,7 +206,7 @@ static void pack_strand(const conv_layer *layer, size_t strand, float *packed) {
     const bool dot = layer->kind == PRODUCT_DOT;
     const size_t column = dot ? index : panel_start(layer, index);
     panel_job job = {.layer = layer, .first_column = column};
- job.source = find_columns(layer, set, group, layer->weights.merged_columns ? 0 : column);
+    job.source = find_columns(layer, set, group, layer->weights.merged_columns ? 0 : column);
     job.columns = dot ? 1 : panel_start(layer, index + 1) - column;
     job.width = dot ? 1 : panel_packed_columns(layer, index);
     for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
@@ -269,8 +271,9 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
                     weights->in_axis, weights->out_axis, set_count(layer), {{0}}};
     for (int i = 0; i < CONV_AXES; i++) {
         const conv_axis *axis = &layer->axes[i];
-        
-        key.axes[i] = (axis_key){layer_kernel(layer, i), axis->phases->first_weight,
+
+        key.axes[i] = (axis_key){layer_kernel(layer, i),
+                                 axis->phases->first_weight,
                                  axis->phase_count,
                                  axis->weight_step,
                                  axis->spread % axis->phase_count,

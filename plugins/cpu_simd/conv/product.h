@@ -46,7 +46,7 @@ typedef struct simd_product {
     const float *next_weights; /* what to fetch meanwhile: as much again from here; may be NULL */
     product_finish finish;
     /* For PRODUCT_DOT alone. The second must be 1 if there are more than three columns. */
- ptrdiff_t weight_column_step, out_column_step;
+    ptrdiff_t weight_column_step, out_column_step;
 } simd_product;
 
 typedef struct simd_product_kernels {

@@ -45,8 +45,8 @@ static __attribute__((noinline)) void store_slowly(const pass *sweep, tile sums,
 #define EACH_ROW VEC_UNROLL for (int r = 0; r < rows; r++)
 
 /* A tile that hangs over the last row repeats it. */
-VEC_INLINE void find_rows(ptrdiff_t offsets[MAX_ROWS], const ptrdiff_t *table, size_t row, size_t end,
-                          int rows, bool may_overhang) {
+VEC_INLINE void find_rows(ptrdiff_t offsets[MAX_ROWS], const ptrdiff_t *table, size_t row,
+                          size_t end, int rows, bool may_overhang) {
     table += row;
     VEC_HIDE(table);
     EACH_ROW offsets[r] = table[may_overhang ? simd_min(r, end - row - 1) : (size_t)r];

@@ -64,7 +64,8 @@ static void merge_axis(conv_axis *axis, conv_phase *merged) {
 static bool repeat_for_phases(const float **values, const conv_layer *layer, graft_step *step) {
     if (!*values)
         return true;
-    float *repeated = step->allocate(step, (MAX_MERGED_COLUMNS + PRODUCT_MAX_PANEL) * sizeof(float));
+    float *repeated =
+        step->allocate(step, (MAX_MERGED_COLUMNS + PRODUCT_MAX_PANEL) * sizeof(float));
     for (size_t i = 0; repeated && i < phase_count(layer) * layer->columns; i++)
         repeated[i] = (*values)[i % layer->columns];
     return (*values = repeated) != NULL;
@@ -96,7 +97,8 @@ graft_status simd_merge_phases(const conv_layer *layer, conv_layer pair[2], graf
 
 bool simd_merge_added_zeros(const conv_layer *merged) {
     for (int i = AXIS_Z; i <= AXIS_X; i++)
-        if (merged->axes[i].phases->taps * merged->weights.merged_phases[i] != layer_kernel(merged, i))
+        if (merged->axes[i].phases->taps * merged->weights.merged_phases[i] !=
+            layer_kernel(merged, i))
             return true;
     return false;
 }

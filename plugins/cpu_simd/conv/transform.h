@@ -7,7 +7,7 @@
 
 #include "product.h"
 
-enum {  TRANSFORM_MAX_POINTS = 8, TRANSFORM_MAX_PAIRS = 3 };
+enum { TRANSFORM_MAX_POINTS = 8, TRANSFORM_MAX_PAIRS = 3 };
 
 /* Chosen for little rounding error, and so that all their products are exact as floats. */
 static inline float transform_point(int pairs, int pair) {
@@ -34,8 +34,8 @@ typedef struct simd_transform {
 } simd_transform;
 
 typedef struct simd_transform_kernels {
-    /* Takes inputs to points if `outputs` is 0, and else points to outputs. Reads whole vectors, and
-     * without a finish may write them too. */
+    /* Takes inputs to points if `outputs` is 0, and else points to outputs. Reads whole vectors,
+     * and without a finish may write them too. */
     void (*run)(const simd_transform *transform);
     /* For weights: each of `points` runs is a sum of `taps` runs, by its row of `matrix`. Reads
      * whole vectors, and has no loops. */

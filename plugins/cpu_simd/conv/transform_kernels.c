@@ -104,9 +104,9 @@ VEC_INLINE void finish_sums(vec sums[TRANSFORM_MAX_POINTS], const product_finish
         EACH_OUTPUT sums[output] = vec_leak(sums[output], slope);
     }
     if (finish->has_low)
- EACH_OUTPUT sums[output] = vec_max(vec_set(finish->low), sums[output]);
- if (finish->has_high)
- EACH_OUTPUT sums[output] = vec_min(vec_set(finish->high), sums[output]);
+        EACH_OUTPUT sums[output] = vec_max(vec_set(finish->low), sums[output]);
+    if (finish->has_high)
+        EACH_OUTPUT sums[output] = vec_min(vec_set(finish->high), sums[output]);
 }
 
 /* For a tile that hangs over the edge, or fewer channels than a vector. */
@@ -132,7 +132,8 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
         for (size_t left = t->inner.count; left; left--) {
             for (size_t i = 0; i < floats; i += VEC_LANES) {
                 if (!outputs) {
-                    forward_vector(ladder_at(from + i, from_step), ladder_at(to + i, to_step), points);
+                    forward_vector(ladder_at(from + i, from_step), ladder_at(to + i, to_step),
+                                   points);
                     continue;
                 }
                 const size_t column = simd_min(i, last);
@@ -157,7 +158,11 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
 
 /* Every count of points, with 0 for its forward transform and every tile that it can give. */
 #define TRANSFORMS(X)                                                                              \
-    X(3, 0) X(3, 2) X(4, 0) X(4, 2) X(4, 3) X(5, 0) X(5, 2) X(5, 3) X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4) X(6, 5) X(7, 0) X(7, 2) X(7, 3) X(7, 4) X(7, 5) X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4) X(8, 5) X(8, 6) X(8, 7)
+    X(3, 0)                                                                                        \
+    X(3, 2)                                                                                        \
+    X(4, 0) X(4, 2) X(4, 3) X(5, 0) X(5, 2) X(5, 3) X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4)        \
+        X(6, 5) X(7, 0) X(7, 2) X(7, 3) X(7, 4) X(7, 5) X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4)    \
+            X(8, 5) X(8, 6) X(8, 7)
 #define DEFINE(points, outputs)                                                                    \
     static void transform_##points##_##outputs(const simd_transform *transform) {                  \
         run_loops(transform, points, outputs);                                                     \
@@ -167,7 +172,8 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
 TRANSFORMS(DEFINE)
 
 static void run_transform(const simd_transform *transform) {
-    static void (*const transforms[][TRANSFORM_MAX_POINTS])(const simd_transform *) = {TRANSFORMS(LIST)};
+    static void (*const transforms[][TRANSFORM_MAX_POINTS])(const simd_transform *) = {
+        TRANSFORMS(LIST)};
     transforms[transform->points][transform->outputs](transform);
 }
 

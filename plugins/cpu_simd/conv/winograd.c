@@ -34,7 +34,7 @@ static size_t unchanged_pixel_step(const phase_job *job) {
 }
 
 static void lay_out(point_images *images, const phase_job *job, float *data, size_t pixel_step) {
-    
+
     ptrdiff_t *steps = images->first.steps;
     images->first.data = data;
     steps[AXIS_X] = (ptrdiff_t)pixel_step;
@@ -117,7 +117,8 @@ static void forward_row(const phase_job *job, float *from, const point_images *i
     }
     const size_t pixel_step = unchanged_pixel_step(job);
     const size_t row_step = odd_lines(job->ranges[AXIS_X].reach * pixel_step);
-    const pixel_rows halfway = {job->scratch->halfway, (ptrdiff_t)pixel_step, (ptrdiff_t)row_step, rows, depth};
+    const pixel_rows halfway = {job->scratch->halfway, (ptrdiff_t)pixel_step, (ptrdiff_t)row_step,
+                                rows, depth};
     forward_down(job, from, halfway);
     forward_across(job, halfway, images, to);
 }
@@ -224,7 +225,8 @@ static void inverse_row(const phase_job *job, const column_chunk *chunk, float *
     }
     const ptrdiff_t pixel_step = images->first.steps[AXIS_X];
     const size_t row_step = odd_lines(job->ranges[AXIS_X].outputs * (size_t)pixel_step);
-    const pixel_rows halfway = {job->scratch->halfway, pixel_step, (ptrdiff_t)row_step, rows, chunk->columns};
+    const pixel_rows halfway = {job->scratch->halfway, pixel_step, (ptrdiff_t)row_step, rows,
+                                chunk->columns};
     inverse_across(job, from, images, halfway, NULL);
     inverse_down(job, halfway, to, kept, &chunk->finish);
 }
@@ -271,14 +273,16 @@ static void multiply_points(const phase_job *job, simd_product *product, const p
 /* Shapes the images of inputs and of products, and gives the product between them. */
 static simd_product plan_images(const phase_job *job, point_images *in, point_images *out) {
     const conv_layer *layer = job->layer;
-    
+
     for (int axis = 0; axis < CONV_AXES; axis++) {
         const phase_range *range = &job->ranges[axis];
         in->counts[axis] =
             transforms(job, axis) ? range->phase->windows * range->tiles : range->reach;
         out->counts[axis] = range->tiles;
     }
-    lay_out(in, job, job->scratch->points, transforms(job, AXIS_X) ? pixel_floats(layer, layer->depth) : unchanged_pixel_step(job));
+    lay_out(in, job, job->scratch->points,
+            transforms(job, AXIS_X) ? pixel_floats(layer, layer->depth)
+                                    : unchanged_pixel_step(job));
     lay_out(out, job, job->scratch->products, simd_chunk_floats(layer));
     conv_walk walks[CONV_AXES];
     for (int axis = 0; axis < CONV_AXES; axis++) {

@@ -7,7 +7,7 @@ static const double most_bytes = SIZE_MAX > UINT32_MAX ? 0x1p48 : 0x1p31;
 
 /* The largest of each measure over the phases of an axis. */
 typedef struct axis_bounds {
-    double outputs, tiles, reach, points, windows;
+    double outputs, reach, points, windows;
     double sampled; /* inputs that sparse staging copies */
 } axis_bounds;
 
@@ -21,7 +21,7 @@ static axis_bounds bound_axis(const conv_axis *axis, size_t extent) {
     for (const conv_phase *phase = axis->phases; phase < axis->phases + axis->phase_count;
          phase++) {
         const phase_range range = simd_phase_measure(axis, phase, outputs);
-        raise_to(&bounds.tiles, (double)range.tiles);
+
         raise_to(&bounds.reach, (double)range.reach);
         raise_to(&bounds.points, (double)phase->points);
         raise_to(&bounds.windows, (double)phase->windows);
@@ -56,13 +56,11 @@ static void bound_winograd(const conv_layer *layer, const size_t extents[CONV_AX
     const double padding = bounds[AXIS_Y].points * bounds[AXIS_X].points * IMAGE_PADDING;
     const double depth = (double)pixel_floats(layer, layer->depth);
     const double chunk = (double)simd_chunk_floats(layer);
-const double row = fmax(bounds[AXIS_X].reach * depth, bounds[AXIS_X].outputs * chunk);
+    const double row = fmax(bounds[AXIS_X].reach * depth, bounds[AXIS_X].outputs * chunk);
     raise_to(&floats[PART_POINTS], image_pixels(layer, extents, true) * depth + padding);
-    raise_to(&floats[PART_PRODUCTS],
-             image_pixels(layer, extents, false) * chunk + padding);
+    raise_to(&floats[PART_PRODUCTS], image_pixels(layer, extents, false) * chunk + padding);
     if (bounds[AXIS_Y].points > 1 && bounds[AXIS_X].points > 1)
-        raise_to(&floats[PART_HALFWAY],
-                 bounds[AXIS_Y].points * (row + IMAGE_PADDING));
+        raise_to(&floats[PART_HALFWAY], bounds[AXIS_Y].points * (row + IMAGE_PADDING));
 }
 
 static double slice_channels(const conv_layer *layer, size_t slices, bool in) {
@@ -88,7 +86,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     for (int axis = 0; axis < CONV_AXES; axis++) {
         extents[axis] = simd_min(extents[axis], layer->axes[axis].out_size);
         bounds[axis] = bound_axis(&layer->axes[axis], extents[axis]);
-        rows *= bounds[axis].tiles;
+        rows *= bounds[axis].outputs; /* not tiles: a phase without taps is never transformed */
         spans *= bounds[axis].windows;
         out *= (double)extents[axis];
     }
@@ -103,7 +101,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);
     raise_to(&floats[PART_EVEN_IMAGE + index % 2], in);
     const conv_view output = view_of(&layer->output);
- if (index + 1 == chain->layer_count && !writes_in_place(layer, &output))
+    if (index + 1 == chain->layer_count && !writes_in_place(layer, &output))
         raise_to(&floats[PART_EVEN_IMAGE + (index + 1) % 2], out);
 }
 
