@@ -4,8 +4,11 @@
 enum { FROM, TO };
 
 static graft_status copy_along(ref_walk *walk, const graft_tensor *to, const graft_tensor *from) {
+    ref_line line = ref_walk_take_line(walk);
     for (int64_t i = 0; i < walk->count; i++, ref_walk_next(walk))
-        ref_copy(to, walk->offsets[TO], from, walk->offsets[FROM]);
+        for (int64_t j = 0; j < line.count; j++)
+            ref_copy(to, walk->offsets[TO] + j * line.strides[TO], from,
+                     walk->offsets[FROM] + j * line.strides[FROM]);
     return GRAFT_OK;
 }
 

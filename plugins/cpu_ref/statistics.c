@@ -5,6 +5,8 @@
  */
 typedef struct sets {
     ref_walk starts, members;
+    ref_walk lines; /* `members` again, a `line` at a time */
+    ref_line line;
 } sets;
 
 static sets sets_along(const graft_tensor *x, const int64_t *axes, size_t count) {
@@ -15,29 +17,36 @@ static sets sets_along(const graft_tensor *x, const int64_t *axes, size_t count)
         kept[axes[i]] = 1;
         reduced[i] = x->shape[axes[i]];
     }
-    sets s = {ref_walk_over(kept, x->rank), ref_walk_over(reduced, (int)count)};
+    sets s = {.starts = ref_walk_over(kept, x->rank),
+              .members = ref_walk_over(reduced, (int)count)};
     ref_walk_follow(&s.starts, 0, x->shape, x->rank);
     for (size_t i = 0; i < count; i++)
         s.members.strides[0][i] = s.starts.strides[0][axes[i]];
+    s.lines = s.members;
+    s.line = ref_walk_take_line(&s.lines);
     return s;
 }
 
 typedef enum reduction { SUM, MEAN, MAX, MIN, PROD, L2 } reduction;
 static const char *const reduction_names[] = {"sum", "mean", "max", "min", "prod", "l2"};
 
+static double combine(reduction function, double result, double value) {
+    if (function == MAX)
+        return ref_max(result, value);
+    if (function == MIN)
+        return ref_min(result, value);
+    if (function == PROD)
+        return result * value;
+    return result + (function == L2 ? value * value : value);
+}
+
 static double reduce_floats(reduction function, const graft_tensor *x, sets *s) {
     static const double identities[] = {[MAX] = -INFINITY, [MIN] = INFINITY, [PROD] = 1, [L2] = 0};
     double result = function == MAX && x->dtype == GRAFT_BOOL ? 0 : identities[function];
-    for (int64_t i = 0; i < s->members.count; i++, ref_walk_next(&s->members)) {
-        double value = ref_load(x, s->starts.offsets[0] + s->members.offsets[0]);
-        if (function == MAX)
-            result = ref_max(result, value);
-        else if (function == MIN)
-            result = ref_min(result, value);
-        else if (function == PROD)
-            result *= value;
-        else
-            result += function == L2 ? value * value : value;
+    for (int64_t i = 0; i < s->lines.count; i++, ref_walk_next(&s->lines)) {
+        int64_t first = s->starts.offsets[0] + s->lines.offsets[0];
+        for (int64_t j = 0; j < s->line.count; j++)
+            result = combine(function, result, ref_load(x, first + j * s->line.strides[0]));
     }
     if (function == MEAN)
         return s->members.count ? result / (double)s->members.count : NAN;

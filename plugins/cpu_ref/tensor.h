@@ -158,6 +158,29 @@ static inline void ref_walk_next(ref_walk *walk) {
     }
 }
 
+/* Indices that are evenly spaced in every offset. */
+typedef struct ref_line {
+    int64_t count;
+    int64_t strides[REF_MAX_OFFSETS];
+} ref_line;
+
+/* Takes as many last axes off a walk as form one line, and leaves it to visit the lines' starts.
+ * Weights are folded at load, where a plain inner loop saves most of the time. */
+static inline ref_line ref_walk_take_line(ref_walk *walk) {
+    ref_line line = {.count = 1};
+    for (; walk->rank > 0 && walk->count > 0; walk->rank--) {
+        int axis = walk->rank - 1;
+        for (int i = 0; i < REF_MAX_OFFSETS; i++)
+            if (line.count == 1)
+                line.strides[i] = walk->strides[i][axis];
+            else if (walk->strides[i][axis] != line.count * line.strides[i])
+                return line;
+        line.count *= walk->shape[axis];
+        walk->count /= walk->shape[axis];
+    }
+    return line;
+}
+
 /* Offset `which` at the walk's `position`th index, counted from the first. */
 static inline int64_t ref_walk_offset_at(const ref_walk *walk, int which, int64_t position) {
     int64_t offset = 0;
