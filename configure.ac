@@ -32,6 +32,7 @@ dnl Optional parts, each in m4/graft_NAME.m4.
 GRAFT_TOOLS
 GRAFT_ONNX
 GRAFT_CUDA
+GRAFT_CUDNN
 
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AS_IF([test $have_check = yes], [GRAFT_SUMMARY([tests], [yes])],

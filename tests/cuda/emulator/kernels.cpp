@@ -3,3 +3,4 @@
 
 #include "cuda_common/convert.cu"
 #include "cuda_native/kernels/native.cu"
+#include "cudnn/epilogue.cu"

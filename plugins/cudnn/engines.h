@@ -1,0 +1,15 @@
+/* Choosing among the engines that cuDNN's heuristics offer. The GPU's context must be current. */
+#ifndef DNN_ENGINES_H
+#define DNN_ENGINES_H
+
+#include "plan.h"
+
+/* Fills a plan whose problem is set with the best engine that is accurate enough, deterministic,
+ * compiled, not known to be bad, within the workspace cap, and that gets through a trial run.
+ * After a failure the plan holds no descriptors. */
+graft_status dnn_choose_engine(dnn_lane *lane, dnn_plan *plan, graft_reason *reason);
+
+/* The attribute or property without which a refused problem would have an engine, or NULL. */
+const char *dnn_blame(dnn_lane *lane, const dnn_problem *problem);
+
+#endif
