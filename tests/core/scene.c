@@ -1,0 +1,116 @@
+#include "scene.h"
+
+#include <math.h>
+
+const char small_modconv[] =
+    "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[2,6,3,4]},"
+    "{'name':'w','dtype':'f32','shape':[6,5,3,3]},{'name':'s','dtype':'f32','shape':[2]}],'nodes':["
+    "{'op':'reshape','inputs':['s'],'outputs':['s5'],'attrs':{'shape':[2,1,1,1,1]}},"
+    "{'op':'mul','inputs':['w','s5'],'outputs':['scaled']},"
+    "{'op':'reshape','inputs':['scaled'],'outputs':['stacked'],'attrs':{'shape':[12,5,3,3]}},"
+    "{'op':'reshape','inputs':['x'],'outputs':['x1'],'attrs':{'shape':[1,12,3,4]}},"
+    "{'op':'conv','inputs':['x1','stacked'],'outputs':['up'],'attrs':{'transposed':true,"
+    "'groups':2,'stride':2,'padding':1,'output_padding':1}},"
+    "{'op':'reshape','inputs':['up'],'outputs':['y'],'attrs':{'shape':[2,5,6,8]}}],'outputs':['y']"
+    "}";
+
+static void find_answer(scene *in) {
+    graft_executor *as_written =
+        scene_executor(in, OPTIONS(.backends = "cpu_ref", .no_rewrites = true));
+    in->expected = test_run(as_written, &in->inputs);
+    graft_executor_destroy(as_written);
+}
+
+scene scene_of(graft_runtime *runtime, const char *json) {
+    scene made = {.runtime = runtime, .graph = test_graph(runtime, "%s", json)};
+    made.inputs = test_random_inputs(made.graph, 1);
+    find_answer(&made);
+    return made;
+}
+
+scene scene_upscaler(graft_runtime *runtime, int64_t height, int64_t width) {
+    scene made = {.runtime = runtime,
+                  .shape = {sizeof made.shape, .rank = 4, .shape = {1, 3, height, width}}};
+    assert_ok(graft_graph_load(runtime, UPSCALER, NULL, &made.graph, &error));
+    made.inputs.at[made.inputs.count++] = test_tensor_create(GRAFT_F32, 4, made.shape.shape);
+    test_fill_random(&made.inputs.at[0], &(uint64_t){1});
+    find_answer(&made);
+    return made;
+}
+
+void scene_end(scene *over) {
+    graft_runtime_destroy(over->runtime);
+    graft_graph_destroy(over->graph);
+    graft_report_destroy(over->report);
+    test_tensors_free(&over->inputs);
+    test_tensors_free(&over->expected);
+    ck_assert_int_eq(mock.kernels, 0);
+    ck_assert_int_eq(mock.blocks, 0);
+    ck_assert_int_eq(mock.devices, 0);
+}
+
+graft_executor *scene_executor(const scene *in, const graft_executor_options *options) {
+    graft_executor_options own = *options;
+    if (!own.bindings && in->shape.size) {
+        own.bindings = &in->shape;
+        own.binding_count = 1;
+    }
+    graft_executor *executor;
+    assert_ok(graft_executor_create(in->graph, &own, &executor, &error));
+    return executor;
+}
+
+double scene_error(const scene *in, graft_executor *executor) {
+    test_tensors results = test_run(executor, &in->inputs);
+    double worst = 0;
+    for (size_t i = 0; i < results.count; i++)
+        worst = fmax(worst, test_error(&results.at[i], &in->expected.at[i]));
+    test_tensors_free(&results);
+    return worst;
+}
+
+static void refresh(scene *in, const graft_executor *executor) {
+    graft_report_destroy(in->report);
+    assert_ok(graft_report_create(executor, &in->report, &error));
+}
+
+const graft_node_info *scene_node(scene *in, const graft_executor *executor, const char *name) {
+    refresh(in, executor);
+    return test_find_node(in->report, name);
+}
+
+int scene_count(scene *in, const graft_executor *executor, const char *op) {
+    refresh(in, executor);
+    int count = 0;
+    for (size_t i = 0; i < in->report->node_count; i++)
+        count +=
+            in->report->nodes[i]->step >= 0 && (!op || strcmp(in->report->nodes[i]->op, op) == 0);
+    return count;
+}
+
+static void *allocate(void *user, size_t bytes, size_t alignment) {
+    ledger *book = user;
+    if (++book->calls == book->fail_at)
+        return NULL;
+    book->blocks++;
+    book->bytes += bytes;
+    return aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+}
+
+static void release(void *user, void *memory, size_t bytes) {
+    ledger *book = user;
+    book->blocks--;
+    book->bytes -= bytes;
+    free(memory);
+}
+
+static void note(void *user, graft_log_level level, const char *message) {
+    ledger *book = user;
+    size_t used = strlen(book->log);
+    (void)snprintf(book->log + used, sizeof book->log - used, "%d %s\n", (int)level, message);
+}
+
+graft_runtime_options ledger_options(ledger *book) {
+    return (graft_runtime_options){sizeof(graft_runtime_options), .threads = 2,       .user = book,
+                                   .allocate = allocate,          .release = release, .log = note};
+}
