@@ -67,8 +67,32 @@ static bool views_from(const node *reader, size_t first_position) {
     return false;
 }
 
-static size_t offer_length(const graft_executor *executor, const candidate *entry,
-                           node *const *nodes, size_t available) {
+/* Fusing must not take a node from a backend that comes earlier in the order. A table may list an
+ * elementwise op only as an epilogue, so for those, which are cheap to prepare, the backend is
+ * asked. */
+static bool is_wanted_earlier(graft_executor *executor, const candidate *entry, node *each) {
+    for (candidate **earlier = (candidate **)executor->candidates.items; *earlier != entry;
+         earlier++) {
+        step *trial;
+        if ((*earlier)->status != GRAFT_OK || find_ban(each, *earlier, false) ||
+            !admits(executor, *earlier, each, NULL))
+            continue;
+        if (!graft_is_elementwise(&each->bound))
+            return true;
+        region mark = executor->plan.memory;
+        if (graft_offer(executor, *earlier, &each, 1, false, &trial, &(graft_reason){0}) ==
+            GRAFT_OK) {
+            executor->plan.prepared = trial->prepared_before;
+            graft_step_release(trial);
+            graft_region_rewind(&executor->plan.memory, mark);
+            return true;
+        }
+    }
+    return false;
+}
+
+static size_t offer_length(graft_executor *executor, const candidate *entry, node *const *nodes,
+                           size_t available) {
     if (executor->options.no_fusion || !(flags_of(entry) & GRAFT_PLUGIN_FUSES) ||
         find_ban(nodes[0], entry, true))
         return 1;
@@ -76,11 +100,31 @@ static size_t offer_length(const graft_executor *executor, const candidate *entr
     for (; count < available && count < LONGEST_OFFER; count++) {
         node *next = nodes[count];
         if (find_ban(next, entry, false) || find_ban(next, entry, true) ||
-            !admits(executor, entry, next, NULL) || next->as_f16 != nodes[0]->as_f16 ||
-            views_from(next, nodes[0]->position))
+            views_from(next, nodes[0]->position) || is_wanted_earlier(executor, entry, next) ||
+            !admits(executor, entry, next, NULL) || next->as_f16 != nodes[0]->as_f16)
             break;
     }
     return count;
+}
+
+/* A node that was fused into a step was never offered to the backends before that step's. */
+static bool explain_follower(graft_executor *executor, const candidate *entry, node *follower) {
+    for (candidate **earlier = (candidate **)executor->candidates.items; *earlier != entry;
+         earlier++) {
+        const ban *banned = find_ban(follower, *earlier, false);
+        graft_reason why =
+            banned ? banned->why : (graft_reason){"", "it does not run this node alone"};
+        bool usable = (*earlier)->status == GRAFT_OK;
+        if (usable && !banned &&
+            !graft_denies(&executor->deny_rules, (*earlier)->name, &follower->bound, &why))
+            graft_table_admits(&(*earlier)->session->answer, &follower->bound, false, &why);
+        graft_status status = banned   ? banned->status
+                              : usable ? GRAFT_UNSUPPORTED
+                                       : (*earlier)->status;
+        if (!record_refusal(executor, follower, *earlier, status, usable ? &why : &(*earlier)->why))
+            return false;
+    }
+    return true;
 }
 
 typedef struct search {
@@ -200,6 +244,9 @@ static bool place_all(graft_executor *executor, fault *raised) {
             return raise_nobody_left(&hunt, raised);
         if (!graft_step_join(executor, hunt.accepted, raised))
             return false;
+        for (size_t j = 1; j < hunt.accepted->call.node_count; j++)
+            if (!explain_follower(executor, hunt.accepted->by, hunt.nodes[j]))
+                return false;
         i += hunt.accepted->call.node_count;
     }
     return graft_ports_leave(executor, raised);

@@ -72,7 +72,7 @@ static graft_node_info *add_node(report *into, const graft_graph *graph, const n
     const graft_node *bound = &described->bound;
     const char *op =
         described->origin == NONE ? bound->op : graph->nodes[described->origin]->spelling;
-    if (described->origin == NONE && (graft_is_op(bound, "unary") || graft_is_op(bound, "binary")))
+    if (described->origin == NONE && graft_is_elementwise(bound))
         op = graft_attr_string(bound, "function");
     graft_node_info *entry = add_entry(into, bound->name, op, fate);
     if (!entry)

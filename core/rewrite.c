@@ -6,8 +6,7 @@ node *graft_made_by(const value *of, const char *op) {
     node *producer = of ? of->producer : NULL;
     if (!producer)
         return NULL;
-    bool by_function =
-        graft_is_op(&producer->bound, "unary") || graft_is_op(&producer->bound, "binary");
+    bool by_function = graft_is_elementwise(&producer->bound);
     return (by_function ? graft_has_function : graft_is_op)(&producer->bound, op) ? producer : NULL;
 }
 

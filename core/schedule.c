@@ -1,10 +1,6 @@
 /* Ordering a program's nodes so that what a plugin could fuse stands together. */
 #include "program.h"
 
-static bool is_elementwise(const node *each) {
-    return graft_is_op(&each->bound, "unary") || graft_is_op(&each->bound, "binary");
-}
-
 /* The producer of an input, if it could wait until just before its one reader. */
 static node *movable_producer(const node *reader, size_t index) {
     const value *input = input_of(reader, index);
@@ -21,11 +17,11 @@ static node *choose_predecessor(const node *each) {
     if (graft_is_op(&each->bound, "conv")) {
         node *before = movable_producer(each, 0);
         bool prepares = before && (graft_is_op(&before->bound, "pad") ||
-                                   (is_elementwise(before) && !before->follows));
+                                   (graft_is_elementwise(&before->bound) && !before->follows));
         return prepares ? before : NULL;
     }
     node *chosen = NULL;
-    for (size_t i = 0; is_elementwise(each) && i < each->bound.input_count; i++) {
+    for (size_t i = 0; graft_is_elementwise(&each->bound) && i < each->bound.input_count; i++) {
         node *before = movable_producer(each, i);
         if (before && graft_same_shape(&output_of(before)->tensor, &output_of(each)->tensor) &&
             (!chosen || before->position > chosen->position))

@@ -97,6 +97,10 @@ bool graft_is_op(const graft_node *node, const char *op) {
     return strcmp(node->op, op) == 0;
 }
 
+bool graft_is_elementwise(const graft_node *node) {
+    return graft_is_op(node, "unary") || graft_is_op(node, "binary");
+}
+
 bool graft_has_function(const graft_node *node, const char *function) {
     const graft_attr *attr = strchr(node->op, '.') ? NULL : graft_attr_find(node, "function");
     return attr && strcmp(attr->string, function) == 0;

@@ -29,6 +29,7 @@ double graft_element_get(const void *values, graft_dtype dtype, size_t index);
 void graft_element_set(void *values, graft_dtype dtype, size_t index, double value);
 
 bool graft_is_op(const graft_node *node, const char *op);
+bool graft_is_elementwise(const graft_node *node);
 
 /* Whether a unary, binary, pool or reduce node has this function. */
 bool graft_has_function(const graft_node *node, const char *function);

@@ -198,6 +198,26 @@ START_TEST(a_fused_step_still_writes_what_others_read) {
 }
 END_TEST
 
+START_TEST(fusing_takes_nothing_from_an_earlier_backend) {
+    static const graft_row rows[] = {GRAFT_ROW("conv", F32, 0, 0, "padding in_channels=16"),
+                                     GRAFT_ROW("unary", F32, 0, 0, "function alpha")};
+    mock.rows = rows;
+    mock.row_count = 2;
+    scene s = scene_upscaler(mock_runtime(NULL), 8, 8);
+    mock_fail("mock", "features_act", _i ? AT_PREPARE : AT_NO_TIME, GRAFT_UNSUPPORTED);
+    graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "mock,cpu_simd"));
+    ck_assert(test_ran_on(executor, "features", "cpu_simd") &&
+              test_ran_on(executor, "refine1", "mock"));
+    const graft_node_info *activation = scene_node(&s, executor, "features_act");
+    ck_assert_str_eq(activation->backend, _i ? "cpu_simd" : "mock");
+    ck_assert_uint_eq(activation->refusal_count, _i);
+    ck_assert_int_eq(activation->step == 0, _i);
+    assert_right(&s, executor);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 START_TEST(layouts_are_converted_only_at_borders) {
     scene s = scene_upscaler(mock_runtime(NULL), 12, 16);
     graft_executor *executor = scene_executor(
@@ -334,6 +354,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, deferring_finds_a_better_backend_or_comes_back);
     tcase_add_loop_test(tests, an_offer_ends_at_what_the_rules_deny, 0, 2);
     tcase_add_test(tests, a_fused_step_still_writes_what_others_read);
+    tcase_add_loop_test(tests, fusing_takes_nothing_from_an_earlier_backend, 0, 2);
     tcase_add_test(tests, layouts_are_converted_only_at_borders);
     tcase_add_loop_test(tests, values_cross_domains_only_when_they_must, 0, 5);
     tcase_add_test(tests, consecutive_device_steps_are_replayed);

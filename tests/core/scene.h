@@ -5,7 +5,8 @@
 #include "mock.h"
 
 #define UPSCALER SOURCE_DIR "/graphs/upscale.json"
-#define OPTIONS(...) (&(graft_executor_options){sizeof(graft_executor_options), __VA_ARGS__})
+#define OPTIONS(...)                                                                               \
+    (&(graft_executor_options){.size = sizeof(graft_executor_options), __VA_ARGS__})
 
 /* A call that takes `&error` as its last argument must succeed, or fail in this way. */
 #define assert_ok(call)                                                                            \

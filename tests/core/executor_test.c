@@ -1,0 +1,328 @@
+/* Bindings, buffers, pixels, deriving, reloading and the host's allocator. */
+#include "scene.h"
+
+#include <math.h>
+#include <unistd.h>
+
+#define BINDING(...) ((graft_binding){.size = sizeof(graft_binding), __VA_ARGS__})
+
+static const char symbolic[] =
+    "{'graft':1,'inputs':[{'name':'a','dtype':'f32','shape':['N',4]},{'name':'b','dtype':'f32','"
+    "shape':['N',1]},"
+    "{'name':'to','dtype':'i64','shape':[2]}],'nodes':[{'op':'add','inputs':['a','b'],'outputs':['"
+    "s']},"
+    "{'op':'reshape','inputs':['s','to'],'outputs':['y']}],'outputs':['y']}";
+
+START_TEST(bindings_give_symbols_and_fixed_values) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph = test_graph(runtime, "%s", symbolic);
+    ck_assert(graft_graph_input(graph, 2)->decides_shape &&
+              !graft_graph_input(graph, 0)->decides_shape);
+    int64_t to[] = {2, -1};
+    graft_binding bindings[] = {BINDING("to", .values = to, .values_size = sizeof to),
+                                BINDING("a", .rank = 2, .shape = {3, 4}),
+                                BINDING("b", .rank = 2, .shape = {5, 1})};
+    graft_executor *executor;
+    graft_executor *derived;
+    assert_fails(graft_executor_create(graph, OPTIONS(bindings, 3), &executor, &error),
+                 GRAFT_INVALID,
+                 "input 'b': its shape is [N,1] and came as [5,1], but N is already 3");
+    assert_ok(graft_executor_create(graph, OPTIONS(bindings, 2), &executor, &error));
+    ck_assert_int_eq(graft_executor_input(executor, 1)->shape[0], 3);
+    ck_assert_int_eq(graft_executor_output(executor, 0)->shape[1], 6);
+    to[0] = 7;
+    assert_ok(graft_executor_derive(executor, OPTIONS(&BINDING("a", .rank = 2, .shape = {5, 4}), 1),
+                                    &derived, &error));
+    ck_assert_int_eq(graft_executor_output(derived, 0)->shape[1], 10);
+    graft_executor_destroy(derived);
+
+    const struct {
+        graft_binding binding;
+        const char *words;
+    } wrong[] = {
+        {BINDING("a", .rank = 2, .shape = {3, 5}), "expected the shape [N,4], but got [3,5]"},
+        {BINDING("a", .rank = 2, .shape = {-3, 4}), "negative"},
+        {BINDING("too"), "did you mean 'to'?"},
+        {BINDING(NULL), "needs a name"},
+        {BINDING("y", .rank = 1), "only an input"},
+        {BINDING("to", .values = to, .values_size = 8), "have 8 bytes, but i64 [2] needs 16"},
+        {BINDING("y", .pixels = GRAFT_PIXELS_RGBA8), "pixels need one image"},
+        {{0}, "size is not set"}};
+    for (int i = 0; i < TEST_COUNT(wrong); i++)
+        assert_fails(
+            graft_executor_derive(executor, OPTIONS(&wrong[i].binding, 1), &derived, &error),
+            GRAFT_INVALID, wrong[i].words);
+    graft_runtime_destroy(runtime);
+    graft_graph_destroy(graph);
+    graft_executor_destroy(executor);
+}
+END_TEST
+
+START_TEST(buffers_are_checked_on_every_run) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph = test_node(runtime, "neg", "f32[4]", "");
+    graft_executor *executor = test_executor(graph, "cpu_simd");
+    float memory[9] = {1};
+    const struct {
+        graft_input in;
+        graft_output out;
+        const char *words;
+    } wrong[] = {
+        {{memory, .bytes = 12},
+         {memory + 4, .bytes = 16},
+         "input 'x0': its buffer has 12 bytes, but f32 [4] needs 16"},
+        {{memory, .bytes = 16}, {NULL, .bytes = 16}, "output 'y': its buffer is NULL"},
+        {{memory, .bytes = 16}, {memory + 4, .bytes = 16, .offset = 2}, "not aligned"},
+        {{memory, .bytes = 16}, {memory + 3, .bytes = 16}, "overlaps that of the input 'x0'"},
+        {{memory, .bytes = 16, .row_pitch = 16}, {memory + 4, .bytes = 16}, "not bound as pixels"}};
+    for (int i = 0; i < TEST_COUNT(wrong); i++)
+        assert_fails(graft_run(executor, &wrong[i].in, 1, &wrong[i].out, 1, &error), GRAFT_INVALID,
+                     wrong[i].words);
+    assert_fails(graft_run(executor, NULL, 0, &wrong[0].out, 1, &error), GRAFT_INVALID,
+                 "0 and 1 were given");
+    assert_fails(graft_run(NULL, NULL, 0, NULL, 0, &error), GRAFT_INVALID, "NULL");
+    assert_ok(graft_run(executor, &wrong[1].in, 1, &wrong[0].out, 1, &error));
+    ck_assert_float_eq(memory[4], -1);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+enum { WIDTH = 70, HEIGHT = 5, PITCH = 4 * WIDTH + 7, FRAME_BYTES = PITCH * HEIGHT - 7 };
+
+START_TEST(pixels_go_in_and_come_out) {
+    static const char *const types[] = {"f32[1,3,5,70]", "f16[4,5,70]", "u8[1,5,70,3]",
+                                        "f32[1,1,5,70]"};
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph =
+        test_node(runtime, "clip", types[_i], _i == 2 ? "'beta':191" : "'beta':0.498");
+    graft_binding bindings[] = {BINDING("x0", .pixels = GRAFT_PIXELS_RGBA8),
+                                BINDING("y", .pixels = GRAFT_PIXELS_BGRA8)};
+    for (int i = 0; _i != 2 && i < 2; i++) {
+        bindings[i].black = -1;
+        bindings[i].white = 1;
+    }
+    graft_executor *executor;
+    assert_ok(graft_executor_create(graph, OPTIONS(bindings, 2), &executor, &error));
+    unsigned char *in = malloc(FRAME_BYTES);
+    unsigned char *out = memset(malloc(FRAME_BYTES), 77, FRAME_BYTES);
+    uint64_t random = 1;
+    for (int i = 0; i < FRAME_BYTES; i++)
+        in[i] = (unsigned char)test_random_int(&random, 0, 255);
+    assert_fails(graft_run(executor, &(graft_input){in, FRAME_BYTES - 1, PITCH, 0}, 1,
+                           &(graft_output){out, FRAME_BYTES, PITCH, 0}, 1, &error),
+                 GRAFT_INVALID, "needs");
+    assert_ok(graft_run(executor, &(graft_input){in, FRAME_BYTES, PITCH, 0}, 1,
+                        &(graft_output){out, FRAME_BYTES, PITCH, 0}, 1, &error));
+    for (int i = 0; i < FRAME_BYTES; i++) {
+        int byte = i % PITCH % 4;
+        const unsigned char *pixel = in + i - byte;
+        if (i % PITCH >= 4 * WIDTH)
+            ck_assert_int_eq(out[i], 77);
+        else if (byte == 3)
+            ck_assert_int_eq(out[i], _i == 1 ? fmin(pixel[3], 191) : 255);
+        else if (_i == 3)
+            ck_assert_double_eq_tol(
+                out[i], fmin(0.299 * pixel[0] + 0.587 * pixel[1] + 0.114 * pixel[2], 191), 0.501);
+        else
+            ck_assert_int_eq(out[i], fmin(pixel[2 - byte], 191));
+    }
+    free(in);
+    free(out);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+START_TEST(deriving_inherits_and_leaves_the_parent_alone) {
+    scene s = scene_upscaler(mock_runtime(NULL), 3, 4);
+    graft_executor *parent =
+        scene_executor(&s, OPTIONS(.backends = "mock,vault", .deny = "mock:conv"));
+    graft_executor *child;
+    assert_fails(graft_executor_derive(parent, OPTIONS(.backends = "mock"), &child, &error),
+                 GRAFT_UNSUPPORTED, "denied");
+    assert_ok(graft_executor_derive(parent, OPTIONS(.deny = ""), &child, &error));
+    ck_assert(test_ran_on(child, "enlarge", "mock") && test_ran_on(parent, "enlarge", "vault"));
+    assert_right(&s, parent);
+    graft_executor_destroy(parent);
+    assert_right(&s, child);
+    graft_executor_destroy(child);
+    scene_end(&s);
+}
+END_TEST
+
+static void install_build(const char *path, int stamp) {
+    size_t size;
+    char *source = test_format(BUILD_DIR "/tests/core/.libs/stamp%d.so", stamp ? stamp : 1);
+    char *bytes = test_read_file(source, &size);
+    size = stamp ? size : size / 3; /* as if the linker were still writing it */
+    (void)remove(path);
+    FILE *file = fopen(path, "wb");
+    ck_assert(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
+    free(source);
+    free(bytes);
+}
+
+static float stamp_of(graft_executor *executor) {
+    float in = 9;
+    float out = 0;
+    assert_ok(graft_run(executor, &(graft_input){&in, .bytes = 4}, 1,
+                        &(graft_output){&out, .bytes = 4}, 1, &error));
+    return out;
+}
+
+static bool is_mapped(const char *path) {
+    char line[512];
+    bool found = false;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    ck_assert_ptr_nonnull(maps);
+    while (fgets(line, sizeof line, maps))
+        found |= strstr(line, path) != NULL;
+    (void)fclose(maps);
+    return found;
+}
+
+START_TEST(a_rebuilt_plugin_is_reloaded_while_the_old_one_runs) {
+    char *path = test_format(BUILD_DIR "/tests/core/stamp-%d.so", (int)getpid());
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_node(runtime, "neg", "f32[1]", "");
+    graft_executor *generations[4];
+    for (int i = 0; i < TEST_COUNT(generations); i++) {
+        install_build(path, 1 + i % 2);
+        assert_ok(i ? graft_plugin_reload(runtime, "stamp", &error)
+                    : graft_plugin_load(runtime, path, &error));
+        generations[i] = test_executor(graph, "stamp,cpu_ref");
+    }
+    assert_fails(graft_plugin_load(runtime, path, &error), GRAFT_INVALID, "already loaded");
+    install_build(path, 0);
+    assert_fails(graft_plugin_reload(runtime, "stamp", &error), GRAFT_IO_ERROR, "cut short");
+    assert_ok(graft_plugin_unload(runtime, "stamp", &error));
+    assert_fails(graft_plugin_unload(runtime, "stamp", &error), GRAFT_INVALID,
+                 "no plugin named 'stamp'");
+    graft_executor *without;
+    assert_ok(graft_executor_derive(generations[0], NULL, &without, &error));
+    for (int i = 0; i < TEST_COUNT(generations); i++) {
+        ck_assert(is_mapped(path));
+        ck_assert_float_eq(stamp_of(generations[i]), 1 + i % 2);
+        graft_executor_destroy(generations[i]);
+    }
+    ck_assert(!is_mapped(path));
+    ck_assert_float_eq(stamp_of(without), -9);
+
+    install_build(path, 3);
+    assert_ok(graft_plugin_load(runtime, path, &error));
+    assert_fails(graft_plugin_reload(runtime, "stamp", &error), GRAFT_UNSUPPORTED, "resident");
+    graft_executor_destroy(without);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    ck_assert(is_mapped(path) && remove(path) == 0);
+    free(path);
+}
+END_TEST
+
+START_TEST(memory_can_be_measured_and_capped) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_binding shape = BINDING(NULL, .rank = 4, .shape = {1, 3, 200, 200});
+    graft_memory_info needed = {sizeof needed, .total = 0};
+    for (int round = 0; round < 3; round++) {
+        hooks.memory_limit = round == 2 ? needed.total - needed.arena / 2
+                             : round    ? needed.total + needed.total / 50
+                                        : 0;
+        graft_runtime *runtime = mock_runtime(&hooks);
+        graft_graph *graph;
+        graft_executor *executor = NULL;
+        graft_executor_options *options = OPTIONS(&shape, 1, .backends = "cpu_simd");
+        assert_ok(graft_graph_load(runtime, UPSCALER, NULL, &graph, &error));
+        if (round == 0)
+            assert_ok(graft_executor_measure(graph, options, &needed, &error));
+        if (round == 2)
+            assert_fails(graft_executor_create(graph, options, &executor, &error),
+                         GRAFT_OUT_OF_MEMORY, "memory limit");
+        else
+            assert_ok(graft_executor_create(graph, options, &executor, &error));
+        if (round == 0)
+            ck_assert_uint_eq(book.bytes, needed.total);
+        graft_executor_destroy(executor);
+        graft_graph_destroy(graph);
+        graft_runtime_destroy(runtime);
+        ck_assert_uint_eq(book.bytes, 0);
+    }
+}
+END_TEST
+
+/* Load, plan, run with a recovery, swap and report. True if all of it succeeded. */
+static bool live_a_life(graft_runtime *runtime, const scene *s) {
+    graft_graph *graph = NULL;
+    graft_executor *first = NULL;
+    graft_executor *second = NULL;
+    graft_report *report = NULL;
+    test_tensors results = {0};
+    graft_error error;
+    graft_status status = s->shape.size
+                              ? graft_graph_load(runtime, UPSCALER, NULL, &graph, &error)
+                              : test_try_graph(runtime, &graph, &error, "%s", small_modconv);
+    if (status == GRAFT_OK)
+        status = graft_executor_create(
+            graph, OPTIONS(&s->shape, !!s->shape.size, "vault,cpu_simd,cpu_ref", "vault:unary"),
+            &first, &error);
+    if (status == GRAFT_OK &&
+        (status = test_try_run(first, &s->inputs, &results, &error)) == GRAFT_OK)
+        ck_assert_double_le(test_error(&results.at[0], &s->expected.at[0]), 1e-5);
+    if (status == GRAFT_OK)
+        status = graft_executor_derive(first, OPTIONS(.backends = "cpu_simd"), &second, &error);
+    if (status == GRAFT_OK)
+        status = graft_report_create(second, &report, &error);
+    ck_assert_msg(status == GRAFT_OK || status == GRAFT_OUT_OF_MEMORY, "%s", error.message);
+    test_tensors_free(&results);
+    graft_report_destroy(report);
+    graft_executor_destroy(first);
+    graft_executor_destroy(second);
+    graft_graph_destroy(graph);
+    return status == GRAFT_OK;
+}
+
+START_TEST(every_allocation_may_fail) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    hooks.log = NULL;
+    scene s = _i ? scene_upscaler(mock_runtime(&hooks), 1, 2)
+                 : scene_of(mock_runtime(&hooks), small_modconv);
+    mock_fail("vault", _i ? "enlarge" : "up", AT_LAUNCH, GRAFT_KERNEL_FAILED);
+    ck_assert(live_a_life(s.runtime, &s));
+    long blocks = book.blocks;
+    for (book.fail_at = 1; book.calls >= book.fail_at - 1; book.fail_at++) {
+        book.calls = 0;
+        live_a_life(s.runtime, &s);
+        ck_assert_int_eq(book.blocks, blocks);
+    }
+    book.fail_at = 0;
+    ck_assert(live_a_life(s.runtime, &s));
+    scene_end(&s);
+
+    for (book.fail_at = 1, book.calls = 0; book.calls >= book.fail_at - 1; book.fail_at++) {
+        graft_runtime *runtime;
+        book.calls = 0;
+        graft_status status = graft_runtime_create(&hooks, &runtime, NULL);
+        ck_assert_int_eq(status, book.calls >= book.fail_at ? GRAFT_OUT_OF_MEMORY : GRAFT_OK);
+        graft_runtime_destroy(runtime);
+        ck_assert_int_eq(book.blocks, 0);
+    }
+}
+END_TEST
+
+static void add(TCase *tests) {
+    tcase_add_test(tests, bindings_give_symbols_and_fixed_values);
+    tcase_add_test(tests, buffers_are_checked_on_every_run);
+    tcase_add_loop_test(tests, pixels_go_in_and_come_out, 0, 4);
+    tcase_add_test(tests, deriving_inherits_and_leaves_the_parent_alone);
+    tcase_add_test(tests, a_rebuilt_plugin_is_reloaded_while_the_old_one_runs);
+    tcase_add_test(tests, memory_can_be_measured_and_capped);
+    tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
+}
+
+int main(void) {
+    return test_main("executors", add);
+}
