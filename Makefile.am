@@ -8,7 +8,7 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(GRAFT_WARNINGS)
 plugindir = $(libdir)/graft
 plugin_flags = -module -avoid-version -shared -no-undefined
 # Without -rpath, libtool would not make a shared object of a plugin that is not installed.
-test_plugin_flags = $(plugin_flags) -rpath $(abs_builddir)
+test_plugin_flags = $(plugin_flags) -rpath $(plugindir)
 
 bin_PROGRAMS =
 noinst_PROGRAMS =

@@ -1,5 +1,16 @@
 AC_PREREQ([2.69])
 AC_INIT([Graft], [0.1.0], [], [graft])
+
+dnl configure deletes any file named `core`, as a core dump. Here that is a folder, and the failure
+dnl to delete it would print errors and cut the cleaning up short.
+rm() {
+    for graft_file; do
+        shift
+        test "x$graft_file" = xcore || set -- "$@" "$graft_file"
+    done
+    command rm "$@"
+}
+
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_SRCDIR([core/include/graft/graft.h])

@@ -6,6 +6,7 @@
 #include "sniff.h"
 #include "text.h"
 
+#include <string.h>
 #include <time.h>
 
 double now_ms(void) {
@@ -39,6 +40,8 @@ int model_load_onnx(model *loaded, const char *path, const char *weights_name) {
 #ifdef HAVE_ONNX
     onnx_import *imported = &loaded->imported;
     graft_status status = onnx_import_file(path, weights_name, imported);
+    if (status != GRAFT_OK && imported->message && strstr(imported->message, path))
+        return complain_of(status, imported->message);
     if (status != GRAFT_OK)
         return complain(exit_status_of(status), "%s: %s", path,
                         imported->message ? imported->message : graft_status_name(status));
