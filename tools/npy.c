@@ -28,11 +28,11 @@ static bool wrong_type(const npy_header *header, graft_dtype dtype, graft_error 
     static const char *const numpy_names[] = {
         [GRAFT_F32] = "float32", [GRAFT_F16] = "float16", [GRAFT_U8] = "uint8",
         [GRAFT_I32] = "int32",   [GRAFT_I64] = "int64",   [GRAFT_BOOL] = "bool"};
+    const char *kind = header->kind == 'f' ? "float" : header->kind == 'i' ? "int" : "uint";
     char found[32] = "bool";
     if (header->kind != 'b')
-        snprintf(found, sizeof found, "%s%d (%c%d)",
-                 header->kind == 'f' ? "float" : &"uint"[header->kind == 'i'],
-                 (int)header -> width * 8, header -> kind, (int)header -> width * 8);
+        snprintf(found, sizeof found, "%s%d (%c%d)", kind, (int)header->width * 8, header->kind,
+                 (int)header->width * 8);
     return error_set(error, "expected %s, but the file holds %s; convert it with .astype('%s')",
                      graft_dtype_name(dtype), found, numpy_names[dtype]);
 }
@@ -148,9 +148,10 @@ bool npy_decode(const unsigned char *bytes, size_t size, graft_dtype dtype, ndar
 void npy_write(FILE *stream, graft_dtype dtype, int32_t rank, const int64_t *shape,
                const void *data) {
     size_t width = graft_dtype_size(dtype);
+    char order = host_is_big_endian() ? '>' : '<';
     char header[5 * HEADER_ALIGNMENT];
     snprintf(header, sizeof header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
-             width == 1 ? '|' : "<>"[host_is_big_endian()], kind_of(dtype), width);
+             width == 1 ? '|' : order, kind_of(dtype), width);
     size_t count = 1;
     for (int32_t axis = 0; axis < rank; axis++) {
         text_append(header, sizeof header, "%s%" PRId64, axis ? ", " : "", shape[axis]);
