@@ -175,6 +175,8 @@ END_TEST
 START_TEST(a_constant_pad_is_exact_and_may_replace_everything) {
     op_check check = op_check_begin(0);
     check_node(&check, "pad", "i32[4]", "'padding':[1,1],'value':16777217");
+    check_node(&check, "pad", "i32[4]", "'padding':[1,1],'value':-3e9");
+    check_node(&check, "pad", "i64[4]", "'padding':[1,1],'value':5.00000001e18");
     check_node(&check, "pad", "f32[2,3]", "'padding':[0,-3,0,2],'value':'-inf'");
     graft_runtime_destroy(check.runtime);
 }

@@ -61,8 +61,9 @@ static simd_view constant_view(simd_plan *plan, double value, graft_dtype dtype)
     pad_value *held = simd_plan_allocate(plan, sizeof *held);
     if (!held)
         return (simd_view){0};
-    double largest = dtype == GRAFT_I32 ? INT32_MAX : 0x1p62;
-    bool whole = (dtype == GRAFT_I32 || dtype == GRAFT_I64) && fabs(value) <= largest;
+    /* A float would round a large integer, but saturates one that is out of range. */
+    double beyond = dtype == GRAFT_I32 ? 0x1p31 : 0x1p63;
+    bool whole = (dtype == GRAFT_I32 || dtype == GRAFT_I64) && fabs(value) < beyond;
     held->real = (float)value;
     held->whole = whole ? (int64_t)value : 0;
     held->tensor.dtype = whole ? GRAFT_I64 : GRAFT_F32;
