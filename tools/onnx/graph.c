@@ -172,6 +172,8 @@ static void use_outputs(onnx_graph *graph) {
 bool onnx_build_graph(onnx_graph *graph) {
     const Onnx__Graph *proto = graph->model->graph;
     onnx_job *job = &graph->job;
+    if (!proto)
+        return onnx_fail(job, GRAFT_INVALID, "not an ONNX model, or a truncated one: no graph");
     if (proto->n_node > MAX_NODES)
         return onnx_fail(job, GRAFT_INVALID, "%zu nodes exceed the limit of %d", proto->n_node,
                          MAX_NODES);

@@ -6,7 +6,7 @@ graft_status onnx_import_file(const char *path, const char *weights_name, onnx_i
     *result = (onnx_import){0};
     onnx_graph graph = {0};
     if (onnx_file_open(&graph.job, path, &graph.file))
-        graph.model = onnx_parse_model(&graph.job, &graph.file);
+        graph.model = onnx_parse(&graph.job, &graph.file, &onnx__model__descriptor);
     if (!graph.model || !onnx_build_graph(&graph) ||
         !onnx_write_graph(&graph, weights_name, result))
         onnx_import_free(result);

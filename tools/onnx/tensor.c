@@ -90,7 +90,7 @@ bool onnx_tensor_copy(onnx_job *job, const onnx_file *model, const onnx_tensor *
     return done;
 }
 
-static bool load(onnx_job *job, const onnx_file *model, onnx_tensor *tensor) {
+bool onnx_tensor_load(onnx_job *job, const onnx_file *model, onnx_tensor *tensor) {
     if (tensor->data)
         return true;
     uint8_t *data = onnx_allocate(job, tensor->bytes, 1);
@@ -237,7 +237,9 @@ onnx_tensor *onnx_tensor_open(onnx_job *job, const onnx_file *model, const Onnx_
         measure(job, tensor, name) && (proto->data_location == LOCATION_EXTERNAL
                                            ? find_external(job, model, proto, tensor, name)
                                            : find_internal(job, model, proto, tensor, name));
-    return found && (tensor->count > ONNX_SMALL_COUNT || load(job, model, tensor)) ? tensor : NULL;
+    return found && (tensor->count > ONNX_SMALL_COUNT || onnx_tensor_load(job, model, tensor))
+               ? tensor
+               : NULL;
 }
 
 onnx_tensor *onnx_tensor_make(onnx_job *job, onnx_type type, size_t rank, size_t count,
@@ -264,7 +266,7 @@ onnx_tensor *onnx_tensor_convert(onnx_job *job, const onnx_file *model, const on
     size_t size = onnx_type_of(type)->size;
     onnx_tensor *to = onnx_allocate(job, 1, sizeof *to);
     void *data = onnx_allocate(job, from.count, size);
-    if (!to || !data || !load(job, model, &from))
+    if (!to || !data || !onnx_tensor_load(job, model, &from))
         return NULL;
     for (size_t i = 0; i < from.count; i++) {
         if (type == ONNX_F32)

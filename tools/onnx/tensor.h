@@ -62,6 +62,9 @@ onnx_tensor *onnx_tensor_convert(onnx_job *job, const onnx_file *model, const on
 
 bool onnx_tensor_copy(onnx_job *job, const onnx_file *model, const onnx_tensor *tensor, void *to);
 
+/* Brings a tensor into memory, if it is not there yet. */
+bool onnx_tensor_load(onnx_job *job, const onnx_file *model, onnx_tensor *tensor);
+
 /* Elements of a tensor that is in memory. The first is for integer types only. */
 int64_t onnx_tensor_integer(const onnx_tensor *tensor, size_t index);
 float onnx_tensor_float(const onnx_tensor *tensor, size_t index);

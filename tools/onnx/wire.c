@@ -199,17 +199,16 @@ static bool map_model(onnx_job *job, onnx_file *file) {
     return !mistake || onnx_fail(job, GRAFT_INVALID, "not an ONNX model but %s", mistake);
 }
 
-const Onnx__Model *onnx_parse_model(onnx_job *job, onnx_file *file) {
+const void *onnx_parse(onnx_job *job, onnx_file *file, const ProtobufCMessageDescriptor *schema) {
     if (!map_model(job, file))
         return NULL;
     digest d = {.job = job, .file = file->bytes};
     ProtobufCAllocator allocator = {allocate_part, keep_part, job};
-    const Onnx__Model *model = NULL;
-    if (add_message(&d, &onnx__model__descriptor, file->bytes, file->bytes + file->size))
-        model = onnx__model__unpack(&allocator, d.out.size, (const uint8_t *)d.out.data);
+    const void *message = NULL;
+    if (add_message(&d, schema, file->bytes, file->bytes + file->size))
+        message = protobuf_c_message_unpack(schema, &allocator, d.out.size, (uint8_t *)d.out.data);
     free(d.out.data);
-    if (model && model->graph)
-        return model;
-    onnx_fail(job, GRAFT_INVALID, "not an ONNX model, or a truncated or damaged one (no graph)");
-    return NULL;
+    if (!message)
+        onnx_fail(job, GRAFT_INVALID, "not an ONNX model, or a damaged one");
+    return message;
 }

@@ -5,9 +5,9 @@
 #include "files.h"
 #include "onnx.pb-c.h"
 
-/* Maps `file` and returns its model, which has a graph, in the job's memory; or NULL. Every string
- * in it is printable UTF-8, and every span lies inside the file. */
-const Onnx__Model *onnx_parse_model(onnx_job *job, onnx_file *file);
+/* Maps `file` and returns the message that it holds, in the job's memory; or NULL. Every string in
+ * it is printable UTF-8, and every span lies inside the file. */
+const void *onnx_parse(onnx_job *job, onnx_file *file, const ProtobufCMessageDescriptor *schema);
 
 /* Reads a base-128 number and moves `at` past it. False if it does not end before `end`. */
 bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);

@@ -6,8 +6,9 @@
 
 enum { MAX_WEIGHT_GIB = 16, INLINE_COUNT = GRAFT_MAX_RANK };
 
+/* safetensors keeps one name for itself. */
 static bool is_inline(const onnx_value *constant) {
-    return constant->known->count <= INLINE_COUNT;
+    return constant->known->count <= INLINE_COUNT || strcmp(constant->name, "__metadata__") == 0;
 }
 
 static void write_shape(onnx_text *text, const onnx_tensor *tensor) {
@@ -23,15 +24,18 @@ static void begin_line(onnx_text *text, size_t item) {
     onnx_text_put(text, item ? ",\n    {" : "\n    {");
 }
 
-static void write_constant(onnx_text *text, const onnx_value *constant) {
-    const onnx_tensor *tensor = constant->known;
+static void write_constant(onnx_text *text, onnx_graph *graph, const onnx_value *constant) {
+    onnx_tensor loaded = *constant->known;
+    const onnx_tensor *tensor = &loaded;
+    if (!onnx_tensor_load(&graph->job, &graph->file, &loaded))
+        return;
     const onnx_type_info *type = onnx_type_of(tensor->type);
     onnx_text_put(text, "\"name\": ");
     onnx_json_string(text, constant->name);
     onnx_text_print(text, ", \"dtype\": \"%s\", ", graft_dtype_name(type->dtype));
     write_shape(text, tensor);
     onnx_text_put(text, ", \"values\": [");
-    for (size_t i = 0; i < tensor->count; i++) {
+    for (size_t i = 0; i < tensor->count && !text->failed; i++) {
         onnx_text_separate(text, i);
         if (type->is_float)
             onnx_json_float(text, onnx_tensor_float(tensor, i), false);
@@ -41,14 +45,14 @@ static void write_constant(onnx_text *text, const onnx_value *constant) {
     onnx_text_put(text, "]}");
 }
 
-static void write_constants(onnx_text *text, const onnx_graph *graph) {
+static void write_constants(onnx_text *text, onnx_graph *graph) {
     size_t count = 0;
     for (const onnx_value *value = graph->first_constant; value; value = value->next_constant) {
         if (!is_inline(value))
             continue;
         onnx_text_put(text, count ? "" : "  \"constants\": [");
         begin_line(text, count++);
-        write_constant(text, value);
+        write_constant(text, graph, value);
     }
     onnx_text_put(text, count ? "\n  ],\n" : "");
 }
@@ -82,7 +86,7 @@ static void write_node(onnx_text *text, const onnx_graph *graph, const onnx_node
 }
 
 /* `weights_name` is NULL if there are no weights. */
-static void write_json(onnx_text *text, const onnx_graph *graph, const char *weights_name) {
+static void write_json(onnx_text *text, onnx_graph *graph, const char *weights_name) {
     onnx_text_put(text, "{\n  \"graft\": 1,\n");
     if (weights_name) {
         onnx_text_put(text, "  \"weights\": ");
@@ -136,8 +140,6 @@ static size_t write_header(onnx_job *job, onnx_text *header, const onnx_value **
         size += tensor->bytes;
         if (size > (uint64_t)MAX_WEIGHT_GIB << 30)
             onnx_fail(job, GRAFT_INVALID, "the weights exceed the limit of %d GiB", MAX_WEIGHT_GIB);
-        if (strcmp(order[i]->name, "__metadata__") == 0)
-            onnx_fail(job, GRAFT_UNSUPPORTED, "safetensors reserves the name \"__metadata__\"");
     }
     onnx_text_put(header, "}");
     while (header->size % ONNX_ALIGNMENT && !header->failed)

@@ -1,0 +1,125 @@
+#include "harness.h"
+
+#include "onnx/import.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+graft_runtime *harness_runtime(void) {
+    graft_runtime_options options = {.size = sizeof options, .threads = 2};
+    options.no_default_plugins = true;
+    graft_runtime *runtime = NULL;
+    graft_error error;
+    if (graft_runtime_create(&options, &runtime, &error) != GRAFT_OK ||
+        graft_plugin_load_folder(runtime, BUILD_DIR "/.libs/graft", &error) != GRAFT_OK) {
+        fprintf(stderr, "%s\n", error.message);
+        exit(EXIT_FAILURE);
+    }
+    return runtime;
+}
+
+static bool succeeded(model_run *run, graft_status status, const char *message) {
+    return status == GRAFT_OK || onnx_fail(&run->job, status, "%s", message);
+}
+
+static onnx_tensor *tensor_for(onnx_job *job, const graft_port *port) {
+    onnx_tensor *tensor = onnx_allocate(job, 1, sizeof *tensor);
+    while (onnx_type_of(tensor->type)->dtype != port->dtype)
+        tensor->type++;
+    tensor->rank = (size_t)port->rank;
+    tensor->shape =
+        memcpy(onnx_allocate(job, 1, sizeof port->shape), port->shape, sizeof port->shape);
+    tensor->bytes = port->bytes;
+    tensor->count = port->bytes / graft_dtype_size(port->dtype);
+    tensor->data = memset(onnx_allocate(job, port->bytes, 1), 0xff, port->bytes);
+    return tensor;
+}
+
+static bool execute(model_run *run, graft_executor *executor, const graft_input *inputs) {
+    graft_output outputs[MAX_PORTS];
+    for (size_t i = 0; i < run->output_count; i++) {
+        run->outputs[i] = tensor_for(&run->job, graft_executor_output(executor, i));
+        outputs[i] = (graft_output){(void *)run->outputs[i]->data, run->outputs[i]->bytes, 0, 0};
+    }
+    graft_error error;
+    return succeeded(
+        run, graft_run(executor, inputs, run->input_count, outputs, run->output_count, &error),
+        error.message);
+}
+
+static bool bind_and_execute(model_run *run, graft_graph *graph, const char *backends) {
+    run->output_count = graft_graph_output_count(graph);
+    if (graft_graph_input_count(graph) != run->input_count || run->output_count > MAX_PORTS)
+        return succeeded(run, GRAFT_MISMATCH, "the graph has other inputs or outputs");
+    graft_binding bindings[MAX_PORTS];
+    graft_input inputs[MAX_PORTS];
+    for (size_t i = 0; i < run->input_count; i++) {
+        const graft_port *port = graft_graph_input(graph, i);
+        const onnx_tensor *given = run->inputs[i];
+        void *aligned =
+            memcpy(onnx_allocate(&run->job, given->bytes, 1), given->data, given->bytes);
+        inputs[i] = (graft_input){aligned, given->bytes, 0, 0};
+        bindings[i] = (graft_binding){.size = sizeof *bindings, .name = port->name};
+        bindings[i].rank = (int32_t)given->rank;
+        for (size_t axis = 0; axis < given->rank; axis++)
+            bindings[i].shape[axis] = given->shape[axis];
+        bindings[i].values = port->decides_shape ? aligned : NULL;
+        bindings[i].values_size = port->decides_shape ? given->bytes : 0;
+    }
+    graft_executor_options options = {.size = sizeof options,
+                                      .bindings = bindings,
+                                      .binding_count = run->input_count,
+                                      .backends = backends};
+    graft_executor *executor = NULL;
+    graft_error error;
+    bool done =
+        succeeded(run, graft_executor_create(graph, &options, &executor, &error), error.message) &&
+        execute(run, executor, inputs);
+    graft_executor_destroy(executor);
+    return done;
+}
+
+bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const char *backends) {
+    onnx_import import;
+    graft_status status = onnx_import_file(path, "model.safetensors", &import);
+    graft_graph_options options = {sizeof options, path, import.weights, import.weights_size, true};
+    graft_graph *graph = NULL;
+    graft_error error;
+    bool done = succeeded(run, status, import.message) &&
+                succeeded(run,
+                          graft_graph_load_memory(runtime, import.json, import.json_size, &options,
+                                                  &graph, &error),
+                          error.message) &&
+                bind_and_execute(run, graph, backends);
+    graft_graph_destroy(graph);
+    onnx_import_free(&import);
+    return done;
+}
+
+bool harness_agree(onnx_job *job, const onnx_tensor *got, const onnx_tensor *expected,
+                   double relative, double absolute) {
+    if (got->type != expected->type || got->rank != expected->rank)
+        return onnx_fail(job, GRAFT_MISMATCH, "the type or the rank differs");
+    for (size_t axis = 0; axis < got->rank; axis++)
+        if (got->shape[axis] != expected->shape[axis])
+            return onnx_fail(job, GRAFT_MISMATCH, "axis %zu has size %lld and not %lld", axis,
+                             (long long)got->shape[axis], (long long)expected->shape[axis]);
+    for (size_t i = 0; i < got->count; i++) {
+        double a = onnx_tensor_float(got, i);
+        double b = onnx_tensor_float(expected, i);
+        bool near = isfinite(b) ? fabs(a - b) <= absolute + relative * fabs(b)
+                                : a == b || (isnan(a) && isnan(b));
+        if (onnx_type_of(got->type)->is_float
+                ? !near
+                : onnx_tensor_integer(got, i) != onnx_tensor_integer(expected, i))
+            return onnx_fail(job, GRAFT_MISMATCH, "element %zu is %.9g and not %.9g", i, a, b);
+    }
+    return true;
+}
+
+void harness_free(model_run *run) {
+    free(run->job.message.data);
+    onnx_free_memory(&run->job);
+}

@@ -1,0 +1,33 @@
+/* Imports a model file and runs it once, as a host would. */
+#ifndef GRAFT_TESTS_ONNX_HARNESS_H
+#define GRAFT_TESTS_ONNX_HARNESS_H
+
+#include "onnx/tensor.h"
+
+#include <graft/graft.h>
+
+enum { MAX_PORTS = 16 };
+
+/* Its tensors lie in the job's memory. */
+typedef struct model_run {
+    onnx_job job;
+    const onnx_tensor *inputs[MAX_PORTS];
+    size_t input_count;
+    const onnx_tensor *outputs[MAX_PORTS];
+    size_t output_count;
+} model_run;
+
+/* The plugins of the build tree. Ends the program if there is no runtime. */
+graft_runtime *harness_runtime(void);
+
+/* Fills in the outputs; or returns false, with the cause in the job. */
+bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const char *backends);
+
+/* Whether types and shapes are equal, integers too, and floats within `relative` of the expected
+ * one plus `absolute`. If not, the job says where they differ. */
+bool harness_agree(onnx_job *job, const onnx_tensor *got, const onnx_tensor *expected,
+                   double relative, double absolute);
+
+void harness_free(model_run *run);
+
+#endif

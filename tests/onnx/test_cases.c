@@ -1,0 +1,68 @@
+/* Runs the models of cases.txt: each opset's meanings, and what other runtimes got wrong. */
+#define _POSIX_C_SOURCE 200809L
+#include "support/support.h"
+#include "writer.h"
+
+static const char *const orders[] = {"cpu_ref", NULL};
+
+static void check_case(graft_runtime *runtime, const char *backends, const char *description,
+                       const char *output, onnx_text *failures) {
+    model_run run = {0};
+    writer_save_model(&run, "model.onnx", description);
+    const onnx_tensor *expected = writer_tensor(&run.job, output);
+    double tolerance = test_tolerance(onnx_type_of(expected->type)->dtype);
+    if (!harness_run(&run, runtime, "model.onnx", backends) ||
+        !harness_agree(&run.job, run.outputs[0], expected, tolerance, test_tolerance(GRAFT_F32)))
+        onnx_text_print(failures, "\n%s\n    %s", description, run.job.message.data);
+    harness_free(&run);
+}
+
+START_TEST(every_case_gives_its_output) {
+    graft_runtime *runtime = test_runtime();
+    char *text = test_read_file(SOURCE_DIR "/tests/onnx/cases.txt", NULL);
+    onnx_text failures = {0};
+    size_t count = 0;
+    char *rest = NULL;
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        if (*line == '#')
+            continue;
+        check_case(runtime, orders[_i], line, strtok_r(NULL, "\n", &rest), &failures);
+        count++;
+    }
+    ck_assert_uint_gt(count, 0);
+    ck_assert_msg(!failures.size, "%.3000s", failures.data);
+    free(text);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+/* A 2x2 nearest-neighbour upscale of the pattern, whose size comes from the input's shape. */
+START_TEST(one_import_serves_every_resolution) {
+    model_run run = {0};
+    writer_save_model(&run, "model.onnx",
+                      "opset 13; in x f32[N:1,1,_:1,_:1]; const two i64[4]=1,1,2,2; Shape x s; "
+                      "Mul s,two sizes; Resize x,_,_,sizes y; out y");
+    graft_runtime *runtime = test_runtime();
+    static const char *const runs[][2] = {{"f32[1,1,1,2]=1,2", "f32[1,1,2,4]=1,1,2,2,1,1,2,2"},
+                                          {"f32[2,1,1,1]=1,2", "f32[2,1,2,2]=1,1,1,1,2,2,2,2"}};
+    for (int i = 0; i < TEST_COUNT(runs); i++) {
+        run.inputs[0] = writer_tensor(&run.job, runs[i][0]);
+        ck_assert_msg(
+            harness_run(&run, runtime, "model.onnx", NULL) &&
+                harness_agree(&run.job, run.outputs[0], writer_tensor(&run.job, runs[i][1]), 0, 0),
+            "%s", run.job.message.data);
+    }
+    graft_runtime_destroy(runtime);
+    harness_free(&run);
+}
+END_TEST
+
+static void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, writer_enter_folder, writer_leave_folder);
+    tcase_add_loop_test(tests, every_case_gives_its_output, 0, TEST_COUNT(orders));
+    tcase_add_test(tests, one_import_serves_every_resolution);
+}
+
+int main(void) {
+    return test_main("onnx cases", add_tests);
+}

@@ -1,0 +1,182 @@
+/* What an import writes, and what it refuses. */
+#include "support/support.h"
+#include "writer.h"
+
+START_TEST(the_graph_is_readable) {
+    onnx_import import = writer_import(
+        "opset 13; in x f32[batch:1,1,_:4,4]; const w f32[2,1,3,3]; const b f32[2]=0.1,-2; "
+        "const s i64[2]=0,-1; Conv x,w,b t #conv1 pads=[1,1,1,1] strides=[1,1] group=1; "
+        "LeakyRelu t u alpha=0.2; Reshape u,s y #flat; out y",
+        GRAFT_OK);
+    for (char *c = import.json; *c; c++)
+        *c = *c == '"' ? '\'' : *c;
+    ck_assert_str_eq(
+        import.json,
+        "{\n  'graft': 1,\n  'weights': 'model.safetensors',\n  'inputs': [\n"
+        "    {'name': 'x', 'dtype': 'f32', 'shape': ['batch', 1, 'axis2_of_x', 4]}\n"
+        "  ],\n  'constants': [\n"
+        "    {'name': 'b', 'dtype': 'f32', 'shape': [2], 'values': [0.1, -2]}\n"
+        "  ],\n  'nodes': [\n"
+        "    {'name': 'conv1', 'op': 'conv', 'inputs': ['x', 'w', 'b'], 'outputs': ['t'], "
+        "'attrs': {'padding': [1, 1, 1, 1]}},\n"
+        "    {'op': 'leaky_relu', 'inputs': ['t'], 'outputs': ['u'], 'attrs': {'alpha': 0.2}},\n"
+        "    {'name': 'flat', 'op': 'reshape', 'inputs': ['u'], 'outputs': ['y'], "
+        "'attrs': {'shape': [0, -1]}}\n"
+        "  ],\n  'outputs': ['y']\n}\n");
+    ck_assert_uint_eq(import.json_size, strlen(import.json));
+    onnx_import_free(&import);
+}
+END_TEST
+
+#define X "opset 13; out y; in x f32[2,2]; "
+
+/* Each of these must also load. */
+static const char *const written[][2] = {
+    {X "Softmax x a #twin; Neg a y #twin", "\"name\": \"twin/neg\""},
+    {X "Neg x a; Abs a y #a", "\"name\": \"a/neg\""},
+    {X "Gemm x,x y #fc alpha=2.0", "\"name\": \"fc\", \"op\": \"matmul\""},
+    {X "Neg x fc/matmul; Gemm x,fc/matmul y #fc alpha=2.0", "[\"fc/matmul_1\"]"},
+    {X "Neg x a\"\\/\xc3\xa9; Abs a\"\\/\xc3\xa9 y", "[\"a\\\"\\\\/\xc3\xa9\"]"},
+    {X "Neg x \x1b\n\xff\xed\xa0\x80; Abs \x1b\n\xff\xed\xa0\x80 y", "[\"%1B%0A%FF%ED%A0%80\"]"},
+    {X "const w f32[9,1,1]; in w f32[9,1,1]; Add x,w y", "\"shape\": [2, 2]}\n  ]"},
+    {X "const __metadata__ f32[9,1,1]; Add x,__metadata__ y", "\"constants\""},
+    {X "const unused f64[3]=1; Neg x y", "\"neg\""},
+    {X "in z f32[-1,N:1]; Add x,z y", "[\"axis0_of_z\", \"N\"]"},
+    {X "const b f32[]=6; Identity b c; Clip x,_,c y", "\"attrs\": {\"beta\": 6}"},
+    {X "acme:Blur x,_,x y,_ #b up=2 gain=0.5 pad=[1,2] taps=[0.25,1] mode=soft",
+     "{\"name\": \"b\", \"op\": \"acme.Blur\", \"inputs\": [\"x\", \"\", \"x\"], "
+     "\"outputs\": [\"y\", \"b/custom\"], \"attrs\": {\"up\": 2, \"gain\": 0.5, \"pad\": [1, 2], "
+     "\"taps\": [0.25, 1], \"mode\": \"soft\"}}"},
+};
+
+START_TEST(names_and_attributes_survive) {
+    onnx_import import = writer_import(written[_i][0], GRAFT_OK);
+    test_assert_contains(import.json, written[_i][1]);
+    graft_runtime *runtime = test_runtime();
+    graft_graph_options options = {sizeof options, NULL, import.weights, import.weights_size, true};
+    graft_graph *graph = NULL;
+    graft_error error;
+    graft_status status =
+        graft_graph_load_memory(runtime, import.json, import.json_size, &options, &graph, &error);
+    ck_assert_msg(status == GRAFT_OK, "%s", error.message);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    onnx_import_free(&import);
+}
+END_TEST
+
+START_TEST(weights_are_aligned_without_holes) {
+    onnx_import import = writer_import("opset 13; const a u8[9]; const b f32[9]; const c f32[16]; "
+                                       "const d i64[9]; out a; out b; out c; out d",
+                                       GRAFT_OK);
+    uint64_t header = 0;
+    memcpy(&header, import.weights, sizeof header);
+    ck_assert_uint_eq(((uintptr_t)import.weights + sizeof header + header) % 64, 0);
+    ck_assert_uint_eq(import.weights_size, sizeof header + header + 181);
+    char *text = test_format("%.*s", (int)header, (char *)import.weights + sizeof header);
+    test_assert_contains(text, "\"F32\", \"shape\": [16], \"data_offsets\": [0, 64]");
+    test_assert_contains(text, "\"I64\", \"shape\": [9], \"data_offsets\": [64, 136]");
+    test_assert_contains(text, "\"F32\", \"shape\": [9], \"data_offsets\": [136, 172]");
+    test_assert_contains(text, "\"U8\", \"shape\": [9], \"data_offsets\": [172, 181]");
+    free(text);
+    onnx_import_free(&import);
+}
+END_TEST
+
+static const char *const unsupported[][2] = {
+    {X "Resize x,_,x y mode=area", "mode=\"area\" is not supported"},
+    {X "Relu x y shiny=1", "the attribute \"shiny\" is not supported"},
+    {X "MaxPool x a,y kernel_shape=[2]", "only its first output"},
+    {X "MaxPool x y kernel_shape=[2,2,2,2]", "4 spatial axes"},
+    {X "BatchNormalization x,x,x,x,x y training_mode=1", "training"},
+    {X "BatchNormalization x,x,x,x,x y,mean,variance", "training"},
+    {X "const on bool[]=1; Dropout x,_,on y", "training"},
+    {X "Cast x y to=11", "the type double"},
+    {X "const w f64[2]; Add x,w y", "\"w\" has the type double"},
+    {X "const w f32[1,1,1,1,1,1,1,1,1]; Add x,w y", "more than 8 axes"},
+    {X "in i i32[2]; Sigmoid i y", "not supported on the type int32"},
+    {X "in i i32[2,2]; Gemm i,i y alpha=0.5", "fractional"},
+    {X "in q i8[2]; Neg x y", "input \"q\" has the type int8"},
+    {X "ai.onnx.ml:Scaler x y", "the domain ai.onnx.ml"},
+    {X "function pkg Block; pkg:Block x y", "inline_local_functions"},
+    {X "acme:Blur x y taps=f32[2]", "the attribute \"taps\""},
+    {"opset 1000; in y f32[1]; out y", "opset 1000"},
+};
+
+START_TEST(what_graft_lacks_is_refused) {
+    writer_expect_failure(unsupported[_i][0], GRAFT_UNSUPPORTED, unsupported[_i][1]);
+}
+END_TEST
+
+START_TEST(one_message_lists_every_unsupported_node) {
+    enum { NODES = 300 };
+    char *description = test_format("opset 13; in v0 f32[2]; out v%d", NODES);
+    for (int i = 0; i < NODES; i++)
+        test_append(&description, "; %s v%d v%d #n%d", i % 2 ? "Relu" : "If", i, i + 1, i);
+    onnx_import import = writer_import(description, GRAFT_UNSUPPORTED);
+    for (int i = 0; i < NODES; i++) {
+        char *line = test_format("\n  node \"n%d\" (", i);
+        ck_assert_int_eq(strstr(import.message, line) == NULL, i % 2);
+        free(line);
+    }
+    free(description);
+    onnx_import_free(&import);
+}
+END_TEST
+
+static const char *const invalid[][2] = {
+    {X "Neg y a; Neg a y", "cycle"},
+    {X "Neg ghost y", "\"ghost\" is used but never defined"},
+    {X "Neg x a", "\"y\" is used but never defined"},
+    {X "Neg x y; Abs x y", "\"y\" is defined twice"},
+    {X "Add x y", "input 1 is missing"},
+    {X "Concat x,_ y axis=0", "input 1 is missing"},
+    {X "Neg x,x y", "more than 1 inputs"},
+    {X "Cast x y", "\"to\" is missing"},
+    {X "Softmax x y axis=last", "\"axis\" has the wrong type"},
+    {X "Conv x,x y strides=[0]", "\"strides\" has an element below 1"},
+    {X "MaxPool x y kernel_shape=[2,2] pads=[1,1]", "\"pads\" has 2 elements and not 4"},
+    {X "Split x y,z split=[9223372036854775807,1]", "too large"},
+    {X "const y f32[3]=1,2", "does not match its shape"},
+    {X "const y i64[2]=1,2,3 typed", "does not match its shape"},
+    {X "const y i64[3]=-1,2 typed", "does not match its shape"},
+    {X "const y i64[1000000000000]=1 typed", "does not match its shape"},
+    {X "const y f32[-1]=1", "impossible shape"},
+    {X "const y f32[4294967296,4294967296]=", "impossible shape"},
+    {"opset 13; in x f32[1]", "no outputs"},
+    {"in y f32[1]; out y", "no opset"},
+};
+
+START_TEST(invalid_models_are_explained) {
+    writer_expect_failure(invalid[_i][0], GRAFT_INVALID, invalid[_i][1]);
+}
+END_TEST
+
+/* Listed last to first, which would take recursion as deep as the chain. */
+START_TEST(a_long_chain_imports) {
+    enum { NODES = 100000 };
+    onnx_text description = {0};
+    onnx_text_print(&description, "opset 13; in v0 f32[2]; out v%d", NODES);
+    for (int i = NODES; i > 0; i--)
+        onnx_text_print(&description, "; Neg v%d v%d #same", i - 1, i);
+    onnx_import import = writer_import(description.data, GRAFT_OK);
+    test_assert_contains(import.json, "[\"v100000\"]}\n  ]");
+    free(description.data);
+    onnx_import_free(&import);
+}
+END_TEST
+
+static void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, writer_enter_folder, writer_leave_folder);
+    tcase_add_test(tests, the_graph_is_readable);
+    tcase_add_loop_test(tests, names_and_attributes_survive, 0, TEST_COUNT(written));
+    tcase_add_test(tests, weights_are_aligned_without_holes);
+    tcase_add_loop_test(tests, what_graft_lacks_is_refused, 0, TEST_COUNT(unsupported));
+    tcase_add_test(tests, one_message_lists_every_unsupported_node);
+    tcase_add_loop_test(tests, invalid_models_are_explained, 0, TEST_COUNT(invalid));
+    tcase_add_test(tests, a_long_chain_imports);
+}
+
+int main(void) {
+    return test_main("onnx import", add_tests);
+}
