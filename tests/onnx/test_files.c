@@ -22,18 +22,14 @@ static void expect_bad_bytes(const void *bytes, size_t size, const char *cause) 
 
 static const char *const mistakes[][2] = {
     {"", "empty"},
-    {LFS_POINTER, "Git LFS pointer"},
-    {"PK\3\4archive/data.pkl", "PyTorch .pt"},
-    {"\x80\x02\x8a\nl", "PyTorch .pt"},
-    {"\x93NUMPY", ".npy"},
-    {"<!DOCTYPE html>", "web page"},
+    {LFS_POINTER, "not an ONNX model"},
     {"{\"graft\": 1}", "not an ONNX model"},
     {"\x08\x07", "no graph"},
     {"\x3a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01", "damaged"},
     {"\x3a\x02\x10\x01\x3a\x02\x10\x01", "damaged"},
 };
 
-START_TEST(a_file_of_another_kind_is_named) {
+START_TEST(a_file_of_another_kind_is_refused) {
     expect_bad_bytes(mistakes[_i][0], strlen(mistakes[_i][0]), mistakes[_i][1]);
 }
 END_TEST
@@ -177,7 +173,7 @@ END_TEST
 
 static void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, writer_enter_folder, writer_leave_folder);
-    tcase_add_loop_test(tests, a_file_of_another_kind_is_named, 0, TEST_COUNT(mistakes));
+    tcase_add_loop_test(tests, a_file_of_another_kind_is_refused, 0, TEST_COUNT(mistakes));
     tcase_add_test(tests, an_unreadable_path_is_named);
     tcase_add_test(tests, every_truncation_is_refused);
     tcase_add_test(tests, deep_nesting_costs_nothing);

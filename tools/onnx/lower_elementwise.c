@@ -93,6 +93,17 @@ static void lower_comparison(lowering *l) {
     emit(l, l->rule->op, source_input(l, 0), second_operand(l))->type = ONNX_BOOL;
 }
 
+/* Not the negation of the opposite comparison, which would be true for NaN. */
+static void lower_or_equal(lowering *l) {
+    onnx_value *strictly = emit_with_inputs(l, l->rule->op, 2);
+    emit(l, "or", strictly, emit_with_inputs(l, "equal", 2))->type = ONNX_BOOL;
+}
+
+static void lower_is_nan(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    emit(l, "not", emit(l, "equal", x, x), NULL)->type = ONNX_BOOL;
+}
+
 static void lower_mod(lowering *l) {
     emit_with_inputs(l, source_int(l, "fmod", 0) ? "fmod" : "mod", 2);
 }
@@ -193,6 +204,9 @@ const lowering_rule onnx_elementwise_rules[] = {
     {"Equal", lower_comparison, "equal", ANY_TYPE, 2, 2},
     {"Less", lower_comparison, "less", NUMBERS, 2, 2},
     {"Greater", lower_comparison, "greater", NUMBERS, 2, 2},
+    {"LessOrEqual", lower_or_equal, "less", NUMBERS, 2, 2},
+    {"GreaterOrEqual", lower_or_equal, "greater", NUMBERS, 2, 2},
+    {"IsNaN", lower_is_nan, NULL, FLOATS, 1, 1},
     {"Not", lower_unary, "not", BOOLS, 1, 1},
     {"And", lower_binary, "and", BOOLS, 2, 2},
     {"Or", lower_binary, "or", BOOLS, 2, 2},

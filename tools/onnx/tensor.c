@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LOCATION_EXTERNAL = 1, MAGIC_BYTES = 32 };
+enum { LOCATION_EXTERNAL = 1 };
 
 const onnx_type_info *onnx_type_of(onnx_type type) {
     static const onnx_type_info types[] = {
@@ -136,14 +136,14 @@ static bool external_number(const Onnx__Tensor *proto, const char *key, uint64_t
 
 static bool check_extent(onnx_job *job, const onnx_tensor *tensor, const onnx_file *file,
                          const char *name) {
-    uint8_t magic[MAGIC_BYTES];
-    size_t size = file->size < sizeof magic ? file->size : sizeof magic;
-    if (!onnx_file_read(job, file, 0, magic, size))
+    static const char pointer[] = "version https://git-lfs";
+    char start[sizeof pointer] = "";
+    if (file->size >= sizeof start && !onnx_file_read(job, file, 0, start, sizeof start - 1))
         return false;
-    /* Shorter signatures than this one could be the first weights. */
-    if (size && magic[0] == 'v' && onnx_mistaken_file(magic, size))
-        return onnx_fail(job, GRAFT_INVALID, "%s is not the model's data but %s", file->path,
-                         onnx_mistaken_file(magic, size));
+    if (strcmp(start, pointer) == 0)
+        return onnx_fail(job, GRAFT_INVALID,
+                         "%s is a Git LFS pointer; fetch the real file with 'git lfs pull'",
+                         file->path);
     return (tensor->offset <= file->size && tensor->bytes <= file->size - tensor->offset) ||
            onnx_fail(job, GRAFT_INVALID,
                      "tensor \"%s\" lies past the end of %s, which has %" PRIu64 " bytes", name,

@@ -3,7 +3,6 @@
 #include "wire.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     MAX_FIELDS = 8000000,
@@ -152,33 +151,6 @@ static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, con
 }
 /* NOLINTEND(misc-no-recursion) */
 
-const char *onnx_mistaken_file(const uint8_t *bytes, size_t size) {
-    static const struct {
-        size_t offset;
-        const char *magic;
-        const char *what;
-    } kinds[] = {
-        {0, "version https://git-lfs", "a Git LFS pointer; fetch the file with `git lfs pull`"},
-        {0, "PK\3\4",
-         "a zip archive, such as a PyTorch .pt or a NumPy .npz file; export a "
-         "PyTorch model with torch.onnx.export"},
-        {0, "\x80\x02\x8a", "a PyTorch .pt file; export the model with torch.onnx.export"},
-        {0, "\x93NUMPY", "a NumPy .npy array"},
-        {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it with tf2onnx"},
-        {0, "\x1f\x8b", "a gzip archive; unpack it"},
-        {0, "<!", "a web page; download the raw file"},
-        {4, "TFL3", "a TensorFlow Lite model; convert it with tf2onnx"},
-        {4, "ORTM", "an ONNX Runtime .ort file; use the .onnx file it was made from"},
-    };
-    for (size_t i = 0; i < ONNX_COUNT(kinds); i++) {
-        size_t length = strlen(kinds[i].magic);
-        if (size >= kinds[i].offset + length &&
-            memcmp(bytes + kinds[i].offset, kinds[i].magic, length) == 0)
-            return kinds[i].what;
-    }
-    return NULL;
-}
-
 static void *allocate_part(void *job, size_t size) {
     return onnx_allocate(job, size, 1);
 }
@@ -193,10 +165,7 @@ static bool map_model(onnx_job *job, onnx_file *file) {
         return onnx_fail(job, GRAFT_INVALID, "not an ONNX model: the file is empty");
     if (file->size > INT32_MAX)
         return onnx_fail(job, GRAFT_INVALID, "not an ONNX model: it exceeds the limit of 2 GiB");
-    if (!onnx_file_map(job, file))
-        return false;
-    const char *mistake = onnx_mistaken_file(file->bytes, file->size);
-    return !mistake || onnx_fail(job, GRAFT_INVALID, "not an ONNX model but %s", mistake);
+    return onnx_file_map(job, file);
 }
 
 const void *onnx_parse(onnx_job *job, onnx_file *file, const ProtobufCMessageDescriptor *schema) {

@@ -12,9 +12,6 @@ const void *onnx_parse(onnx_job *job, onnx_file *file, const ProtobufCMessageDes
 /* Reads a base-128 number and moves `at` past it. False if it does not end before `end`. */
 bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);
 
-/* Says what a file that was given by mistake really is, or returns NULL. */
-const char *onnx_mistaken_file(const uint8_t *bytes, size_t size);
-
 static inline const char *onnx_or_empty(const char *string) {
     return string ? string : "";
 }
