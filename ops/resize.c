@@ -1,5 +1,6 @@
 #include "resolve.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -34,6 +35,8 @@ typedef struct resizing {
 
 static void scale_axis(resizing *r, int axis, double scale, double rounding) {
     double size = scale * (double)r->shape.sizes[axis] + rounding;
+    /* In ONNX a scale is a float, whose 0.7 is a little less; 0.7 of 10 must still be 7. */
+    size = size < 1 / FLT_EPSILON ? (float)size : size;
     r->scales[axis] = scale;
     r->shape.sizes[axis] = size < (double)INT64_MAX ? (int64_t)size : INT64_MAX;
 }
@@ -73,6 +76,24 @@ static graft_status apply_sizes(const graft_node *node, resizing *r, graft_reaso
             scale_axis(r, r->axes.list[i], common, 0.5);
     }
     return GRAFT_OK;
+}
+
+/* A scale such as 1.1 or 5/3 is rounded, so a position that should fall exactly on a tie between
+ * two nearest inputs lands on either side of it by chance. Moving the scale by just over its own
+ * error sends every tie the way that `rounding` asks, in every backend. */
+static void settle_ties(const graft_node *node, resizing *r) {
+    enum { EXACT_BITS = 12 };
+    const double double_error = 0x1p-48;
+    bool up = op_string_is(node, "rounding", "floor") ||
+              op_string_is(node, "rounding", "round_prefer_ceil");
+    for (int axis = 0; axis < r->shape.rank; axis++) {
+        double scale = r->scales[axis];
+        int exponent;
+        double digits = ldexp(frexp(scale, &exponent), EXACT_BITS);
+        double error = scale < FLT_MAX && (float)scale == scale ? FLT_EPSILON : double_error;
+        if (digits != floor(digits))
+            r->scales[axis] *= up ? 1 - error : 1 + error;
+    }
 }
 
 /* Puts the two attributes that only tf_crop_and_resize reads. */
@@ -133,6 +154,8 @@ static graft_status resolve_resize(const graft_node *node, op_resolved *resolved
     OP_REQUIRE(!scales->count != !graft_attr_find(node, "sizes")->count, "scales",
                "give either scales or sizes");
     OP_TRY(scales->count ? apply_scales(scales, &r, reason) : apply_sizes(node, &r, reason));
+    if (op_string_is(node, "mode", "nearest"))
+        settle_ties(node, &r);
     OP_TRY(put_filter(node, resolved, reason));
     graft_op_put_floats(resolved, "scales", r.scales, (size_t)x->rank, false);
     OP_TRY(put_crop(node, &r.axes, resolved, reason));
