@@ -15,11 +15,11 @@ build/, or into $GRAFT_BUILD_DIR. Afterwards ./graft is the command.
 END
 }
 
-# Each entry is a Debian package and the program or pkg-config module that shows it to be there.
+# Each entry is a Debian package and the program, path or pkg-config module that shows it is there.
 REQUIRED=(build-essential:gcc build-essential:g++ build-essential:make autoconf:autoreconf
     automake:automake libtool:libtoolize pkg-config:pkg-config libcjson-dev:libcjson.pc
     libstb-dev:stb.pc)
-FOR_TESTS=(check:check.pc)
+FOR_TESTS=(check:check.pc libonnx-testdata:/usr/share/libonnx-testdata)
 FOR_ONNX=(libprotobuf-c-dev:libprotobuf-c.pc protobuf-c-compiler:protoc-c)
 
 say() { printf '\n== %s\n' "$*"; }
@@ -27,6 +27,7 @@ say() { printf '\n== %s\n' "$*"; }
 is_there() {
     case $1 in
     *.pc) pkg-config --exists "${1%.pc}" 2>/dev/null ;;
+    /*) [ -e "$1" ] ;;
     *) command -v "$1" >/dev/null ;;
     esac
 }

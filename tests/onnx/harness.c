@@ -87,7 +87,7 @@ bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const
     graft_graph_options options = {sizeof options, path, import.weights, import.weights_size, true};
     graft_graph *graph = NULL;
     graft_error error;
-    bool done = succeeded(run, status, import.message) &&
+    bool done = succeeded(run, status, import.message) && run->job.status == GRAFT_OK &&
                 succeeded(run,
                           graft_graph_load_memory(runtime, import.json, import.json_size, &options,
                                                   &graph, &error),

@@ -87,6 +87,9 @@ START_TEST(limits_are_stated) {
 
     char *fields = memset(malloc(2 * FIELDS), 1 << 3, 2 * FIELDS);
     expect_bad_bytes(fields, 2 * FIELDS, "limit of 8000000 fields");
+    for (size_t i = 0; i < FIELDS; i++)
+        memcpy(fields + 2 * i, (const char[]){8 << 3 | 2, 0}, 2);
+    expect_bad_bytes(fields, 2 * FIELDS, "limit of 2000000 nodes");
     free(fields);
 
     ck_assert_int_eq(truncate("model.onnx", (off_t)INT32_MAX + 1), 0);

@@ -42,6 +42,8 @@ static const char *const written[][2] = {
     {X "const __metadata__ f32[9,1,1]; Add x,__metadata__ y", "\"constants\""},
     {X "const unused f64[3]=1; Neg x y", "\"neg\""},
     {X "in z f32[-1,N:1]; Add x,z y", "[\"axis0_of_z\", \"N\"]"},
+    {X "Neg x y; out x; out y", "\"outputs\": [\"y\", \"x\"]\n}"},
+    {X "const q i8[2]; Cast q a to=1; Cast q y to=1", "[\"a/constant\"], \"outputs\": [\"y\"]"},
     {X "const b f32[]=6; Identity b c; Clip x,_,c y", "\"attrs\": {\"beta\": 6}"},
     {X "acme:Blur x,_,x y,_ #b up=2 gain=0.5 pad=[1,2] taps=[0.25,1] mode=soft",
      "{\"name\": \"b\", \"op\": \"acme.Blur\", \"inputs\": [\"x\", \"\", \"x\"], "

@@ -7,6 +7,9 @@ enum { BUILT_IN_INPUTS = 5 };
 /* Keeps the names made from a node's name in proportion to the file. */
 enum { STEM_BYTES = 200 };
 
+/* What libgraft loads. */
+enum { MAX_NODES = 1000000 };
+
 static void *allocate(lowering *l, size_t count, size_t size) {
     return onnx_allocate(&l->graph->job, count, size);
 }
@@ -21,6 +24,8 @@ static onnx_value *new_value(lowering *l, onnx_type type) {
 
 static void start_node(lowering *l, const char *op, size_t input_room, onnx_value *output) {
     onnx_graph *graph = l->graph;
+    if (++graph->node_count > MAX_NODES)
+        onnx_fail(&graph->job, GRAFT_INVALID, "the graph exceeds the limit of %d nodes", MAX_NODES);
     onnx_node *node = allocate(l, 1, sizeof *node);
     onnx_value **values = allocate(l, 1 + BUILT_IN_INPUTS + input_room, sizeof(onnx_value *));
     l->node = values ? node : NULL;
@@ -257,12 +262,15 @@ onnx_value *emit_number_like(lowering *l, float value, onnx_value *like) {
 static onnx_value *convert_constant(lowering *l, onnx_value *value, onnx_type type) {
     const onnx_type_info *from = onnx_type_of(value->type);
     bool to_float = onnx_type_of(type)->is_float;
-    if (!value->known || (from->is_float && !to_float) ||
+    if (!value->known || (!value->constant && !from->dtype) || (from->is_float && !to_float) ||
         (from->dtype && (type != ONNX_F32 || value->known->count > 1)))
         return value;
     onnx_graph *graph = l->graph;
-    return emit_constant(l, onnx_tensor_convert(&graph->job, &graph->file, value->known,
-                                                to_float ? ONNX_F32 : ONNX_I64));
+    if (!value->converted[to_float])
+        value->converted[to_float] =
+            emit_constant(l, onnx_tensor_convert(&graph->job, &graph->file, value->known,
+                                                 to_float ? ONNX_F32 : ONNX_I64));
+    return value->converted[to_float];
 }
 
 onnx_value *emit_cast(lowering *l, onnx_value *value, onnx_type type) {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { NEWEST_OPSET = 29, MAX_NODES = 1000000 };
+enum { NEWEST_OPSET = 29 };
 
 void onnx_list_refusal(onnx_graph *graph, const char *format, ...) {
     va_list arguments;
@@ -159,13 +159,19 @@ static void lower_from(onnx_graph *graph, visit *visits, size_t root) {
     }
 }
 
+/* Outputs are known by their names, so one that is listed twice is kept once. */
 static void use_outputs(onnx_graph *graph) {
     const Onnx__Graph *proto = graph->model->graph;
     for (size_t i = 0; i < proto->n_output; i++) {
         onnx_value *value = onnx_names_find(&graph->values, proto->output[i]->name);
+        if (value->listed)
+            continue;
+        value->listed = true;
         const char *obstacle = onnx_use_value(graph, value);
         if (obstacle)
             onnx_list_refusal(graph, "output \"%s\" %s", value->name, obstacle);
+        onnx_text_separate(&graph->outputs, i);
+        onnx_json_string(&graph->outputs, value->name);
     }
 }
 
@@ -174,9 +180,6 @@ bool onnx_build_graph(onnx_graph *graph) {
     onnx_job *job = &graph->job;
     if (!proto)
         return onnx_fail(job, GRAFT_INVALID, "not an ONNX model, or a truncated one: no graph");
-    if (proto->n_node > MAX_NODES)
-        return onnx_fail(job, GRAFT_INVALID, "%zu nodes exceed the limit of %d", proto->n_node,
-                         MAX_NODES);
     if (!proto->n_output)
         return onnx_fail(job, GRAFT_INVALID, "the model has no outputs");
     if (!read_opset(graph))

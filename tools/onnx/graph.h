@@ -14,6 +14,8 @@ typedef struct onnx_value {
     bool constant;            /* no Graft node gives it: `known` goes in the file */
     bool wanted;              /* by an ONNX node, or as an output */
     bool used;                /* by a Graft node, or as an output */
+    bool listed;              /* among the outputs */
+    struct onnx_value *converted[2]; /* a constant as ONNX_I64 and as ONNX_F32, once asked for */
     struct onnx_value *next_constant;
 } onnx_value;
 
@@ -41,11 +43,13 @@ typedef struct onnx_graph {
     onnx_names functions;
     size_t renamed; /* numbers the names that would clash */
 
+    size_t node_count;
     onnx_node *first_node;
     onnx_node *last_node;
     onnx_value *first_constant; /* the used ones, in the order of their first use */
     onnx_value *last_constant;
-    onnx_text inputs; /* as JSON */
+    onnx_text inputs; /* these three hold JSON */
+    onnx_text outputs;
     onnx_text attributes;
     onnx_text refusals; /* a line for each thing that Graft lacks */
 } onnx_graph;

@@ -12,6 +12,7 @@ graft_status onnx_import_file(const char *path, const char *weights_name, onnx_i
         onnx_import_free(result);
     result->message = graph.job.message.data;
     free(graph.inputs.data);
+    free(graph.outputs.data);
     free(graph.attributes.data);
     free(graph.refusals.data);
     onnx_file_close(&graph.file);

@@ -29,6 +29,8 @@ bool onnx_check_text(onnx_job *job, const onnx_text *text) {
 }
 
 void *onnx_allocate(onnx_job *job, size_t count, size_t size) {
+    if (job->status != GRAFT_OK)
+        return NULL;
     bool possible = count <= SIZE_MAX / 2 / size;
     size_t units = possible ? count * size / sizeof(max_align_t) + 1 : SIZE_MAX;
     if (units > job->room) {

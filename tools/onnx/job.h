@@ -20,10 +20,10 @@ GRAFT_PRINTF(3, 4) bool onnx_fail(onnx_job *job, graft_status status, const char
 /* Fails the job if `text` could not hold what was written to it. */
 bool onnx_check_text(onnx_job *job, const onnx_text *text);
 
-/* Zeroed memory that lasts until onnx_free_memory; or NULL, and the job has failed. */
+/* Zeroed memory that lasts until onnx_free_memory; or NULL, once the job has failed. */
 void *onnx_allocate(onnx_job *job, size_t count, size_t size);
 
-/* A string in the job's memory; or "", and the job has failed. */
+/* A string in the job's memory; or "", once the job has failed. */
 GRAFT_PRINTF(2, 3) const char *onnx_format(onnx_job *job, const char *format, ...);
 
 void onnx_free_memory(onnx_job *job);

@@ -6,6 +6,7 @@
 
 enum {
     MAX_FIELDS = 8000000,
+    MAX_MESSAGES = 2000000,
     MAX_STRING_BYTES = 16384,
     VARINT_BYTES = 10,
     LENGTH_BYTES = 4, /* enough for ONNX_MAX_TEXT_BYTES */
@@ -17,6 +18,7 @@ typedef struct digest {
     const uint8_t *file;
     onnx_text out;
     size_t fields;
+    size_t messages;
 } digest;
 
 typedef struct field {
@@ -98,6 +100,21 @@ static bool damaged(digest *d, const uint8_t *at) {
                      at - d->file);
 }
 
+/* Bounds what protobuf-c will allocate. In a packed list, each byte may become a number. */
+static bool count_field(digest *d, const ProtobufCFieldDescriptor *known, const field *f) {
+    bool message = known && known->type == PROTOBUF_C_TYPE_MESSAGE;
+    bool list = known && !message && known->type != PROTOBUF_C_TYPE_STRING &&
+                f->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    d->fields += 1 + (list ? (size_t)(f->end - f->payload) : 0);
+    d->messages += message;
+    if (d->messages > MAX_MESSAGES)
+        return onnx_fail(d->job, GRAFT_INVALID,
+                         "the model exceeds the limit of %d nodes, attributes and tensors",
+                         MAX_MESSAGES);
+    return d->fields <= MAX_FIELDS ||
+           onnx_fail(d->job, GRAFT_INVALID, "the model exceeds the limit of %d fields", MAX_FIELDS);
+}
+
 /* NOLINTBEGIN(misc-no-recursion): the schema fixes the depth */
 static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, const uint8_t *at,
                         const uint8_t *end);
@@ -132,11 +149,10 @@ static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, con
     for (field f; at < end; at = f.end) {
         if (!read_field(at, end, &f))
             return damaged(d, at);
-        if (++d->fields > MAX_FIELDS)
-            return onnx_fail(d->job, GRAFT_INVALID, "the model exceeds the limit of %d fields",
-                             MAX_FIELDS);
         const ProtobufCFieldDescriptor *known =
             protobuf_c_message_descriptor_get_field(schema, (unsigned)f.number);
+        if (!count_field(d, known, &f))
+            return false;
         if (!known)
             continue;
         /* No exporter splits a message in parts, and merging them takes quadratic time. */

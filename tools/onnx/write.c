@@ -101,12 +101,7 @@ static void write_json(onnx_text *text, onnx_graph *graph, const char *weights_n
         begin_line(text, count++);
         write_node(text, graph, node);
     }
-    onnx_text_put(text, "\n  ],\n  \"outputs\": [");
-    for (size_t i = 0; i < graph->model->graph->n_output; i++) {
-        onnx_text_separate(text, i);
-        onnx_json_string(text, graph->model->graph->output[i]->name);
-    }
-    onnx_text_put(text, "]\n}\n");
+    onnx_text_print(text, "\n  ],\n  \"outputs\": [%s]\n}\n", graph->outputs.data);
 }
 
 /* safetensors allows no holes, so tensors go in order of the alignment that their size keeps. */
@@ -172,7 +167,8 @@ static void write_weights(onnx_graph *graph, onnx_import *result) {
 
 bool onnx_write_graph(onnx_graph *graph, const char *weights_name, onnx_import *result) {
     onnx_job *job = &graph->job;
-    if (!onnx_check_text(job, &graph->inputs) || !onnx_check_text(job, &graph->attributes))
+    if (!onnx_check_text(job, &graph->inputs) || !onnx_check_text(job, &graph->outputs) ||
+        !onnx_check_text(job, &graph->attributes))
         return false;
     write_weights(graph, result);
     onnx_text json = {0};
