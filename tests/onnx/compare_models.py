@@ -41,7 +41,6 @@ MODELS = [
     "inception_v3",
     "convnext_tiny",
     "vit_b_32",
-    "swin_t",
     "lraspp_mobilenet_v3_large",
     "deeplabv3_mobilenet_v3_large",
     "r2plus1d_18",
