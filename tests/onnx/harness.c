@@ -32,7 +32,9 @@ static onnx_tensor *tensor_for(onnx_job *job, const graft_port *port) {
     tensor->shape =
         memcpy(onnx_allocate(job, 1, sizeof port->shape), port->shape, sizeof port->shape);
     tensor->bytes = port->bytes;
-    tensor->count = port->bytes / graft_dtype_size(port->dtype);
+    tensor->count = 1;
+    for (int axis = 0; axis < port->rank; axis++)
+        tensor->count *= (size_t)port->shape[axis];
     tensor->data = memset(onnx_allocate(job, port->bytes, 1), 0xff, port->bytes);
     return tensor;
 }

@@ -92,6 +92,7 @@ static const char *const unsupported[][2] = {
     {X "MaxPool x y kernel_shape=[2,2,2,2]", "4 spatial axes"},
     {X "BatchNormalization x,x,x,x,x y training_mode=1", "training"},
     {X "BatchNormalization x,x,x,x,x y,mean,variance", "training"},
+    {"opset 7; out y; in x f32[2,2]; BatchNormalization x,x,x,x,x y spatial=0", "spatial=0"},
     {X "const on bool[]=1; Dropout x,_,on y", "training"},
     {X "Cast x y to=11", "the type double"},
     {X "const w f64[2]; Add x,w y", "\"w\" has the type double"},

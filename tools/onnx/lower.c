@@ -4,8 +4,8 @@
 
 static const lowering_rule *find_rule(const char *op) {
     static const lowering_rule *const tables[] = {onnx_layer_rules, onnx_elementwise_rules,
-                                                  onnx_data_rules};
-    for (size_t i = 0; i < ONNX_COUNT(tables); i++)
+                                                  onnx_data_rules, NULL};
+    for (size_t i = 0; tables[i]; i++)
         for (const lowering_rule *rule = tables[i]; rule->onnx; rule++)
             if (strcmp(rule->onnx, op) == 0)
                 return rule;

@@ -124,7 +124,9 @@ static void refuse_batch_statistics(lowering *l) {
                                                 : source_int(l, "training_mode", 0) != 0;
     if (training || source_output(l, 1))
         lower_refuse(l, "training is not supported: call model.eval() before exporting");
-    if (!source_int(l, "spatial", 1))
+    /* With one statistic for each channel, the flag makes no difference. */
+    const onnx_tensor *scale = source_input(l, 1)->known;
+    if (!source_int(l, "spatial", 1) && !(scale && scale->rank == 1))
         lower_refuse(l, "spatial=0 is not supported");
 }
 

@@ -106,15 +106,15 @@ static bool wrong_size(onnx_job *job, const char *name) {
 }
 
 static bool measure(onnx_job *job, onnx_tensor *tensor, const char *name) {
-    size_t size = onnx_type_of(tensor->type)->size;
+    const size_t most = SIZE_MAX / 2 / sizeof(uint64_t);
     tensor->count = 1;
     for (size_t axis = 0; axis < tensor->rank; axis++) {
         int64_t length = tensor->shape[axis];
-        if (length < 0 || (length && tensor->count > SIZE_MAX / 2 / size / (uint64_t)length))
+        if (length < 0 || (length && tensor->count > most / (uint64_t)length))
             return onnx_fail(job, GRAFT_INVALID, "tensor \"%s\" has an impossible shape", name);
         tensor->count *= (size_t)length;
     }
-    tensor->bytes = tensor->count * size;
+    tensor->bytes = tensor->count * onnx_type_of(tensor->type)->size;
     return true;
 }
 
