@@ -21,6 +21,7 @@ static const graft_attr_spec resize_specs[] = {
     {.name = "cubic_a", .type = GRAFT_ATTR_FLOAT, .default_number = USUAL_CUBIC_A},
     {.name = "exclude_outside", .type = GRAFT_ATTR_BOOL},
     {.name = "antialias", .type = GRAFT_ATTR_BOOL},
+    {.name = "fractional_corners", .type = GRAFT_ATTR_BOOL},
     {.name = "extrapolation", .type = GRAFT_ATTR_FLOAT},
     {.name = "roi", .type = GRAFT_ATTR_FLOATS},
     {.name = "scales", .type = GRAFT_ATTR_FLOATS},
@@ -31,12 +32,15 @@ typedef struct resizing {
     op_axes axes;
     op_shape shape; /* begins as the input's */
     double scales[GRAFT_MAX_RANK];
+    bool fractional; /* some axis's size times its scale is not whole */
+    const char *coordinates;
 } resizing;
 
 static void scale_axis(resizing *r, int axis, double scale, double rounding) {
     double size = scale * (double)r->shape.sizes[axis] + rounding;
     /* In ONNX a scale is a float, whose 0.7 is a little less; 0.7 of 10 must still be 7. */
     size = size < 1 / FLT_EPSILON ? (float)size : size;
+    r->fractional |= size - rounding != floor(size);
     r->scales[axis] = scale;
     r->shape.sizes[axis] = size < (double)INT64_MAX ? (int64_t)size : INT64_MAX;
 }
@@ -74,6 +78,26 @@ static graft_status apply_sizes(const graft_node *node, resizing *r, graft_reaso
             r->shape.sizes[r->axes.list[i]] = sizes->ints[i];
         else
             scale_axis(r, r->axes.list[i], common, 0.5);
+    }
+    return GRAFT_OK;
+}
+
+/* Restates two rules as simpler ones, for the backends. */
+static graft_status restate_coordinates(const graft_node *node, resizing *r, graft_reason *reason) {
+    r->coordinates = graft_attr_string(node, "coordinates");
+    if (!r->fractional && op_string_is(node, "coordinates", "half_pixel_symmetric"))
+        r->coordinates = "half_pixel";
+    if (!r->fractional || !op_string_is(node, "coordinates", "align_corners") ||
+        !graft_attr_int(node, "fractional_corners"))
+        return GRAFT_OK;
+    if (graft_attr_int(node, "antialias"))
+        return graft_fail(reason, GRAFT_UNSUPPORTED, "antialias",
+                          "antialias is not supported between fractional corners");
+    r->coordinates = "asymmetric";
+    for (int axis = 0; axis < r->shape.rank; axis++) {
+        double input = (double)node->inputs[0]->shape[axis];
+        if (input > 1 && r->shape.sizes[axis] > 1)
+            r->scales[axis] = (r->scales[axis] * input - 1) / (input - 1);
     }
     return GRAFT_OK;
 }
@@ -122,15 +146,15 @@ static graft_status put_crop(const graft_node *node, const op_axes *axes, op_res
     return GRAFT_OK;
 }
 
-static graft_status put_filter(const graft_node *node, op_resolved *resolved,
-                               graft_reason *reason) {
+static graft_status put_filter(const graft_node *node, const char *coordinates,
+                               op_resolved *resolved, graft_reason *reason) {
     bool nearest = op_string_is(node, "mode", "nearest");
     bool cubic = op_string_is(node, "mode", "cubic");
     bool antialias = !nearest && graft_attr_int(node, "antialias");
     double cubic_a = cubic ? graft_attr_float(node, "cubic_a") : USUAL_CUBIC_A;
     OP_REQUIRE(isfinite(cubic_a), "cubic_a", "cubic_a is %g, but must be finite", cubic_a);
     graft_op_keep(resolved, node, resize_specs, "mode");
-    graft_op_keep(resolved, node, resize_specs, "coordinates");
+    graft_op_put_string(resolved, "coordinates", coordinates, "half_pixel");
     graft_op_put_string(resolved, "rounding",
                         nearest ? graft_attr_string(node, "rounding") : USUAL_ROUNDING,
                         USUAL_ROUNDING);
@@ -154,9 +178,11 @@ static graft_status resolve_resize(const graft_node *node, op_resolved *resolved
     OP_REQUIRE(!scales->count != !graft_attr_find(node, "sizes")->count, "scales",
                "give either scales or sizes");
     OP_TRY(scales->count ? apply_scales(scales, &r, reason) : apply_sizes(node, &r, reason));
-    if (op_string_is(node, "mode", "nearest"))
+    OP_TRY(restate_coordinates(node, &r, reason));
+    /* The symmetric rule shifts by an amount that depends on the scale too. */
+    if (op_string_is(node, "mode", "nearest") && strcmp(r.coordinates, "half_pixel_symmetric") != 0)
         settle_ties(node, &r);
-    OP_TRY(put_filter(node, resolved, reason));
+    OP_TRY(put_filter(node, r.coordinates, resolved, reason));
     graft_op_put_floats(resolved, "scales", r.scales, (size_t)x->rank, false);
     OP_TRY(put_crop(node, &r.axes, resolved, reason));
     return graft_op_set_output(node, x->dtype, &r.shape, reason);

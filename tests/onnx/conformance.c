@@ -151,10 +151,12 @@ int main(int argc, char **argv) {
         printf("%s is missing (Debian: libonnx-testdata)\n", folder);
         return argc > 1 ? EXIT_FAILURE : SKIPPED;
     }
+    graft_runtime *runtime = NULL;
+    if (graft_runtime_create(NULL, &runtime, NULL) != GRAFT_OK)
+        return EXIT_FAILURE;
     glob_t models;
     for (size_t i = 0; i < ONNX_COUNT(patterns); i++)
         glob(patterns[i], i ? GLOB_APPEND : 0, NULL, &models);
-    graft_runtime *runtime = harness_runtime();
     bool on_reference = run_all(runtime, &models, "cpu_ref");
     bool on_default = run_all(runtime, &models, NULL);
     graft_runtime_destroy(runtime);

@@ -3,22 +3,8 @@
 #include "onnx/import.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-graft_runtime *harness_runtime(void) {
-    graft_runtime_options options = {.size = sizeof options, .threads = 2};
-    options.no_default_plugins = true;
-    graft_runtime *runtime = NULL;
-    graft_error error;
-    if (graft_runtime_create(&options, &runtime, &error) != GRAFT_OK ||
-        graft_plugin_load_folder(runtime, BUILD_DIR "/.libs/graft", &error) != GRAFT_OK) {
-        fprintf(stderr, "%s\n", error.message);
-        exit(EXIT_FAILURE);
-    }
-    return runtime;
-}
 
 static bool succeeded(model_run *run, graft_status status, const char *message) {
     return status == GRAFT_OK || onnx_fail(&run->job, status, "%s", message);

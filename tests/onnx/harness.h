@@ -17,9 +17,6 @@ typedef struct model_run {
     size_t output_count;
 } model_run;
 
-/* The plugins of the build tree. Ends the program if there is no runtime. */
-graft_runtime *harness_runtime(void);
-
 /* Fills in the outputs; or returns false, with the cause in the job. */
 bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const char *backends);
 

@@ -41,7 +41,7 @@ static const char *const written[][2] = {
     {X "const w f32[9,1,1]; in w f32[9,1,1]; Add x,w y", "\"shape\": [2, 2]}\n  ]"},
     {X "const __metadata__ f32[9,1,1]; Add x,__metadata__ y", "\"constants\""},
     {X "const unused f64[3]=1; Neg x y", "\"neg\""},
-    {X "in z f32[-1,N:1]; Add x,z y", "[\"axis0_of_z\", \"N\"]"},
+    {X "in z f32[-1,N:1]=0; Add x,z y", "[\"axis0_of_z\", \"N\"]"},
     {X "Neg x y; out x; out y", "\"outputs\": [\"y\", \"x\"]\n}"},
     {X "const q i8[2]; Cast q a to=1; Cast q y to=1", "[\"a/constant\"], \"outputs\": [\"y\"]"},
     {X "const b f32[]=6; Identity b c; Clip x,_,c y", "\"attrs\": {\"beta\": 6}"},

@@ -106,6 +106,10 @@ static void lower_resize(lowering *l) {
     pass_attribute(l, "axes", KIND_INTS, "axes");
     pass_flag(l, "exclude_outside", "exclude_outside");
     pass_flag(l, "antialias", "antialias");
+    /* ONNX aligns with the size before it is rounded. PyTorch writes this op, but means after. */
+    if (strcmp(mapping, "align_corners") == 0 &&
+        strcmp(onnx_or_empty(l->graph->model->producer_name), "pytorch") != 0)
+        emit_flag(l, "fractional_corners", true);
     if (strcmp(mapping, "tf_crop_and_resize") == 0)
         emit_parameter(l, "roi", 1, filled_input(l, 1));
     emit_parameter(l, "scales", 2, filled_input(l, 2));
