@@ -17,6 +17,7 @@ AS_IF([test "x$with_cuda" != xno], [
           [AC_MSG_ERROR([CUDA was asked for, and is not usable: $cuda_summary])])
 ])
 GRAFT_SUMMARY([cuda_native], [$cuda_summary])
+AC_SUBST([cuda_home])
 AC_SUBST([CUDA_CPPFLAGS])
 AC_SUBST([CUDA_GENCODE])
 AM_CONDITIONAL([HAVE_CUDA], [test $have_cuda = yes])

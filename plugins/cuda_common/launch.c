@@ -27,8 +27,25 @@ void cuda_module_unload(const cuda_gpu *gpu, CUmodule module) {
         CUDA_FREE(gpu, cuModuleUnload, module);
 }
 
-static graft_status check_limits(const cuda_gpu *gpu, const cuda_launch *launch, int registers,
-                                 int max_threads, graft_reason *reason) {
+/* What the compiler made of a kernel. */
+typedef struct kernel_needs {
+    int registers, max_threads, static_shared_bytes;
+} kernel_needs;
+
+static graft_status find_needs(const cuda_gpu *gpu, CUfunction function, kernel_needs *needs,
+                               graft_reason *reason) {
+    const CUfunction_attribute attributes[] = {CU_FUNC_ATTRIBUTE_NUM_REGS,
+                                               CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                                               CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES};
+    int *values[] = {&needs->registers, &needs->max_threads, &needs->static_shared_bytes};
+    graft_status status = GRAFT_OK;
+    for (size_t i = 0; status == GRAFT_OK && i < sizeof attributes / sizeof *attributes; i++)
+        status = CUDA_CALL_IN(gpu, reason, cuFuncGetAttribute, values[i], attributes[i], function);
+    return status;
+}
+
+static graft_status check_limits(const cuda_gpu *gpu, const cuda_launch *launch,
+                                 const kernel_needs *needs, graft_reason *reason) {
     const struct {
         const char *what;
         int64_t needed, limit;
@@ -36,10 +53,11 @@ static graft_status check_limits(const cuda_gpu *gpu, const cuda_launch *launch,
         {"blocks along x", launch->grid[0], gpu->max_grid[0]},
         {"blocks along y", launch->grid[1], gpu->max_grid[1]},
         {"blocks along z", launch->grid[2], gpu->max_grid[2]},
-        {"registers in a block", (int64_t)registers * launch->threads, gpu->max_registers},
+        {"registers in a block", (int64_t)needs->registers * launch->threads, gpu->max_registers},
         {"threads in a block", launch->threads,
-         max_threads < gpu->max_threads ? max_threads : gpu->max_threads},
-        {"bytes of shared memory", launch->shared_bytes, gpu->max_shared_bytes},
+         needs->max_threads < gpu->max_threads ? needs->max_threads : gpu->max_threads},
+        {"bytes of shared memory", launch->shared_bytes + needs->static_shared_bytes,
+         gpu->max_shared_bytes},
     };
     for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
         if (limits[i].needed > limits[i].limit)
@@ -51,24 +69,21 @@ static graft_status check_limits(const cuda_gpu *gpu, const cuda_launch *launch,
 
 graft_status cuda_launch_prepare(const cuda_gpu *gpu, CUmodule module, cuda_launch *launch,
                                  graft_reason *reason) {
-    int registers = 0, max_threads = 0;
+    kernel_needs needs = {0};
     for (int axis = 0; axis < 3; axis++)
         launch->grid[axis] = launch->grid[axis] ? launch->grid[axis] : 1;
     graft_status status =
         CUDA_CALL_IN(gpu, reason, cuModuleGetFunction, &launch->function, module, launch->name);
     if (status == GRAFT_OK)
-        status = CUDA_CALL_IN(gpu, reason, cuFuncGetAttribute, &registers,
-                              CU_FUNC_ATTRIBUTE_NUM_REGS, launch->function);
+        status = find_needs(gpu, launch->function, &needs, reason);
     if (status == GRAFT_OK)
-        status = CUDA_CALL_IN(gpu, reason, cuFuncGetAttribute, &max_threads,
-                              CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, launch->function);
-    if (status == GRAFT_OK)
-        status = check_limits(gpu, launch, registers, max_threads, reason);
+        status = check_limits(gpu, launch, &needs, reason);
     /* Executors share the function, so each opts in to the same amount: all there is. */
-    if (status == GRAFT_OK && launch->shared_bytes > DEFAULT_SHARED_BYTES)
-        status =
-            CUDA_CALL_IN(gpu, reason, cuFuncSetAttribute, launch->function,
-                         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, gpu->max_shared_bytes);
+    if (status == GRAFT_OK &&
+        launch->shared_bytes + needs.static_shared_bytes > DEFAULT_SHARED_BYTES)
+        status = CUDA_CALL_IN(gpu, reason, cuFuncSetAttribute, launch->function,
+                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                              gpu->max_shared_bytes - needs.static_shared_bytes);
     return status;
 }
 

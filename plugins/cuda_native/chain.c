@@ -206,9 +206,22 @@ static uint32_t trailing_channels(const graft_tensor *y, const graft_tensor *x,
     return axes;
 }
 
+/* Whether the offered nodes lead from the first to a convolution that will want channels last. */
+static bool feeds_conv(const graft_step *step) {
+    for (size_t i = 1; i < step->node_count; i++) {
+        const graft_node *node = step->nodes[i];
+        const graft_tensor *value = step->nodes[i - 1]->outputs[0];
+        if (strcmp(node->op, "conv") == 0)
+            return node->inputs[0] == value && conv_wants_channels_last(node);
+        if (links_of(node, value).count == 0 || !have_same_shape(node->outputs[0], value))
+            break;
+    }
+    return false;
+}
+
 void plan_links(native_plan *plan, graft_tensor *x, const native_links *links) {
     const graft_tensor *y = plan->node->outputs[0];
-    bool channels_last = is_channels_last(x) && x->rank == y->rank;
+    bool channels_last = (is_channels_last(x) && x->rank == y->rank) || feeds_conv(plan->step);
     uint32_t channel_axes = channels_last ? GRAFT_BIT(1) : trailing_channels(y, x, links);
     native_chain chain;
     matrix_view view;

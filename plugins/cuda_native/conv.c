@@ -15,6 +15,13 @@ typedef struct conv {
     native_links bias;
 } conv;
 
+/* A GEMM reads a group's channels together, unless there are too few to be worth a conversion. */
+bool conv_wants_channels_last(const graft_node *node) {
+    const graft_tensor *x = node->inputs[0];
+    return x->shape[1] / graft_attr_int(node, "groups") >= FEW_CHANNELS && has_two_layouts(x) &&
+           x != node->inputs[1];
+}
+
 /* The weights as they are. */
 static weight_strides plain_strides(const conv *c) {
     return (weight_strides){.group = (uint32_t)(c->inputs * c->outputs * c->taps),
@@ -54,7 +61,7 @@ static void plan_depthwise(native_plan *plan, const conv *c, native_family famil
 
 /* Gives the weights as [group, out, tap, in], which suits every stride and phase. */
 static native_gemm begin_gemm(native_plan *plan, const conv *c) {
-    if (c->inputs >= FEW_CHANNELS && has_two_layouts(c->x) && c->x != c->w)
+    if (conv_wants_channels_last(plan->node))
         graft_set_layout(c->x, GRAFT_LAYOUT_CHANNELS_LAST);
     int64_t terms = c->taps * c->inputs;
     return (native_gemm){.batch = c->x->shape[0],

@@ -37,6 +37,8 @@ native_planner plan_conv, plan_matmul, plan_elementwise, plan_pool, plan_resize,
     plan_space_to_depth, plan_transpose, plan_concat, plan_slice, plan_tile, plan_expand, plan_cast,
     plan_convert;
 
+bool conv_wants_channels_last(const graft_node *node);
+
 enum { NATIVE_ROW_COUNT = 22 };
 extern const graft_row native_rows[];
 native_planner *native_planner_of(const char *op);

@@ -1,13 +1,11 @@
 /* The shared device and `convert`, called as the core calls them, on the emulated driver. */
-#include "cuda/emulator/emulator.h"
 #include "cuda_common/convert.h"
 #include "cuda_common/provider.h"
+#include "fixture.h"
 
-#include <check.h>
 #include <graft/ext/device.h>
 #include <graft/ext/replay.h>
 #include <signal.h>
-#include <stdlib.h>
 
 enum { COUNT = 2 * 37 * 45, BYTES = COUNT * sizeof(float) };
 
@@ -32,23 +30,10 @@ static float source[COUNT], result[COUNT];
 static graft_buffer first, second;
 
 #define ok(call) ck_assert_msg((call) == GRAFT_OK, "%s", reason.text)
-#define says(words) ck_assert_msg(strstr(reason.text, words), "%s", reason.text)
+#define says(words) test_assert_contains(reason.text, words)
 
 static graft_buffer on_host(float *values) {
     return (graft_buffer){NULL, values, 0, BYTES};
-}
-
-static void find_extensions(void) {
-    ext = cuda_provider_extension(&host, GRAFT_EXT_DEVICE);
-    replay = cuda_provider_extension(&host, GRAFT_EXT_REPLAY);
-}
-
-static void nothing_is_left(void) {
-    CUcontext current = NULL;
-    ck_assert_int_eq(cuCtxGetCurrent(&current), CUDA_SUCCESS);
-    ck_assert_ptr_null(current);
-    ck_assert_int_eq(emulator_count()->violations, 0);
-    ck_assert_int_eq(emulator_count()->objects, 0);
 }
 
 static void open_all(void) {
@@ -56,7 +41,8 @@ static void open_all(void) {
     for (int i = 0; i < COUNT; i++)
         source[i] = (float)(i % 2039) - 1000;
     first = second = (graft_buffer){CUDA_DOMAIN, NULL, 0, BYTES};
-    find_extensions();
+    ext = cuda_provider_extension(&host, GRAFT_EXT_DEVICE);
+    replay = cuda_provider_extension(&host, GRAFT_EXT_REPLAY);
     ok(ext->open(&host, 0, &device, &context, &reason));
     ok(ext->queue_create(device, NULL, &queue, &stream, &reason));
     ok(ext->allocate(device, BYTES, source, &first.handle, &reason));
@@ -73,7 +59,7 @@ static void close_all(void) {
     ext->release(device, second.handle);
     ext->queue_destroy(queue);
     ext->close(device);
-    nothing_is_left();
+    assert_device_is_clean();
 }
 
 static graft_status download(const graft_buffer *from) {
@@ -237,13 +223,15 @@ START_TEST(an_unusable_gpu_gives_its_reason) {
                  {2, 90, CUDA_VERSION, 2, "no GPU 2: the NVIDIA driver finds 2"},
                  {1, 61, CUDA_VERSION, 0, "sm_61) is older than sm_75"},
                  {1, 90, 11040, 0, "too old: it has CUDA 11.4"}};
-    void *context = NULL;
+    void *another = NULL, *context = NULL;
     emulator_setup()->devices = cases[_i].devices;
     emulator_setup()->capability = cases[_i].capability;
     emulator_setup()->driver_version = cases[_i].version;
-    ck_assert_int_eq(ext->open(&host, cases[_i].index, &device, &context, &reason),
+    ck_assert_int_eq(ext->open(&host, cases[_i].index, &another, &context, &reason),
                      GRAFT_UNSUPPORTED);
     says(cases[_i].words);
+    emulator_setup()->devices = 1;
+    ck_assert_int_eq(cuInit(0), CUDA_SUCCESS);
 }
 END_TEST
 
@@ -262,36 +250,27 @@ START_TEST(division_is_exact) {
 END_TEST
 
 START_TEST(the_host_cannot_read_device_memory) {
-    open_all();
     ck_assert(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
     result[0] = *(volatile float *)first.handle;
 }
 END_TEST
 
+static void add(TCase *tests) {
+    tcase_add_checked_fixture(tests, open_all, close_all);
+    tcase_add_loop_test(tests, copies_pass_through_pinned_memory_while_it_lasts, 0, 3);
+    tcase_add_test(tests, polling_does_not_block);
+    tcase_add_loop_test(tests, convert_changes_layout_and_type, 0, 2);
+    tcase_add_test(tests, a_recording_runs_only_when_replayed);
+    tcase_add_loop_test(tests, a_sticky_error_loses_the_device, 0, 2);
+    tcase_add_test(tests, a_full_device_still_works);
+    tcase_add_loop_test(tests, oversized_launches_are_refused, 0, 6);
+    tcase_add_test(tests, huge_tensors_are_refused);
+    tcase_add_test(tests, the_hosts_stream_and_context_are_kept);
+    tcase_add_loop_test(tests, an_unusable_gpu_gives_its_reason, 0, 4);
+    tcase_add_test(tests, division_is_exact);
+    tcase_add_test_raise_signal(tests, the_host_cannot_read_device_memory, SIGSEGV);
+}
+
 int main(void) {
-    Suite *suite = suite_create("cuda provider");
-    TCase *opened = tcase_create("opened"), *closed = tcase_create("closed");
-    tcase_add_checked_fixture(opened, open_all, close_all);
-    tcase_add_loop_test(opened, copies_pass_through_pinned_memory_while_it_lasts, 0, 3);
-    tcase_add_test(opened, polling_does_not_block);
-    tcase_add_loop_test(opened, convert_changes_layout_and_type, 0, 2);
-    tcase_add_test(opened, a_recording_runs_only_when_replayed);
-    tcase_add_loop_test(opened, a_sticky_error_loses_the_device, 0, 2);
-    tcase_add_test(opened, a_full_device_still_works);
-    tcase_add_loop_test(opened, oversized_launches_are_refused, 0, 6);
-    tcase_add_test(opened, huge_tensors_are_refused);
-    tcase_add_test(opened, the_hosts_stream_and_context_are_kept);
-    tcase_add_checked_fixture(closed, find_extensions, nothing_is_left);
-    tcase_add_loop_test(closed, an_unusable_gpu_gives_its_reason, 0, 4);
-    tcase_add_test(closed, division_is_exact);
-    tcase_add_test_raise_signal(closed, the_host_cannot_read_device_memory, SIGSEGV);
-    tcase_set_timeout(opened, 300);
-    tcase_set_timeout(closed, 300);
-    suite_add_tcase(suite, opened);
-    suite_add_tcase(suite, closed);
-    SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_NORMAL);
-    int failed = srunner_ntests_failed(runner);
-    srunner_free(runner);
-    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    return test_main("cuda provider", add);
 }

@@ -127,6 +127,8 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
         *value = REGISTERS_PER_THREAD;
     else if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
         *value = function->kernel->max_threads;
+    else if (attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+        *value = 0;
     else
         return violation(CUDA_ERROR_INVALID_VALUE, "this attribute is not emulated");
     return CUDA_SUCCESS;
