@@ -47,10 +47,11 @@ include tools/conform/module.am
 include tools/module.am
 include graphs/module.am
 include examples/module.am
+include examples/plugin/module.am
 include bench/module.am
 include packaging/module.am
 include tests/module.am
 
 # Everything that `make check` builds, without running it.
-.PHONY: test-programs fuzzers
-test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS)
+.PHONY: test-programs fuzzers support.md support-page check-support-page
+test-programs: all $(check_LTLIBRARIES) $(check_PROGRAMS) $(check_DATA)
