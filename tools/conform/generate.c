@@ -58,6 +58,15 @@ static int64_t roll_row(builder *b, const char *op, graft_dtype dtype) {
     return chosen;
 }
 
+/* The mean of normalised numbers is zero, so all that would be left of it is rounding error. */
+static bool averages_a_norm(const sketch *graph, const char *op) {
+    bool normalised = false;
+    for (int i = 0; i < graph->node_count; i++)
+        normalised |= strcmp(graph->nodes[i].op, "group_norm") == 0 ||
+                      strcmp(graph->nodes[i].op, "layer_norm") == 0;
+    return normalised && (strcmp(op, "reduce") == 0 || strcmp(op, "pool") == 0);
+}
+
 /* Adds a node of one of `ops` to `x`, if the table admits one, and returns the last value. */
 static int attach(builder *b, int x, int scope, const char *const *ops, size_t op_count) {
     const plugin_row *outer_row = b->row;
@@ -70,7 +79,8 @@ static int attach(builder *b, int x, int scope, const char *const *ops, size_t o
     int y = NO_VALUE;
     if (row && flag(b, "present", 0, 100)) {
         b->row = &b->table->rows[row - 1];
-        y = generator_find(b->row->op)->generate(b, x);
+        if (!averages_a_norm(&b->graph, b->row->op))
+            y = generator_find(b->row->op)->generate(b, x);
     }
     if (y == NO_VALUE) {
         b->graph.value_count = value_count;
