@@ -1,7 +1,7 @@
 /* Elementary functions and activations over the vector layer.
  *
- * Each is within 1e-6 of the true value, relative to it (GELU: 1e-5 in its far tail). NaN gives
- * NaN, and infinities give the limits. Results below about 2e-38 become zero. */
+ * Each is within 1e-6 of the true value, relative to it; in the far tails of the sigmoid and of
+ * GELU, within about 1e-5. NaN gives NaN, and results below about 2e-38 become zero. */
 #ifndef SIMD_VEC_MATH_H
 #define SIMD_VEC_MATH_H
 
@@ -15,6 +15,7 @@ enum { VEC_MANTISSA_BITS = 23, VEC_EXPONENT_BIAS = 127 };
 
 /* Adding this to a float below 2^22 rounds it to an integer, which is left in the low bits. */
 #define VEC_ROUNDER 0x1.8p23F
+#define VEC_LOG2_E 1.44269504F
 /* ln 2, split so that a product with the first part is exact. */
 #define VEC_LN2_HIGH 0x1.62e4p-1F
 #define VEC_LN2_LOW 1.42860682e-6F
@@ -72,10 +73,10 @@ VEC_INLINE vec vec_shift_up(vec rounded, int bits) {
 /* e^x = 2 * *half_scale * (1 + the result). Half the scale is finite wherever e^x is. */
 VEC_INLINE vec vec_exp_parts(vec x, vec *half_scale) {
     static const float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F};
-    const float log2_e = 1.44269504F, gives_zero = -87.5F, gives_infinity = 89.0F;
+    const float gives_zero = -87.5F, gives_infinity = 89.0F;
     const float rounder = VEC_ROUNDER + VEC_EXPONENT_BIAS - 1;
     x = vec_clip(x, vec_set(gives_zero), vec_set(gives_infinity));
-    vec rounded = vec_fma(x, vec_set(log2_e), vec_set(rounder));
+    vec rounded = vec_fma(x, vec_set(VEC_LOG2_E), vec_set(rounder));
     vec exponent = rounded - rounder;
     vec rest = vec_fma(exponent, vec_set(-VEC_LN2_HIGH), x);
     rest = vec_fma(exponent, vec_set(-VEC_LN2_LOW), rest);
@@ -120,9 +121,17 @@ VEC_INLINE vec vec_tanh(vec x) {
     return vec_copy_sign(decay / (decay + 2.0F), x);
 }
 
-/* factor * sigmoid(x) */
+/* factor * sigmoid(x). SiLU follows every layer of some networks, so this has a shorter exponential
+ * of its own: a least-squares fit of 2^t for t from -0.5 to 0.5. */
 VEC_INLINE vec vec_gate(vec factor, vec x) {
-    return factor / (vec_exp(-x) + 1.0F);
+    static const float fit[] = {0.00132186978F, 0.00967174403F, 0.0555089347F,
+                                0.240222373F,   0.693146855F,   1};
+    const float gives_zero = -88.7F, gives_one = 87, rounder = VEC_ROUNDER + VEC_EXPONENT_BIAS;
+    x = vec_clip(x, vec_set(gives_zero), vec_set(gives_one));
+    vec rounded = vec_fma(x, vec_set(-VEC_LOG2_E), vec_set(rounder));
+    vec rest = vec_fma(x, vec_set(-VEC_LOG2_E), rounder - rounded);
+    vec scale = vec_shift_up(rounded, VEC_MANTISSA_BITS);
+    return factor / vec_fma(VEC_POLYNOMIAL(rest, fit), scale, vec_set(1));
 }
 
 /* For x that is not negative: a least-squares fit of erfc(x) * e^(x^2) / t, up to x = 9.5. */
