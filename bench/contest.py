@@ -99,7 +99,8 @@ class Worker:
         settings = self.ask("settings")
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")  # forgets the peak so far
         self.idle_mb = self.megabytes("VmRSS")
-        return {"settings": settings, "load_ms": float(self.ask("load"))}
+        load_ms, run_ms = map(float, self.ask("load").split())
+        return {"settings": settings, "load_ms": load_ms, "first_result_ms": load_ms + run_ms}
 
     def check(self, expected: np.ndarray[Any, Any]) -> float:
         self.ask("check")
@@ -112,10 +113,10 @@ class Worker:
         return error
 
 
-def load_afresh(entrant: Entrant, driver: Path, folder: Path, scratch: Path) -> float:
+def load_afresh(entrant: Entrant, driver: Path, folder: Path, scratch: Path) -> dict[str, Any]:
     with Worker(entrant, driver, folder, scratch) as worker:
         worker.answer()
-        return float(worker.load()["load_ms"])
+        return worker.load()
 
 
 def contest(entrants: list[Entrant], driver: Path, folder: Path, rounds: int) -> dict[str, Any]:
@@ -150,5 +151,6 @@ def contest(entrants: list[Entrant], driver: Path, folder: Path, rounds: int) ->
                 more = [
                     load_afresh(entrant, driver, folder, scratch) for _ in range(1, TIMED_LOADS)
                 ]
-                result["load_ms"] = statistics.median([result["load_ms"], *more])
+                for key in ("load_ms", "first_result_ms"):
+                    result[key] = statistics.median(load[key] for load in [result, *more])
     return results

@@ -4,7 +4,8 @@
  *
  * Like peer.py, it prints "ready" and then answers each line of its standard input with one line:
  *   settings       a few words on how it runs the model
- *   load           the milliseconds from the model's file to something ready to run
+ *   load           the milliseconds from the model's file to something ready to run, and those of
+ *                  the first run
  *   check          runs, and writes the bare values of the result to OUTPUT
  *   time SECONDS   the milliseconds of each run in that time, after one that is not timed */
 #include "../tools/files.h"
@@ -49,6 +50,13 @@ static void add_input(driver *state, const char *path) {
     memcpy(state->bindings[i].shape, array->shape, sizeof array->shape);
 }
 
+static void run(driver *state) {
+    graft_output output = {.data = state->result.data, .bytes = state->result.bytes};
+    require(graft_run(state->executor, state->inputs, state->input_count, &output, 1,
+                      &state->error) == GRAFT_OK,
+            state);
+}
+
 static void load(driver *state) {
     double start = now_ms();
     require(model_open_runtime(&state->loaded, &(options){.threads = state->threads}) == 0, state);
@@ -68,13 +76,9 @@ static void load(driver *state) {
     const graft_port *port = graft_executor_output(state->executor, 0);
     require(ndarray_create(&state->result, port->dtype, port->rank, port->shape, &state->error),
             state);
-}
-
-static void run(driver *state) {
-    graft_output output = {.data = state->result.data, .bytes = state->result.bytes};
-    require(graft_run(state->executor, state->inputs, state->input_count, &output, 1,
-                      &state->error) == GRAFT_OK,
-            state);
+    start = now_ms();
+    run(state);
+    printf(" %f", now_ms() - start);
 }
 
 static void check(driver *state) {

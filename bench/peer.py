@@ -156,9 +156,11 @@ def serve(runtime: str, threads: int, folder: Path, output: Path) -> None:
         elif command == "load":
             start = time.perf_counter()
             run = loaders[settings]()
-            print((time.perf_counter() - start) * 1e3, flush=True)
+            loaded = time.perf_counter()
+            run()
+            print((loaded - start) * 1e3, (time.perf_counter() - loaded) * 1e3, flush=True)
         elif command == "check":
-            run(), run()
+            run()
             np.ascontiguousarray(run(), np.float32).tofile(output)
             print("written", flush=True)
         elif command == "time":

@@ -83,23 +83,27 @@ def speed_table(models: Figures, peak: float) -> str:
 
 
 def cost_table(models: Figures) -> str:
-    pair = ["graft", "onnxruntime"]
+    costs = {
+        "load_ms": "Load",
+        "first_result_ms": "Load and first run",
+        "peak_mb": "Peak memory, MB",
+    }
+
+    def pair(model: Figures, key: str) -> str:
+        return " / ".join(number(figure(model, label, key)) for label in ("graft", "onnxruntime"))
+
     rows = [
         [
             name,
             number(figure(model, ONE_THREAD)),
             number(speedup(model, [ONE_THREAD]), "x"),
-            *(
-                number(figure(model, label, key))
-                for key in ("load_ms", "peak_mb")
-                for label in pair
-            ),
+            *(pair(model, key) for key in costs),
             number(model["weights_mb"]),
         ]
         for name, model in models.items()
     ]
-    header = ["Model", "One thread, ms", "Gain from threads", "Load, ms", "ONNX Runtime's"]
-    return table([*header, "Peak memory, MB", "ONNX Runtime's", "Weights, MB"], rows)
+    header = ["Model", "One thread", "Gain from threads", *costs.values(), "Weights, MB"]
+    return "Pairs are Graft / ONNX Runtime.\n\n" + table(header, rows)
 
 
 def models_of(run: Figures, set_name: str) -> Figures:
