@@ -42,6 +42,7 @@ AC_ARG_WITH([cuda],
 dnl Optional parts, each in m4/graft_NAME.m4.
 GRAFT_TOOLS
 GRAFT_ONNX
+GRAFT_LIVE
 GRAFT_CUDA
 GRAFT_CUDNN
 
