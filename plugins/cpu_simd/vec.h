@@ -21,11 +21,22 @@
 /* Gives an external symbol a name of its own in each form. */
 #define SIMD_NAME(name) SIMD_JOIN(name, SIMD_FORM)
 
+#ifdef __has_feature
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define VEC_SANITIZED
+#endif
+#endif
+
+/* VEC_UNROLL is for loops of a constant count over arrays that must live in registers. With a
+ * sanitizer's checks in every copy of such a loop, one file takes minutes to compile. */
+#if defined(VEC_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define VEC_INLINE static inline
+#define VEC_UNROLL
+#elif defined(__clang__)
 #define VEC_INLINE static inline __attribute__((always_inline))
-/* For loops of a constant count over arrays that must live in registers. */
-#if defined(__clang__)
 #define VEC_UNROLL _Pragma("clang loop unroll(full)")
 #else
+#define VEC_INLINE static inline __attribute__((always_inline))
 #define VEC_UNROLL _Pragma("GCC unroll 32")
 #endif
 
