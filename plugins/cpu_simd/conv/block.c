@@ -6,7 +6,7 @@
 enum {
     /* Where all the weights fit the nearest cache, a few rows at a time meet every panel. */
     NEAR_WEIGHT_FLOATS = 4096,
-    NEAR_ROWS = 48
+    NEAR_ROWS = 120
 };
 
 static size_t fill_rows(const conv_scratch *scratch, const conv_walk walks[CONV_AXES]) {
@@ -58,11 +58,14 @@ simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_
                           .rows = fill_rows(job->scratch, walks),
                           .spans = job->scratch->spans,
                           .span_count = fill_spans(job, walks),
+                          .width = walks[AXIS_X].rows,
+                          .taps_across = walks[AXIS_X].taps,
                           .weight_column_step = (ptrdiff_t)job->weights.column_floats,
                           .out_column_step = 1};
 }
 
-static void multiply_panels(const phase_job *job, simd_product *product, bool near) {
+static void multiply_panels(const phase_job *job, simd_product *product, const float *in,
+                            float *out, bool near) {
     const conv_layer *layer = job->layer;
     const conv_slice *slice = job->slice;
     const size_t first_column = panel_start(layer, slice->first_panel);
@@ -71,9 +74,8 @@ static void multiply_panels(const phase_job *job, simd_product *product, bool ne
             const size_t group = slice->first_group + i;
             const size_t column = panel_start(layer, panel);
             const size_t channel = i * layer->columns + column - first_column;
-            product->in =
-                job->in.data + (layer->kind == PRODUCT_DEPTHWISE ? channel : i * layer->depth);
-            product->out = job->out.data + channel;
+            product->in = in + (layer->kind == PRODUCT_DEPTHWISE ? channel : i * layer->depth);
+            product->out = out + channel;
             product->columns = panel_start(layer, panel + 1) - column;
             product->weights = job->packed + panel_weights(layer, &job->weights, group, panel, 0);
             product->next_weights = near ? NULL
@@ -84,18 +86,53 @@ static void multiply_panels(const phase_job *job, simd_product *product, bool ne
         }
 }
 
+/* Shrinks the walks to a batch of about NEAR_ROWS rows. Returns the outermost axis that is left. */
+static int shrink_to_batch(conv_walk walks[CONV_AXES]) {
+    size_t rows = 1;
+    int axis = AXIS_X;
+    for (; axis > 0 && rows * walks[axis].rows < 2 * NEAR_ROWS; axis--)
+        rows *= walks[axis].rows;
+    const size_t batches = simd_max(rows * walks[axis].rows / NEAR_ROWS, 1);
+    walks[axis].rows = simd_divide_up(walks[axis].rows, batches);
+    for (int outer = 0; outer < axis; outer++)
+        walks[outer].rows = 1;
+    return axis;
+}
+
+/* Every batch uses the same tables, from another origin. */
+static void run_in_batches(const phase_job *job) {
+    conv_walk walks[CONV_AXES];
+    memcpy(walks, job->walks, sizeof walks);
+    const int axis = shrink_to_batch(walks);
+    const conv_walk along = job->walks[axis];
+    simd_product product = simd_walk_product(job, walks);
+    const size_t inner_rows = product.rows / walks[axis].rows;
+    size_t counts[AXIS_X];
+    size_t row[AXIS_X] = {0};
+    for (int i = 0; i < AXIS_X; i++)
+        counts[i] = i < axis ? job->walks[i].rows : 1;
+    do {
+        const float *in = job->in.data;
+        for (int i = 0; i < axis; i++)
+            in += (ptrdiff_t)row[i] * walks[i].row_step;
+        for (size_t first = 0; first < along.rows; first += walks[axis].rows) {
+            product.rows = inner_rows * simd_min(walks[axis].rows, along.rows - first);
+            product.width = simd_min(walks[AXIS_X].rows, product.rows);
+            multiply_panels(job, &product, in + (ptrdiff_t)first * along.row_step,
+                            patch_row(&job->out, row) + (ptrdiff_t)first * along.out_step, true);
+        }
+    } while (next_row(row, counts));
+}
+
 static void run_direct(const phase_job *job) {
     const conv_slice *slice = job->slice;
     const size_t panels = slice->groups * (slice->end_panel - slice->first_panel);
-    const bool near =
-        panels * job->layer->panel_columns * job->weights.column_floats <= NEAR_WEIGHT_FLOATS;
-    simd_product product = simd_walk_product(job, job->walks);
-    for (size_t left = product.rows; left; left -= product.rows) {
-        product.rows = near && panels > 1 && left >= 2 * NEAR_ROWS ? NEAR_ROWS : left;
-        multiply_panels(job, &product, near);
-        product.in_rows += product.rows;
-        product.out_rows += product.rows;
+    if (panels * job->layer->panel_columns * job->weights.column_floats <= NEAR_WEIGHT_FLOATS) {
+        run_in_batches(job);
+        return;
     }
+    simd_product product = simd_walk_product(job, job->walks);
+    multiply_panels(job, &product, job->in.data, job->out.data, false);
 }
 
 conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const conv_box *box) {

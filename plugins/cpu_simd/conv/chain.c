@@ -72,8 +72,9 @@ static void zero_padding(const conv_patch *patch, const conv_box *whole, const c
         for (int axis = 0; axis < AXIS_X; axis++)
             computed = computed && (size_t)(whole->first[axis] + (ptrdiff_t)row[axis] -
                                             inside->first[axis]) < inside->count[axis];
-        memset(pixels, 0, (computed ? before : whole->count[AXIS_X]) * pixel_bytes);
-        if (computed)
+        if (!computed || before)
+            memset(pixels, 0, (computed ? before : whole->count[AXIS_X]) * pixel_bytes);
+        if (computed && until < whole->count[AXIS_X])
             memset(pixels + until * pixel_bytes, 0, (whole->count[AXIS_X] - until) * pixel_bytes);
     } while (next_row(row, whole->count));
 }

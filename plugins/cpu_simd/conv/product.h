@@ -42,6 +42,8 @@ typedef struct simd_product {
     size_t rows, columns;
     const product_span *spans;
     size_t span_count;
+    /* Rows come in equally spaced runs of `width`, and depthwise spans in runs of `taps_across`. */
+    size_t width, taps_across;
     const float *weights;
     const float *next_weights; /* what to fetch meanwhile: as much again from here; may be NULL */
     product_finish finish;

@@ -229,7 +229,8 @@ static void multiply_panel(const simd_product *product) {
 }
 
 static void multiply_depthwise(const simd_product *product) {
-    multiply(product, true);
+    if (!SIMD_NAME(simd_try_sliding)(product))
+        multiply(product, true);
 }
 
 const simd_product_kernels SIMD_NAME(simd_product_kernels) = {

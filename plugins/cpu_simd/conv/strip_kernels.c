@@ -89,6 +89,21 @@ static void read_scattered(simd_strip strip, strip_source source) {
     }
 }
 
+/* Interleaves two or three planes. Each store runs over into the next pixel, so the last is left.
+ */
+static void read_planes(simd_strip strip, strip_source source) {
+    const float *first = source.data;
+    const float *second = first + source.channel_step;
+    const float *last = first + (ptrdiff_t)(strip.channels - 1) * source.channel_step;
+    for (size_t pixel = 0; pixel + 1 < strip.pixels; pixel++, strip.data += strip.channels) {
+        const quad four = {first[pixel], second[pixel], last[pixel], 0};
+        memcpy(strip.data, &four, sizeof four);
+    }
+    source.data = (float *)source.data + strip.pixels - 1;
+    strip.pixels = 1;
+    read_scattered(strip, source);
+}
+
 static void write_scattered(simd_strip strip, strip_source target) {
     for (ptrdiff_t c = 0; c < (ptrdiff_t)strip.channels; c++)
         for (ptrdiff_t pixel = 0; pixel < (ptrdiff_t)strip.pixels; pixel++) {
@@ -115,6 +130,9 @@ static void read_strip(const simd_strip *strip, const strip_source *source) {
     else if (worth_transposing(strip, source))
         transpose_rows((matrix){source->data, half, source->channel_step}, to, strip->channels,
                        strip->pixels);
+    else if (source->pixel_step == 1 && strip->channels < 4 &&
+             strip->pixel_step == (ptrdiff_t)strip->channels)
+        read_planes(*strip, *source);
     else
         read_scattered(*strip, *source);
 }

@@ -1,4 +1,5 @@
 #include "finish.h"
+#include "ladder.h"
 #include "transform.h"
 
 #define EACH_PAIR VEC_UNROLL for (int pair = 0; pair < pairs; pair++)
@@ -28,27 +29,6 @@ VEC_INLINE vec apply_polynomial(const vec *values, int pairs, int skipped) {
         if (i <= degree)
             sum = add_scaled(values[2 * (degree - i)], coefficients[i], sum);
     return sum;
-}
-
-/* Up to eight vectors, equally far apart. Two pointers and three offsets reach them all, which
- * fits the registers where an address for each would not. */
-typedef struct ladder {
-    char *halves[2];
-    ptrdiff_t step;
-} ladder;
-
-enum { HALF_LADDER = TRANSFORM_MAX_POINTS / 2 };
-
-VEC_INLINE ladder ladder_at(const float *first, ptrdiff_t step) {
-    ladder rungs = {{(char *)first}, step * (ptrdiff_t)sizeof(float)};
-    VEC_HIDE(rungs.halves[0]);
-    rungs.halves[1] = rungs.halves[0] + HALF_LADDER * rungs.step;
-    VEC_HIDE(rungs.halves[1]);
-    return rungs;
-}
-
-VEC_INLINE float *rung(ladder rungs, int index) {
-    return (float *)(rungs.halves[index / HALF_LADDER] + index % HALF_LADDER * rungs.step);
 }
 
 VEC_INLINE void forward_vector(ladder from, ladder to, int points) {
@@ -99,14 +79,7 @@ VEC_INLINE void finish_sums(vec sums[TRANSFORM_MAX_POINTS], const product_finish
                             size_t column, int outputs) {
     const vec bias = vec_load(finish->bias + column);
     EACH_OUTPUT sums[output] += bias;
-    if (finish->slope) {
-        const vec slope = vec_load(finish->slope + column);
-        EACH_OUTPUT sums[output] = vec_leak(sums[output], slope);
-    }
-    if (finish->has_low)
-        EACH_OUTPUT sums[output] = vec_max(vec_set(finish->low), sums[output]);
-    if (finish->has_high)
-        EACH_OUTPUT sums[output] = vec_min(vec_set(finish->high), sums[output]);
+    vec_finish_all(sums, outputs, finish, column);
 }
 
 /* For a tile that hangs over the edge, or fewer channels than a vector. */
@@ -118,8 +91,8 @@ static __attribute__((noinline)) void store_slowly(const simd_transform *t, cons
 
 /* `outputs` is 0 for the forward transform. */
 VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
-    const ptrdiff_t from_step = t->from_step;
-    const ptrdiff_t to_step = t->to_step;
+    const ladder_steps from_step = ladder_steps_of(t->from_step);
+    const ladder_steps to_step = ladder_steps_of(t->to_step);
     const size_t floats = t->floats;
     const product_finish *finish = t->finish;
     const bool narrow = finish && floats < VEC_LANES;
@@ -160,9 +133,10 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
 #define TRANSFORMS(X)                                                                              \
     X(3, 0)                                                                                        \
     X(3, 2)                                                                                        \
-    X(4, 0) X(4, 2) X(4, 3) X(5, 0) X(5, 2) X(5, 3) X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4)        \
-        X(6, 5) X(7, 0) X(7, 2) X(7, 3) X(7, 4) X(7, 5) X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4)    \
-            X(8, 5) X(8, 6) X(8, 7)
+    X(4, 0)                                                                                        \
+    X(4, 2) X(4, 3) X(5, 0) X(5, 2) X(5, 3) X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4) X(6, 5)        \
+        X(7, 0) X(7, 2) X(7, 3) X(7, 4) X(7, 5) X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4) X(8, 5)    \
+            X(8, 6) X(8, 7)
 #define DEFINE(points, outputs)                                                                    \
     static void transform_##points##_##outputs(const simd_transform *transform) {                  \
         run_loops(transform, points, outputs);                                                     \
