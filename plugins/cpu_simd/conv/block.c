@@ -185,7 +185,7 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         job->walks[i] = (conv_walk){range->outputs, range->phase->taps, (ptrdiff_t)axis->input_step,
                                     (ptrdiff_t)axis->tap_step, job->out.steps[i]};
     }
-    job->weights = simd_phase_weights(layer, phases);
+    job->weights = simd_phase_weights(layer, job->packed_alone ? job->slice : NULL, phases);
     if (!job->weights.column_floats)
         job->in = (conv_patch){job->scratch->images[0], {0}};
     else
@@ -208,10 +208,13 @@ static bool find_inputs(const phase_job *job, const conv_box *in_box, conv_patch
         return true;
     if (job->layer->sparse)
         return false;
+    *in = dense_patch(job->scratch->images[0], in_box);
+    if (job->inputs_ready)
+        return true;
     conv_sampling samplings[CONV_AXES];
     for (int axis = 0; axis < CONV_AXES; axis++)
         samplings[axis] = every_input(in_box->first[axis], in_box->count[axis]);
-    *in = simd_stage(job->layer, samplings, in_box, job->scratch->images[0]);
+    simd_stage(job->layer, samplings, in_box, in->data);
     return true;
 }
 

@@ -18,6 +18,8 @@ typedef struct conv_scratch {
     product_span *spans;
     float *images[2]; /* a layer reads one and writes the other */
     float *points, *products, *halfway;
+    float *weights;
+    size_t *held_group; /* whose inputs an earlier piece of this run left here, or SIZE_MAX */
 } conv_scratch;
 
 /* How rows and their taps lie along one axis, in floats. */
@@ -32,6 +34,8 @@ typedef struct phase_job {
     const conv_scratch *scratch;
     const conv_slice *slice;
     const float *packed; /* the block's set */
+    bool packed_alone;   /* it holds only the slice */
+    bool inputs_ready;   /* staged already, and transformed if there is one phase */
     phase_weights weights;
     phase_range ranges[CONV_AXES];
     conv_patch in, out; /* from the phase's first input and output, in the slice's channels */

@@ -29,10 +29,11 @@ static conv_scratch find_scratch(const chain_run *run, uint32_t worker) {
     void *parts[SCRATCH_PARTS];
     for (int part = 0; part < SCRATCH_PARTS; part++)
         parts[part] = memory + chain->part_at[part];
-    return (conv_scratch){parts[PART_IN_ROWS], parts[PART_OUT_ROWS],
-                          parts[PART_SPANS],   {parts[PART_EVEN_IMAGE], parts[PART_ODD_IMAGE]},
-                          parts[PART_POINTS],  parts[PART_PRODUCTS],
-                          parts[PART_HALFWAY]};
+    return (conv_scratch){parts[PART_IN_ROWS],   parts[PART_OUT_ROWS],
+                          parts[PART_SPANS],     {parts[PART_EVEN_IMAGE], parts[PART_ODD_IMAGE]},
+                          parts[PART_POINTS],    parts[PART_PRODUCTS],
+                          parts[PART_HALFWAY],   parts[PART_WEIGHTS],
+                          parts[PART_HELD_GROUP]};
 }
 
 static conv_box find_block(const conv_chain *chain, size_t block) {
@@ -135,6 +136,8 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
     const conv_scratch scratch = find_scratch(run, worker);
     layer_share shares[MAX_CHAIN];
     find_shares(chain, run->first_piece + piece, shares);
+    if (chain->pieces_pack)
+        simd_pack_slice(chain->layers, &shares->slice, scratch.weights);
     conv_patch in = {0};
     for (size_t i = 0; i < chain->layer_count; i++) {
         const conv_layer *layer = &chain->layers[i];
@@ -150,13 +153,18 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
             phase_job job = {.layer = layer,
                              .scratch = &scratch,
                              .slice = &shares[i].slice,
-                             .packed = find_weights(run, layer, box),
+                             .packed = chain->pieces_pack ? scratch.weights
+                                                          : find_weights(run, layer, box),
+                             .packed_alone = chain->pieces_pack,
+                             .inputs_ready = chain->shares_inputs &&
+                                             *scratch.held_group == shares->slice.first_group,
                              .out_channel_step = direct ? view.steps[AXIS_CHANNEL] : 1};
             simd_run_block(&job, box, &out, &shares[i].in, i ? &in : NULL);
             finish_box(layer, box, &out, last && !direct ? &view : NULL);
         }
         in = image;
     }
+    *scratch.held_group = shares->slice.first_group;
 }
 
 graft_status simd_run_chain(const simd_kernel *kernel, const graft_call *call,
@@ -164,11 +172,14 @@ graft_status simd_run_chain(const simd_kernel *kernel, const graft_call *call,
     const conv_chain *chain = (const conv_chain *)kernel;
     chain_run run = {chain, graft_buffer_data(&call->workspace), 0};
     (void)reason;
-    for (size_t i = 0; call->first_part == 0 && i < chain->layer_count; i++) {
+    for (size_t i = 0; chain->packs && call->first_part == 0 && i < chain->layer_count; i++) {
         const conv_layer *layer = &chain->layers[i];
         if (layer_packs_each_run(layer))
             simd_pack(layer, call->workers, (float *)run.workspace + layer->packed_at);
     }
+    if (call->first_part == 0 && chain->shares_inputs)
+        for (uint32_t worker = 0; worker < call->workers->count; worker++)
+            *find_scratch(&run, worker).held_group = SIZE_MAX;
     const size_t first_part = simd_max(call->first_part, chain->packs) - chain->packs;
     const size_t end =
         simd_min((call->end_part - chain->packs) * chain->pieces_per_part, chain->pieces);

@@ -24,6 +24,8 @@ enum {
     PART_POINTS,
     PART_PRODUCTS,
     PART_HALFWAY,
+    PART_WEIGHTS,
+    PART_HELD_GROUP,
     SCRATCH_PARTS
 };
 
@@ -34,13 +36,21 @@ typedef struct conv_chain {
     conv_tiling tiling;
     size_t blocks[CONV_AXES], block_count;
     size_t pieces, pieces_per_part;
-    bool packs;                       /* the first part of a run packs computed weights */
+    bool shares_inputs; /* a worker prepares a group's inputs once for all its slices */
+    bool pieces_pack;   /* each piece packs the computed weights that it alone reads */
+    bool packs;         /* the first part of a run packs computed weights */
     size_t scratch_at, scratch_bytes; /* in the workspace; each worker has as much */
     size_t part_at[SCRATCH_PARTS];
     char name[96];
 } conv_chain;
 
 conv_slice simd_slice(const conv_layer *layer, size_t slices, size_t index);
+
+/* Whether the slices of a group and a block, in a chain of this layer alone, stage the same inputs.
+ */
+static inline bool slices_share_inputs(const conv_layer *layer) {
+    return layer->kind == PRODUCT_PANEL && !layer->sparse;
+}
 
 bool simd_may_transform(const conv_layer *layer);
 

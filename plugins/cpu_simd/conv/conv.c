@@ -100,6 +100,12 @@ static bool may_continue(const conv_layer *layer, const graft_step *step) {
            (weights->shape[1] == 1 || graft_element_count(value) >= MIN_CHAINED_ELEMENTS);
 }
 
+/* No chain holds two transformed layers, so what follows them cannot change the first chain. */
+static bool ends_in_a_cut(const layer_list *list) {
+    const conv_layer *last = &list->layers[list->count - 1];
+    return list->count > 1 && layer_is_transformed(last) && layer_is_transformed(last - 1);
+}
+
 /* Cuts the layers into chains at the least cost, and keeps the first. */
 static void choose_chain(conv_chain *chain, const layer_list *list) {
     double rest[LOOKAHEAD + 2] = {0};
@@ -131,10 +137,13 @@ static void count_pieces(conv_chain *chain, graft_step *step) {
         chain->block_count *= chain->blocks[axis];
     }
     chain->pieces = chain->block_count * chain->tiling.slices;
+    const bool one_block = chain->layer_count == 1 && chain->block_count == 1;
+    chain->shares_inputs = one_block && slices_share_inputs(last);
+    chain->pieces_pack = one_block && layer_packs_each_run(last);
     const size_t parts = (size_t)fmin(ceil(chain->tiling.cycles / PART_CYCLES), MAX_PARTS);
     chain->pieces_per_part =
         simd_round_up(simd_divide_up(chain->pieces, parts), step->workers->count);
-    for (size_t i = 0; i < chain->layer_count; i++)
+    for (size_t i = 0; i < chain->layer_count && !chain->pieces_pack; i++)
         chain->packs = chain->packs || layer_packs_each_run(&chain->layers[i]);
     step->part_count =
         (uint32_t)simd_divide_up(chain->pieces, chain->pieces_per_part) + chain->packs;
@@ -195,7 +204,7 @@ graft_status simd_prepare_conv(const simd_form *form, graft_step *step, graft_re
         return simd_prepare_matvec(form, step, reason);
     layer_list list = {.form = form, .step = step, .reason = reason};
     graft_status status = read_layer(&list, simd_find_prologue(step));
-    while (status == GRAFT_OK && list.count < LOOKAHEAD &&
+    while (status == GRAFT_OK && list.count < LOOKAHEAD && !ends_in_a_cut(&list) &&
            may_continue(&list.layers[list.count - 1], step))
         status = read_layer(&list, list.layers[list.count - 1].end_node);
     if (!list.count || status == GRAFT_OUT_OF_MEMORY)

@@ -16,8 +16,10 @@ static const double copy_cycles = 2.2;
 static const double row_cycles = 200;
 static const double pixel_cycles = 3;
 static const double phase_cycles = 1500;
-static const double pack_cycles = 16;
+static const double pack_cycles = 14;
 static const double wake_cycles = 5000;
+/* Workers never quite keep pace, so this share of a last piece is waited for. */
+static const double straggling = 0.15;
 static const double long_piece_cycles = 1e6;
 static const double long_piece_penalty = 0.02;
 
@@ -29,8 +31,20 @@ static const double memory_rate = 4;
 /* The share of a fetch of weights that even busy multipliers do not hide. */
 static const double unhidden = 0.18;
 
+/* For each byte of packed weights: a run's share of the time and the memory that they take. */
+static const double footprint_cycles = 0.08;
+
 static const double own_cache_bytes = 440e3;
 static const double shared_cache_bytes = 14e6;
+
+/* The search calls the model thousands of times, and libm's fmax and fmin are not inlined. */
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
+
+static double smaller(double a, double b) {
+    return a < b ? a : b;
+}
 
 size_t simd_load_axis(axis_load *load, const conv_axis *axis, size_t extent, size_t blocks) {
     const double times = (double)blocks;
@@ -100,7 +114,8 @@ static double product_cycles(const layer_load *load) {
     const conv_axis *x = &layer->axes[AXIS_X];
     const bool joined = layer->kind != PRODUCT_DEPTHWISE && layer->groups == 1 &&
                         x->tap_step == 1 && x->method.tile == 1;
-    const double taps = joined ? fmax(load->axes[AXIS_X]->terms / load->axes[AXIS_X]->cells, 1) : 1;
+    const double taps =
+        joined ? larger(load->axes[AXIS_X]->terms / load->axes[AXIS_X]->cells, 1) : 1;
     return ALL_AXES(load->axes, points) * (double)(layer->groups * layer->panels) * call_cycles +
            ALL_AXES(load->axes, tiles) * load->slices * pixel_cycles +
            (layer->kind == PRODUCT_DOT ? dot_cycles : panel_cycles)(load, taps);
@@ -125,16 +140,19 @@ static double transform_cycles(const layer_load *load, double chunks) {
 /* Weights are fetched while the multipliers work, so only the slower of the two counts in full. */
 static double with_weights(const layer_load *load, double cycles, double scratch_bytes) {
     const double bytes = (double)layer_set_floats(load->layer) * sizeof(float);
-    const double sharers = fmin(load->blocks, ceil(load->workers / load->slices));
+    const double vectors = bytes / (double)(load->layer->form->lanes * sizeof(float));
+    const double packing = layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0;
+    if (packing > 0 && load->blocks == 1) /* each piece packs its own, which may stay near */
+        return cycles + packing +
+               (bytes / load->slices > own_cache_bytes ? 2 * bytes / shared_cache_rate : 0);
+    const double sharers = smaller(load->blocks, ceil(load->workers / load->slices));
     const bool kept = bytes / load->slices + scratch_bytes < own_cache_bytes;
     const double again_rate = bytes < shared_cache_bytes ? shared_cache_rate : memory_rate;
-    const double first = bytes * sharers / memory_rate;
+    const double first = bytes * sharers / (packing > 0 ? again_rate : memory_rate);
     const double again = kept ? 0 : bytes * (load->blocks - sharers) / again_rate;
     const double first_cycles = cycles * sharers / load->blocks;
-    const double vectors = bytes / (double)(load->layer->form->lanes * sizeof(float));
-    return fmax(first_cycles, first) + fmax(cycles - first_cycles, again) +
-           unhidden * (first + again) +
-           (layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0);
+    return larger(first_cycles, first) + larger(cycles - first_cycles, again) +
+           unhidden * (first + again) + bytes * footprint_cycles + packing;
 }
 
 static double tensor_cycles(const layer_load *load, const conv_operand *operand) {
@@ -151,13 +169,13 @@ static double staged_share(const layer_load *load) {
     double in_place = view_is_patch(&view) && !layer->source.prologue.count;
     for (int i = AXIS_Z; i <= AXIS_X; i++)
         if (layer->axes[i].slots > layer->axes[i].phase_count)
-            in_place *= fmax(1 - 2 / load->axes[i]->blocks, 0);
+            in_place *= larger(1 - 2 / load->axes[i]->blocks, 0);
     return 1 - in_place;
 }
 
 static double source_cycles(const layer_load *load) {
     const axis_load *x = load->axes[AXIS_X];
-    const double rows = load->input_pixels / fmax(x->inputs, 1) * x->blocks * load->slices;
+    const double rows = load->input_pixels / larger(x->inputs, 1) * x->blocks * load->slices;
     return staged_share(load) * (load->inputs * copy_cycles + rows * row_cycles) +
            tensor_cycles(load, &load->layer->source.operand) * load->repeats;
 }
@@ -173,11 +191,11 @@ static layer_load total_load(const conv_layer *layer, const axis_load *const axe
                        ALL_AXES(axes, blocks),
                        (double)slices,
                        (double)workers,
-                       .repeats = depthwise ? 1 : fmax((double)slices / groups, 1)};
+                       .repeats = depthwise ? 1 : larger((double)slices / groups, 1)};
     load.in_vectors = groups * (double)simd_divide_up(depth, lanes);
     load.out_vectors = groups * (double)simd_divide_up(layer->columns, lanes);
-    load.input_pixels =
-        fmax(fmin(ALL_AXES(axes, inputs), layer->sparse ? ALL_AXES(axes, terms) : INFINITY), 1);
+    load.input_pixels = larger(
+        smaller(ALL_AXES(axes, inputs), layer->sparse ? ALL_AXES(axes, terms) : INFINITY), 1);
     load.inputs = load.input_pixels * load.repeats * groups * (double)depth / (double)lanes;
     load.outputs = ALL_AXES(axes, outputs) * groups * (double)layer->columns / (double)lanes;
     return load;
@@ -197,7 +215,7 @@ static layer_cost scratch_cost(const layer_load *load, bool last) {
         const double points = ALL_AXES(load->axes, image) * load->in_vectors * load->repeats;
         const double products = ALL_AXES(load->axes, cells) * load->out_vectors;
         const double turns = ALL_AXES(load->axes, phases) / load->blocks *
-                             fmax((double)layer->groups / load->slices, 1);
+                             larger((double)layer->groups / load->slices, 1);
         held = load->inputs / 2 + (points + products / chunks) / turns;
         reread = load->inputs + points * (1 + chunks / 2) + products * 1.5;
         cycles += transform_cycles(load, chunks);
@@ -226,17 +244,19 @@ double simd_run_cycles(const layer_cost *costs, size_t count, double pieces, dou
                        size_t workers) {
     double total = 0;
     for (size_t i = 0; i < count; i++) {
-        const double spilled = 1 - own_cache_bytes / fmax(costs[i].scratch_bytes, own_cache_bytes);
+        const double spilled =
+            1 - own_cache_bytes / larger(costs[i].scratch_bytes, own_cache_bytes);
         /* Past the shared cache it gets worse without bound, which also keeps the workspace small.
          */
-        const double beyond = fmax(costs[i].scratch_bytes * 4 / shared_cache_bytes, 1);
+        const double beyond = larger(costs[i].scratch_bytes * 4 / shared_cache_bytes, 1);
         total += costs[i].cycles + costs[i].spill_cycles * sqrt(spilled) * beyond;
     }
     /* A run can pause only between pieces, which is worth a little speed. */
-    total *= 1 + long_piece_penalty * sqrt(fmax(total / pieces / long_piece_cycles - 1, 0));
+    total *= 1 + long_piece_penalty * sqrt(larger(total / pieces / long_piece_cycles - 1, 0));
     if (workers == 1 || pieces == 1)
         return total;
-    /* Workers never quite keep pace, so a last piece is waited for. */
+
     const double piece = total / pieces;
-    return (fmax(ceil(pieces / (double)workers), largest) + 0.06 * largest) * piece + wake_cycles;
+    return (larger(ceil(pieces / (double)workers), largest) + straggling * largest) * piece +
+           wake_cycles;
 }

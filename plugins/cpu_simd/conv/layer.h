@@ -72,6 +72,11 @@ static inline size_t layer_kernel(const conv_layer *layer, int axis) {
     return tap_axis == NO_AXIS ? 1 : (size_t)layer->weights.tensor->shape[tap_axis];
 }
 
+static inline size_t layer_phases(const conv_layer *layer) {
+    return layer->axes[AXIS_Z].phase_count * layer->axes[AXIS_Y].phase_count *
+           layer->axes[AXIS_X].phase_count;
+}
+
 static inline size_t layer_slots(const conv_layer *layer) {
     return layer->axes[AXIS_Z].slots * layer->axes[AXIS_Y].slots * layer->axes[AXIS_X].slots;
 }

@@ -5,13 +5,24 @@
 enum {
     /* Weights are taken a few input channels at a time, so that all taps meet them in the cache. */
     CHUNK_CHANNELS = 16,
-    SWEEP_CHANNELS = 64, /* likewise for all phases */
+    SWEEP_TERMS = 144, /* likewise for all phases: channels times taps */
     MAX_RUN = TRANSFORM_MAX_POINTS - 1,
     PIECE_FLOATS = 1 << 14
 };
 
-phase_weights simd_phase_weights(const conv_layer *layer,
+/* Counted over all groups. */
+static size_t packed_column(const conv_layer *layer, size_t group, size_t panel) {
+    return group * layer->packed_columns +
+           (panel < layer->panels ? panel * layer->panel_columns : layer->packed_columns);
+}
+
+phase_weights simd_phase_weights(const conv_layer *layer, const conv_slice *alone,
                                  const conv_phase *const phases[CONV_AXES]) {
+    const conv_slice all = {0, layer->groups, 0, layer->panels};
+    const conv_slice *slice = alone ? alone : &all;
+    const size_t first = packed_column(layer, slice->first_group, slice->first_panel);
+    const size_t end =
+        packed_column(layer, slice->first_group + slice->groups - 1, slice->end_panel);
     size_t before = 0;
     size_t slots = 1;
     size_t windows = 1;
@@ -20,7 +31,7 @@ phase_weights simd_phase_weights(const conv_layer *layer,
         slots *= phases[axis]->points * phases[axis]->windows;
         windows *= phases[axis]->windows;
     }
-    return (phase_weights){before * layer->groups * layer->depth * layer->packed_columns,
+    return (phase_weights){(before * (end - first) - slots * first) * layer->depth,
                            windows * layer->depth, slots * layer->depth};
 }
 
@@ -52,6 +63,7 @@ static void weight_matrix(const conv_phase *phase, float *matrix) {
 /* One panel of one phase, on its way. */
 typedef struct panel_job {
     const conv_layer *layer;
+    const conv_slice *slice;
     const conv_phase *phases[CONV_AXES];
     strip_source source; /* the first tap: pixels are input channels, and channels are columns */
     ptrdiff_t tap_steps[CONV_AXES];
@@ -161,20 +173,21 @@ static void pack_phase(panel_job *job, size_t first, size_t end, float *to) {
     }
 }
 
-static void pack_phases(panel_job *job, size_t first_channel, size_t column, float *set) {
+static void pack_phases(panel_job *job, size_t first_channel, size_t end_channel, size_t column,
+                        float *set) {
     const conv_layer *layer = job->layer;
-    const size_t end_channel = simd_min(first_channel + SWEEP_CHANNELS, layer->depth);
+
     const size_t counts[] = {layer->axes[AXIS_Z].phase_count, layer->axes[AXIS_Y].phase_count,
                              layer->axes[AXIS_X].phase_count};
     size_t phase[AXIS_X] = {0};
     do {
         for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
             job->phases[axis] = &layer->axes[axis].phases[phase[axis - AXIS_Z]];
-        const phase_weights weights = simd_phase_weights(layer, job->phases);
+        const phase_weights weights = simd_phase_weights(layer, job->slice, job->phases);
         job->point_step = (ptrdiff_t)(weights.point_floats * job->width);
         if (weights.column_floats)
             pack_phase(job, first_channel, end_channel,
-                       set + weights.first + column * weights.column_floats);
+                       set + (weights.first + column * weights.column_floats));
     } while (next_row(phase, counts));
 }
 
@@ -194,50 +207,75 @@ static strip_source find_columns(const conv_layer *layer, size_t set, size_t gro
                           axis_step(tensor, weights->in_axis), column_step};
 }
 
-/* A strand is a panel of a group of a set, or for PRODUCT_DOT a column. */
-static size_t group_strands(const conv_layer *layer) {
-    return layer->kind == PRODUCT_DOT ? layer->columns : layer->panels;
-}
-
-static void pack_strand(const conv_layer *layer, size_t strand, float *packed) {
-    const size_t index = strand % group_strands(layer);
-    const size_t group = strand / group_strands(layer) % layer->groups;
-    const size_t set = strand / group_strands(layer) / layer->groups;
-    const bool dot = layer->kind == PRODUCT_DOT;
-    const size_t column = dot ? index : panel_start(layer, index);
-    panel_job job = {.layer = layer, .first_column = column};
-    job.source = find_columns(layer, set, group, layer->weights.merged_columns ? 0 : column);
-    job.columns = dot ? 1 : panel_start(layer, index + 1) - column;
-    job.width = dot ? 1 : panel_packed_columns(layer, index);
-    for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
-        job.kernel[axis] = layer_kernel(layer, axis);
-        job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
-    }
-    for (size_t first = 0; first < layer->depth; first += SWEEP_CHANNELS)
-        pack_phases(&job, first, group * layer->packed_columns + column,
-                    packed + set * layer_set_floats(layer));
-}
-
+/* The work is cut into sweeps: some input channels of one strand, which is a panel, or for
+ * PRODUCT_DOT a column. */
 typedef struct pack_job {
     const conv_layer *layer;
     const graft_workers *workers;
     float *packed;
-    size_t strands, piece_strands;
+    conv_slice slice;
+    size_t strands; /* in a group */
+    size_t sweep_channels, strand_sweeps;
+    size_t sweeps, piece_sweeps;
 } pack_job;
+
+/* Sweeps are numbered in the order that the weights lie in. */
+static void pack_sweep(const pack_job *work, size_t sweep) {
+    const conv_layer *layer = work->layer;
+    const size_t strands = work->strands;
+    const size_t matrix = sweep / (strands * work->strand_sweeps);
+    const size_t place = sweep % (strands * work->strand_sweeps);
+    const bool by_input = layer->weights.in_axis < layer->weights.out_axis;
+    const size_t strand =
+        work->slice.first_panel + (by_input ? place % strands : place / work->strand_sweeps);
+    const size_t first =
+        (by_input ? place / strands : place % work->strand_sweeps) * work->sweep_channels;
+    const size_t group = work->slice.first_group + matrix % work->slice.groups;
+    const size_t set = matrix / work->slice.groups;
+    const bool dot = layer->kind == PRODUCT_DOT;
+    const size_t column = dot ? strand : panel_start(layer, strand);
+    panel_job job = {.layer = layer, .slice = &work->slice, .first_column = column};
+    job.source = find_columns(layer, set, group, layer->weights.merged_columns ? 0 : column);
+    job.columns = dot ? 1 : panel_start(layer, strand + 1) - column;
+    job.width = dot ? 1 : panel_packed_columns(layer, strand);
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
+        job.kernel[axis] = layer_kernel(layer, axis);
+        job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
+    }
+    pack_phases(&job, first, simd_min(first + work->sweep_channels, layer->depth),
+                group * layer->packed_columns + column,
+                work->packed + set * layer_set_floats(layer));
+}
 
 static void pack_piece(void *argument, size_t piece, uint32_t worker) {
     const pack_job *job = argument;
-    const size_t first = piece * job->piece_strands;
+    const size_t first = piece * job->piece_sweeps;
     (void)worker;
-    for (size_t i = first; i < simd_min(first + job->piece_strands, job->strands); i++)
-        pack_strand(job->layer, i, job->packed);
+    for (size_t i = first; i < simd_min(first + job->piece_sweeps, job->sweeps); i++)
+        pack_sweep(job, i);
+}
+
+static pack_job plan_sweeps(const conv_layer *layer, conv_slice slice, float *packed) {
+    const size_t taps =
+        layer_kernel(layer, AXIS_Z) * layer_kernel(layer, AXIS_Y) * layer_kernel(layer, AXIS_X);
+    pack_job job = {.layer = layer, .packed = packed, .slice = slice};
+    job.strands = layer->kind == PRODUCT_DOT ? layer->columns : slice.end_panel - slice.first_panel;
+    job.sweep_channels = simd_round_up(simd_divide_up(SWEEP_TERMS, taps), CHUNK_CHANNELS);
+    job.strand_sweeps = simd_divide_up(layer->depth, job.sweep_channels);
+    job.piece_sweeps = job.sweeps =
+        set_count(layer) * slice.groups * job.strands * job.strand_sweeps;
+    return job;
 }
 
 void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed) {
-    pack_job job = {layer, workers, packed, set_count(layer) * layer->groups * group_strands(layer),
-                    0};
-    job.piece_strands = simd_divide_up(PIECE_FLOATS, simd_packed_floats(layer) / job.strands);
-    simd_parallel(workers, simd_divide_up(job.strands, job.piece_strands), pack_piece, &job);
+    pack_job job = plan_sweeps(layer, (conv_slice){0, layer->groups, 0, layer->panels}, packed);
+    job.piece_sweeps = simd_divide_up(PIECE_FLOATS * job.sweeps, simd_packed_floats(layer));
+    simd_parallel(workers, simd_divide_up(job.sweeps, job.piece_sweeps), pack_piece, &job);
+}
+
+void simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *packed) {
+    pack_job job = plan_sweeps(layer, *slice, packed);
+    pack_piece(&job, 0, 0);
 }
 
 static void fill(void *argument, void *memory) {

@@ -13,7 +13,9 @@ typedef struct phase_weights {
     size_t column_floats; /* for one column */
 } phase_weights;
 
-phase_weights simd_phase_weights(const conv_layer *layer,
+/* In a pack of one slice alone, or with NULL of all. Then `first` may wrap around: it is where the
+ * phase would begin if the columns before the slice were there. */
+phase_weights simd_phase_weights(const conv_layer *layer, const conv_slice *alone,
                                  const conv_phase *const phases[CONV_AXES]);
 
 /* Floats before a panel's weights at a point, in their set. */
@@ -27,6 +29,9 @@ static inline size_t panel_weights(const conv_layer *layer, const phase_weights 
 size_t simd_packed_floats(const conv_layer *layer);
 
 void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed);
+
+/* On the calling thread, for a layer with one set. */
+void simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *packed);
 
 /* Sets layer->packed, sharing the pack with every layer that would make the same. */
 graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reason *reason);

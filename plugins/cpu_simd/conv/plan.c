@@ -6,6 +6,7 @@
 enum {
     MAX_CUTS = 20,     /* ways to cut an axis into blocks */
     MAX_METHODS = 14,  /* for an axis */
+    PATIENCE = 2,      /* steps that the search for a block goes on without a gain */
     FINALISTS = 4,     /* methods whose tilings are searched */
     MAX_BLOCK = 16384, /* pixels in a block, unless its smallest is larger */
     /* With fewer products than this in an output, a transform's error could be large beside it. */
@@ -72,26 +73,31 @@ static size_t list_cuts(const search *s, int axis, axis_cut cuts[MAX_CUTS]) {
     return count;
 }
 
-static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], size_t slices,
-                       bool ideal) {
-    layer_cost costs[MAX_CHAIN];
-    for (size_t i = 0; i < s->count; i++) {
-        const axis_load *const loads[CONV_AXES] = {&cuts[0]->loads[i], &cuts[1]->loads[i],
-                                                   &cuts[2]->loads[i], &cuts[3]->loads[i]};
-        costs[i] =
-            simd_layer_cost(&s->layers[i], loads, slices, s->workers, i == 0, i + 1 == s->count);
-    }
-    if (ideal)
-        return costs[0].cycles + costs[0].spill_cycles / 4;
+static layer_cost cost_of(const search *s, size_t layer, const axis_cut *const cuts[CONV_AXES],
+                          size_t slices) {
+    const axis_load *const loads[CONV_AXES] = {&cuts[0]->loads[layer], &cuts[1]->loads[layer],
+                                               &cuts[2]->loads[layer], &cuts[3]->loads[layer]};
+    return simd_layer_cost(&s->layers[layer], loads, slices, s->workers, layer == 0,
+                           layer + 1 == s->count);
+}
+
+static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], size_t slices) {
     const conv_layer *layer = s->layers;
     const size_t shares = slices <= layer->groups ? layer->groups : layer->groups * layer->panels;
-    double pieces = (double)slices;
+    double blocks = 1;
     double largest = (double)simd_round_up(shares, slices) / (double)shares;
     for (int axis = 0; axis < CONV_AXES; axis++) {
-        pieces *= cuts[axis]->loads[0].blocks;
+        blocks *= cuts[axis]->loads[0].blocks;
         largest *= cuts[axis]->largest;
     }
-    return simd_run_cycles(costs, s->count, pieces, largest, s->workers);
+    /* A worker's further slices of the only block repeat nothing, while they are whole chunks. */
+    const bool shared = s->count == 1 && blocks == 1 && slices_share_inputs(layer) &&
+                        layer->groups == 1 && layer_phases(layer) == 1 &&
+                        slices * CHUNK_COLUMNS <= layer->columns;
+    layer_cost costs[MAX_CHAIN];
+    for (size_t i = 0; i < s->count; i++)
+        costs[i] = cost_of(s, i, cuts, shared ? simd_min(slices, s->workers) : slices);
+    return simd_run_cycles(costs, s->count, blocks * (double)slices, largest, s->workers);
 }
 
 /* Later layers can follow a slice of the channels only if they keep channels apart. */
@@ -103,53 +109,74 @@ static size_t most_slices(const search *s) {
     return first->groups * first->panels;
 }
 
-static void try_block(search *s, const axis_cut *const cuts[CONV_AXES]) {
+/* Returns the cycles of the block's best slicing. */
+static double try_block(search *s, const axis_cut *const cuts[CONV_AXES]) {
     const size_t groups = s->layers->groups;
     const size_t most = most_slices(s);
-    double before = INFINITY;
+    double least = INFINITY;
     for (size_t wanted = 1, tried = 0; tried < most;) {
         tried = simd_min(wanted <= groups ? wanted : simd_round_up(wanted, groups), most);
-        const double cycles = estimate(s, cuts, tried, false);
+        const double cycles = estimate(s, cuts, tried);
+        if (cycles > least)
+            break;
+        least = cycles;
         if (cycles < s->best.cycles)
             s->best =
                 (conv_tiling){{cuts[0]->extent, cuts[1]->extent, cuts[2]->extent, cuts[3]->extent},
                               tried,
                               cycles};
-        if (cycles > before)
-            return;
-        before = cycles;
         wanted = tried < s->workers && 2 * tried > s->workers ? s->workers : 2 * tried;
     }
+    return least;
 }
 
-/* An axis is cut only once those outside it are down to their smallest blocks, except the width,
- * which is cut freely. */
-static conv_tiling search_tilings(const conv_layer *layers, size_t count, size_t workers) {
-    search s = {layers, count, workers, {.cycles = INFINITY}};
+typedef struct cut_lists {
     axis_cut cuts[CONV_AXES][MAX_CUTS];
     size_t counts[CONV_AXES];
-    const axis_cut *chosen[CONV_AXES];
-    for (int axis = 0; axis < CONV_AXES; axis++) {
-        counts[axis] = list_cuts(&s, axis, cuts[axis]);
-        chosen[axis] = cuts[axis];
+} cut_lists;
+
+/* Blocks grow from the smallest in steps: first in height, then in depth, then over the batch.
+ * False past the last step. */
+static bool choose_rows(const cut_lists *lists, size_t steps, const axis_cut *chosen[CONV_AXES]) {
+    for (int axis = AXIS_Y; axis >= 0; axis--) {
+        const size_t taken = simd_min(steps, lists->counts[axis] - 1);
+        chosen[axis] = &lists->cuts[axis][lists->counts[axis] - 1 - taken];
+        steps -= taken;
     }
-    for (int axis = AXIS_N; axis < AXIS_X; axis++)
-        for (size_t outer = axis != AXIS_N; outer < counts[axis]; outer++) {
-            chosen[axis] = &cuts[axis][outer];
-            const size_t rows =
-                chosen[AXIS_N]->extent * chosen[AXIS_Z]->extent * chosen[AXIS_Y]->extent;
-            const bool smallest = chosen[AXIS_N] == &cuts[AXIS_N][counts[AXIS_N] - 1] &&
-                                  chosen[AXIS_Z] == &cuts[AXIS_Z][counts[AXIS_Z] - 1];
-            for (size_t x = 0; x < counts[AXIS_X]; x++) {
-                chosen[AXIS_X] = &cuts[AXIS_X][x];
-                const size_t width = chosen[AXIS_X]->extent;
-                const bool last = smallest && outer + 1 == counts[axis] && x + 1 == counts[AXIS_X];
-                if (x && 2 * width < chosen[AXIS_Y]->extent && s.best.cycles < INFINITY)
-                    break; /* tall blocks gain nothing over wide ones */
-                if (rows * width <= MAX_BLOCK || (last && s.best.cycles == INFINITY))
-                    try_block(&s, chosen);
-            }
+    return steps == 0;
+}
+
+/* Grows a block of one width from `steps` while that pays, and returns the best count of steps. */
+static size_t grow_block(search *s, const cut_lists *lists, const axis_cut *width, size_t steps) {
+    const axis_cut *chosen[CONV_AXES] = {[AXIS_X] = width};
+    size_t best = steps;
+    double least = INFINITY;
+    for (; steps <= best + PATIENCE && choose_rows(lists, steps, chosen); steps++) {
+        const size_t rows =
+            chosen[AXIS_N]->extent * chosen[AXIS_Z]->extent * chosen[AXIS_Y]->extent;
+        if (least < INFINITY && rows * width->extent > MAX_BLOCK)
+            break;
+        const double cycles = try_block(s, chosen);
+        if (cycles < least) {
+            least = cycles;
+            best = steps;
         }
+    }
+    return best;
+}
+
+/* A narrower block wants at least about as many rows as a wider one, so each width starts there. */
+static conv_tiling search_tilings(const conv_layer *layers, size_t count, size_t workers) {
+    search s = {layers, count, workers, {.cycles = INFINITY}};
+    cut_lists lists;
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        lists.counts[axis] = list_cuts(&s, axis, lists.cuts[axis]);
+    size_t steps = 0;
+    for (size_t x = 0, best = 0; x < lists.counts[AXIS_X] && x <= best + PATIENCE; x++) {
+        const double before = s.best.cycles;
+        steps = grow_block(&s, &lists, &lists.cuts[AXIS_X][x], steps ? steps - 1 : 0);
+        best = s.best.cycles < before ? x : best;
+    }
     return s.best;
 }
 
@@ -258,7 +285,8 @@ static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
                 break;
             for (int axis = i || k ? AXIS_Y : AXIS_N; axis < CONV_AXES; axis++)
                 measure_cut(&s, axis, layer->axes[axis].out_size, &whole[axis]);
-            entry.cycles = estimate(&s, cuts, 1, true);
+            const layer_cost cost = cost_of(&s, 0, cuts, 1);
+            entry.cycles = cost.cycles + cost.spill_cycles / 2;
             rank(finalists, entry);
         }
 }

@@ -30,14 +30,9 @@ graft_status simd_shuffle_from_node(conv_layer *layer, const graft_node *node, g
                         strcmp(graft_attr_string(node, "order"), "crd") == 0, step, reason);
 }
 
-static size_t phase_count(const conv_layer *layer) {
-    return layer->axes[AXIS_Z].phase_count * layer->axes[AXIS_Y].phase_count *
-           layer->axes[AXIS_X].phase_count;
-}
-
 bool simd_may_merge_phases(const conv_layer *layer) {
-    if (layer->kind != PRODUCT_PANEL || layer->groups > 1 || phase_count(layer) == 1 ||
-        phase_count(layer) > MAX_MERGED_COLUMNS / layer->columns)
+    if (layer->kind != PRODUCT_PANEL || layer->groups > 1 || layer_phases(layer) == 1 ||
+        layer_phases(layer) > MAX_MERGED_COLUMNS / layer->columns)
         return false;
     for (int i = AXIS_Z; i <= AXIS_X; i++) {
         const conv_axis *axis = &layer->axes[i];
@@ -66,7 +61,7 @@ static bool repeat_for_phases(const float **values, const conv_layer *layer, gra
         return true;
     float *repeated =
         step->allocate(step, (MAX_MERGED_COLUMNS + PRODUCT_MAX_PANEL) * sizeof(float));
-    for (size_t i = 0; repeated && i < phase_count(layer) * layer->columns; i++)
+    for (size_t i = 0; repeated && i < layer_phases(layer) * layer->columns; i++)
         repeated[i] = (*values)[i % layer->columns];
     return (*values = repeated) != NULL;
 }
@@ -84,7 +79,7 @@ graft_status simd_merge_phases(const conv_layer *layer, conv_layer pair[2], graf
         merge_axis(&merged->axes[axis], &phases[axis]);
     }
     merged->weights.merged_columns = layer->columns;
-    merged->columns *= phase_count(layer);
+    merged->columns *= layer_phases(layer);
     merged->epilogue.count = 0;
     simd_layer_set_kind(merged, PRODUCT_PANEL);
     pair[1] = (conv_layer){.form = layer->form,

@@ -50,19 +50,47 @@ static void copy_rows(matrix from, matrix to, size_t rows, size_t length) {
     }
 }
 
-static void transpose_rows(matrix from, matrix to, size_t rows, size_t length) {
-    for (size_t row = 0; row < rows; row += VEC_LANES)
-        for (size_t i = 0; i < length; i += VEC_LANES) {
+VEC_INLINE void transpose_square(const float *from, ptrdiff_t from_step, float *to,
+                                 ptrdiff_t to_step) {
+    vec square[VEC_LANES];
+    VEC_UNROLL
+    for (int r = 0; r < VEC_LANES; r++)
+        square[r] = vec_load(from + r * from_step);
+    vec_transpose(square);
+    VEC_UNROLL
+    for (int r = 0; r < VEC_LANES; r++)
+        vec_store(to + r * to_step, square[r]);
+}
+
+static __attribute__((noinline)) void transpose_any_square(const matrix *from, const matrix *to,
+                                                           size_t row, size_t column, size_t height,
+                                                           size_t width) {
+    vec square[VEC_LANES];
+    for (size_t r = 0; r < VEC_LANES; r++)
+        square[r] = r < height ? load_any(from->data, from->half,
+                                          (ptrdiff_t)(row + r) * from->row_step + (ptrdiff_t)column,
+                                          1, width)
+                               : vec_zero();
+    vec_transpose(square);
+    for (size_t r = 0; r < width; r++)
+        store_any(to->data, to->half, (ptrdiff_t)(column + r) * to->row_step + (ptrdiff_t)row,
+                  square[r], height);
+}
+
+/* The inner loop follows the rows of the tensor, whose lines are the dear ones. */
+static void transpose_rows(matrix from, matrix to, size_t rows, size_t length, bool from_tensor) {
+    for (size_t outer = 0; outer < (from_tensor ? rows : length); outer += VEC_LANES)
+        for (size_t inner = 0; inner < (from_tensor ? length : rows); inner += VEC_LANES) {
+            const size_t row = from_tensor ? outer : inner;
+            const size_t column = from_tensor ? inner : outer;
             const size_t height = simd_min(rows - row, VEC_LANES);
-            const size_t width = simd_min(length - i, VEC_LANES);
-            vec square[VEC_LANES];
-            for (size_t r = 0; r < VEC_LANES; r++)
-                square[r] = r < height ? load_any(from.data, from.half,
-                                                  (row + r) * from.row_step + i, 1, width)
-                                       : vec_zero();
-            vec_transpose(square);
-            for (size_t r = 0; r < width; r++)
-                store_any(to.data, to.half, (i + r) * to.row_step + row, square[r], height);
+            const size_t width = simd_min(length - column, VEC_LANES);
+            if (height == VEC_LANES && width == VEC_LANES && !from.half && !to.half)
+                transpose_square(
+                    (float *)from.data + (ptrdiff_t)row * from.row_step + column, from.row_step,
+                    (float *)to.data + (ptrdiff_t)column * to.row_step + row, to.row_step);
+            else
+                transpose_any_square(&from, &to, row, column, height, width);
         }
 }
 
@@ -129,7 +157,7 @@ static void read_strip(const simd_strip *strip, const strip_source *source) {
                   strip->channels);
     else if (worth_transposing(strip, source))
         transpose_rows((matrix){source->data, half, source->channel_step}, to, strip->channels,
-                       strip->pixels);
+                       strip->pixels, true);
     else if (source->pixel_step == 1 && strip->channels < 4 &&
              strip->pixel_step == (ptrdiff_t)strip->channels)
         read_planes(*strip, *source);
@@ -145,7 +173,7 @@ static void write_strip(const simd_strip *strip, const strip_source *target) {
                   strip->channels);
     else if (worth_transposing(strip, target))
         transpose_rows(from, (matrix){target->data, half, target->channel_step}, strip->pixels,
-                       strip->channels);
+                       strip->channels, false);
     else
         write_scattered(*strip, *target);
 }

@@ -258,7 +258,7 @@ static void multiply_points(const phase_job *job, simd_product *product, const p
                 next = panel_weights(layer, weights, group, panel + 1, point);
             else if (point + 1 < points)
                 next = panel_weights(layer, weights, group, first, point + 1);
-            else if (end < layer->panels)
+            else if (end < job->slice->end_panel)
                 next = panel_weights(layer, weights, group, end, 0);
             product->in = in->first.data + (ptrdiff_t)point * in->x_point_step;
             product->out = out->first.data + (ptrdiff_t)point * out->x_point_step +
@@ -313,7 +313,8 @@ void simd_run_winograd(const phase_job *job) {
     simd_product product = plan_images(job, &inputs, &chunk.images);
     for (size_t i = 0; i < slice->groups; i++) {
         const size_t group = slice->first_group + i;
-        forward(job, job->in.data + i * layer->depth, &inputs);
+        if (!job->inputs_ready || layer_phases(layer) > 1)
+            forward(job, job->in.data + i * layer->depth, &inputs);
         for (size_t first = slice->first_panel; first < slice->end_panel; first += chunk_panels) {
             const size_t end = simd_min(first + chunk_panels, slice->end_panel);
             const size_t column = panel_start(layer, first);

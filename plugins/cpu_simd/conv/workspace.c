@@ -73,6 +73,13 @@ static double slice_channels(const conv_layer *layer, size_t slices, bool in) {
     return (double)simd_min(layer->columns, (panels + 1) * layer->panel_columns);
 }
 
+static double slice_weights(const conv_layer *layer, size_t slices) {
+    const double padding =
+        (double)(simd_divide_up(layer->groups, slices) * (layer->packed_columns - layer->columns));
+    return (slice_channels(layer, slices, false) + padding) *
+           (double)(layer->depth * layer_slots(layer));
+}
+
 /* Takes `extents` from the layer's outputs to its inputs. */
 static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CONV_AXES],
                         double floats[SCRATCH_PARTS]) {
@@ -118,7 +125,9 @@ size_t simd_plan_workspace(conv_chain *chain, size_t workers) {
         conv_layer *layer = &chain->layers[i];
         bound_layer(chain, i, extents, floats);
         layer->packed_at = (size_t)shared / sizeof(float);
-        if (layer_packs_each_run(layer))
+        if (chain->pieces_pack)
+            floats[PART_WEIGHTS] = slice_weights(layer, chain->tiling.slices);
+        else if (layer_packs_each_run(layer))
             shared += aligned_bytes((double)simd_packed_floats(layer));
     }
     double own = 0;
