@@ -222,6 +222,8 @@ START_TEST(enlarging_layers_shuffle_in_the_same_step) {
         int64_t shape[GRAFT_MAX_RANK] = {0};
         pick_image(&check, 4, shape);
         shape[1] = pick(&check, 5, 24);
+        shape[2]++;
+        shape[3]++;
         network net = network_begin(pick_float(&check), 4, shape, one_in(&check, 2));
         int64_t factor = pick(&check, 2, 3), channels = pick(&check, 1, 5);
         bool transposed = i % 2;
@@ -229,9 +231,8 @@ START_TEST(enlarging_layers_shuffle_in_the_same_step) {
                                      : plain_conv(channels * factor * factor, 3, 1);
         conv.transposed = transposed;
         conv.before[0] = pick(&check, 0, conv.before[0]);
-        if (!network_conv(&net, &conv))
-            network_node(&net, "relu", "'%s'", "");
-        else if (!transposed)
+        ck_assert(network_conv(&net, &conv));
+        if (!transposed)
             add_pixel_shuffle(&check, &net, factor);
         bool bare = one_in(&check, 2);
         if (!bare)
