@@ -249,6 +249,7 @@ static void fault(probe *p) {
                 GRAFT_DEVICE_LOST,
             "the fault did not count as a lost device");
     printf("the fault: %s\n", p->reason.text);
+    cuda_module_unload(&p->gpu, module);
 }
 
 static bool check_run(probe *p, graft_executor *executor, const char *when, bool on_gpu) {

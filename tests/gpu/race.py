@@ -26,6 +26,7 @@ WARM_UP_RUNS = 3
 PROBE_LIMIT_SECONDS = 40
 MODCONV_TARGET = 2.0
 LAYER_TARGET = 1.5
+EXIT_SKIPPED = 77
 
 # Where cuDNN is weak.
 LAYERS: dict[str, Callable[[], Workload]] = {
@@ -138,6 +139,9 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="one tiny layer")
     given = parser.parse_args()
     if given.action == "run":
+        if not torch.cuda.is_available():
+            print("PyTorch finds no GPU")
+            return EXIT_SKIPPED
         torch.backends.cudnn.benchmark = True
         print_header()
     passed = True

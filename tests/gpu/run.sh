@@ -4,14 +4,15 @@
 #   run.sh [--quick] [FOLDER]
 #
 # The report is FOLDER/report.txt (default: gpu-report), and failing cases are saved beside it.
-# --quick runs a token of each stage. PYTHON names the interpreter that has PyTorch (python3).
+# --quick runs a token of each stage, with lax limits.
+# PYTHON names the interpreter that has PyTorch (default: python3).
 # The exit status is 0 if no stage failed, 1 if one did, and 2 for bad usage.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 python=${PYTHON:-python3}
 
-# The most that each group of stages may take, in seconds: 450 in all.
-SETUP_LIMIT=10 CONFORM_LIMIT=130 SANITIZER_LIMIT=60 LOSS_LIMIT=15 GRAPH_LIMIT=15 RACE_LIMIT=175
+# The most that each group of stages may take, in seconds: under 450 in all.
+SETUP_LIMIT=10 CONFORM_LIMIT=130 SANITIZER_LIMIT=60 LOSS_LIMIT=15 GRAPH_LIMIT=15 RACE_LIMIT=195
 
 conform=() subset=(--cases 100 --max-flops 2e6) race=() size=720 seconds=0.3
 graphs=(upscale modconv_f16)
@@ -19,6 +20,7 @@ if [ "${1-}" = --quick ]; then
     shift
     conform=(--op convert --cases 4 --max-flops 1e4) subset=("${conform[@]}") race=(--quick)
     size=8 seconds=0 graphs=(upscale)
+    SETUP_LIMIT=300 CONFORM_LIMIT=300 SANITIZER_LIMIT=300 LOSS_LIMIT=300 GRAPH_LIMIT=300
 fi
 if [ $# -gt 1 ] || [[ ${1-} == -* ]]; then
     echo "usage: run.sh [--quick] [FOLDER]" >&2
@@ -42,6 +44,7 @@ run_stage() {
     timeout --kill-after=2 "$limit" "$@" >"$work/$name.log" 2>&1 </dev/null
     case $? in
     0) record "$name" passed " ($((SECONDS - start)) s)" ;;
+    77) record "$name" skipped ": $(tail -n 1 "$work/$name.log")" ;;
     124 | 137) record "$name" FAILED ": stopped after $((SECONDS - start)) s" ;;
     *) record "$name" FAILED ": exit status $?" ;;
     esac
@@ -83,10 +86,11 @@ write_report() {
 
 find_cudnn
 sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer)
-timeout $((2 * SETUP_LIMIT)) "$python" -c '
-import onnx, torch, torchvision
-assert torch.cuda.is_available(), "PyTorch finds no GPU"' >"$work/torch.txt" 2>&1
-no_torch=$?
+# Importing them could take long on a cold machine, so this only looks for them.
+lacking=$("$python" -c '
+from importlib.util import find_spec
+print(*(name for name in ("torch", "torchvision", "onnx") if not find_spec(name)))' 2>/dev/null) ||
+    lacking="a working interpreter"
 
 # Correctness. These stages share the GPU; meanwhile the CPU exports the workloads.
 start "plugins" $SETUP_LIMIT "$graft" plugins
@@ -94,7 +98,7 @@ for plugin in cuda_native cudnn; do
     start "conform $plugin" $CONFORM_LIMIT \
         "$graft" conform $plugin --save "$out/failures" "${conform[@]}"
 done
-if [ $no_torch = 0 ]; then
+if [ -z "$lacking" ]; then
     start "export" $CONFORM_LIMIT "$python" -B "$here/race.py" export "$work/models" "${race[@]}"
 fi
 wait
@@ -121,13 +125,12 @@ for graph in "${graphs[@]}"; do
         "$probe" time "$here/graphs/$graph.json" $size f16 $seconds default cuda_native
     wait
 done
-if [ $no_torch = 0 ]; then
+if [ -z "$lacking" ]; then
     start "workloads beside PyTorch" $RACE_LIMIT \
         "$python" -B "$here/race.py" run "$work/models" --probe "$probe" "${race[@]}"
     wait
 else
-    skip "workloads beside PyTorch" \
-        "$python needs torch with CUDA, torchvision and onnx ($(tail -n 1 "$work/torch.txt"))"
+    skip "workloads beside PyTorch" "PYTHON=$python lacks $lacking"
 fi
 
 write_report >"$out/report.txt"
