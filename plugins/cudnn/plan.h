@@ -17,7 +17,7 @@ typedef struct dnn_plan {
 } dnn_plan;
 
 /* Finds or makes the problem's plan. It stays until the next call, or while it has `users`. */
-graft_status dnn_plan_find(dnn_lane *lane, const dnn_problem *problem, dnn_plan **plan,
+graft_status dnn_plan_find(dnn_lane *lane, const dnn_problem *problem, dnn_plan **found,
                            graft_reason *reason);
 
 /* Frees the plans without users, but for the `keep` that were last asked for. */

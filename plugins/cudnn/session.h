@@ -29,9 +29,9 @@ typedef struct dnn_lane {
 
 /* The calls of graft_plugin. */
 graft_status dnn_open(void *instance, graft_session *answer, graft_reason *reason);
-void dnn_close(void *session);
-graft_status dnn_attach(void *session, void *queue, void **lane, graft_reason *reason);
-void dnn_detach(void *lane);
+void dnn_close(void *opened);
+graft_status dnn_attach(void *opened, void *queue, void **lane, graft_reason *reason);
+void dnn_detach(void *attached);
 
 /* cuDNN's statuses do not tell a lost device from a failed call, so this asks the driver. Returns
  * GRAFT_DEVICE_LOST with its reason, or else `status`. The GPU's context must be current. */

@@ -31,7 +31,7 @@ typedef struct placement {
     int32_t step;
 } placement;
 
-placement placement_of(const graft_executor *executor, const char *node);
+placement placement_of(const graft_executor *executor, const char *name);
 
 /* Makes an executor, checks its result, and tells where `y` ran. */
 placement place_and_check(graft_graph *graph, const char *backends);

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sanitizer/lsan_interface.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,17 @@ stand_in_counts *stand_in_count(void) {
     return &counts;
 }
 
+#pragma weak __lsan_enable
+#pragma weak __lsan_disable
+
+/* The real library never frees what it loads. A descriptor that leaks still shows, by its record.
+ */
+static void watch_leaks(bool watch) {
+    void (*call)(void) = watch ? __lsan_enable : __lsan_disable;
+    if (call)
+        call();
+}
+
 static void load_library(void) {
     library = dlopen(CUDNN_LIBRARY, RTLD_NOW | RTLD_LOCAL);
 }
@@ -39,7 +51,13 @@ static void *find_real(const char *name) {
     return call;
 }
 
-#define REAL(call) ((__typeof__(call) *)find_real(#call))
+#define FIND(call) ((__typeof__(call) *)find_real(#call))
+#define REAL(call, ...) leave_real((watch_leaks(false), FIND(call)(__VA_ARGS__)))
+
+static cudnnStatus_t leave_real(cudnnStatus_t status) {
+    watch_leaks(true);
+    return status;
+}
 
 static cudnnStatus_t complain(cudnnStatus_t status, const char *why) {
     own_complaint = why;
@@ -74,15 +92,15 @@ static cudnnStatus_t admit(cudnnHandle_t handle) {
     } while (0)
 
 size_t cudnnGetVersion(void) {
-    return settings.version ? settings.version : REAL(cudnnGetVersion)();
+    return settings.version ? settings.version : FIND(cudnnGetVersion)();
 }
 
 const char *cudnnGetErrorString(cudnnStatus_t status) {
-    return REAL(cudnnGetErrorString)(status);
+    return FIND(cudnnGetErrorString)(status);
 }
 
 void cudnnGetLastErrorString(char *message, size_t max_size) {
-    REAL(cudnnGetLastErrorString)(message, max_size);
+    FIND(cudnnGetLastErrorString)(message, max_size);
     if (own_complaint)
         snprintf(message, max_size, "%s", own_complaint);
     own_complaint = NULL;
@@ -115,10 +133,10 @@ static cudnnBackendDescriptor_t describe_device(int capability) {
         capability * 10, gpu->multiprocessors, gpu->blocks, gpu->threads, gpu->shared_kib * KIB,
         gpu->cache_mib * KIB * KIB, capability >= 80 ? KIB : 0, CUDA_VERSION);
     cudnnBackendDescriptor_t device = NULL;
-    if (REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &device) ||
-        REAL(cudnnBackendSetAttribute)(device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
-                                       CUDNN_TYPE_CHAR, length, json) ||
-        REAL(cudnnBackendFinalize)(device))
+    if (REAL(cudnnBackendCreateDescriptor, CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &device) ||
+        REAL(cudnnBackendSetAttribute, device, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
+             CUDNN_TYPE_CHAR, length, json) ||
+        REAL(cudnnBackendFinalize, device))
         violation("this cuDNN does not take the device's description");
     return device;
 }
@@ -126,7 +144,7 @@ static cudnnBackendDescriptor_t describe_device(int capability) {
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
     TRY(admit(NULL));
     if (settings.no_handles)
-        return complain(CUDNN_STATUS_NOT_INITIALIZED, "the test allows no handles");
+        return complain(CUDNN_STATUS_NOT_INITIALIZED, "no handles");
     *handle = malloc(sizeof **handle);
     if (!*handle)
         return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
@@ -140,7 +158,7 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
     if (handle->context != current_context())
         violation("a handle is destroyed outside its context");
-    REAL(cudnnBackendDestroyDescriptor)(handle->device);
+    REAL(cudnnBackendDestroyDescriptor, handle->device);
     free(handle);
     COUNT(objects, -1);
     return CUDNN_STATUS_SUCCESS;
@@ -166,7 +184,7 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
                                            cudnnBackendDescriptor_t *descriptor) {
     cudnnBackendDescriptor_t real = NULL;
     TRY(admit(NULL));
-    TRY(REAL(cudnnBackendCreateDescriptor)(type, &real));
+    TRY(REAL(cudnnBackendCreateDescriptor, type, &real));
     record *made = malloc(sizeof *made);
     if (!made)
         abort();
@@ -177,7 +195,7 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
-    cudnnStatus_t status = REAL(cudnnBackendDestroyDescriptor)(((record *)descriptor)->real);
+    cudnnStatus_t status = REAL(cudnnBackendDestroyDescriptor, ((record *)descriptor)->real);
     free(descriptor);
     COUNT(objects, -1);
     return status;
@@ -204,24 +222,26 @@ static void unwrap(record *const *records, int64_t count, cudnnBackendDescriptor
 }
 
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
-                                       cudnnBackendAttributeName_t name,
-                                       cudnnBackendAttributeType_t type, int64_t count,
-                                       const void *values) {
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t attributeType,
+                                       int64_t elementCount, const void *arrayOfElements) {
     record *owner = descriptor;
     TRY(admit(NULL));
-    if (count > MAX_VALUES || owner->entry_count == MAX_ENTRIES || type == CUDNN_TYPE_DOUBLE)
+    if (elementCount > MAX_VALUES || owner->entry_count == MAX_ENTRIES ||
+        attributeType == CUDNN_TYPE_DOUBLE)
         return violation("this setting is not emulated");
     entry *set = &owner->entries[owner->entry_count++];
-    *set = (entry){.name = name, .count = count};
-    memcpy(set->integers, values, (size_t)count * size_of(type));
-    if (type == CUDNN_TYPE_HANDLE)
+    *set = (entry){.name = attributeName, .count = elementCount};
+    memcpy(set->integers, arrayOfElements, (size_t)elementCount * size_of(attributeType));
+    if (attributeType == CUDNN_TYPE_HANDLE)
         return CUDNN_STATUS_SUCCESS;
     cudnnBackendDescriptor_t reals[MAX_VALUES];
-    if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
-        unwrap(set->records, count, reals);
-        values = reals;
+    if (attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+        unwrap(set->records, elementCount, reals);
+        arrayOfElements = reals;
     }
-    return REAL(cudnnBackendSetAttribute)(owner->real, name, type, count, values);
+    return REAL(cudnnBackendSetAttribute, owner->real, attributeName, attributeType, elementCount,
+                arrayOfElements);
 }
 
 static cudnnStatus_t spoil_if_refused(const record *window) {
@@ -229,8 +249,8 @@ static cudnnStatus_t spoil_if_refused(const record *window) {
     const entry *values = entry_of(window, settings.refused);
     for (int i = 0; i < values->count; i++)
         if (values->integers[i] > 1)
-            return REAL(cudnnBackendSetAttribute)(window->real, CUDNN_ATTR_CONVOLUTION_COMP_TYPE,
-                                                  CUDNN_TYPE_DATA_TYPE, 1, &integers);
+            return REAL(cudnnBackendSetAttribute, window->real, CUDNN_ATTR_CONVOLUTION_COMP_TYPE,
+                        CUDNN_TYPE_DATA_TYPE, 1, &integers);
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -239,14 +259,14 @@ static cudnnStatus_t set_device(const record *owner, cudnnBackendAttributeName_t
                                 cudnnHandle_t handle) {
     if (!handle || handle->context != current_context())
         return violation("planning needs a handle, whose context is current");
-    return REAL(cudnnBackendSetAttribute)(owner->real, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
-                                          &handle->device);
+    return REAL(cudnnBackendSetAttribute, owner->real, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                &handle->device);
 }
 
 static cudnnStatus_t get_real(cudnnBackendDescriptor_t real, cudnnBackendAttributeName_t name,
                               cudnnBackendAttributeType_t type, void *value) {
     int64_t count = 0;
-    return REAL(cudnnBackendGetAttribute)(real, name, type, 1, &count, value);
+    return REAL(cudnnBackendGetAttribute, real, name, type, 1, &count, value);
 }
 
 /* Asks the real library what the plan is made of, and not whoever made it. */
@@ -254,17 +274,16 @@ static cudnnStatus_t inspect_plan(record *plan) {
     cudnnBackendDescriptor_t engine = NULL;
     int notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     int64_t count = 0;
-    TRY(REAL(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine));
+    TRY(REAL(cudnnBackendCreateDescriptor, CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine));
     bool failed =
         get_real(CHILD(plan, EXECUTION_PLAN_ENGINE_CONFIG)->real, CUDNN_ATTR_ENGINECFG_ENGINE,
                  CUDNN_TYPE_BACKEND_DESCRIPTOR, &engine) ||
         get_real(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, &plan->engine) ||
-        REAL(cudnnBackendGetAttribute)(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                       CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT,
-                                       &count, notes) ||
+        REAL(cudnnBackendGetAttribute, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+             CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT, &count, notes) ||
         get_real(plan->real, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
                  &plan->workspace_bytes);
-    REAL(cudnnBackendDestroyDescriptor)(engine);
+    REAL(cudnnBackendDestroyDescriptor, engine);
     for (int64_t i = 0; i < count; i++)
         plan->notes |= GRAFT_BIT(notes[i]);
     plan->workspace_bytes += settings.added_workspace;
@@ -287,34 +306,38 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
         TRY(set_device(owner, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP,
                        ENTRY(owner, EXECUTION_PLAN_HANDLE)->pointers[0]));
     }
-    TRY(REAL(cudnnBackendFinalize)(owner->real));
+    TRY(REAL(cudnnBackendFinalize, owner->real));
     owner->finalised = true;
     COUNT(variant_packs, owner->type == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     return is_plan ? inspect_plan(owner) : CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
-                                       cudnnBackendAttributeName_t name,
-                                       cudnnBackendAttributeType_t type, int64_t room,
-                                       int64_t *count, void *values) {
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t attributeType,
+                                       int64_t requestedElementCount, int64_t *elementCount,
+                                       void *arrayOfElements) {
     const record *owner = descriptor;
     TRY(admit(NULL));
-    if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+    if (attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
         cudnnBackendDescriptor_t reals[MAX_RESULTS];
-        record *const *results = values;
-        if (room > MAX_RESULTS)
+        record *const *results = arrayOfElements;
+        if (requestedElementCount > MAX_RESULTS)
             return violation("so many results are not emulated");
-        unwrap(results, room, reals);
-        for (int64_t i = 0; i < room; i++)
+        unwrap(results, requestedElementCount, reals);
+        for (int64_t i = 0; i < requestedElementCount; i++)
             results[i]->graph = owner->graph;
-        return REAL(cudnnBackendGetAttribute)(owner->real, name, type, room, count, reals);
+        return REAL(cudnnBackendGetAttribute, owner->real, attributeName, attributeType,
+                    requestedElementCount, elementCount, reals);
     }
-    TRY(REAL(cudnnBackendGetAttribute)(owner->real, name, type, room, count, values));
-    if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)
-        *(int64_t *)values = owner->workspace_bytes;
-    for (int note = 0; type == CUDNN_TYPE_NUMERICAL_NOTE && settings.added_notes >> note; note++)
-        if ((settings.added_notes & GRAFT_BIT(note)) && *count < room)
-            ((int *)values)[(*count)++] = note;
+    TRY(REAL(cudnnBackendGetAttribute, owner->real, attributeName, attributeType,
+             requestedElementCount, elementCount, arrayOfElements));
+    if (attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)
+        *(int64_t *)arrayOfElements = owner->workspace_bytes;
+    for (int note = 0; attributeType == CUDNN_TYPE_NUMERICAL_NOTE && settings.added_notes >> note;
+         note++)
+        if ((settings.added_notes & GRAFT_BIT(note)) && *elementCount < requestedElementCount)
+            ((int *)arrayOfElements)[(*elementCount)++] = note;
     return CUDNN_STATUS_SUCCESS;
 }
 
