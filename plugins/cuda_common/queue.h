@@ -30,13 +30,13 @@ typedef struct cuda_queue {
     size_t download_capacity, download_count;
 } cuda_queue;
 
-graft_status cuda_queue_create(void *device, void *host_queue, void **queue, void **native,
+graft_status cuda_queue_create(void *device, void *host_queue, void **created, void **native,
                                graft_reason *reason);
-void cuda_queue_destroy(void *queue);
-graft_status cuda_queue_reserve(void *queue, size_t bytes, size_t copies, graft_reason *reason);
-graft_status cuda_queue_copy(void *queue, const graft_buffer *to, const graft_buffer *from,
+void cuda_queue_destroy(void *opaque);
+graft_status cuda_queue_reserve(void *opaque, size_t bytes, size_t copies, graft_reason *reason);
+graft_status cuda_queue_copy(void *opaque, const graft_buffer *to, const graft_buffer *from,
                              graft_reason *reason);
-graft_status cuda_queue_wait(void *queue, bool block, graft_reason *reason);
+graft_status cuda_queue_wait(void *opaque, bool block, graft_reason *reason);
 
 extern const graft_replay_ext cuda_replay;
 

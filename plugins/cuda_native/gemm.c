@@ -100,7 +100,8 @@ static gemm_choice choose(const native_plan *plan, const native_gemm *gemm,
     for (const gemm_tile *tile = tiles; tile < TILES_END; tile++) {
         if (tile->f16 != gemm->window.f16)
             continue;
-        best.tile = best.tile ? best.tile : tile; /* if none is usable, launching it says why */
+        if (best_time == INFINITY) /* if none is usable, launching the smallest says why */
+            best.tile = tile;
         for (int64_t splits = 1;
              plan_can_use(plan, tile->family) && (splits == 1 || splits <= most); splits++) {
             gemm_choice choice = {tile, splits};

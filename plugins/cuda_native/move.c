@@ -51,11 +51,12 @@ static void plan_box(native_plan *plan, const box *b) {
                       .unit_bytes = element_bytes,
                       .border = b->border,
                       .fill = b->fill};
-    if (axes[0].x_stride == 1 && axes[0].y_stride == 1 && !axes[0].extent &&
+    int64_t chunks = axes[0].size * element_bytes / CHUNK_BYTES;
+    if (axes[0].x_stride == 1 && axes[0].y_stride == 1 && !axes[0].extent && chunks > 0 &&
         axes[0].size * element_bytes % CHUNK_BYTES == 0) {
         args.unit_bytes = CHUNK_BYTES;
-        axes[0].x_stride = axes[0].y_stride = CHUNK_BYTES / element_bytes;
-        axes[0].size /= axes[0].x_stride;
+        axes[0].x_stride = axes[0].y_stride = axes[0].size / chunks;
+        axes[0].size = chunks;
     }
     for (uint32_t i = 0; i < args.rank; i++) {
         args.axes[i] = (move_axis){cuda_divisor_of(axes[i].size), (uint32_t)axes[i].x_stride,

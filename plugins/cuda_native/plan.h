@@ -27,8 +27,8 @@ typedef struct native_plan {
 /* The plugin's prepare, run and release. */
 graft_status native_prepare(const native_session *session, uint32_t usable, graft_step *step,
                             graft_reason *reason);
-graft_status native_run(void *kernel, const graft_call *call, graft_reason *reason);
-void native_release(void *kernel);
+graft_status native_run(void *opaque, const graft_call *call, graft_reason *reason);
+void native_release(void *opaque);
 
 /* One planner for each op, and the table of what they take. */
 typedef void native_planner(native_plan *plan);

@@ -249,6 +249,23 @@ START_TEST(division_is_exact) {
 }
 END_TEST
 
+START_TEST(the_emulator_catches_flawed_kernels) {
+    static const char *const names[] = {"lacks_a_barrier", "waits_too_late", "is_misaligned",
+                                        "skips_a_barrier"};
+    enum { THREADS = 64, FIRST_FAULT = 2 };
+    cuda_launch launch = {
+        .name = names[_i], .threads = THREADS, .shared_bytes = sizeof(float[THREADS])};
+    void *arguments[] = {first.handle, second.handle};
+    ok(cuda_launch_prepare(&gpu, module, &launch, &reason));
+    ok(cuda_launch_run(&gpu, &launch, (void *)arguments, stream, &reason));
+    ck_assert_int_eq(download(&second), _i < FIRST_FAULT ? GRAFT_OK : GRAFT_DEVICE_LOST);
+    if (_i < FIRST_FAULT)
+        ck_assert_float_nan(result[0]);
+    else
+        emulator_count()->violations--;
+}
+END_TEST
+
 START_TEST(the_host_cannot_read_device_memory) {
     ck_assert(signal(SIGSEGV, SIG_DFL) != SIG_ERR);
     result[0] = *(volatile float *)first.handle;
@@ -268,6 +285,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_hosts_stream_and_context_are_kept);
     tcase_add_loop_test(tests, an_unusable_gpu_gives_its_reason, 0, 4);
     tcase_add_test(tests, division_is_exact);
+    tcase_add_loop_test(tests, the_emulator_catches_flawed_kernels, 0, 4);
     tcase_add_test_raise_signal(tests, the_host_cannot_read_device_memory, SIGSEGV);
 }
 
