@@ -34,6 +34,17 @@ static bool describe_port(graft_executor *made, size_t index, fault *raised) {
     return described->site;
 }
 
+static bool rewrite(graft_executor *made) {
+    const char *first_usable = NULL;
+    for (size_t i = 0; made->deny_rules.count && !first_usable && i < made->candidates.count; i++) {
+        candidate *entry = made->candidates.items[i];
+        if (!graft_candidate_reach(made, entry))
+            return false;
+        first_usable = entry->status == GRAFT_OK ? entry->name : NULL;
+    }
+    return graft_rewrite(&made->program, &made->deny_rules, first_usable);
+}
+
 static bool build(graft_executor *made, const graft_executor_options *options,
                   const graft_executor *parent, bool measure_only, fault *raised) {
     program *bound = &made->program;
@@ -41,7 +52,7 @@ static bool build(graft_executor *made, const graft_executor_options *options,
     made->ports = NEW(&made->memory, port, made->port_count);
     if (!made->ports || !graft_options_settle(made, options, parent, raised) ||
         !graft_order_build(made, raised) || !graft_bind(bound, made->options.bindings) ||
-        (!made->options.no_rewrites && !graft_rewrite(bound)) || !graft_schedule(bound))
+        (!made->options.no_rewrites && !rewrite(made)) || !graft_schedule(bound))
         return false;
     bound->raised = NULL;
     for (size_t i = 0; i < made->port_count; i++)

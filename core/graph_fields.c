@@ -86,6 +86,13 @@ constant *graft_read_values(const cJSON *values, const graft_tensor *type, store
     void *read = graft_region_block(&into->memory, graft_tensor_bytes(type));
     const cJSON *item = is_list ? values->child : values;
     for (size_t i = 0; read && i < (size_t)count; i++, item = item->next) {
+        json_number ignored;
+        if (!cJSON_IsBool(item) && !graft_json_number(item, &ignored)) {
+            graft_raise(raised, GRAFT_INVALID, "value %zu is not a number%s", i,
+                        cJSON_IsString(item) ? ": a string may spell only an integer, inf or nan"
+                                             : "");
+            return NULL;
+        }
         if (!read_element(item, type->dtype, read, i)) {
             graft_raise(raised, GRAFT_INVALID, "value %zu does not fit the type %s%s", i,
                         graft_dtype_name(type->dtype),

@@ -30,12 +30,12 @@ static const cJSON *first_item(const cJSON *array) {
 
 /* Until an item has been read, messages name it as well as they can. */
 static void speak_of(reader *in, const char *kind, const cJSON *item, size_t index, phrase *label) {
-    const cJSON *name = cJSON_GetObjectItemCaseSensitive(item, "name");
-    if (!cJSON_IsString(name))
-        name = first_item(cJSON_GetObjectItemCaseSensitive(item, "outputs"));
-    if (!cJSON_IsString(name))
+    const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(item, "name"));
+    if (!name || !name[0])
+        name = cJSON_GetStringValue(first_item(cJSON_GetObjectItemCaseSensitive(item, "outputs")));
+    if (!name)
         (void)snprintf(label->text, sizeof label->text, "#%zu", index + 1);
-    graft_fault_about(in->raised, kind, cJSON_IsString(name) ? name->valuestring : label->text);
+    graft_fault_about(in->raised, kind, name ? name : label->text);
 }
 
 static graph_value *define(reader *in, const cJSON *name, const char *what) {

@@ -88,6 +88,11 @@ static bool scan(text source, fault *raised) {
             problem = "JSON does not allow a comment; use a \"metadata\" key instead";
         if (c == '\'' || (unsigned char)c >= 0x80)
             problem = "a stray character; strings need plain double quotes";
+        if ((c == 'N' || c == 'I') &&
+            starts_with((text){source.at + i, source.size - i}, c == 'N' ? "NaN" : "Infinity"))
+            problem = "JSON has no bare NaN or Infinity; write \"nan\" or \"inf\"";
+        if (c == '`')
+            problem = "remove the Markdown fence around the JSON";
         if ((c == ']' || c == '}') && source.at[last] == ',')
             return fail_at(source, last, "JSON does not allow a trailing comma", raised);
         depth += (size_t)(c == '[' || c == '{') - ((c == ']' || c == '}') && depth);

@@ -134,7 +134,8 @@ graft_status graft_reference_run(const program *built, const graft_node *what,
 /* Marks the nodes that outputs need, and counts readers. */
 void graft_find_live(program *built);
 
-bool graft_rewrite(program *built);
+/* A rewrite never hides a node from a rule that denies it to `first_backend`, which may be NULL. */
+bool graft_rewrite(program *built, const list *deny_rules, const char *first_backend);
 bool graft_schedule(program *built);
 
 #endif

@@ -150,7 +150,9 @@ static value *apply_first_rule(rewriter *work) {
     return replacement;
 }
 
-static bool rewrite_node(program *built, node *at) {
+static bool rewrite_node(rewriter work) {
+    program *built = work.built;
+    node *at = work.at;
     graft_tensor **inputs = (graft_tensor **)at->bound.inputs;
     for (size_t i = 0; i < at->bound.input_count; i++)
         inputs[i] = (graft_tensor *)current((value *)inputs[i]);
@@ -158,7 +160,7 @@ static bool rewrite_node(program *built, node *at) {
         return false;
     graft_fault_about(built->raised, "node", at->bound.name);
     /* A node that a rewrite has made may be open to another. */
-    for (rewriter work = {built, at, NULL, 0}; work.at && !strchr(work.at->bound.op, '.');) {
+    while (work.at && !strchr(work.at->bound.op, '.')) {
         size_t node_count = built->nodes.count;
         value *old = output_of(work.at);
         value *replacement = apply_first_rule(&work);
@@ -190,11 +192,12 @@ static void pass_on_heirs(const program *built) {
     }
 }
 
-bool graft_rewrite(program *built) {
+bool graft_rewrite(program *built, const list *deny_rules, const char *first_backend) {
     list written = built->nodes;
     built->nodes = (list){0};
     for (size_t i = 0; i < written.count; i++)
-        if (((node *)written.items[i])->live && !rewrite_node(built, written.items[i]))
+        if (((node *)written.items[i])->live &&
+            !rewrite_node((rewriter){built, deny_rules, first_backend, .at = written.items[i]}))
             return false;
     graft_fault_about(built->raised, NULL, NULL);
     graft_find_live(built);

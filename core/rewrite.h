@@ -7,6 +7,8 @@
 
 typedef struct rewriter {
     program *built;
+    const list *deny_rules;
+    const char *first_backend;
     node *at;
     node *successor; /* the new node that stands for the old ones */
     size_t named;    /* how many nodes have been named after `at` */

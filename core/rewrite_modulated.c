@@ -2,6 +2,7 @@
  * as groups. That equals scaling each sample's input and output around one convolution with the
  * shared weights, which can then be packed, and no per-sample weights are ever written. */
 #include "rewrite.h"
+#include "rules.h"
 
 enum { MOST_FACTORS = 4 };
 
@@ -114,7 +115,10 @@ static value *scale_by(rewriter *work, value *x, const modulation *found, int in
 
 value *graft_share_modulated_weights(rewriter *work) {
     node *conv = work->at;
-    if (!graft_is_op(&conv->bound, "conv"))
+    /* The host knows this node as a grouped one, and expects a rule on `groups` to move it. */
+    if (!graft_is_op(&conv->bound, "conv") ||
+        (work->first_backend &&
+         graft_denies(work->deny_rules, work->first_backend, &conv->bound, NULL)))
         return NULL;
     const graft_tensor *x = conv->bound.inputs[0];
     const graft_tensor *stacked = conv->bound.inputs[1];

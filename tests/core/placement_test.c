@@ -97,6 +97,20 @@ START_TEST(a_deny_rule_moves_just_what_it_names) {
 }
 END_TEST
 
+START_TEST(a_rewrite_does_not_hide_a_node_from_a_rule) {
+    scene s = scene_of(mock_runtime(NULL), small_modconv);
+    graft_executor *executor = scene_executor(
+        &s, OPTIONS(.backends = "absent,cpu_simd,cpu_ref",
+                    .deny = _i ? "cpu_simd:conv:transposed+groups" : "absent:conv:groups"));
+    const graft_node_info *up = scene_node(&s, executor, "up");
+    ck_assert_str_eq(up->backend, _i ? "cpu_ref" : "cpu_simd");
+    ck_assert_int_eq(strstr(up->attributes, "groups=2") != NULL, _i);
+    assert_right(&s, executor);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 START_TEST(a_mistyped_rule_is_an_error) {
     static const char *const cases[][2] = {{"mock:cnov", "did you mean 'conv'"},
                                            {"mock:conv:transpose", "did you mean 'transposed'"},
@@ -348,6 +362,7 @@ END_TEST
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, a_node_must_fit_one_row_in_full, 0, TEST_COUNT(table_cases));
     tcase_add_loop_test(tests, a_deny_rule_moves_just_what_it_names, 0, TEST_COUNT(deny_cases));
+    tcase_add_loop_test(tests, a_rewrite_does_not_hide_a_node_from_a_rule, 0, 2);
     tcase_add_test(tests, a_mistyped_rule_is_an_error);
     tcase_add_test(tests, when_nobody_is_left_every_reason_is_listed);
     tcase_add_test(tests, a_refusal_at_prepare_is_recorded_and_logged);

@@ -91,8 +91,8 @@ END_TEST
 START_TEST(denying_two_attributes_moves_only_a_node_with_both) {
     shell(0, "graft explain --json --deny cpu_simd:conv:transposed+groups" UPSCALER);
     expect_convolutions("cpu_simd");
-    shell(0, "graft explain graphs/modconv.json --json --deny cpu_simd:conv:transposed+groups "
-             "--no-rewrites" ON_CPU);
+    shell(0,
+          "graft explain graphs/modconv.json --json --deny cpu_simd:conv:transposed+groups" ON_CPU);
     ck_assert_str_eq(text_member(find_item(printed_json(), "nodes", "name", "upsample"), "backend"),
                      "cpu_ref");
 }
