@@ -11,10 +11,10 @@ set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 python=${PYTHON:-python3}
 
-# The most that each group of stages may take, in seconds: under 450 in all.
+# The most that each group of stages may take, in seconds: 440 in all.
 SETUP_LIMIT=10 CONFORM_LIMIT=130 SANITIZER_LIMIT=60 LOSS_LIMIT=15 GRAPH_LIMIT=15 RACE_LIMIT=195
 
-conform=() subset=(--cases 100 --max-flops 2e6) race=() size=720 seconds=0.3
+conform=() subset=(--cases 100 --max-flops 2e6 --timeout 50) race=() size=720 seconds=0.3
 graphs=(upscale modconv_f16)
 if [ "${1-}" = --quick ]; then
     shift
