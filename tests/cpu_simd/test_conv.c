@@ -1,7 +1,7 @@
 /* cpu_simd's conv and matmul, at sizes where its planner has real choices. */
 #include "network.h"
 
-enum { MOST_THREADS = 4, MOST_PRODUCTS = 3000000 };
+enum { MOST_THREADS = 2, MOST_PRODUCTS = 3000000 };
 
 /* Build with -DSWEEP=N for N times as many cases. */
 #ifndef SWEEP
@@ -50,7 +50,8 @@ static conv_shape pick_conv(op_check *check, const int64_t *shape, int rank, dou
         conv.groups = shape[1] % 3 ? shape[1] % 2 ? 1 : 2 : 3;
     bool depthwise = conv.groups == shape[1] && conv.groups > 1 && !one_in(check, 4);
     conv.out_channels = conv.groups * (depthwise ? 1 : PICK_OF(check, channel_counts));
-    *products = (double)(shape[0] * (shape[1] / conv.groups + 4) * conv.out_channels);
+    int64_t depth = shape[1] / conv.groups;
+    *products = (double)(shape[0] * (depth + 4) * conv.out_channels);
     for (int i = 0; i < rank - 2; i++) {
         pick_window(check, &conv, i);
         int64_t extra = conv.transposed ? conv.kernel[i] * conv.dilation[i] : 2;
@@ -140,22 +141,50 @@ static void add_random_pad(op_check *check, network *net) {
     add_pad(net, one_in(check, 2) ? "reflect" : "edge", padding[0], padding[1]);
 }
 
+static network random_network(op_check *check) {
+    network net = random_image(check);
+    if (one_in(check, 2))
+        add_random_pointwise(check, &net);
+    if (one_in(check, 3))
+        add_random_pad(check, &net);
+    for (int64_t convs = pick(check, 1, 3); convs > 0; convs--) {
+        add_random_conv(check, &net, MOST_PRODUCTS / 2.0);
+        for (int64_t ops = pick(check, 0, 2); ops > 0; ops--)
+            add_random_pointwise(check, &net);
+    }
+    if (one_in(check, 2))
+        network_end_channels_last(&net);
+    return net;
+}
+
 START_TEST(random_neighbours_are_fused_correctly) {
     op_check check = op_check_begin(_i);
     for (int i = 0; i < CASES(150); i++) {
-        network net = random_image(&check);
-        if (one_in(&check, 2))
-            add_random_pointwise(&check, &net);
-        if (one_in(&check, 3))
-            add_random_pad(&check, &net);
-        for (int64_t convs = pick(&check, 1, 3); convs > 0; convs--) {
-            add_random_conv(&check, &net, MOST_PRODUCTS / 2.0);
-            for (int64_t ops = pick(&check, 0, 2); ops > 0; ops--)
-                add_random_pointwise(&check, &net);
-        }
-        if (one_in(&check, 2))
-            network_end_channels_last(&net);
+        network net = random_network(&check);
         network_check(&check, &net, pick_run(&check, false));
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+static void last_job_first(void *user, uint32_t count, void (*job)(void *, uint32_t),
+                           void *argument) {
+    (void)user;
+    while (count--)
+        job(argument, count);
+}
+
+/* Plans depend on the number of workers, and this machine may have few. */
+START_TEST(many_workers_get_a_correct_plan) {
+    enum { WORKERS = 24 };
+    graft_runtime_options options = {
+        .size = sizeof options, .threads = WORKERS, .parallel_for = last_job_first};
+    op_check check = {.backend = "cpu_simd", .seed = WORKERS};
+    ck_assert_int_eq(graft_runtime_create(&options, &check.runtime, NULL), GRAFT_OK);
+    for (int i = 0; i < CASES(200); i++) {
+        network net = random_network(&check);
+        network_check(&check, &net,
+                      (network_run){(uint32_t)pick(&check, 3, WORKERS), i % 3, false});
     }
     graft_runtime_destroy(check.runtime);
 }
@@ -274,6 +303,67 @@ START_TEST(long_sums_stay_accurate) {
 }
 END_TEST
 
+/* Packs are shared by key, so a key that forgot an attribute would hand a conv another's pack. */
+START_TEST(one_constant_serves_different_convolutions) {
+    enum { CONVS = TEST_MAX_TENSORS, WINOGRAD = 5 };
+    op_check check = op_check_begin(_i);
+    for (int i = 0; i < CASES(6); i++) {
+        char *nodes = NULL, *outputs = NULL;
+        for (int conv = 0; conv < CONVS; conv++) {
+            int64_t values[4];
+            for (int value = 0; value < TEST_COUNT(values); value++)
+                values[value] = pick(&check, 1, 3);
+            test_append(
+                &nodes,
+                ",{'op':'conv','inputs':['x','w'],'outputs':['y%d'],'attrs':{'transposed':%s,"
+                "'stride':[%s],'dilation':[1,%d],'padding':%d}}",
+                conv, conv % 4 ? "true" : "false", list_of(values, 2).text, (int)values[2],
+                (int)values[3]);
+            test_append(&outputs, ",'y%d'", conv);
+        }
+        int channels = i % 2 ? 7 : 24;
+        graft_graph *graph = test_graph(
+            check.runtime,
+            "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1,%d,13,15]},"
+            "{'name':'w','dtype':'f32','shape':[%d,%d,4,5]}],'nodes':[%s],'outputs':[%s]}",
+            channels, channels, channels, nodes + 1, outputs + 1);
+        test_tensors inputs = test_random_inputs(graph, test_random(&check.seed));
+        graft_executor *executor = test_executor_fixing(graph, check.backend, &inputs, 1);
+        test_tensors found = test_run(executor, &inputs);
+        test_tensors expected = test_run_on(graph, "cpu_ref", &inputs);
+        for (int conv = 0; conv < CONVS; conv++)
+            ck_assert_msg(test_error(&found.at[conv], &expected.at[conv]) <=
+                              WINOGRAD * test_tolerance(GRAFT_F32),
+                          "y%d is wrong in %s", conv, nodes);
+        test_tensors_free(&inputs);
+        test_tensors_free(&found);
+        test_tensors_free(&expected);
+        graft_executor_destroy(executor);
+        graft_graph_destroy(graph);
+        free(nodes);
+        free(outputs);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+/* Computed weights are packed by the piece that reads them, and a worker keeps a group's inputs. */
+START_TEST(small_images_are_split_by_channels) {
+    op_check check = op_check_begin(_i);
+    for (int i = 0; i < CASES(8); i++) {
+        conv_shape conv = plain_conv(pick(&check, 130, 270), 3, 1 + i % 2);
+        conv.transposed = i % 2;
+        conv.groups = pick(&check, 1, 2);
+        conv.out_channels *= conv.groups;
+        int64_t shape[] = {1, pick(&check, 40, 70) * conv.groups, pick(&check, 4, 9), 8};
+        network net = network_begin("f32", 4, shape, false);
+        network_conv(&net, &conv);
+        network_check(&check, &net, (network_run){MOST_THREADS, i % 4 < 2, false});
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 /* An operand of a matmul whose result has the axes `batch`, some of which it may broadcast. */
 static int pick_matrix(op_check *check, const int64_t *batch, int batch_rank, int64_t *shape,
                        int64_t rows, int64_t columns, bool transposed) {
@@ -328,6 +418,9 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, what_surrounds_a_conv_takes_no_step, 0, OP_FORMS);
     tcase_add_loop_test(tests, layers_run_in_bands, 0, OP_FORMS);
     tcase_add_loop_test(tests, enlarging_layers_shuffle_in_the_same_step, 0, OP_FORMS);
+    tcase_add_loop_test(tests, one_constant_serves_different_convolutions, 0, OP_FORMS);
+    tcase_add_loop_test(tests, small_images_are_split_by_channels, 0, OP_FORMS);
+    tcase_add_test(tests, many_workers_get_a_correct_plan);
     tcase_add_test(tests, a_large_step_can_be_spread_over_frames);
     tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_FORMS);
     tcase_add_loop_test(tests, random_matmuls_match_the_reference, 0, OP_FORMS);

@@ -134,7 +134,7 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
     const chain_run *run = argument;
     const conv_chain *chain = run->chain;
     const conv_scratch scratch = find_scratch(run, worker);
-    layer_share shares[MAX_CHAIN];
+    layer_share shares[MAX_CHAIN] = {0};
     find_shares(chain, run->first_piece + piece, shares);
     if (chain->pieces_pack)
         simd_pack_slice(chain->layers, &shares->slice, scratch.weights);

@@ -76,6 +76,7 @@ static graft_status read_layer(layer_list *list, size_t node) {
         layer, step->nodes[node], step, list->reason);
     if (status != GRAFT_OK)
         return status;
+    layer->source.from_layer = list->count > 0;
     if (list->count == 0)
         simd_fuse_prologue(layer, step, node);
     simd_fuse_epilogue(layer, step, node);

@@ -166,7 +166,8 @@ static double tensor_cycles(const layer_load *load, const conv_operand *operand)
 static double staged_share(const layer_load *load) {
     const conv_layer *layer = load->layer;
     const conv_view view = view_of(&layer->source.operand);
-    double in_place = view_is_patch(&view) && !layer->source.prologue.count;
+    const bool usable = layer->source.from_layer ? view.dtype == GRAFT_F32 : view_is_patch(&view);
+    double in_place = usable && !layer->source.prologue.count;
     for (int i = AXIS_Z; i <= AXIS_X; i++)
         if (layer->axes[i].slots > layer->axes[i].phase_count)
             in_place *= larger(1 - 2 / load->axes[i]->blocks, 0);

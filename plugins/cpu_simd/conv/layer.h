@@ -14,6 +14,7 @@ typedef struct conv_source {
     pointwise_list prologue;
     conv_border border;
     size_t border_before[CONV_AXES];
+    bool from_layer; /* made by an earlier layer, and so channels last though not yet marked so */
 } conv_source;
 
 /* Weights as the graph has them. */

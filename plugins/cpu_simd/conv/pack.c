@@ -53,8 +53,10 @@ static void weight_matrix(const conv_phase *phase, float *matrix) {
         double factor = 1;
         for (int other = 0; other < finite; other++)
             factor /= other == i ? 1 : points[i] - points[other];
-        for (size_t tap = 0; tap < phase->run; tap++, factor *= points[i])
+        for (size_t tap = 0; tap < phase->run; tap++) {
             *matrix++ = (float)factor;
+            factor *= points[i];
+        }
     }
     for (size_t tap = 0; tap < phase->run; tap++)
         *matrix++ = tap + 1 == phase->run ? 1.0F : 0.0F;

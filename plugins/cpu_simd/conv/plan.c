@@ -111,8 +111,8 @@ static size_t most_slices(const search *s) {
 
 /* Returns the cycles of the block's best slicing. */
 static double try_block(search *s, const axis_cut *const cuts[CONV_AXES]) {
-    const size_t groups = s->layers->groups;
     const size_t most = most_slices(s);
+    const size_t groups = simd_max(s->layers->groups, 1); /* it is, but the analyzer cannot tell */
     double least = INFINITY;
     for (size_t wanted = 1, tried = 0; tried < most;) {
         tried = simd_min(wanted <= groups ? wanted : simd_round_up(wanted, groups), most);
