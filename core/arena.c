@@ -85,13 +85,14 @@ static void give_span(layout *arena, span *freed) {
     absorb_gap_above(arena, freed->below);
 }
 
-static void touch(storage *part, size_t step_index) {
+static const storage *touch(storage *part, size_t step_index) {
     size_t ignored;
     storage *root = part ? graft_storage_root(part, &ignored) : NULL;
     if (root && root->first_step == NONE)
         root->first_step = step_index;
     if (root)
         root->last_step = step_index;
+    return root;
 }
 
 static bool lay_out_site(graft_executor *executor, site *at, region *scratch) {
@@ -131,10 +132,16 @@ static bool lay_out_site(graft_executor *executor, site *at, region *scratch) {
 bool graft_arena_lay_out(graft_executor *executor) {
     const list *steps = &executor->plan.steps;
     for (size_t i = 0; i < steps->count; i++) {
-        const step *each = steps->items[i];
+        step *each = steps->items[i];
         touch(each->workspace, i);
-        for (const operand *used = each->operands; used; used = used->next)
-            touch(used->storage, i);
+        for (operand *used = each->operands; used; used = used->next) {
+            const storage *root = touch(used->storage, i);
+            if (!root || root->port == NONE)
+                continue;
+            each->recordable = false;
+            if (!graft_list_add(&executor->plan.port_operands, &executor->plan.memory, used))
+                return false;
+        }
     }
     region scratch = {.heap = executor->memory.heap};
     bool done = true;
@@ -211,17 +218,11 @@ bool graft_arena_take(graft_executor *executor, fault *raised) {
         if (each->workspace)
             each->call.workspace = graft_storage_buffer(executor, each->workspace);
         for (operand *used = each->operands; used; used = used->next) {
-            size_t ignored;
             if (!used->storage)
                 continue;
             if (used->storage->strides)
                 memcpy(used->tensor.strides, used->storage->strides, sizeof used->tensor.strides);
             graft_operand_point(executor, used);
-            if (graft_storage_root(used->storage, &ignored)->port == NONE)
-                continue;
-            each->recordable = false;
-            if (!graft_list_add(&planned->port_operands, &planned->memory, used))
-                return false;
         }
     }
     return true;
