@@ -8,8 +8,7 @@ enum {
     /* Vectors are read whole, and so may pass the end of a part of the scratch by this much. */
     SCRATCH_SLACK = 32,
     /* A transformed layer takes its products back to pixels about this many columns at a time. */
-    CHUNK_COLUMNS = 64,
-    LINE_FLOATS = 16
+    CHUNK_COLUMNS = 64
 };
 
 /* A worker's own memory. */

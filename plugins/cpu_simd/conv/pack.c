@@ -7,6 +7,7 @@ enum {
     CHUNK_CHANNELS = 16,
     SWEEP_TERMS = 144, /* likewise for all phases: channels times taps */
     MAX_RUN = TRANSFORM_MAX_POINTS - 1,
+    WINDOW_FLOATS = TRANSFORM_MAX_POINTS * MAX_RUN * PRODUCT_MAX_PANEL,
     PIECE_FLOATS = 1 << 14
 };
 
@@ -120,42 +121,56 @@ static void read_tap(const panel_job *job, const size_t taps[CONV_AXES], size_t 
     }
 }
 
+/* Takes the taps of one axis, which lie `step` apart, to its points. */
+static void mix_axis(const panel_job *job, int axis, const float *from, ptrdiff_t step,
+                     simd_transform *to) {
+    to->from = from;
+    to->from_step = step;
+    to->points = (int)job->phases[axis]->points;
+    job->layer->form->transform->mix(to, job->matrices[axis], job->phases[axis]->run);
+}
+
 static void transform_window(const panel_job *job, const size_t first_taps[CONV_AXES],
                              size_t channel, size_t channels, float *to) {
     const conv_layer *layer = job->layer;
     const conv_phase *y = job->phases[AXIS_Y];
     const conv_phase *x = job->phases[AXIS_X];
-    _Alignas(64) float window[MAX_RUN][MAX_RUN][PRODUCT_MAX_PANEL];
-    _Alignas(64) float row[MAX_RUN][PRODUCT_MAX_PANEL];
+    _Alignas(64) float window[WINDOW_FLOATS];
+    _Alignas(64) float halfway[WINDOW_FLOATS];
+    const ptrdiff_t tap_floats = (ptrdiff_t)simd_round_up(channels * job->width, LINE_FLOATS);
+    const ptrdiff_t row_floats = tap_floats * (ptrdiff_t)x->run;
     size_t taps[CONV_AXES] = {0, first_taps[AXIS_Z]};
     for (size_t i = 0; i < y->run; i++)
         for (size_t j = 0; j < x->run; j++) {
             taps[AXIS_Y] = first_taps[AXIS_Y] + i * layer->axes[AXIS_Y].comb;
             taps[AXIS_X] = first_taps[AXIS_X] + j * layer->axes[AXIS_X].comb;
-            read_tap(job, taps, channel, channels, window[i][j]);
+            read_tap(job, taps, channel, channels, window + i * row_floats + j * tap_floats);
         }
-    const simd_transform down = {.from = window[0][0],
-                                 .to = row[0],
-                                 .from_step = MAX_RUN * PRODUCT_MAX_PANEL,
-                                 .floats = x->run * PRODUCT_MAX_PANEL,
-                                 .points = 1};
-    simd_transform across = {.from = row[0],
-                             .to = to,
-                             .from_step = PRODUCT_MAX_PANEL,
-                             .to_step = job->point_step,
-                             .floats = channels * job->width,
-                             .points = (int)x->points};
-    for (size_t point = 0; point < y->points; point++) {
-        layer->form->transform->mix(&down, job->matrices[AXIS_Y] + point * y->run, y->run);
-        across.to = to + (ptrdiff_t)(point * x->points) * job->point_step;
-        layer->form->transform->mix(&across, job->matrices[AXIS_X], x->run);
+    simd_transform last = {.to = to, .to_step = job->point_step, .floats = channels * job->width};
+    if (y->points == 1 || x->points == 1) {
+        mix_axis(job, y->points == 1 ? AXIS_X : AXIS_Y, window, tap_floats, &last);
+        return;
     }
+    simd_transform first = {.to = halfway, .to_step = row_floats, .floats = (size_t)row_floats};
+    mix_axis(job, AXIS_Y, window, row_floats, &first);
+    for (size_t point = 0; point < y->points; point++) {
+        last.to = to + (ptrdiff_t)(point * x->points) * job->point_step;
+        mix_axis(job, AXIS_X, halfway + point * row_floats, tap_floats, &last);
+    }
+}
+
+/* How many input channels go through a window's transform at once. */
+static size_t window_channels(const panel_job *job) {
+    const conv_phase *y = job->phases[AXIS_Y];
+    const conv_phase *x = job->phases[AXIS_X];
+    const size_t lines = WINDOW_FLOATS / LINE_FLOATS / (y->points * x->run);
+    return lines * LINE_FLOATS / job->width;
 }
 
 static void pack_phase(panel_job *job, size_t first, size_t end, float *to) {
     const conv_layer *layer = job->layer;
     const bool transformed = job->phases[AXIS_Y]->points * job->phases[AXIS_X]->points > 1;
-    const size_t chunk = transformed ? PRODUCT_MAX_PANEL / job->width : CHUNK_CHANNELS;
+    const size_t chunk = transformed ? window_channels(job) : CHUNK_CHANNELS;
     const size_t counts[] = {job->phases[AXIS_Z]->windows, job->phases[AXIS_Y]->windows,
                              job->phases[AXIS_X]->windows};
     for (int axis = AXIS_Y; transformed && axis <= AXIS_X; axis++)

@@ -12,7 +12,8 @@ enum {
     /* Sums are taken this many terms at a time, which bounds both their rounding error and the
      * weights that must stay in the cache. No span is longer. */
     PRODUCT_MAX_DEPTH = 1152,
-    PRODUCT_MAX_PANEL = 64 /* columns, in any form */
+    PRODUCT_MAX_PANEL = 64, /* columns, in any form */
+    LINE_FLOATS = 16        /* in a cache line, and in the widest vector */
 };
 
 typedef enum product_kind {

@@ -108,6 +108,14 @@ static void read_scattered(simd_strip strip, strip_source source) {
         }
         const float *from = (const float *)source.data + at;
         size_t c = 0;
+        /* Whole vectors, since a load that spans two recent stores must wait for both. */
+        for (; c + VEC_LANES <= strip.channels; c += VEC_LANES, from += VEC_LANES * step) {
+            vec lanes = vec_zero();
+            VEC_UNROLL
+            for (int lane = 0; lane < VEC_LANES; lane++)
+                lanes[lane] = from[lane * step];
+            vec_store(to + c, lanes);
+        }
         for (; c + 4 <= strip.channels; c += 4, from += 4 * step) {
             quad four = {from[0], from[step], from[2 * step], from[3 * step]};
             memcpy(to + c, &four, sizeof four);

@@ -137,8 +137,9 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
     X(4, 2)                                                                                        \
     X(4, 3)                                                                                        \
     X(5, 0)                                                                                        \
-    X(5, 2) X(5, 3) X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4) X(6, 5) X(7, 0) X(7, 2) X(7, 3)        \
-        X(7, 4) X(7, 5) X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4) X(8, 5) X(8, 6) X(8, 7)
+    X(5, 2)                                                                                        \
+    X(5, 3) X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4) X(6, 5) X(7, 0) X(7, 2) X(7, 3) X(7, 4)        \
+        X(7, 5) X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4) X(8, 5) X(8, 6) X(8, 7)
 #define DEFINE(points, outputs)                                                                    \
     static void transform_##points##_##outputs(const simd_transform *transform) {                  \
         run_loops(transform, points, outputs);                                                     \
@@ -153,19 +154,26 @@ static void run_transform(const simd_transform *transform) {
     transforms[transform->points][transform->outputs](transform);
 }
 
-VEC_INLINE void mix_taps(simd_transform t, const float *matrix, int taps) {
-    for (size_t i = 0; i < t.floats; i += VEC_LANES) {
-        vec in[TRANSFORM_MAX_POINTS];
+/* A point at a time, so that its lines are written whole. */
+VEC_INLINE void mix_taps(const simd_transform *t, const float *matrix, int taps) {
+    const ptrdiff_t from_step = t->from_step;
+    const size_t floats = t->floats;
+    for (ptrdiff_t point = 0; point < t->points; point++, matrix += taps) {
+        vec factors[TRANSFORM_MAX_POINTS];
         VEC_UNROLL
         for (int tap = 0; tap < taps; tap++)
-            in[tap] = vec_load(t.from + tap * t.from_step + i);
-        const float *row = matrix;
-        for (ptrdiff_t point = 0; point < t.points; point++, row += taps) {
-            vec sum = in[0] * row[0];
+            factors[tap] = vec_set(matrix[tap]);
+        const float *from = t->from;
+        float *to = t->to + point * t->to_step;
+        for (size_t i = 0; i < floats; i += VEC_LANES) {
+            vec sum = vec_load(from + i) * factors[0];
             VEC_UNROLL
             for (int tap = 1; tap < taps; tap++)
-                sum = vec_fma(in[tap], vec_set(row[tap]), sum);
-            vec_store_upto(t.to + point * t.to_step + i, sum, t.floats - i);
+                sum = vec_fma(vec_load(from + tap * from_step + i), factors[tap], sum);
+            if (__builtin_expect(floats - i >= VEC_LANES, 1))
+                vec_store(to + i, sum);
+            else
+                vec_store_part(to + i, sum, floats - i);
         }
     }
 }
@@ -174,7 +182,7 @@ static void mix(const simd_transform *transform, const float *matrix, size_t tap
     VEC_UNROLL
     for (int count = 1; count < TRANSFORM_MAX_POINTS; count++)
         if (taps == (size_t)count)
-            mix_taps(*transform, matrix, count);
+            mix_taps(transform, matrix, count);
 }
 
 const simd_transform_kernels SIMD_NAME(simd_transform_kernels) = {run_transform, mix};
