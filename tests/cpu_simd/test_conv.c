@@ -288,6 +288,28 @@ START_TEST(a_large_step_can_be_spread_over_frames) {
 }
 END_TEST
 
+/* Neither time nor memory may grow with a distance that nothing fills. */
+START_TEST(huge_distances_cost_nothing) {
+    enum { FAR = 100000000 };
+    static const struct {
+        bool transposed;
+        int64_t stride, dilation, before, after;
+    } cases[] = {{true, 4000, 1, 0, 3996}, {false, 1, FAR, FAR, FAR}, {false, FAR, 1, FAR, FAR}};
+    op_check check = op_check_begin(0);
+    conv_shape conv = plain_conv(9, 3, cases[_i].stride);
+    conv.transposed = cases[_i].transposed;
+    for (int i = 0; i < MAX_SPATIAL; i++) {
+        conv.dilation[i] = cases[_i].dilation;
+        conv.before[i] = cases[_i].before;
+        conv.after[i] = cases[_i].after;
+    }
+    network net = network_begin("f32", 5, (int64_t[]){1, 8, 2, 2, 2}, false);
+    ck_assert(network_conv(&net, &conv));
+    network_check(&check, &net, (network_run){2, true, true});
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 /* Rounding errors grow with a sum's length, and a transform magnifies them. */
 START_TEST(long_sums_stay_accurate) {
     op_check check = op_check_begin(_i);
@@ -421,6 +443,7 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, one_constant_serves_different_convolutions, 0, OP_FORMS);
     tcase_add_loop_test(tests, small_images_are_split_by_channels, 0, OP_FORMS);
     tcase_add_test(tests, many_workers_get_a_correct_plan);
+    tcase_add_loop_test(tests, huge_distances_cost_nothing, 0, 3);
     tcase_add_test(tests, a_large_step_can_be_spread_over_frames);
     tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_FORMS);
     tcase_add_loop_test(tests, random_matmuls_match_the_reference, 0, OP_FORMS);

@@ -190,22 +190,29 @@ static void pack_phase(panel_job *job, size_t first, size_t end, float *to) {
     }
 }
 
+/* Moves to the axis's next phase that has taps, starting from NULL. A long stride leaves most
+ * without, and all combinations of those would be far too many to visit. */
+static bool next_phase(panel_job *job, int index) {
+    const conv_axis *axis = &job->layer->axes[index];
+    const conv_phase *end = axis->phases + axis->phase_count;
+    const conv_phase *phase = job->phases[index] ? job->phases[index] + 1 : axis->phases;
+    while (phase < end && !phase->taps)
+        phase++;
+    job->phases[index] = phase < end ? phase : NULL;
+    return phase < end;
+}
+
 static void pack_phases(panel_job *job, size_t first_channel, size_t end_channel, size_t column,
                         float *set) {
-    const conv_layer *layer = job->layer;
-
-    const size_t counts[] = {layer->axes[AXIS_Z].phase_count, layer->axes[AXIS_Y].phase_count,
-                             layer->axes[AXIS_X].phase_count};
-    size_t phase[AXIS_X] = {0};
-    do {
-        for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
-            job->phases[axis] = &layer->axes[axis].phases[phase[axis - AXIS_Z]];
-        const phase_weights weights = simd_phase_weights(layer, job->slice, job->phases);
-        job->point_step = (ptrdiff_t)(weights.point_floats * job->width);
-        if (weights.column_floats)
-            pack_phase(job, first_channel, end_channel,
-                       set + (weights.first + column * weights.column_floats));
-    } while (next_row(phase, counts));
+    while (next_phase(job, AXIS_Z))
+        while (next_phase(job, AXIS_Y))
+            while (next_phase(job, AXIS_X)) {
+                const phase_weights weights =
+                    simd_phase_weights(job->layer, job->slice, job->phases);
+                job->point_step = (ptrdiff_t)(weights.point_floats * job->width);
+                pack_phase(job, first_channel, end_channel,
+                           set + (weights.first + column * weights.column_floats));
+            }
 }
 
 static strip_source find_columns(const conv_layer *layer, size_t set, size_t group, size_t column) {
