@@ -190,23 +190,19 @@ static void pack_phase(panel_job *job, size_t first, size_t end, float *to) {
     }
 }
 
-/* Moves to the axis's next phase that has taps, starting from NULL. A long stride leaves most
- * without, and all combinations of those would be far too many to visit. */
-static bool next_phase(panel_job *job, int index) {
-    const conv_axis *axis = &job->layer->axes[index];
-    const conv_phase *end = axis->phases + axis->phase_count;
-    const conv_phase *phase = job->phases[index] ? job->phases[index] + 1 : axis->phases;
-    while (phase < end && !phase->taps)
-        phase++;
-    job->phases[index] = phase < end ? phase : NULL;
-    return phase < end;
-}
-
+/* A long stride leaves most phases without taps, and all combinations of those would be far too
+ * many to visit. So each axis skips its own. */
 static void pack_phases(panel_job *job, size_t first_channel, size_t end_channel, size_t column,
                         float *set) {
-    while (next_phase(job, AXIS_Z))
-        while (next_phase(job, AXIS_Y))
-            while (next_phase(job, AXIS_X)) {
+    const conv_axis *axes = job->layer->axes;
+    for (size_t z = 0; z < axes[AXIS_Z].phase_count; z++)
+        for (size_t y = 0; axes[AXIS_Z].phases[z].taps && y < axes[AXIS_Y].phase_count; y++)
+            for (size_t x = 0; axes[AXIS_Y].phases[y].taps && x < axes[AXIS_X].phase_count; x++) {
+                if (!axes[AXIS_X].phases[x].taps)
+                    continue;
+                job->phases[AXIS_Z] = &axes[AXIS_Z].phases[z];
+                job->phases[AXIS_Y] = &axes[AXIS_Y].phases[y];
+                job->phases[AXIS_X] = &axes[AXIS_X].phases[x];
                 const phase_weights weights =
                     simd_phase_weights(job->layer, job->slice, job->phases);
                 job->point_step = (ptrdiff_t)(weights.point_floats * job->width);
