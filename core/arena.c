@@ -2,6 +2,7 @@
 #include "executor.h"
 
 enum { DEVICE_ALIGNMENT = 256, GUARD_BYTES = 1024, MOST_GAPS_TRIED = 256 };
+enum { TOUCHED_BYTES = 2 << 20 }; /* by one piece: a huge page */
 
 /* The arena is a chain of spans, each taken or a gap. No two gaps are neighbours. */
 typedef struct span {
@@ -151,6 +152,15 @@ bool graft_arena_lay_out(graft_executor *executor) {
     return done;
 }
 
+/* So that the first run takes no page faults. */
+static void touch_pages(void *argument, size_t piece, uint32_t worker) {
+    (void)worker;
+    const site *host = argument;
+    size_t end = (piece + 1) * TOUCHED_BYTES;
+    for (size_t i = piece * TOUCHED_BYTES; i < end && i < host->arena_bytes; i += OS_PAGE)
+        ((volatile char *)host->arena)[i] = 0;
+}
+
 static bool take_on_host(graft_executor *executor, fault *raised) {
     site *host = &executor->host;
     heap *memory = executor->memory.heap;
@@ -161,9 +171,8 @@ static bool take_on_host(graft_executor *executor, fault *raised) {
     if (!host->arena)
         return RAISE(raised, GRAFT_OUT_OF_MEMORY, "out of memory: its values need %zu bytes%s",
                      host->arena_bytes, memory->limit ? ", more than the memory limit leaves" : "");
-    /* Touched now, so that the first run takes no page faults. */
-    for (size_t i = 0; i < host->arena_bytes; i += OS_PAGE)
-        ((volatile char *)host->arena)[i] = 0;
+    const graft_workers *workers = &executor->crew.workers;
+    workers->parallel_for(workers, host->arena_bytes / TOUCHED_BYTES + 1, touch_pages, host);
     return true;
 }
 
