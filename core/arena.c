@@ -219,8 +219,10 @@ void graft_operand_point(const graft_executor *executor, operand *used) {
 
 bool graft_arena_take(graft_executor *executor, fault *raised) {
     plan *planned = &executor->plan;
-    for (site *at = &executor->host; at; at = at->next)
-        if (!(at->device ? take_on_device(executor, at) : take_on_host(executor, raised)))
+    if (!take_on_host(executor, raised))
+        return false;
+    for (site *at = executor->host.next; at; at = at->next)
+        if (!take_on_device(executor, at))
             return false;
     for (size_t i = 0; i < planned->steps.count; i++) {
         step *each = planned->steps.items[i];

@@ -33,7 +33,7 @@ static bool take_buffer(graft_executor *executor, size_t index, graft_input give
                        binding->pixels ? "the frame for" : graft_dtype_name(facts->dtype),
                        graft_shape_phrase(facts->shape, (size_t)facts->rank).text, needed);
     bool opaque = into->site->device && into->site->device->calls.opaque_handles;
-    return ((opaque ? 0 : (uintptr_t)given.data) + given.offset) % alignment == 0 ||
+    return (((opaque ? 0 : (uintptr_t)given.data) + given.offset) & (alignment - 1)) == 0 ||
            INVALID(raised, "its buffer is not aligned to %zu bytes", alignment);
 }
 

@@ -164,9 +164,12 @@ static graft_status is_within_sensitivity(const trial *test, size_t index,
 
 static void describe(const step *judged, const graft_tensor *result, const graft_tensor *reference,
                      distance found, graft_reason *why) {
-    int64_t position[GRAFT_MAX_RANK];
-    for (int axis = 0; axis < result->rank; axis++)
-        position[axis] = (int64_t)found.worst / result->strides[axis] % result->shape[axis];
+    int64_t position[GRAFT_MAX_RANK] = {0};
+    int64_t rest = (int64_t)found.worst;
+    for (int axis = 0; axis < result->rank && result->strides[axis]; axis++) {
+        position[axis] = rest / result->strides[axis];
+        rest %= result->strides[axis];
+    }
     graft_fail(why, GRAFT_MISMATCH, NULL,
                "its result%s is off by %.3g where %.0e is allowed; element %s is %.9g, not %.9g",
                judged->call.node_count > 1 ? ", when fused with the nodes after it," : "",
@@ -196,12 +199,13 @@ graft_status graft_compare_step(graft_executor *executor, step *judged, const gr
         graft_tensor result;
         if (!each->written || !seen[i].data)
             continue;
-        if (!copy_plain(&result, &seen[i], seen[i].dtype, 0, NULL, scratch))
+        if (!copy_plain(&result, &seen[i], seen[i].dtype, 0, &(uint64_t){0}, scratch))
             return GRAFT_OUT_OF_MEMORY;
         for (size_t j = 0; j < (size_t)graft_element_count(&result); j++)
             judged->not_finite |= !isfinite(graft_element_get(result.data, result.dtype, j));
-        distance found =
-            reference ? measure(&result, &reference[i], result.dtype) : (distance){0, 0};
+        if (!reference)
+            continue;
+        distance found = measure(&result, &reference[i], result.dtype);
         judged->error = fmax(judged->error, found.relative);
         if (found.relative > bound_for(judged))
             status = is_within_sensitivity(&test, i, &reference[i], found.relative, why);

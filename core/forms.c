@@ -92,23 +92,24 @@ static form *convert(graft_executor *executor, value *of, const form *from, cons
 }
 
 /* A view gets its first form when it is first needed, from the plain form of what it views. */
-static bool open_view(graft_executor *executor, value *view, fault *raised) {
-    value *base = viewed(view);
+static form *open_view(graft_executor *executor, value *view, fault *raised) {
+    value *base = input_of(view->producer, 0);
     graft_tensor plain = tensor_as(base, GRAFT_LAYOUT_PLAIN, base->forms->dtype);
     const form *source = need(executor, base, base->forms->storage->site, &plain, raised);
     if (source)
         source->storage->dense_users++;
-    return source && add_form(executor, view, &plain, source->storage);
+    return source ? add_form(executor, view, &plain, source->storage) : NULL;
 }
 
 /* It calls itself for a view's base and for a stop on the host, so never more than a few deep. */
 static form *need(graft_executor *executor, value *of, site *at, const graft_tensor *as,
                   fault *raised) {
-    if (!of->forms && !open_view(executor, of, raised))
+    form *first = of->forms ? of->forms : open_view(executor, of, raised);
+    if (!first)
         return NULL;
     form *alike = NULL;
-    form *nearest = of->forms;
-    for (form *each = of->forms; each; each = each->next) {
+    form *nearest = first;
+    for (form *each = first; each; each = each->next) {
         graft_tensor held = tensor_as(of, each->layout, each->dtype);
         bool same = each->dtype == as->dtype && graft_same_order(&held, as->strides);
         if (same && (!alike || each->storage->site == at))

@@ -162,7 +162,7 @@ graft_status graft_offer(graft_executor *executor, candidate *to, node *const *n
      * every node once for each offer that it was part of. */
     region *memory = &executor->plan.memory;
     region marks[LONGEST_OFFER + 1] = {*memory};
-    operand **ends[LONGEST_OFFER + 1];
+    operand **ends[LONGEST_OFFER + 1] = {0};
     step *offered = NEW(memory, step, 1);
     const graft_node **shown = NEW(memory, const graft_node *, count);
     node **own_nodes = graft_region_copy(memory, nodes, count * sizeof(node *));
@@ -194,11 +194,12 @@ graft_status graft_offer(graft_executor *executor, candidate *to, node *const *n
         each->value->offered = NULL;
     if (built == count)
         status = prepare(&made, reason);
-    if (status == GRAFT_OK) {
-        *ends[made.public.claimed] = NULL;
+    size_t claimed = status == GRAFT_OK ? made.public.claimed : 0;
+    if (ends[claimed]) {
+        *ends[claimed] = NULL;
         take_answer(&made);
         *accepted = offered;
     }
-    graft_region_rewind(memory, marks[status == GRAFT_OK ? made.public.claimed : 0]);
+    graft_region_rewind(memory, marks[claimed]);
     return status;
 }

@@ -141,7 +141,7 @@ value *graft_recognise_activation(rewriter *work) {
         return NULL;
     for (size_t side = 0; graft_made_by(output, "max") && side < 2; side++) {
         value *x = input_of(work->at, side);
-        double slope;
+        double slope = 0;
         if (beside_scalar(input_of(work->at, !side), "mul", &slope) == x && slope > 0 && slope <= 1)
             return replace(work, "leaky_relu", x, &FLOAT("alpha", slope));
     }

@@ -145,7 +145,8 @@ static bool property_value(const graft_node *node, int property, int64_t *value)
         *value =
             memcmp(padding, padding + x->rank - 2, (size_t)(x->rank - 2) * sizeof *padding) != 0;
     } else if (property == GROUP_CHANNELS) {
-        *value = is_conv ? x->shape[1] / graft_attr_int(node, "groups") : 1;
+        int64_t groups = is_conv ? graft_attr_int(node, "groups") : 0;
+        *value = groups ? x->shape[1] / groups : 1;
     } else {
         *value =
             property == OUT_CHANNELS ? node->outputs[0]->shape[1] : x->shape[property != BATCH];

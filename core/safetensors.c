@@ -161,7 +161,7 @@ static const void *read_values(const safetensors *weights, const entry *stored, 
         return NULL;
     uint64_t offset = weights->data_start + stored->begin;
     if (weights->borrowed && type < BF16 &&
-        (uintptr_t)(weights->bytes + offset) % graft_dtype_size(tensor->dtype) == 0)
+        ((uintptr_t)(weights->bytes + offset) & (graft_dtype_size(tensor->dtype) - 1)) == 0)
         return weights->bytes + offset;
     size_t bytes = graft_tensor_bytes(tensor);
     void *values = graft_region_block(&into->memory, bytes);

@@ -31,12 +31,11 @@ static node *choose_predecessor(const node *each) {
 }
 
 static bool add_chain(program *built, node *last) {
-    size_t start = built->schedule.count;
     for (node *each = last; each; each = each->follows)
         if (!graft_list_add(&built->schedule, built->memory, each))
             return false;
     size_t position = built->schedule.count;
-    for (node *each = last; position > start; each = each->follows) {
+    for (node *each = last; each; each = each->follows) {
         each->position = --position;
         built->schedule.items[position] = each;
     }

@@ -58,7 +58,7 @@ graft_status mock_fault(const char *plugin, const char *node, mock_moment moment
 const void *mock_device_extension(void *instance, const char *id);
 
 /* Defers a call until the queue is awaited. */
-graft_status mock_enqueue(void *queue, graft_status (*work)(void *argument, graft_reason *reason),
+graft_status mock_enqueue(void *onto, graft_status (*work)(void *argument, graft_reason *reason),
                           void *argument);
 
 /* Device memory, also for tests that play a host with buffers of its own there. */

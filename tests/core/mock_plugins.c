@@ -53,7 +53,7 @@ static void *find_data(const kernel *first, const kernel *user, const graft_tens
 
 static graft_status compute_node(const kernel *first, const kernel *each, graft_reason *reason) {
     static const graft_workers alone = {sizeof alone, 1, run_alone};
-    graft_tensor tensors[MOST_TENSORS];
+    graft_tensor tensors[MOST_TENSORS] = {{0}};
     graft_tensor *links[MOST_TENSORS];
     graft_node node = *each->node;
     for (size_t i = 0; i <= node.input_count; i++) {
@@ -73,8 +73,10 @@ static graft_status compute_node(const kernel *first, const kernel *each, graft_
                        .workspace.handle = mock_address(&first->workspace),
                        .end_part = 1};
     graft_status status = reference()->run(each->reference, &call, reason);
-    if (mock_fault(each->plugin, node.name, AT_RESULT, &(graft_reason){0}) != GRAFT_OK)
-        *(float *)tensors[node.input_count].data += 1;
+    float *first_element = tensors[node.input_count].data;
+    if (first_element &&
+        mock_fault(each->plugin, node.name, AT_RESULT, &(graft_reason){0}) != GRAFT_OK)
+        *first_element += 1;
     return status;
 }
 

@@ -130,17 +130,15 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
 }
 
 /* Every count of points, with 0 for its forward transform and every tile that it can give. */
-#define TRANSFORMS(X)                                                                              \
-    X(3, 0)                                                                                        \
-    X(3, 2)                                                                                        \
-    X(4, 0)                                                                                        \
-    X(4, 2)                                                                                        \
-    X(4, 3)                                                                                        \
-    X(5, 0)                                                                                        \
-    X(5, 2)                                                                                        \
-    X(5, 3)                                                                                        \
-    X(5, 4) X(6, 0) X(6, 2) X(6, 3) X(6, 4) X(6, 5) X(7, 0) X(7, 2) X(7, 3) X(7, 4) X(7, 5)        \
-        X(7, 6) X(8, 0) X(8, 2) X(8, 3) X(8, 4) X(8, 5) X(8, 6) X(8, 7)
+/* clang-format off */
+#define TRANSFORMS(X) \
+    X(3, 0) X(3, 2) \
+    X(4, 0) X(4, 2) X(4, 3) \
+    X(5, 0) X(5, 2) X(5, 3) X(5, 4) \
+    X(6, 0) X(6, 2) X(6, 3) X(6, 4) X(6, 5) \
+    X(7, 0) X(7, 2) X(7, 3) X(7, 4) X(7, 5) X(7, 6) \
+    X(8, 0) X(8, 2) X(8, 3) X(8, 4) X(8, 5) X(8, 6) X(8, 7)
+/* clang-format on */
 #define DEFINE(points, outputs)                                                                    \
     static void transform_##points##_##outputs(const simd_transform *transform) {                  \
         run_loops(transform, points, outputs);                                                     \
