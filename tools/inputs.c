@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* For a symbol that nothing binds. */
-enum { ASSUMED_BATCH = 1, ASSUMED_SIZE = 64 };
+/* For a symbol that nothing binds. Networks for sound reach over thousands of samples. */
+enum { ASSUMED_BATCH = 1, ASSUMED_SIZE = 64, ASSUMED_SAMPLES = 16384 };
 
 static bool check_shape(const graft_port *port, int32_t rank, const int64_t *shape,
                         graft_error *error) {
@@ -127,7 +127,10 @@ static void bind_symbols(const graft_graph *graph, ndarray *tensors, size_t inde
         if (shape[axis] < 0)
             shape[axis] = size_of_symbol(graph, tensors, port->symbols[axis]);
         if (shape[axis] < 0) {
-            shape[axis] = axis == 0 && port->rank > 1 ? ASSUMED_BATCH : ASSUMED_SIZE;
+            bool is_sound = port->rank == 3 && axis == 2 && shape[1] <= 2;
+            shape[axis] = axis == 0 && port->rank > 1 ? ASSUMED_BATCH
+                          : is_sound                  ? ASSUMED_SAMPLES
+                                                      : ASSUMED_SIZE;
             assumed = true;
         }
     }

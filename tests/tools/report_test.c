@@ -100,6 +100,10 @@ START_TEST(a_symbol_is_bound_by_another_input_or_assumed) {
     ck_assert_str_eq(complained, "");
     shell(0, "graft explain g.json --shape 'b=(7,)'");
     test_assert_contains(complained, "input 'a' is [N,L]; taking [1,7]");
+    write_graph("sound.json", "'inputs': [{'name': 'x', 'dtype': 'f32', 'shape': ['N', 2, 'L']}],"
+                              "'outputs': ['x']");
+    shell(0, "graft explain sound.json");
+    test_assert_contains(complained, "taking [1,2,16384]");
 }
 END_TEST
 
