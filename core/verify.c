@@ -87,6 +87,7 @@ static void poison(const graft_tensor *tensor) {
     graft_tensor_copy(tensor, &everywhere);
 }
 
+/* Outputs and workspace are always poisoned, so that a verdict never rests on what was there. */
 static bool watch_all(inspection *work, bool hostile) {
     size_t i = 0;
     for (operand *used = work->step->operands; used; used = used->next, i++) {
@@ -97,20 +98,21 @@ static bool watch_all(inspection *work, bool hostile) {
             return false;
         watched->written |= used->written;
         graft_tensor fresh = seen_in(watched, watched->before, used);
-        if (hostile && used->written)
+        if (used->written)
             poison(&fresh);
     }
-    if (hostile && work->step->workspace) {
+    if (work->step->workspace) {
         watch *workspace = watch_over(work, work->step->workspace, NULL);
         if (!workspace)
             return false;
         memset(workspace->before, POISON, workspace->where.bytes);
+        workspace->written = true;
     }
     /* Poison beside an input too turns a read past its end into a wrong result. */
-    for (watch *each = work->watches; hostile && each; each = each->next) {
+    for (watch *each = work->watches; each; each = each->next) {
         memset(each->before, POISON, each->guard);
         memset(each->before + each->where.bytes - each->guard, POISON, each->guard);
-        if (each->guard && !transfer(work, each, each->before, false))
+        if ((each->guard || each->written) && !transfer(work, each, each->before, false))
             return false;
     }
     return true;

@@ -5,7 +5,7 @@
 
 #include <graft/ext/custom_ops.h>
 
-enum { OP_MAX_ATTRS = 12, OP_MAX_NUMBERS = 8 * GRAFT_MAX_RANK };
+enum { OP_MAX_ATTRS = 16, OP_MAX_NUMBERS = 8 * GRAFT_MAX_RANK };
 
 typedef enum op_kind {
     OP_KERNEL, /* a backend runs it */

@@ -162,11 +162,12 @@ typedef struct graft_binding {
 
 typedef enum graft_verify {
     GRAFT_VERIFY_OFF = 0,
-    /* Each run compares every step with the reference. A backend that disagrees loses the node to
-     * the next one. Slow, it allocates, and only graft_run does it. */
+    /* Each run poisons every step's outputs and workspace, and compares its result with the
+     * reference. A backend that disagrees loses the node to the next one. Slow, it allocates, and
+     * only graft_run does it. */
     GRAFT_VERIFY_RESULTS = 1,
-    /* The same, and every output and workspace is poisoned before its step and guarded at both
-     * ends, and inputs must come back untouched. */
+    /* The same, and outputs and workspace are guarded at both ends, and inputs must come back
+     * untouched. */
     GRAFT_VERIFY_MEMORY = 2
 } graft_verify;
 
