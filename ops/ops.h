@@ -50,8 +50,8 @@ const op_def *graft_op_at(size_t index);
  * which is NULL for an op's own name. */
 const op_def *graft_op_find(const char *name, const char **function);
 
-/* For a resolved node: two per multiply-add, one per element of each of a pool's windows, and for
- * other ops one per output element. */
+/* For a resolved node: two per multiply-add, one per element of each window of a pool or resize,
+ * and for other ops one per output element. */
 double graft_op_flops(const graft_node *node);
 
 #endif

@@ -27,6 +27,23 @@ static double elements_from(const graft_tensor *tensor, int axis) {
     return (double)graft_op_product(tensor->shape + axis, tensor->rank - axis);
 }
 
+/* The inputs that one output blends: the product of the filter's width on each resampled axis. */
+static double resize_taps(const graft_node *node) {
+    const graft_tensor *x = node->inputs[0];
+    const char *mode = graft_attr_string(node, "mode");
+    const double *scales = graft_attr_floats(node, "scales");
+    const double *roi = graft_attr_floats(node, "roi");
+    double taps = 1;
+    for (int axis = 0; strcmp(mode, "nearest") != 0 && axis < x->rank; axis++) {
+        double width = strcmp(mode, "cubic") == 0 ? 4 : 2;
+        if (graft_attr_int(node, "antialias") && scales[axis] > 0 && scales[axis] < 1)
+            width /= scales[axis];
+        if (scales[axis] != 1 || roi[axis] != 0 || roi[x->rank + axis] != 1)
+            taps *= width;
+    }
+    return taps;
+}
+
 double graft_op_flops(const graft_node *node) {
     double outputs = elements_from(node->outputs[0], 0);
     if (strcmp(node->op, "conv") == 0) {
@@ -38,6 +55,8 @@ double graft_op_flops(const graft_node *node) {
         const graft_tensor *a = node->inputs[0];
         return 2 * outputs * (double)a->shape[a->rank - 1 - graft_attr_int(node, "transpose_a")];
     }
+    if (strcmp(node->op, "resize") == 0)
+        return outputs * resize_taps(node);
     if (strcmp(node->op, "pool") == 0) {
         const graft_tensor *x = node->inputs[0];
         const int64_t *kernel = graft_attr_ints(node, "kernel");

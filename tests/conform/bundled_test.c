@@ -21,7 +21,7 @@ static double accepted_cases(const cJSON *results, const char *op) {
 /* Failures are printed alone, so that the test's message is about them. */
 static const cJSON *conform(const char *plugin, const char *options) {
     shell(0,
-          "graft conform %s %s --threads 3 --json >results.json || "
+          "graft conform %s %s --threads 3 --timeout 120 --json >results.json || "
           "{ grep '\"outcome\"' results.json >&2; exit 1; }; cat results.json",
           plugin, options);
     return printed_json();

@@ -52,7 +52,7 @@ static const struct {
     {"resize", "f32[5] - f32[1]=1.5", "'cubic_a':1,'antialias':true,'extrapolation':3,'roi':[1,2]",
      "[7]", "scales=[1.5]", 0},
     {"resize", "f32[4,8] - f32[0]= i64[1]=2", "'axes':1,'mode':'linear','rounding':'ceil'", "[4,2]",
-     "mode=linear scales=[1,0.25]", 0},
+     "mode=linear scales=[1,0.25]", 8 * 2},
     {"resize", "f32[4,9]", "'sizes':[2,9],'aspect':'not_larger'", "[2,5]", "scales=[0.5,0.5]", 0},
     {"pad", "f32[4,8] i64[2]=1,-2 f32[]=3 i32[1]=-1", "", "[4,7]", "padding=[0,1,0,-2] value=3", 0},
     {"pad", "f32[4]", "'padding':[0,1],'mode':'wrap','value':3", "[5]", "mode=wrap padding=[0,1]",
