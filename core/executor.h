@@ -134,8 +134,9 @@ typedef struct run_state {
     enum { RUN_IDLE, RUN_ACTIVE, RUN_NEEDS_RECOVERY } stage;
     size_t next_step;
     uint32_t next_part;
-    site *pending; /* the device that may still be working */
-    bool careful;  /* wait after every step, to find the one that fails */
+    site *pending;    /* the device that may still be working */
+    bool downloading; /* its work includes a copy to the host */
+    bool careful;     /* wait after every step, to find the one that fails */
     bool verifying;
     atomic_bool cancelled;
 

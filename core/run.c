@@ -42,6 +42,7 @@ static bool drain(graft_executor *executor, bool block, step *suspect) {
     if (status == GRAFT_PENDING && !block)
         return false;
     executor->run.pending = NULL;
+    executor->run.downloading = false;
     if (status != GRAFT_OK)
         graft_run_fail(executor, status, suspect, busy, &why);
     return true;
@@ -58,12 +59,27 @@ static graft_status copy(const step *next, graft_reason *why) {
     return GRAFT_OK;
 }
 
+static bool is_upload(const step *next) {
+    return next->kind == STEP_COPY && next->site->device && !next->operands->storage->site->device;
+}
+
+static bool is_download(const step *next) {
+    return next->kind == STEP_COPY && next->site->device &&
+           !next->operands->next->storage->site->device;
+}
+
+/* After a dropped concatenation on the host, an upload reads what downloads have yet to write. */
+static bool must_wait(const run_state *run, const step *next) {
+    return run->pending && (run->pending != next->site || (run->downloading && is_upload(next)));
+}
+
 static void launch(graft_executor *executor, step *next, uint32_t first_part, uint32_t end_part) {
     graft_reason why;
     graft_status status = GRAFT_OK;
     clear(&why);
     if (next->site->device)
         executor->run.pending = next->site;
+    executor->run.downloading |= is_download(next);
     next->call.first_part = first_part;
     next->call.end_part = end_part;
     if (next->kind == STEP_KERNEL)
@@ -131,7 +147,7 @@ static bool advance(graft_executor *executor, const allowance *may) {
         const step *next = steps->items[run->next_step];
         if (!next->site->device && !may->host_work)
             return false;
-        if (run->pending && run->pending != next->site) {
+        if (must_wait(run, next)) {
             if (!drain(executor, may->block, NULL))
                 return false;
             continue;

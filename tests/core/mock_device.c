@@ -103,8 +103,22 @@ graft_status mock_enqueue(void *onto, graft_status (*work)(void *, graft_reason 
     return push(onto, (command){.work = work, .argument = argument});
 }
 
+/* A provider may read a host source at once, and fill a host target only in `wait`. */
+static bool is_still_to_be_filled(const queue *work, const graft_buffer *source) {
+    uintptr_t start = (uintptr_t)source->handle + source->offset;
+    for (size_t i = 0; !source->domain && i < work->count; i++) {
+        const graft_buffer *target = &work->commands[i].to;
+        uintptr_t other = (uintptr_t)target->handle + target->offset;
+        if (!target->domain && other < start + source->bytes && start < other + target->bytes)
+            return true;
+    }
+    return false;
+}
+
 static graft_status copy(void *onto, const graft_buffer *to, const graft_buffer *from,
                          graft_reason *reason) {
+    if (is_still_to_be_filled(onto, from))
+        abort();
     mock.copies++;
     graft_status status = mock_fault(NULL, NULL, AT_COPY, reason);
     return status == GRAFT_OK ? push(onto, (command){.to = *to, .from = *from}) : status;
