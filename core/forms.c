@@ -166,9 +166,10 @@ static bool supply(graft_executor *executor, step *user, operand *read, fault *r
     if (!found)
         return false;
     read->storage = found->storage;
-    read->needs_dense =
-        !(read->tensor.flags & GRAFT_TENSOR_STRIDED) || found->layout != read->tensor.layout;
-    read->storage->dense_users += read->needs_dense;
+    read->needs_dense = !(read->tensor.flags & GRAFT_TENSOR_STRIDED);
+    /* Two layouts agree only while it is dense, even if this reader is then dropped. */
+    read->storage->dense_users +=
+        (size_t)read->needs_dense + (found->layout != read->tensor.layout);
     return true;
 }
 
