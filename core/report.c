@@ -157,8 +157,6 @@ static void add_idle(report *into, const program *bound, size_t origin) {
         return;
     }
     const node *heir = own && !own->is_view ? own->heir : NULL;
-    while (heir && !heir->live)
-        heir = heir->heir;
     graft_node_info *entry =
         add_entry(into, source->name, source->spelling, heir ? GRAFT_FATE_MERGED : became->fate);
     if (!entry)

@@ -2,6 +2,9 @@
  */
 #include "rewrite.h"
 
+/* Without a limit, many readers of one long chain would each take in all of it. */
+enum { MOST_REWRITES_OF_A_NODE = 4 };
+
 node *graft_made_by(const value *of, const char *op) {
     node *producer = of ? of->producer : NULL;
     if (!producer)
@@ -45,7 +48,8 @@ value *graft_make(rewriter *work, const char *op, value *a, value *b, value *c,
     if (function)
         given[what.attr_count++] = WORD("function", op);
     value *made = graft_emit(built, &what);
-    if (made && like)
+    /* A view has no work to inherit, and may resolve to an older node's output. */
+    if (made && like && !like->is_view)
         work->successor = like->heir = made->producer;
     return made;
 }
@@ -160,7 +164,8 @@ static bool rewrite_node(rewriter work) {
         return false;
     graft_fault_about(built->raised, "node", at->bound.name);
     /* A node that a rewrite has made may be open to another. */
-    while (work.at && !strchr(work.at->bound.op, '.')) {
+    for (int turn = 0; turn < MOST_REWRITES_OF_A_NODE && work.at && !strchr(at->bound.op, '.');
+         turn++) {
         size_t node_count = built->nodes.count;
         value *old = output_of(work.at);
         value *replacement = apply_first_rule(&work);
@@ -180,10 +185,13 @@ static bool rewrite_node(rewriter work) {
     return !built->failed;
 }
 
-/* What died without being replaced itself went into whatever replaced its reader. */
+/* What died without being replaced itself went into whatever replaced its reader. An heir is always
+ * a later node, so going backwards also leaves each with a live one, or none. */
 static void pass_on_heirs(const program *built) {
     for (size_t i = built->nodes.count; i-- > 0;) {
-        const node *dead = built->nodes.items[i];
+        node *dead = built->nodes.items[i];
+        if (dead->heir && !dead->heir->live)
+            dead->heir = dead->heir->heir;
         for (size_t j = 0; !dead->live && dead->heir && j < dead->bound.input_count; j++) {
             node *producer = input_of(dead, j) ? input_of(dead, j)->producer : NULL;
             if (producer && !producer->live && !producer->heir)

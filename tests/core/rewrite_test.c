@@ -85,6 +85,10 @@ static const struct {
      "relu exp"},
     {X "a=transpose x {'perm':[0,2,3,1]};b=transpose a {'perm':[0,3,1,2]};y=relu b;", "relu"},
     {X "a=transpose x {'perm':[0,2,3,1]};y=transpose a {'perm':[1,0,2,3]};", "transpose"},
+    {"x[2,3];a=transpose x;b=flatten a {'axis':0};c=cast b {'to':'f32'};"
+     "d=reshape c {'shape':[3,2]};e=transpose d;y=relu e;",
+     "relu"},
+    {"x[];a=transpose x;y=relu a;", "relu"},
     {"x[1,4,1,3];a=transpose x {'perm':[2,1,0,3]};b=flatten a;y=relu b;", "relu"},
     {X "s=shape x;c=cast s {'to':'f32'};r=reduce c {'function':'prod'};y=div x r;", "div"},
     {X "s=sigmoid x;y=mul s x;", "silu"},
@@ -177,6 +181,50 @@ START_TEST(a_concatenation_of_convolutions_is_written_in_place) {
 }
 END_TEST
 
+START_TEST(a_concatenation_on_the_host_is_whole_before_it_goes_back_to_the_device) {
+    scene s = sketch("x[1,2,3,4];a=relu x;b=exp x;c=concat a b {'axis':1};y=neg c;");
+    graft_executor *executor =
+        scene_executor(&s, OPTIONS(.backends = "vault,cpu_ref", .deny = "vault:concat"));
+    ck_assert_int_eq(scene_node(&s, executor, "c")->fate, GRAFT_FATE_VIEW);
+    assert_right(&s, executor);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
+/* With one channel both layouts have the same bytes, but not once they lie in a wider tensor. */
+START_TEST(a_kernel_is_never_given_the_strides_of_another_layout) {
+    scene s = sketch(X "w:[1,4,1,1];a=conv x w;b=conv x w;y=concat a b {'axis':1};");
+    graft_executor *executor =
+        scene_executor(&s, OPTIONS(.backends = "cpu_simd,cpu_ref", .deny = "cpu_simd:concat"));
+    ck_assert_int_eq(scene_node(&s, executor, "a")->layout, GRAFT_LAYOUT_CHANNELS_LAST);
+    ck_assert_int_eq(scene_node(&s, executor, "y")->fate, GRAFT_FATE_RUNS);
+    assert_right(&s, executor);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
+/* Each convolution could take in every padding, one at a time. */
+START_TEST(rewriting_takes_memory_in_proportion_to_the_graph) {
+    enum { COUNT = 200 };
+    char *text = test_format("x[1,1,1];w:[1,1,1];p0=relu x;s0=relu x;");
+    for (int i = 0; i < COUNT; i++)
+        test_append(&text, "p%d=pad p%d {'padding':[0,0,0,0,0,1]};", i + 1, i);
+    for (int i = 0; i < COUNT; i++)
+        test_append(&text, "c%d=conv p%d w;s%d=add s%d c%d;", i, COUNT, i + 1, i, i);
+    test_append(&text, "y=neg s%d;", COUNT);
+    scene s = sketch(text);
+    graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "cpu_ref"));
+    ck_assert_int_eq(scene_node(&s, executor, "y")->fate, GRAFT_FATE_RUNS);
+    ck_assert_uint_lt(s.report->memory->total, 16 << 20);
+    assert_right(&s, executor);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+    free(text);
+}
+END_TEST
+
 START_TEST(an_enormous_constant_is_not_folded) {
     graft_runtime *runtime = mock_runtime(&(graft_runtime_options){.memory_limit = 8 << 20});
     graft_graph *graph = test_node(runtime, "expand", "f32[]=1", "'shape':[100000,100000]");
@@ -192,6 +240,9 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, it_equals_the_graph_as_written, 0, TEST_COUNT(cases));
     tcase_add_test(tests, the_report_names_the_users_own_nodes);
     tcase_add_loop_test(tests, a_concatenation_of_convolutions_is_written_in_place, 0, 2);
+    tcase_add_test(tests, a_concatenation_on_the_host_is_whole_before_it_goes_back_to_the_device);
+    tcase_add_test(tests, a_kernel_is_never_given_the_strides_of_another_layout);
+    tcase_add_test(tests, rewriting_takes_memory_in_proportion_to_the_graph);
     tcase_add_test(tests, an_enormous_constant_is_not_folded);
 }
 
