@@ -149,7 +149,7 @@ static bool ask(search *hunt, candidate *entry, bool insist) {
     if (!banned && admits(executor, entry, first, &why)) {
         size_t count = offer_length(executor, entry, hunt->nodes, hunt->available);
         status = graft_offer(executor, entry, hunt->nodes, count, insist, &hunt->accepted, &why);
-        if (status != GRAFT_OK && count > 1)
+        if (status != GRAFT_OK && status != GRAFT_DEVICE_LOST && count > 1)
             status = graft_offer(executor, entry, hunt->nodes, 1, insist, &hunt->accepted, &why);
     }
     const ban *unfused = find_ban(first, entry, true);
