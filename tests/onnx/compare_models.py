@@ -114,6 +114,8 @@ def main() -> int:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     warnings.simplefilter("ignore")
+    # The fused attention that PyTorch uses without gradients cannot be exported.
+    torch.backends.mha.set_fastpath_enabled(False)
     failures = 0
     for name in sys.argv[2:] or MODELS:
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
