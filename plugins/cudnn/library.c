@@ -1,5 +1,7 @@
 #include "library.h"
 
+#include "parts.h"
+
 #include <dlfcn.h>
 
 #define LIBRARY_FILE "libcudnn.so.9"
@@ -23,12 +25,21 @@ static graft_status find_calls(dnn_library *library, graft_reason *reason) {
     return GRAFT_OK;
 }
 
-graft_status dnn_library_load(dnn_library *library, graft_reason *reason) {
+graft_status dnn_library_find(dnn_library *library, graft_reason *reason) {
     /* cuDNN registers device code and exit handlers, so it must never be unmapped. */
     library->file = dlopen(LIBRARY_FILE, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     if (!library->file)
         return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "cuDNN 9 is missing: %s", dlerror());
-    graft_status status = find_calls(library, reason);
+    return GRAFT_OK;
+}
+
+graft_status dnn_library_load(dnn_library *library, graft_reason *reason) {
+    graft_status status = dnn_library_find(library, reason);
+    if (status != GRAFT_OK)
+        return status;
+    status = find_calls(library, reason);
+    if (status == GRAFT_OK)
+        status = dnn_load_parts(library->file, reason);
     if (status != GRAFT_OK) {
         dnn_library_unload(library);
         return status;

@@ -24,7 +24,9 @@ typedef struct dnn_library {
 #undef DNN_MEMBER
 } dnn_library;
 
-/* After a failure there is nothing to unload. */
+/* After a failure there is nothing to unload. Finding only shows that cuDNN is installed, at little
+ * cost; loading makes it ready for calls. */
+graft_status dnn_library_find(dnn_library *library, graft_reason *reason);
 graft_status dnn_library_load(dnn_library *library, graft_reason *reason);
 void dnn_library_unload(dnn_library *library);
 

@@ -106,7 +106,7 @@ static graft_status open_device(void *created, uint32_t index, void **device, vo
         return status;
     graft_reason no_device = *reason, no_library;
     dnn_library library;
-    if (dnn_library_load(&library, &no_library) != GRAFT_OK)
+    if (dnn_library_find(&library, &no_library) != GRAFT_OK)
         return graft_fail(reason, status, NULL, "%s; and %s", no_library.text, no_device.text);
     dnn_library_unload(&library);
     return status;

@@ -65,13 +65,17 @@ skip() {
 find_cudnn() {
     local folders
     timeout $SETUP_LIMIT "$graft" plugins >"$work/plugins.txt" 2>&1
-    grep -q 'cuDNN 9 is missing' "$work/plugins.txt" || return 0
+    grep -Eq 'cuDNN 9 is (missing|incomplete)' "$work/plugins.txt" || return 0
     folders=$("$python" -c '
 import glob, sys
 patterns = [p + s for p in sys.path for s in ("/nvidia/*/lib", "/torch/lib") if p]
 print(":".join(folder for pattern in patterns for folder in glob.glob(pattern)))' 2>/dev/null)
     [ -z "$folders" ] || LD_LIBRARY_PATH=$here/lib:$folders:$LD_LIBRARY_PATH
 }
+
+# A withdrawn kernel's nodes go to another, so no later stage would notice it.
+# shellcheck disable=SC2016 # the inner shell expands these
+LIST_PLUGINS='listing=$("$0" plugins) && echo "$listing" && [[ $listing != *withdrawn* ]]'
 
 write_report() {
     local name
@@ -93,7 +97,7 @@ print(*(name for name in ("torch", "torchvision", "onnx") if not find_spec(name)
     lacking="a working interpreter"
 
 # Correctness. These stages share the GPU; meanwhile the CPU exports the workloads.
-start "plugins" $SETUP_LIMIT "$graft" plugins
+start "plugins" $CONFORM_LIMIT bash -c "$LIST_PLUGINS" "$graft"
 for plugin in cuda_native cudnn; do
     start "conform $plugin" $CONFORM_LIMIT \
         "$graft" conform $plugin --save "$out/failures" "${conform[@]}"
