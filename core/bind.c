@@ -197,10 +197,10 @@ static bool bind_custom(binder *work, const graph_node *source, value **inputs, 
             return false;
     }
     custom->origin = origin;
-    custom->bound =
-        (graft_node){sizeof custom->bound, source->name, source->spelling, (graft_tensor **)inputs,
-                     source->input_count,  outputs,      op.output_count,  attrs,
-                     op.attr_count};
+    custom->bound = (graft_node){
+        sizeof custom->bound,       source->name, source->spelling, (graft_tensor **)inputs,
+        source->input_count,        outputs,      op.output_count,  attrs,
+        .attr_count = op.attr_count};
     return infer_custom(built, &op, &custom->bound) && graft_add_node(built, custom);
 }
 

@@ -61,9 +61,15 @@ static node *resolve(program *built, const emission *what) {
     tensors[what->input_count] = &output->tensor;
     made->origin = what->origin;
     made->is_view = op->kind == OP_VIEW;
-    made->bound = (graft_node){
-        sizeof made->bound,          what->name, op->name, tensors,       what->input_count,
-        tensors + what->input_count, 1,          attrs,    op->attr_count};
+    made->bound = (graft_node){sizeof made->bound,
+                               what->name,
+                               op->name,
+                               tensors,
+                               what->input_count,
+                               tensors + what->input_count,
+                               1,
+                               attrs,
+                               .attr_count = op->attr_count};
 
     op_resolved resolved = {0};
     graft_reason reason = {0};

@@ -83,8 +83,8 @@ static form *convert(graft_executor *executor, value *of, const form *from, cons
     tensors[0] = &ends[0].tensor;
     tensors[1] = &ends[1].tensor;
     conversion->origin = NONE;
-    conversion->bound =
-        (graft_node){sizeof(graft_node), name, "convert", tensors, 1, tensors + 1, 1, NULL, 0};
+    conversion->bound = (graft_node){sizeof(graft_node), name, "convert", tensors, 1, tensors + 1,
+                                     .output_count = 1};
     if (!add_form(executor, &ends[0], tensors[0], from->storage) ||
         !graft_place_convert(executor, conversion, from->storage->site, at, raised))
         return NULL;

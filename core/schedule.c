@@ -53,7 +53,28 @@ static void note_needs(const node *reader) {
     }
 }
 
+static size_t is_layer(const node *each) {
+    return graft_is_op(&each->bound, "conv") || graft_is_op(&each->bound, "matmul");
+}
+
+/* Carries the counts of layers over a node's inputs, towards it or away from it. */
+static void count_layers(node *reader, bool forwards) {
+    for (size_t i = 0; reader->live && i < reader->bound.input_count; i++) {
+        node *producer = input_of(reader, i) ? input_of(reader, i)->producer : NULL;
+        if (!producer)
+            continue;
+        size_t *most = forwards ? &reader->bound.layers_before : &producer->bound.layers_after;
+        size_t count = forwards ? producer->bound.layers_before + is_layer(producer)
+                                : reader->bound.layers_after + is_layer(reader);
+        *most = count > *most ? count : *most;
+    }
+}
+
 bool graft_schedule(program *built) {
+    for (size_t i = 0; i < built->nodes.count; i++) {
+        count_layers(built->nodes.items[i], true);
+        count_layers(built->nodes.items[built->nodes.count - 1 - i], false);
+    }
     for (size_t i = 0; i < built->nodes.count; i++) {
         node *each = built->nodes.items[i];
         each->position = i;

@@ -325,6 +325,40 @@ START_TEST(long_sums_stay_accurate) {
 }
 END_TEST
 
+/* Each of these layers magnifies the errors before it, so the first cannot afford large tiles. */
+START_TEST(a_deep_normalised_network_stays_within_the_model_bound) {
+    enum { LAYERS = 20, CHANNELS = 32 };
+    static const double model_bound = 1e-4;
+    op_check check = op_check_begin(0);
+    char *nodes = NULL;
+    for (int i = 0; i < LAYERS; i++)
+        test_append(&nodes,
+                    ",{'op':'slice','inputs':['w'],'outputs':['w%d'],"
+                    "'attrs':{'starts':[%d],'ends':[%d]}},"
+                    "{'op':'conv','inputs':['x%d','w%d'],'outputs':['c%d'],'attrs':{'padding':1}},"
+                    "{'op':'group_norm','inputs':['c%d'],'outputs':['n%d']},"
+                    "{'op':'relu','inputs':['n%d'],'outputs':['x%d']}",
+                    i, i * CHANNELS, (i + 1) * CHANNELS, i, i, i, i, i, i, i + 1);
+    graft_graph *graph = test_graph(
+        check.runtime,
+        "{'graft':1,'inputs':[{'name':'x0','dtype':'f32','shape':[1,%d,30,30]},"
+        "{'name':'w','dtype':'f32','shape':[%d,%d,3,3]}],'nodes':[%s],'outputs':['x%d']}",
+        CHANNELS, LAYERS * CHANNELS, CHANNELS, nodes + 1, LAYERS);
+    test_tensors inputs = test_random_inputs(graph, 1);
+    graft_executor *executor = test_executor_fixing(graph, check.backend, &inputs, 1);
+    test_tensors found = test_run(executor, &inputs);
+    test_tensors expected = test_run_on(graph, "cpu_ref", &inputs);
+    ck_assert_double_le(test_error(found.at, expected.at), model_bound);
+    test_tensors_free(&inputs);
+    test_tensors_free(&found);
+    test_tensors_free(&expected);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    free(nodes);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 /* Packs are shared by key, so a key that forgot an attribute would hand a conv another's pack. */
 START_TEST(one_constant_serves_different_convolutions) {
     enum { CONVS = TEST_MAX_TENSORS, WINOGRAD = 5 };
@@ -446,6 +480,7 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, huge_distances_cost_nothing, 0, 3);
     tcase_add_test(tests, a_large_step_can_be_spread_over_frames);
     tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_FORMS);
+    tcase_add_test(tests, a_deep_normalised_network_stays_within_the_model_bound);
     tcase_add_loop_test(tests, random_matmuls_match_the_reference, 0, OP_FORMS);
 }
 

@@ -113,8 +113,15 @@ static void make_node(trial *t, const op_def *op) {
     for (size_t i = 0; i < op->attr_count; i++)
         make_attr(t, &op->attrs[i], i);
     t->pointers[MAX_INPUTS] = &t->tensors[MAX_INPUTS];
-    t->node = (graft_node){sizeof(graft_node),       "y", op->name, t->pointers,   inputs,
-                           t->pointers + MAX_INPUTS, 1,   t->attrs, op->attr_count};
+    t->node = (graft_node){sizeof(graft_node),
+                           "y",
+                           op->name,
+                           t->pointers,
+                           inputs,
+                           t->pointers + MAX_INPUTS,
+                           1,
+                           t->attrs,
+                           .attr_count = op->attr_count};
 }
 
 static bool is_small(const graft_tensor *tensor) {

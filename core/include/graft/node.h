@@ -94,6 +94,9 @@ typedef struct graft_node {
     size_t output_count;
     const graft_attr *attrs;
     size_t attr_count;
+    /* The most convs and matmuls on a path to this node, and on a path from it. Each later layer
+     * can magnify a rounding error, which a plugin may weigh when it picks a method. */
+    size_t layers_before, layers_after;
 } graft_node;
 
 /* Why a call did not return GRAFT_OK. graft_fail fills it. */

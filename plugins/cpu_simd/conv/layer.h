@@ -41,7 +41,8 @@ typedef struct conv_layer {
     conv_operand output;
     /* In a shuffle, and only there: the steps in an input pixel's channels. */
     ptrdiff_t shuffle_place_step, shuffle_channel_step;
-    size_t end_node; /* in the step's offer */
+    size_t end_node;                    /* in the step's offer */
+    size_t layers_before, layers_after; /* in the network */
 
     /* The columns are packed in `panels`, all but the last `panel_columns` wide. */
     size_t panels, panel_columns, packed_columns;

@@ -215,6 +215,15 @@ static size_t most_points(const conv_axis *axis) {
     return points;
 }
 
+/* In a normalised network each layer can magnify the errors before it by a fifth, and an error
+ * goes with about the root of the growth. A layer's growth is harmless if few layers follow, or if
+ * so many came before that their own errors hide it. */
+static double growth_for_depth(const conv_layer *layer) {
+    static const double harmless_layers = 27; /* after a direct sum, for a model bound of 1e-4 */
+    return fmax(pow(1.41, harmless_layers - (double)layer->layers_after),
+                pow(1.2, (double)layer->layers_before));
+}
+
 /* A transform magnifies the rounding error of the sums, which grows with their length. */
 static bool accurate_enough(const conv_layer *layer) {
     static const double growth[TRANSFORM_MAX_POINTS + 1] = {1, 1, 1, 1.5, 1.6, 3, 3.2, 7, 7.5};
@@ -226,7 +235,8 @@ static bool accurate_enough(const conv_layer *layer) {
         total *= growth[most_points(axis)];
         terms *= fmax((double)axis->slots / (double)(most_points(axis) * axis->phase_count), 1);
     }
-    return total * sqrt(fmin(terms, PRODUCT_MAX_DEPTH)) <= most_growth;
+    return total * sqrt(fmin(terms, PRODUCT_MAX_DEPTH)) <= most_growth &&
+           total <= growth_for_depth(layer);
 }
 
 /* Whether windows are so far apart that most inputs between them are never read. */
