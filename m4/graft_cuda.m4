@@ -28,7 +28,6 @@ AM_CONDITIONAL([HAVE_CUDA], [test $have_cuda = yes])
 AC_DEFUN([_GRAFT_CUDA_TRY], [
 cuda_home=$(dirname "$(dirname "$(readlink -f "$NVCC")")")
 AC_PATH_PROG([BIN2C], [bin2c], [], [$cuda_home/bin:$PATH])
-AS_IF([test "$cuda_home" != /usr], [CUDA_CPPFLAGS="-isystem $cuda_home/include"])
 : ${CUDA_ARCHS:="75 80 86 90 100 120"}
 cuda_old= cuda_new=
 for cuda_arch in $CUDA_ARCHS; do
@@ -49,6 +48,11 @@ AS_IF([test -n "$BIN2C" &&
        $NVCC $NVCCFLAGS -ptx -arch=compute_75 -o conftest.ptx conftest.cu >&AS_MESSAGE_LOG_FD 2>&1],
       [have_cuda=yes cuda_summary="yes ($cuda_home, for sm $CUDA_ARCHS)"],
       [cuda_summary="no: $NVCC does not work, or is older than CUDA 12.8 (see config.log)"])
+
+dnl The plugins' C files need cuda.h too, which Debian, conda and NVIDIA each put elsewhere.
+cuda_include=$($NVCC $NVCCFLAGS -E conftest.cu 2>&AS_MESSAGE_LOG_FD |
+               sed -n 's|^# 1 "\(.*\)/cuda\.h".*|\1|p' | sed 1q)
+AS_CASE([$cuda_include], [""|/usr/include], [], [CUDA_CPPFLAGS="-isystem $cuda_include"])
 rm -f conftest.cu conftest.ptx
 AC_MSG_RESULT([$have_cuda])
 ])
