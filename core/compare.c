@@ -20,8 +20,8 @@ typedef struct trial {
 } trial;
 
 typedef struct distance {
-    double relative;
-    size_t worst; /* element */
+    double absolute, norm; /* of the difference, and of the reference */
+    size_t worst;          /* element */
 } distance;
 
 static bool sums_floats(const graft_node *each) {
@@ -66,6 +66,13 @@ static bool copy_plain(graft_tensor *to, const graft_tensor *from, graft_dtype d
     return true;
 }
 
+static size_t index_of(const trial *test, const graft_tensor *wanted) {
+    size_t index = 0;
+    for (const operand *each = test->step->operands; &each->tensor != wanted; each = each->next)
+        index++;
+    return index;
+}
+
 static graft_status run_node(const trial *test, const graft_node *shown, graft_tensor *tensors,
                              graft_reason *why) {
     size_t count = shown->input_count + shown->output_count;
@@ -75,11 +82,7 @@ static graft_status run_node(const trial *test, const graft_node *shown, graft_t
     for (size_t i = 0; i < count; i++) {
         const graft_tensor *wanted =
             i < shown->input_count ? shown->inputs[i] : shown->outputs[i - shown->input_count];
-        size_t index = 0;
-        for (const operand *each = test->step->operands; wanted && &each->tensor != wanted;
-             each = each->next)
-            index++;
-        links[i] = wanted ? &tensors[index] : NULL;
+        links[i] = wanted ? &tensors[index_of(test, wanted)] : NULL;
     }
     graft_node own = *shown;
     own.inputs = links;
@@ -111,9 +114,8 @@ static graft_status run_reference(const trial *test, double nudge, uint64_t seed
 /* `rounded_as` is the type that the reference's values would have been stored in. */
 static distance measure(const graft_tensor *result, const graft_tensor *reference,
                         graft_dtype rounded_as) {
-    distance found = {0, 0};
+    distance found = {0, 0, 0};
     double largest = 0;
-    double norm = 0;
     for (size_t i = 0; i < (size_t)graft_element_count(result); i++) {
         double got = graft_element_get(result->data, result->dtype, i);
         double wanted = graft_element_get(reference->data, reference->dtype, i);
@@ -127,13 +129,45 @@ static distance measure(const graft_tensor *result, const graft_tensor *referenc
             gap = INFINITY;
         /* A backend may flush denormals. */
         gap = gap < FLT_MIN ? 0 : gap;
-        found.relative += gap * gap;
-        norm += isfinite(wanted) ? wanted * wanted : 0;
+        found.absolute += gap * gap;
+        found.norm += isfinite(wanted) ? wanted * wanted : 0;
         found.worst = gap > largest ? i : found.worst;
         largest = fmax(gap, largest);
     }
-    found.relative = found.relative > 0 ? sqrt(found.relative / norm) : 0;
-    return found;
+    return (distance){sqrt(found.absolute), sqrt(found.norm), found.worst};
+}
+
+static double relative(distance found) {
+    return found.norm > 0 ? found.absolute / found.norm : found.absolute;
+}
+
+static bool adds_terms(const graft_node *each) {
+    return graft_is_op(each, "conv") || graft_is_op(each, "matmul") ||
+           graft_has_function(each, "sum") || graft_has_function(each, "mean") ||
+           graft_has_function(each, "average");
+}
+
+/* A sum that is zero, but for rounding, has no size to measure an error against. If the step's last
+ * node makes one, then it and the error must both be within the bound of the sum of its terms'
+ * magnitudes. */
+static graft_status is_zero_among_terms(const trial *test, size_t index, distance found,
+                                        graft_reason *why) {
+    const graft_node *last = test->step->call.nodes[test->step->call.node_count - 1];
+    if (!adds_terms(last) || index_of(test, last->outputs[0]) != index)
+        return GRAFT_MISMATCH;
+    graft_tensor *tensors;
+    graft_status status = run_reference(test, 0, 0, &tensors, why);
+    for (size_t i = 0; status == GRAFT_OK && i < last->input_count; i++) {
+        const graft_tensor *term =
+            last->inputs[i] ? &tensors[index_of(test, last->inputs[i])] : NULL;
+        for (size_t j = 0; term && j < (size_t)graft_element_count(term); j++)
+            graft_element_set(term->data, term->dtype, j,
+                              fabs(graft_element_get(term->data, term->dtype, j)));
+    }
+    if (status != GRAFT_OK || (status = run_node(test, last, tensors, why)) != GRAFT_OK)
+        return status;
+    double allowed = F32_BOUND * measure(&tensors[index], &tensors[index], GRAFT_F32).norm;
+    return found.norm <= allowed && found.absolute <= allowed ? GRAFT_OK : GRAFT_MISMATCH;
 }
 
 /* Where sums cancel, the result is small against its terms and no backend can meet the relative
@@ -143,7 +177,7 @@ static graft_status is_within_sensitivity(const trial *test, size_t index,
                                           const graft_tensor *reference, double error,
                                           graft_reason *why) {
     const step *judged = test->step;
-    if (!isfinite(error) || (judged->call.node_count == 1 && !sums_floats(judged->call.nodes[0])))
+    if (judged->call.node_count == 1 && !sums_floats(judged->call.nodes[0]))
         return GRAFT_MISMATCH;
     graft_status status = GRAFT_MISMATCH;
     for (uint64_t seed = 1; status == GRAFT_MISMATCH && seed <= SENSITIVITY_TRIALS; seed++) {
@@ -151,7 +185,7 @@ static graft_status is_within_sensitivity(const trial *test, size_t index,
         graft_tensor *nudged;
         status = run_reference(test, bound_for(judged) / 4, seed, &nudged, why);
         double moved =
-            status == GRAFT_OK ? measure(&nudged[index], reference, GRAFT_F32).relative : 0;
+            status == GRAFT_OK ? measure(&nudged[index], reference, GRAFT_F32).absolute : 0;
         if (status == GRAFT_OK && !(isfinite(moved) && error <= moved))
             status = GRAFT_MISMATCH;
         graft_region_rewind(test->scratch, mark);
@@ -173,7 +207,7 @@ static void describe(const step *judged, const graft_tensor *result, const graft
     graft_fail(why, GRAFT_MISMATCH, NULL,
                "its result%s is off by %.3g where %.0e is allowed; element %s is %.9g, not %.9g",
                judged->call.node_count > 1 ? ", when fused with the nodes after it," : "",
-               found.relative, bound_for(judged),
+               relative(found), bound_for(judged),
                graft_shape_phrase(position, (size_t)result->rank).text,
                graft_element_get(result->data, result->dtype, found.worst),
                graft_element_get(reference->data, reference->dtype, found.worst));
@@ -206,9 +240,13 @@ graft_status graft_compare_step(graft_executor *executor, step *judged, const gr
         if (!reference)
             continue;
         distance found = measure(&result, &reference[i], result.dtype);
-        judged->error = fmax(judged->error, found.relative);
-        if (found.relative > bound_for(judged))
-            status = is_within_sensitivity(&test, i, &reference[i], found.relative, why);
+        judged->error = fmax(judged->error, relative(found));
+        if (found.absolute <= bound_for(judged) * found.norm)
+            continue;
+        status =
+            isfinite(found.absolute) ? is_zero_among_terms(&test, i, found, why) : GRAFT_MISMATCH;
+        if (status == GRAFT_MISMATCH && isfinite(found.absolute))
+            status = is_within_sensitivity(&test, i, &reference[i], found.absolute, why);
         if (status == GRAFT_MISMATCH)
             describe(judged, &result, &reference[i], found, why);
     }
