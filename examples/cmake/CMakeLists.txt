@@ -5,7 +5,7 @@ project(GraftFromCpp LANGUAGES CXX)
 set(CMAKE_CXX_STANDARD 11)
 enable_testing()
 
-find_package(Graft 0.1 REQUIRED)
+find_package(Graft 1.0 REQUIRED)
 
 # libgraft.so loads the plugins that are installed beside it.
 add_executable(with_shared main.cpp)
