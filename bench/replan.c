@@ -19,11 +19,6 @@ static int by_value(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static graft_binding size_of(int64_t height, int64_t width) {
-    return (graft_binding){
-        .size = sizeof(graft_binding), .rank = 4, .shape = {1, 3, height, width}};
-}
-
 /* Each trial has a size of its own, as when a window is dragged. */
 static bool measure(graft_executor **running, int64_t height, int64_t width, graft_error *error) {
     double figures[FIGURES][TRIALS];
@@ -33,12 +28,17 @@ static bool measure(graft_executor **running, int64_t height, int64_t width, gra
     graft_output out = {.data = memory, .bytes = 4 * bytes, .offset = bytes};
     bool failed = !memory;
     for (int trial = 0; !failed && trial < TRIALS; trial++) {
-        graft_binding size = size_of(height - trial, width - trial);
-        graft_executor_options changes = {
-            .size = sizeof changes, .bindings = &size, .binding_count = 1};
+        graft_binding size = {.size = sizeof size};
+        graft_executor_options changes = {.size = sizeof changes};
+        failed = graft_executor_get_binding(*running, &size, error);
+        size.shape[2] = height - trial;
+        size.shape[3] = width - trial;
+        graft_executor_get_options(*running, &changes);
+        changes.bindings = &size;
+        changes.binding_count = 1;
         graft_executor *next = NULL;
         double start = milliseconds();
-        failed = graft_executor_derive(*running, &changes, &next, error);
+        failed = failed || graft_executor_derive(*running, &changes, &next, error);
         figures[0][trial] = milliseconds() - start;
         graft_executor_destroy(*running);
         *running = next;
@@ -63,7 +63,7 @@ int main(int argc, char **argv) {
     graft_graph *graph = NULL;
     graft_executor *running = NULL;
     graft_error error = {"out of memory"};
-    graft_binding size = size_of(360, 640);
+    graft_binding size = {.size = sizeof size, .rank = 4, .shape = {1, 3, 360, 640}};
     graft_executor_options options = {
         .size = sizeof options, .bindings = &size, .binding_count = 1, .backends = "cpu_simd"};
     bool failed = graft_runtime_create(NULL, &runtime, &error) ||

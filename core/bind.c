@@ -168,6 +168,19 @@ static bool infer_custom(program *built, const graft_op_definition *op, const gr
     return true;
 }
 
+/* As for a built-in op, a node with nothing to write is folded, and so no plugin sees it. */
+static bool add_unless_empty(program *built, node *custom) {
+    static const int64_t nothing = 0;
+    for (size_t i = 0; i < custom->bound.output_count; i++)
+        if (graft_element_count(custom->bound.outputs[i]))
+            return graft_add_node(built, custom);
+    built->outcomes[custom->origin].fate = GRAFT_FATE_FOLDED;
+    constant *empty = graft_store_add(&built->constants, &nothing);
+    for (size_t i = 0; empty && i < custom->bound.output_count; i++)
+        graft_value_fix((value *)custom->bound.outputs[i], empty);
+    return empty;
+}
+
 static bool bind_custom(binder *work, const graph_node *source, value **inputs, size_t origin) {
     program *built = work->built;
     graft_op_definition op;
@@ -197,11 +210,16 @@ static bool bind_custom(binder *work, const graph_node *source, value **inputs, 
             return false;
     }
     custom->origin = origin;
-    custom->bound = (graft_node){
-        sizeof custom->bound,       source->name, source->spelling, (graft_tensor **)inputs,
-        source->input_count,        outputs,      op.output_count,  attrs,
-        .attr_count = op.attr_count};
-    return infer_custom(built, &op, &custom->bound) && graft_add_node(built, custom);
+    custom->bound = (graft_node){.size = sizeof custom->bound,
+                                 .name = source->name,
+                                 .op = source->spelling,
+                                 .inputs = (graft_tensor **)inputs,
+                                 .input_count = source->input_count,
+                                 .outputs = outputs,
+                                 .output_count = op.output_count,
+                                 .attrs = attrs,
+                                 .attr_count = op.attr_count};
+    return infer_custom(built, &op, &custom->bound) && add_unless_empty(built, custom);
 }
 
 static bool bind_node(binder *work, size_t index) {

@@ -61,14 +61,14 @@ static node *resolve(program *built, const emission *what) {
     tensors[what->input_count] = &output->tensor;
     made->origin = what->origin;
     made->is_view = op->kind == OP_VIEW;
-    made->bound = (graft_node){sizeof made->bound,
-                               what->name,
-                               op->name,
-                               tensors,
-                               what->input_count,
-                               tensors + what->input_count,
-                               1,
-                               attrs,
+    made->bound = (graft_node){.size = sizeof made->bound,
+                               .name = what->name,
+                               .op = op->name,
+                               .inputs = tensors,
+                               .input_count = what->input_count,
+                               .outputs = tensors + what->input_count,
+                               .output_count = 1,
+                               .attrs = attrs,
                                .attr_count = op->attr_count};
 
     op_resolved resolved = {0};

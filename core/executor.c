@@ -93,14 +93,18 @@ static graft_status create(graft_graph *graph, const graft_executor_options *opt
 
 graft_status graft_executor_create(graft_graph *graph, const graft_executor_options *options,
                                    graft_executor **executor, graft_error *error) {
+    if (executor)
+        *executor = NULL;
     return graph && executor ? create(graph, options, NULL, false, executor, error)
                              : graft_null_argument(__func__, error);
 }
 
 graft_status graft_executor_derive(const graft_executor *from,
-                                   const graft_executor_options *changes, graft_executor **executor,
+                                   const graft_executor_options *options, graft_executor **executor,
                                    graft_error *error) {
-    return from && executor ? create(from->graph, changes, from, false, executor, error)
+    if (executor)
+        *executor = NULL;
+    return from && executor ? create(from->graph, options, from, false, executor, error)
                             : graft_null_argument(__func__, error);
 }
 

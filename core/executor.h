@@ -31,6 +31,7 @@ typedef struct candidate {
     bool reached;     /* the rest is set when the order first comes to it */
     graft_status status;
     graft_reason why; /* it is unavailable */
+    bool denied;      /* and that by a rule */
     const session *session;
     site *site;
     bool attached, logged;
@@ -138,7 +139,7 @@ typedef struct run_state {
     bool downloading; /* its work includes a copy to the host */
     bool careful;     /* wait after every step, to find the one that fails */
     bool verifying;
-    atomic_bool cancelled;
+    atomic_bool cancelled; /* until a run has ended by it */
 
     graft_status status; /* the first failure, and who is to blame as far as is known */
     graft_reason why;
@@ -185,6 +186,11 @@ bool graft_candidate_reach(graft_executor *executor, candidate *entry);
 site *graft_site_for(graft_executor *executor, const char *domain, fault *raised);
 
 /* ---- place.c, offer.c, forms.c ---- */
+
+/* Whether a refusal with this status is a mishap, and not anybody's choice. */
+static inline bool graft_is_failure(graft_status status) {
+    return status != GRAFT_UNSUPPORTED && status != GRAFT_DEFERRED;
+}
 
 /* Replaces the plan. With `measure_only`, no arena is taken. */
 bool graft_plan_make(graft_executor *executor, bool measure_only, fault *raised);

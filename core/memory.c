@@ -136,6 +136,12 @@ static size_t stated_size(const void *given, size_t most) {
     return size < most ? size : most;
 }
 
+static void copy_after_size(void *to, const void *from, size_t size) {
+    if (size > sizeof(uint32_t))
+        memcpy((char *)to + sizeof(uint32_t), (const char *)from + sizeof(uint32_t),
+               size - sizeof(uint32_t));
+}
+
 bool graft_read_sized(void *to, size_t bytes, const void *given) {
     memset(to, 0, bytes);
     if (given)
@@ -143,13 +149,15 @@ bool graft_read_sized(void *to, size_t bytes, const void *given) {
     return !given || stated_size(given, bytes) >= sizeof(uint32_t);
 }
 
+void graft_overlay_sized(void *to, size_t bytes, const void *given) {
+    if (given)
+        copy_after_size(to, given, stated_size(given, bytes));
+}
+
 const void *graft_sized_at(const void *array, size_t index) {
     return (const char *)array + index * stated_size(array, SIZE_MAX);
 }
 
 void graft_write_sized(void *given, const void *from, size_t bytes) {
-    size_t size = stated_size(given, bytes);
-    if (size > sizeof(uint32_t))
-        memcpy((char *)given + sizeof(uint32_t), (const char *)from + sizeof(uint32_t),
-               size - sizeof(uint32_t));
+    copy_after_size(given, from, stated_size(given, bytes));
 }

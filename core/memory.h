@@ -55,6 +55,9 @@ bool graft_list_add(list *to, region *from, void *item);
  * `given` may be NULL. False if its size was never set. */
 bool graft_read_sized(void *to, size_t bytes, const void *given);
 
+/* The same, but what it lacks stays as it is. */
+void graft_overlay_sized(void *to, size_t bytes, const void *given);
+
 /* The element of an array of such structs. */
 const void *graft_sized_at(const void *array, size_t index);
 

@@ -112,6 +112,11 @@ static bool check_custom_ops(const module *code, fault *raised) {
                            "its custom op %zu needs a size, a name like 'vendor.name', an "
                            "output and the function 'infer'",
                            i);
+        for (size_t j = 0; j < op.attr_count; j++)
+            if (!op.attrs[j].name || op.attrs[j].type < GRAFT_ATTR_INT ||
+                op.attrs[j].type > GRAFT_ATTR_FLOATS)
+                return INVALID(raised, "attribute %zu of its op '%s' needs a name and a known type",
+                               j, op.name);
     }
     return true;
 }

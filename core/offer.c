@@ -114,7 +114,7 @@ static graft_status check_answer(const offer *made, graft_reason *reason) {
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "it asked for %zu bytes of workspace",
                           answer->workspace_bytes);
     for (const operand *each = made->step->operands; each; each = each->next)
-        if (each->tensor.layout > GRAFT_LAYOUT_CHANNELS_LAST)
+        if ((uint32_t)each->tensor.layout > GRAFT_LAYOUT_CHANNELS_LAST)
             return graft_fail(reason, GRAFT_UNSUPPORTED, "layout", "it chose the unknown layout %d",
                               (int)each->tensor.layout);
     return GRAFT_OK;

@@ -29,12 +29,21 @@ static size_t find_port(const graft_graph *graph, const graft_binding *binding, 
     return NONE;
 }
 
+/* The index of the port that one of the host's bindings names, or NONE. */
+static size_t read_binding(const graft_graph *graph, const void *given, graft_binding *binding,
+                           fault *raised) {
+    if (graft_read_sized(binding, sizeof *binding, given))
+        return find_port(graph, binding, raised);
+    graft_raise(raised, GRAFT_INVALID, "graft_binding.size is not set");
+    return NONE;
+}
+
 static bool check_binding(const graft_binding *binding, bool is_input, fault *raised) {
     if (binding->rank < 0 || binding->rank > GRAFT_MAX_RANK)
         return INVALID(raised, "its rank is %d, not 0 to %d", binding->rank, GRAFT_MAX_RANK);
     if (!is_input && (binding->rank || binding->values))
         return INVALID(raised, "only an input takes a shape or values");
-    if (binding->pixels > GRAFT_PIXELS_BGRA8 || !isfinite(binding->black) ||
+    if ((uint32_t)binding->pixels > GRAFT_PIXELS_BGRA8 || !isfinite(binding->black) ||
         !isfinite(binding->white))
         return INVALID(raised, "its pixel format or range is not valid");
     if (!!binding->values + !!binding->domain + !!binding->pixels > 1)
@@ -42,29 +51,23 @@ static bool check_binding(const graft_binding *binding, bool is_input, fault *ra
     return true;
 }
 
-static bool apply_binding(const graft_graph *graph, const void *given, graft_binding *bindings,
-                          fault *raised) {
+/* In `bindings`, only those that the host has given so far have a name. */
+static bool apply_binding(const graft_graph *graph, const void *given, bool deriving,
+                          graft_binding *bindings, fault *raised) {
     graft_binding binding;
-    if (!graft_read_sized(&binding, sizeof binding, given))
-        return INVALID(raised, "graft_binding.size is not set");
-    size_t index = find_port(graph, &binding, raised);
+    size_t index = read_binding(graph, given, &binding, raised);
     if (index == NONE)
         return false;
     graft_fault_about(raised, "binding", port_name(graph, index));
-    graft_binding *earlier = &bindings[index];
-    if (earlier->name)
+    if (bindings[index].name)
         return INVALID(raised, "it is given twice");
-    if (!check_binding(&binding, index < graph->input_count, raised))
-        return false;
-    bool only_shape = binding.rank && !binding.values && !binding.domain && !binding.pixels;
-    const graft_binding *shaped = binding.rank ? &binding : earlier;
-    graft_binding merged = only_shape ? *earlier : binding;
-    merged.name = port_name(graph, index);
-    merged.rank = shaped->rank;
-    memcpy(merged.shape, shaped->shape, sizeof merged.shape);
-    *earlier = merged;
+    if (deriving && !binding.inherited)
+        return INVALID(raised, "to derive, edit what graft_executor_get_binding gives");
+    graft_overlay_sized(&bindings[index], sizeof binding, given);
+    bindings[index].name = port_name(graph, index);
+    bool valid = check_binding(&bindings[index], index < graph->input_count, raised);
     graft_fault_about(raised, NULL, NULL);
-    return true;
+    return valid;
 }
 
 static bool settle_bindings(graft_executor *made, const graft_executor *parent, fault *raised) {
@@ -79,7 +82,8 @@ static bool settle_bindings(graft_executor *made, const graft_executor *parent, 
     if (options->binding_count && !options->bindings)
         return INVALID(raised, "'bindings' is NULL, but 'binding_count' is not 0");
     for (size_t i = 0; i < options->binding_count; i++)
-        if (!apply_binding(made->graph, graft_sized_at(options->bindings, i), bindings, raised))
+        if (!apply_binding(made->graph, graft_sized_at(options->bindings, i), parent, bindings,
+                           raised))
             return false;
     for (graft_binding *each = bindings; each < bindings + made->port_count; each++) {
         if (each->domain && !(each->domain = graft_region_string(&made->memory, each->domain)))
@@ -93,24 +97,23 @@ static bool settle_bindings(graft_executor *made, const graft_executor *parent, 
     return true;
 }
 
-static const char *settle_text(graft_executor *made, const char *given, const char *inherited) {
-    return graft_region_string(&made->memory, given ? given : inherited ? inherited : "");
-}
-
 bool graft_options_settle(graft_executor *made, const graft_executor_options *given,
                           const graft_executor *parent, fault *raised) {
     graft_executor_options *options = &made->options;
-    graft_executor_options inherited = {.size = sizeof inherited};
-    if (parent)
-        graft_executor_get_options(parent, &inherited);
-    if (!graft_read_sized(options, sizeof *options, given ? given : &inherited))
+    if (!graft_read_sized(options, sizeof *options, given))
         return INVALID(raised, "graft_executor_options.size is not set");
-    if (options->precision > GRAFT_PRECISION_TF32 || options->verify > GRAFT_VERIFY_MEMORY)
-        return INVALID(raised, "the option 'precision' or 'verify' has an unknown value");
+    if (parent && given && !options->inherited)
+        return INVALID(raised, "to derive, edit the options that graft_executor_get_options gives");
     options->size = sizeof *options;
-    options->backends = settle_text(made, options->backends, inherited.backends);
-    options->deny = settle_text(made, options->deny, inherited.deny);
-    options->queue = options->queue ? options->queue : inherited.queue;
+    /* Members that an older host does not know are among those that it has not edited. */
+    graft_executor_get_options(parent, options);
+    graft_overlay_sized(options, sizeof *options, given);
+    if ((uint32_t)options->precision > GRAFT_PRECISION_TF32 ||
+        (uint32_t)options->verify > GRAFT_VERIFY_MEMORY)
+        return INVALID(raised, "the option 'precision' or 'verify' has an unknown value");
+    options->backends =
+        graft_region_string(&made->memory, options->backends ? options->backends : "");
+    options->deny = graft_region_string(&made->memory, options->deny ? options->deny : "");
     if (!options->threads || options->threads > made->runtime->options.threads)
         options->threads = made->runtime->options.threads;
     return options->backends && options->deny && settle_bindings(made, parent, raised) &&
@@ -123,5 +126,26 @@ void graft_executor_get_options(const graft_executor *executor, graft_executor_o
     graft_executor_options own = executor->options;
     own.bindings = NULL;
     own.binding_count = 0;
+    own.inherited = true;
     graft_write_sized(options, &own, sizeof own);
+}
+
+graft_status graft_executor_get_binding(const graft_executor *executor, graft_binding *binding,
+                                        graft_error *error) {
+    if (!executor || !binding)
+        return graft_null_argument(__func__, error);
+    fault raised = {.file = executor->graph->name};
+    graft_binding own;
+    size_t index = read_binding(executor->graph, binding, &own, &raised);
+    if (index == NONE)
+        return graft_conclude(false, &raised, NULL, error);
+    const graft_port *facts = &executor->ports[index].public;
+    own = executor->options.bindings[index];
+    own.name = facts->name;
+    own.output = index >= executor->input_count;
+    own.rank = own.output ? 0 : facts->rank;
+    memcpy(own.shape, facts->shape, (size_t)own.rank * sizeof *own.shape);
+    own.inherited = true;
+    graft_write_sized(binding, &own, sizeof own);
+    return GRAFT_OK;
 }

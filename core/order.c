@@ -132,6 +132,7 @@ static site *open_site(graft_executor *executor, device *on) {
 static bool open_candidate(graft_executor *executor, candidate *entry) {
     if (graft_denies(&executor->deny_rules, entry->name, NULL, &entry->why)) {
         entry->status = GRAFT_UNSUPPORTED;
+        entry->denied = true;
         return true;
     }
     const session *opened = graft_session_open(entry->backend, executor->options.device_index);

@@ -9,25 +9,38 @@ static bool is_convert(const node *each) {
     return graft_is_op(&each->bound, "convert");
 }
 
-static bool record_refusal(graft_executor *executor, node *refused, candidate *by,
-                           graft_status status, const graft_reason *why) {
+typedef struct refusal {
+    graft_refusal public; /* first: reports read this */
+    candidate *deferred;  /* set if it may be asked again */
+} refusal;
+
+static void log_refusal(const graft_executor *executor, const node *refused, candidate *by,
+                        const graft_refusal *said) {
+    bool failed = graft_is_failure(said->status);
+    graft_log_level level = failed ? GRAFT_LOG_WARNING : GRAFT_LOG_INFO;
+    /* Recovery has logged the failures of runs and devices, and the first plan all choices. */
+    if (by->status != GRAFT_OK && !by->logged)
+        graft_log(executor->runtime, by->site && by->site->failure ? GRAFT_LOG_INFO : level,
+                  "%s is unavailable: %s", by->name, said->reason);
+    else if (by->status == GRAFT_OK &&
+             (failed ? said->cause != GRAFT_CAUSE_RUN : !executor->recoveries))
+        graft_log(executor->runtime, level, "node '%s': %s %s: %s", refused->bound.name, by->name,
+                  failed ? "failed, so a later backend is tried" : "passes", said->reason);
+    by->logged |= by->status != GRAFT_OK;
+}
+
+static refusal *record_refusal(graft_executor *executor, node *refused, candidate *by,
+                               graft_cause cause, graft_status status, const graft_reason *why) {
     region *memory = &executor->plan.memory;
-    bool is_general = why == &by->why; /* it outlives the plan, and is said once for all nodes */
-    graft_refusal *refusal = NEW(memory, graft_refusal, 1);
-    if (!refusal)
-        return false;
-    *refusal =
-        (graft_refusal){sizeof *refusal, by->name, status,
-                        is_general ? why->attribute : graft_region_string(memory, why->attribute),
-                        is_general ? why->text : graft_region_string(memory, why->text)};
-    if (is_general && !by->logged)
-        graft_log(executor->runtime, GRAFT_LOG_INFO, "%s is unavailable: %s", by->name, why->text);
-    else if (!is_general && !executor->recoveries)
-        graft_log(executor->runtime, GRAFT_LOG_INFO, "node '%s': %s passes: %s",
-                  refused->bound.name, by->name, why->text);
-    by->logged |= is_general;
-    return refusal->attribute && refusal->reason &&
-           graft_list_add(&refused->refusals, memory, refusal);
+    bool lasts = why == &by->why; /* it outlives the plan, and serves all nodes */
+    refusal *added = NEW(memory, refusal, 1);
+    const char *attribute = lasts ? why->attribute : graft_region_string(memory, why->attribute);
+    const char *text = lasts ? why->text : graft_region_string(memory, why->text);
+    if (!added || !attribute || !text)
+        return NULL;
+    added->public = (graft_refusal){sizeof added->public, by->name, status, attribute, text, cause};
+    log_refusal(executor, refused, by, &added->public);
+    return graft_list_add(&refused->refusals, memory, added) ? added : NULL;
 }
 
 static const ban *find_ban(const node *each, const candidate *entry, bool on_fusion) {
@@ -38,13 +51,12 @@ static const ban *find_ban(const node *each, const candidate *entry, bool on_fus
 }
 
 /* Whether the host's rules and the backend's table let it see the node. */
-static bool admits(const graft_executor *executor, const candidate *entry, node *each,
-                   graft_reason *why) {
-    if (each->tested_on == entry && (each->row >= 0 || !why))
+static bool admits(const graft_executor *executor, const candidate *entry, node *each) {
+    if (each->tested_on == entry)
         return each->row >= 0;
     each->tested_on = entry;
     each->row = -1;
-    if (graft_denies(&executor->deny_rules, entry->name, &each->bound, why))
+    if (graft_denies(&executor->deny_rules, entry->name, &each->bound, NULL))
         return false;
     const graft_session *table = &entry->session->answer;
     if (executor->options.precision == GRAFT_PRECISION_F16 && !is_convert(each) &&
@@ -52,8 +64,32 @@ static bool admits(const graft_executor *executor, const candidate *entry, node 
         each->row = graft_table_admits(table, &each->bound, true, NULL);
     each->as_f16 = each->row >= 0;
     if (!each->as_f16)
-        each->row = graft_table_admits(table, &each->bound, false, why);
+        each->row = graft_table_admits(table, &each->bound, false, NULL);
     return each->row >= 0;
+}
+
+static bool may_be_offered(const graft_executor *executor, const candidate *entry, node *each) {
+    return entry->status == GRAFT_OK && !find_ban(each, entry, false) &&
+           admits(executor, entry, each);
+}
+
+/* Records why a backend is not offered a node. */
+static bool record_exclusion(graft_executor *executor, candidate *entry, node *each) {
+    if (entry->status != GRAFT_OK)
+        return record_refusal(executor, each, entry,
+                              entry->denied ? GRAFT_CAUSE_DENIED : GRAFT_CAUSE_UNAVAILABLE,
+                              entry->status, &entry->why);
+    const ban *banned = find_ban(each, entry, false);
+    if (banned)
+        return record_refusal(executor, each, entry, GRAFT_CAUSE_RUN, banned->status, &banned->why);
+    /* If nothing objects, this is a fused node that is_wanted_earlier has offered in vain. */
+    graft_reason why = {"", "it does not run this node alone"};
+    graft_cause cause = GRAFT_CAUSE_PREPARE;
+    if (graft_denies(&executor->deny_rules, entry->name, &each->bound, &why))
+        cause = GRAFT_CAUSE_DENIED;
+    else if (graft_table_admits(&entry->session->answer, &each->bound, false, &why) < 0)
+        cause = GRAFT_CAUSE_TABLE;
+    return record_refusal(executor, each, entry, cause, GRAFT_UNSUPPORTED, &why);
 }
 
 /* A step's own values have no memory, so none of its nodes can read one through a view. */
@@ -74,8 +110,7 @@ static bool is_wanted_earlier(graft_executor *executor, const candidate *entry, 
     for (candidate **earlier = (candidate **)executor->candidates.items; *earlier != entry;
          earlier++) {
         step *trial;
-        if ((*earlier)->status != GRAFT_OK || find_ban(each, *earlier, false) ||
-            !admits(executor, *earlier, each, NULL))
+        if (!may_be_offered(executor, *earlier, each))
             continue;
         if (!graft_is_elementwise(&each->bound))
             return true;
@@ -99,9 +134,9 @@ static size_t offer_length(graft_executor *executor, const candidate *entry, nod
     size_t count = 1;
     for (; count < available && count < LONGEST_OFFER; count++) {
         node *next = nodes[count];
-        if (find_ban(next, entry, false) || find_ban(next, entry, true) ||
-            views_from(next, nodes[0]->position) || is_wanted_earlier(executor, entry, next) ||
-            !admits(executor, entry, next, NULL) || next->as_f16 != nodes[0]->as_f16)
+        if (find_ban(next, entry, true) || views_from(next, nodes[0]->position) ||
+            is_wanted_earlier(executor, entry, next) || !may_be_offered(executor, entry, next) ||
+            next->as_f16 != nodes[0]->as_f16)
             break;
     }
     return count;
@@ -110,20 +145,9 @@ static size_t offer_length(graft_executor *executor, const candidate *entry, nod
 /* A node that was fused into a step was never offered to the backends before that step's. */
 static bool explain_follower(graft_executor *executor, const candidate *entry, node *follower) {
     for (candidate **earlier = (candidate **)executor->candidates.items; *earlier != entry;
-         earlier++) {
-        const ban *banned = find_ban(follower, *earlier, false);
-        graft_reason why =
-            banned ? banned->why : (graft_reason){"", "it does not run this node alone"};
-        bool usable = (*earlier)->status == GRAFT_OK;
-        if (usable && !banned &&
-            !graft_denies(&executor->deny_rules, (*earlier)->name, &follower->bound, &why))
-            graft_table_admits(&(*earlier)->session->answer, &follower->bound, false, &why);
-        graft_status status = banned   ? banned->status
-                              : usable ? GRAFT_UNSUPPORTED
-                                       : (*earlier)->status;
-        if (!record_refusal(executor, follower, *earlier, status, usable ? &why : &(*earlier)->why))
+         earlier++)
+        if (!record_exclusion(executor, *earlier, follower))
             return false;
-    }
     return true;
 }
 
@@ -132,51 +156,31 @@ typedef struct search {
     node *const *nodes;
     size_t available;
     step *accepted;
-    candidate *deferred; /* the first that would rather not, and its refusal */
-    size_t deferral;
-    graft_status gravest; /* what to report if nobody is left */
 } search;
 
 /* False only if memory ran out. */
 static bool ask(search *hunt, candidate *entry, bool insist) {
     graft_executor *executor = hunt->executor;
     node *first = hunt->nodes[0];
-    if (entry->status != GRAFT_OK)
-        return record_refusal(executor, first, entry, entry->status, &entry->why);
-    const ban *banned = find_ban(first, entry, false);
-    graft_reason why = banned ? banned->why : (graft_reason){0};
-    graft_status status = banned ? banned->status : GRAFT_UNSUPPORTED;
-    if (!banned && admits(executor, entry, first, &why)) {
-        size_t count = offer_length(executor, entry, hunt->nodes, hunt->available);
-        status = graft_offer(executor, entry, hunt->nodes, count, insist, &hunt->accepted, &why);
-        if (status != GRAFT_OK && status != GRAFT_DEVICE_LOST && count > 1)
-            status = graft_offer(executor, entry, hunt->nodes, 1, insist, &hunt->accepted, &why);
-    }
     const ban *unfused = find_ban(first, entry, true);
-    if (unfused && unfused->fusion == unfused && !unfused->explained &&
-        !record_refusal(executor, first, entry, unfused->status, &unfused->why))
+    if (entry->status == GRAFT_OK && !insist && unfused && unfused->fusion == unfused &&
+        !unfused->explained &&
+        !record_refusal(executor, first, entry, GRAFT_CAUSE_RUN, unfused->status, &unfused->why))
         return false;
+    if (!may_be_offered(executor, entry, first))
+        return record_exclusion(executor, entry, first);
+    graft_reason why;
+    size_t count = offer_length(executor, entry, hunt->nodes, hunt->available);
+    graft_status status =
+        graft_offer(executor, entry, hunt->nodes, count, insist, &hunt->accepted, &why);
+    if (status != GRAFT_OK && status != GRAFT_DEVICE_LOST && count > 1)
+        status = graft_offer(executor, entry, hunt->nodes, 1, insist, &hunt->accepted, &why);
     if (status == GRAFT_OK)
         return true;
-    if (status == GRAFT_DEFERRED && !insist && !hunt->deferred) {
-        hunt->deferred = entry;
-        hunt->deferral = first->refusals.count;
-    }
-    if (banned || status == GRAFT_OUT_OF_MEMORY)
-        hunt->gravest = status;
-    return record_refusal(executor, first, entry, status, &why);
-}
-
-static bool ask_deferred_again(search *hunt) {
-    list *refusals = &hunt->nodes[0]->refusals;
-    candidate *entry = hunt->deferred;
-    hunt->deferred = NULL;
-    if (!entry)
-        return true;
-    refusals->count--;
-    memmove(&refusals->items[hunt->deferral], &refusals->items[hunt->deferral + 1],
-            (refusals->count - hunt->deferral) * sizeof(void *));
-    return ask(hunt, entry, true);
+    refusal *said = record_refusal(executor, first, entry, GRAFT_CAUSE_PREPARE, status, &why);
+    if (said && status == GRAFT_DEFERRED && !insist)
+        said->deferred = entry;
+    return said;
 }
 
 /* Deferring is meant to find a better kernel, never a trip off the device or the reference. */
@@ -189,15 +193,35 @@ static bool is_no_better(const candidate *later, const candidate *deferred) {
            (own && (!domain || strcmp(domain, own) != 0));
 }
 
-static bool raise_nobody_left(const search *hunt, fault *raised) {
-    const node *unplaced = hunt->nodes[0];
+/* Insists with each backend that deferred, unless `later` is still to come and may do better. */
+static bool ask_deferred_again(search *hunt, const candidate *later) {
+    list *refusals = &hunt->nodes[0]->refusals;
+    for (size_t i = 0; !hunt->accepted && i < refusals->count;) {
+        candidate *entry = ((refusal *)refusals->items[i])->deferred;
+        if (!entry || (later && !is_no_better(later, entry))) {
+            i++;
+            continue;
+        }
+        refusals->count--;
+        memmove(&refusals->items[i], &refusals->items[i + 1],
+                (refusals->count - i) * sizeof(void *));
+        if (!graft_candidate_reach(hunt->executor, entry) || !ask(hunt, entry, true))
+            return false;
+    }
+    return true;
+}
+
+static bool raise_nobody_left(const node *unplaced, fault *raised) {
+    const list *refusals = &unplaced->refusals;
     graft_fault_about(raised, "node", unplaced->bound.name);
-    graft_raise(raised, hunt->gravest, "no backend can run this %s%s", unplaced->bound.op,
-                unplaced->refusals.count ? ":" : ": no plugin is loaded");
-    for (size_t i = 0; i < unplaced->refusals.count; i++) {
-        const graft_refusal *refusal = unplaced->refusals.items[i];
-        graft_append(raised->error.message, sizeof raised->error, "\n  %s: %s", refusal->backend,
-                     refusal->reason);
+    graft_raise(raised, GRAFT_UNSUPPORTED, "no backend can run this %s%s", unplaced->bound.op,
+                refusals->count ? ":" : ": no plugin is loaded");
+    for (size_t i = 0; i < refusals->count; i++) {
+        const graft_refusal *said = refusals->items[i];
+        graft_append(raised->error.message, sizeof raised->error, "\n  %s: %s", said->backend,
+                     said->reason);
+        if (said->cause == GRAFT_CAUSE_RUN || said->status == GRAFT_OUT_OF_MEMORY)
+            raised->status = said->status;
     }
     return false;
 }
@@ -207,7 +231,7 @@ static bool ask_in_order(search *hunt, const site *const *near, bool wanted) {
     const list *order = &hunt->executor->candidates;
     for (size_t i = 0; !hunt->accepted && i < order->count; i++) {
         candidate *entry = order->items[i];
-        if (hunt->deferred && is_no_better(entry, hunt->deferred) && !ask_deferred_again(hunt))
+        if (!ask_deferred_again(hunt, entry))
             return false;
         if (hunt->accepted)
             break;
@@ -218,17 +242,17 @@ static bool ask_in_order(search *hunt, const site *const *near, bool wanted) {
         if (is_near == wanted && !ask(hunt, entry, false))
             return false;
     }
-    return hunt->accepted || ask_deferred_again(hunt);
+    return ask_deferred_again(hunt, NULL);
 }
 
 bool graft_place_convert(graft_executor *executor, node *convert, const site *from, const site *to,
                          fault *raised) {
     const site *near[] = {from, to};
-    search hunt = {executor, &convert, 1, .gravest = GRAFT_UNSUPPORTED};
+    search hunt = {executor, &convert, 1, NULL};
     if (!ask_in_order(&hunt, near, true) || (!hunt.accepted && !ask_in_order(&hunt, near, false)))
         return false;
     return hunt.accepted ? graft_step_join(executor, hunt.accepted, raised)
-                         : raise_nobody_left(&hunt, raised);
+                         : raise_nobody_left(convert, raised);
 }
 
 static bool place_all(graft_executor *executor, fault *raised) {
@@ -236,12 +260,11 @@ static bool place_all(graft_executor *executor, fault *raised) {
     if (!graft_ports_enter(executor))
         return false;
     for (size_t i = 0; i < schedule->count;) {
-        search hunt = {executor, (node **)schedule->items + i, schedule->count - i,
-                       .gravest = GRAFT_UNSUPPORTED};
+        search hunt = {executor, (node **)schedule->items + i, schedule->count - i, NULL};
         if (!ask_in_order(&hunt, NULL, false))
             return false;
         if (!hunt.accepted)
-            return raise_nobody_left(&hunt, raised);
+            return raise_nobody_left(hunt.nodes[0], raised);
         if (!graft_step_join(executor, hunt.accepted, raised))
             return false;
         for (size_t j = 1; j < hunt.accepted->call.node_count; j++)

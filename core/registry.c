@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-typedef enum on_duplicate { DUPLICATE_FAILS, DUPLICATE_IS_SKIPPED } on_duplicate;
+/* What to do with a file that is already loaded. */
+typedef enum on_repeat { REPEAT_FAILS, REPEAT_IS_SKIPPED } on_repeat;
 
 static const graft_plugin *plugin_of(const backend *listed) {
     return &listed->module->plugin;
@@ -61,34 +62,29 @@ static bool enlist(module *code, const char *path, fault *raised) {
 }
 
 static bool add_locked(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
-                       on_duplicate duplicate, fault *raised) {
+                       on_repeat repeat, fault *raised) {
     module *code = graft_module_open(runtime, path, entry, raised);
     if (!code)
         return false;
     const backend *taken = *link_to(runtime, code->plugin.name);
     if (!taken)
         return enlist(code, path, raised);
+    bool is_same_file = code->library && code->library == taken->module->library;
     graft_module_drop(code);
-    const char *name = plugin_of(taken)->name;
-    const char *origin = taken->path[0] ? taken->path : "the program itself";
-    if (duplicate == DUPLICATE_FAILS)
-        return INVALID(raised, "a plugin named '%s' is already loaded, from %s", name, origin);
-    if (strcmp(path, taken->path) != 0)
-        graft_log(runtime, GRAFT_LOG_WARNING,
-                  "%s: skipped: a plugin named '%s' is already loaded, from %s", path, name,
-                  origin);
-    return true;
+    return (repeat == REPEAT_IS_SKIPPED && (is_same_file || strcmp(path, taken->path) == 0)) ||
+           INVALID(raised, "a plugin named '%s' is already loaded, from %s", plugin_of(taken)->name,
+                   taken->path[0] ? taken->path : "the program itself");
 }
 
 static bool add(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
-                on_duplicate duplicate, fault *raised) {
+                on_repeat repeat, fault *raised) {
     char absolute[OS_PATH_MAX] = "";
     os_cause cause;
     raised->file = entry ? "a linked plugin" : path;
     if (!entry && !graft_os_absolute_path(path, absolute, &cause))
         return RAISE(raised, GRAFT_IO_ERROR, "%s", cause.text);
     graft_os_lock(&runtime->lock);
-    bool added = add_locked(runtime, absolute, entry, duplicate, raised);
+    bool added = add_locked(runtime, absolute, entry, repeat, raised);
     graft_os_unlock(&runtime->lock);
     return added;
 }
@@ -97,8 +93,8 @@ graft_status graft_plugin_load(graft_runtime *runtime, const char *path, graft_e
     if (!runtime || !path)
         return graft_null_argument(__func__, error);
     fault raised = {0};
-    return graft_conclude(add(runtime, path, NULL, DUPLICATE_FAILS, &raised), &raised,
-                          &runtime->heap, error);
+    return graft_conclude(add(runtime, path, NULL, REPEAT_FAILS, &raised), &raised, &runtime->heap,
+                          error);
 }
 
 graft_status graft_plugin_register(graft_runtime *runtime, graft_plugin_entry_fn *entry,
@@ -106,8 +102,8 @@ graft_status graft_plugin_register(graft_runtime *runtime, graft_plugin_entry_fn
     if (!runtime || !entry)
         return graft_null_argument(__func__, error);
     fault raised = {0};
-    return graft_conclude(add(runtime, NULL, entry, DUPLICATE_FAILS, &raised), &raised,
-                          &runtime->heap, error);
+    return graft_conclude(add(runtime, NULL, entry, REPEAT_FAILS, &raised), &raised, &runtime->heap,
+                          error);
 }
 
 /* ---- Folders ---- */
@@ -115,6 +111,9 @@ graft_status graft_plugin_register(graft_runtime *runtime, graft_plugin_entry_fn
 static bool note_broken(graft_runtime *runtime, const char *path, const char *file,
                         const graft_error *why) {
     graft_log(runtime, GRAFT_LOG_WARNING, "%s", why->message);
+    for (const broken_plugin *known = graft_broken_plugins(runtime); known; known = known->next)
+        if (strcmp(known->why.message, why->message) == 0)
+            return true;
     broken_plugin *broken =
         graft_heap_take_zeroed(&runtime->heap, sizeof *broken + strlen(path) + 1);
     if (!broken)
@@ -154,7 +153,7 @@ static bool add_from_folder(graft_runtime *runtime, const char *folder, const ch
     char path[OS_PATH_MAX] = "";
     graft_append(path, sizeof path, "%s/%s", folder, file);
     fault raised = {0};
-    if (add(runtime, path, NULL, DUPLICATE_IS_SKIPPED, &raised))
+    if (add(runtime, path, NULL, REPEAT_IS_SKIPPED, &raised))
         return true;
     return raised.status != GRAFT_OK && raised.status != GRAFT_OUT_OF_MEMORY &&
            note_broken(runtime, path, file, &raised.error);

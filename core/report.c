@@ -6,6 +6,7 @@ typedef struct report {
     graft_runtime *runtime;
     region memory;
     list nodes;
+    size_t fallback_count;
     bool failed; /* an allocation did */
 } report;
 
@@ -57,12 +58,16 @@ static void describe_output(graft_node_info *entry, const graft_tensor *output) 
 static void describe_refusals(report *into, graft_node_info *entry, const list *refusals) {
     const graft_refusal **copies =
         checked(into, NEW(&into->memory, const graft_refusal *, refusals->count));
+    bool fell_back = false;
     for (size_t i = 0; copies && i < refusals->count; i++) {
-        const graft_refusal *original = refusals->items[i];
-        graft_refusal copy = {sizeof copy, keep(into, original->backend), original->status,
-                              keep(into, original->attribute), keep(into, original->reason)};
+        graft_refusal copy = *(const graft_refusal *)refusals->items[i];
+        copy.backend = keep(into, copy.backend);
+        copy.attribute = keep(into, copy.attribute);
+        copy.reason = keep(into, copy.reason);
         copies[i] = checked(into, graft_region_copy(&into->memory, &copy, sizeof copy));
+        fell_back |= graft_is_failure(copy.status);
     }
+    into->fallback_count += fell_back;
     entry->refusals = copies;
     entry->refusal_count = refusals->count;
 }
@@ -187,13 +192,14 @@ graft_memory_info graft_memory_of(const graft_executor *executor) {
 
 graft_status graft_report_create(const graft_executor *executor, graft_report **result,
                                  graft_error *error) {
+    if (result)
+        *result = NULL;
     if (!executor || !result)
         return graft_null_argument(__func__, error);
     fault raised = {0};
     heap *memory = &executor->runtime->heap;
     graft_memory_info used = graft_memory_of(executor);
     report *made = graft_heap_take_zeroed(memory, sizeof *made);
-    *result = NULL;
     if (!made)
         return graft_conclude(false, &raised, memory, error);
     made->runtime = executor->runtime;
@@ -213,8 +219,9 @@ graft_status graft_report_create(const graft_executor *executor, graft_report **
             add_node(made, bound->graph, each, GRAFT_FATE_VIEW);
     }
     made->public = (graft_report){
-        sizeof made->public, (const graft_node_info *const *)made->nodes.items, made->nodes.count,
-        checked(made, graft_region_copy(&made->memory, &used, sizeof used)), executor->recoveries};
+        sizeof made->public,  (const graft_node_info *const *)made->nodes.items,
+        made->nodes.count,    checked(made, graft_region_copy(&made->memory, &used, sizeof used)),
+        executor->recoveries, made->fallback_count};
     if (!made->failed) {
         *result = &made->public;
         return GRAFT_OK;

@@ -112,11 +112,16 @@ typedef struct subject {
     int64_t number;
 } subject;
 
+/* Its inputs, and then its outputs. NULL for an input that is left out. */
+static const graft_tensor *tensor_at(const graft_node *node, size_t index) {
+    return index < node->input_count ? node->inputs[index]
+                                     : node->outputs[index - node->input_count];
+}
+
 static int highest_rank(const graft_node *node) {
     int rank = 0;
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
-        const graft_tensor *each =
-            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+        const graft_tensor *each = tensor_at(node, i);
         rank = each && each->rank > rank ? each->rank : rank;
     }
     return rank;
@@ -126,10 +131,12 @@ static int highest_rank(const graft_node *node) {
 static bool property_value(const graft_node *node, int property, int64_t *value) {
     bool is_conv = graft_is_op(node, "conv");
     *value = property == RANK ? highest_rank(node) : property == CONSTANT_WEIGHTS;
-    for (size_t i = 0; i < node->input_count; i++) {
-        if (property == EMPTY && node->inputs[i] && !graft_element_count(node->inputs[i]))
+    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
+        const graft_tensor *each = tensor_at(node, i);
+        bool is_weight = each && i > 0 && i < node->input_count;
+        if (property == EMPTY && each && !graft_element_count(each))
             *value = 1;
-        if (property == CONSTANT_WEIGHTS && i && node->inputs[i] && !node->inputs[i]->constant_id)
+        if (property == CONSTANT_WEIGHTS && is_weight && !each->constant_id)
             *value = 0;
     }
     if (property == RANK || property == EMPTY)

@@ -177,6 +177,8 @@ static graft_status proceed(graft_executor *executor, allowance may, graft_error
         graft_crew_rest(&executor->crew);
         if (!over)
             return GRAFT_PENDING;
+        if (run->status == GRAFT_CANCELLED)
+            atomic_store(&run->cancelled, false);
         bool backend_failed =
             run->status != GRAFT_OK && run->status != GRAFT_INVALID && run->failed_site;
         run->stage = backend_failed ? RUN_NEEDS_RECOVERY : RUN_IDLE;
@@ -208,7 +210,6 @@ static graft_status accept(graft_executor *executor, const graft_input *inputs, 
     if (executor->run.stage == RUN_ACTIVE)
         return graft_misuse("a run is still under way: finish it with graft_poll or graft_wait",
                             error);
-    atomic_store(&executor->run.cancelled, false);
     return graft_buffers_take(executor, inputs, input_count, outputs, output_count, error)
                ? GRAFT_OK
                : GRAFT_INVALID;

@@ -55,7 +55,7 @@ typedef struct backend {
     char path[]; /* empty if linked in */
 } backend;
 
-/* A file in a plugin folder that did not load. */
+/* A file in a plugin folder that did not load, or whose name was taken. */
 typedef struct broken_plugin {
     struct broken_plugin *next;
     char name[NAME_MAX_BYTES];

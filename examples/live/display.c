@@ -132,8 +132,8 @@ static void draw_picture(const display *screen, SDL_Point size) {
 static const graft_refusal *setback_of(const graft_node_info *node) {
     for (size_t i = 0; i < node->refusal_count; i++) {
         const graft_refusal *refusal = node->refusals[i];
-        if ((refusal->status != GRAFT_UNSUPPORTED && refusal->status != GRAFT_DEFERRED) ||
-            strstr(refusal->reason, "denied"))
+        if (refusal->cause == GRAFT_CAUSE_DENIED ||
+            (refusal->status != GRAFT_UNSUPPORTED && refusal->status != GRAFT_DEFERRED))
             return refusal;
     }
     return NULL;
@@ -160,7 +160,7 @@ static void draw_placement(const display *screen, const pipeline *active, int x,
             continue;
         y += LINE;
         print(screen, AMBER, x, y, "  moved from %s: %s", setback->backend,
-              setback->status == GRAFT_UNSUPPORTED ? "denied" : graft_status_name(setback->status));
+              setback->cause == GRAFT_CAUSE_DENIED ? "denied" : graft_status_name(setback->status));
     }
 }
 

@@ -78,13 +78,6 @@ bool pipeline_advance(pipeline *active, uint32_t microseconds) {
 
 /* ---- The planner thread ---- */
 
-static graft_binding small_frame(settings from) {
-    return (graft_binding){.size = sizeof(graft_binding),
-                           .rank = 4,
-                           .shape = {1, 3, from.height, from.width},
-                           .pixels = GRAFT_PIXELS_RGBA8};
-}
-
 static void reload_plugins(upscaler *self) {
     for (unsigned i = 0; i < self->backend_count; i++) {
         graft_error error;
@@ -109,15 +102,20 @@ static pipeline *derive(upscaler *self, settings target, graft_error *error) {
     if (target.reload)
         reload_plugins(self);
 
-    /* The output's binding is inherited. */
-    graft_binding input = small_frame(target);
-    graft_executor_options changes = {.size = sizeof changes,
-                                      .bindings = &input,
-                                      .binding_count = 1,
-                                      .backends = order,
-                                      .deny = deny};
+    const graft_executor *from = self->active->executor;
+    graft_binding input = {.size = sizeof input};
+    graft_executor_options options = {.size = sizeof options};
+    if (graft_executor_get_binding(from, &input, error) != GRAFT_OK)
+        return NULL;
+    input.shape[2] = target.height;
+    input.shape[3] = target.width;
+    graft_executor_get_options(from, &options);
+    options.bindings = &input;
+    options.binding_count = 1;
+    options.backends = order;
+    options.deny = deny;
     graft_executor *executor;
-    if (graft_executor_derive(self->active->executor, &changes, &executor, error) != GRAFT_OK)
+    if (graft_executor_derive(from, &options, &executor, error) != GRAFT_OK)
         return NULL;
     journal_add(self->events, false, "derived %dx%d on %s%s%s", target.width, target.height, order,
                 deny[0] ? ", denying " : "", deny);
@@ -223,7 +221,10 @@ static bool enlarges_as_expected(const graft_executor *executor, settings from,
 static bool start_graft(upscaler *self, const char *graph_path, graft_error *error) {
     graft_runtime_options hooks = {.size = sizeof hooks, .user = self->events, .log = log_warnings};
     graft_binding frames[] = {
-        small_frame(self->wanted),
+        {.size = sizeof *frames,
+         .rank = 4,
+         .shape = {1, 3, self->wanted.height, self->wanted.width},
+         .pixels = GRAFT_PIXELS_RGBA8},
         {.size = sizeof *frames, .output = true, .pixels = GRAFT_PIXELS_RGBA8}};
     graft_executor_options options = {
         .size = sizeof options, .bindings = frames, .binding_count = 2};

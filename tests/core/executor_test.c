@@ -31,8 +31,8 @@ START_TEST(bindings_give_symbols_and_fixed_values) {
     ck_assert_int_eq(graft_executor_input(executor, 1)->shape[0], 3);
     ck_assert_int_eq(graft_executor_output(executor, 0)->shape[1], 6);
     to[0] = 7;
-    assert_ok(graft_executor_derive(executor, OPTIONS(&BINDING("a", .rank = 2, .shape = {5, 4}), 1),
-                                    &derived, &error));
+    assert_ok(scene_derive(executor, OPTIONS(&BINDING("a", .rank = 2, .shape = {5, 4}), 1),
+                           &derived, &error));
     ck_assert_int_eq(graft_executor_output(derived, 0)->shape[1], 10);
     graft_executor_destroy(derived);
 
@@ -48,10 +48,16 @@ START_TEST(bindings_give_symbols_and_fixed_values) {
         {BINDING("to", .values = to, .values_size = 8), "have 8 bytes, but i64 [2] needs 16"},
         {BINDING("y", .pixels = GRAFT_PIXELS_RGBA8), "pixels need one image"},
         {{0}, "size is not set"}};
-    for (int i = 0; i < TEST_COUNT(wrong); i++)
-        assert_fails(
-            graft_executor_derive(executor, OPTIONS(&wrong[i].binding, 1), &derived, &error),
-            GRAFT_INVALID, wrong[i].words);
+    graft_executor_options options = {.size = sizeof options};
+    graft_executor_get_options(executor, &options);
+    for (int i = 0; i < TEST_COUNT(wrong); i++) {
+        graft_binding edited = wrong[i].binding;
+        edited.inherited = true;
+        options.bindings = &edited;
+        options.binding_count = 1;
+        assert_fails(graft_executor_derive(executor, &options, &derived, &error), GRAFT_INVALID,
+                     wrong[i].words);
+    }
     graft_runtime_destroy(runtime);
     graft_graph_destroy(graph);
     graft_executor_destroy(executor);
@@ -141,14 +147,72 @@ START_TEST(deriving_inherits_and_leaves_the_parent_alone) {
     graft_executor *parent =
         scene_executor(&s, OPTIONS(.backends = "mock,vault", .deny = "mock:conv"));
     graft_executor *child;
-    assert_fails(graft_executor_derive(parent, OPTIONS(.backends = "mock"), &child, &error),
+    assert_fails(scene_derive(parent, OPTIONS(.backends = "mock"), &child, &error),
                  GRAFT_UNSUPPORTED, "denied");
-    assert_ok(graft_executor_derive(parent, OPTIONS(.deny = ""), &child, &error));
+    assert_ok(scene_derive(parent, OPTIONS(.deny = ""), &child, &error));
     ck_assert(test_ran_on(child, "enlarge", "mock") && test_ran_on(parent, "enlarge", "vault"));
     assert_right(&s, parent);
     graft_executor_destroy(parent);
     assert_right(&s, child);
     graft_executor_destroy(child);
+    scene_end(&s);
+}
+END_TEST
+
+START_TEST(deriving_changes_what_was_edited_and_nothing_else) {
+    scene s = scene_upscaler(mock_runtime(NULL), 3, 4);
+    graft_binding ports[] = {s.shape, BINDING("y", .domain = "vault")};
+    ports[0].pixels = GRAFT_PIXELS_RGBA8;
+    graft_executor *parent =
+        scene_executor(&s, OPTIONS(ports, 2, "vault", "mock", GRAFT_PRECISION_F16, .threads = 1,
+                                   .device_index = 1, .queue = &s, .no_fusion = true));
+    graft_executor *child;
+    graft_executor_options options = {.size = sizeof options};
+    graft_binding edited[] = {BINDING(NULL), BINDING(NULL, .output = true)};
+    graft_executor_get_options(parent, &options);
+    assert_ok(graft_executor_get_binding(parent, &edited[0], &error));
+    assert_ok(graft_executor_get_binding(parent, &edited[1], &error));
+    ck_assert_str_eq(edited[1].domain, "vault");
+    edited[0].shape[2] = 5;
+    edited[1].domain = NULL;
+    options.bindings = edited;
+    options.binding_count = 1 + _i;
+    if (_i) { /* zero and NULL are values like any other */
+        options.precision = GRAFT_PRECISION_GRAPH;
+        options.device_index = 0;
+        options.queue = NULL;
+        options.deny = NULL;
+    }
+    assert_ok(graft_executor_derive(parent, &options, &child, &error));
+
+    graft_executor_get_options(child, &options);
+    ck_assert(options.threads == 1 && options.no_fusion);
+    ck_assert_str_eq(options.backends, "vault");
+    ck_assert_str_eq(options.deny, _i ? "" : "mock");
+    ck_assert_int_eq(options.precision, _i ? GRAFT_PRECISION_GRAPH : GRAFT_PRECISION_F16);
+    ck_assert_int_eq(options.device_index, !_i);
+    ck_assert_ptr_eq(options.queue, _i ? NULL : &s);
+    ck_assert_uint_eq(graft_executor_input(child, 0)->bytes, sizeof(uint32_t[5][4]));
+    assert_ok(graft_executor_get_binding(child, &edited[1], &error));
+    ck_assert_pstr_eq(edited[1].domain, _i ? NULL : "vault");
+    graft_executor_destroy(child);
+    graft_executor_destroy(parent);
+    scene_end(&s);
+}
+END_TEST
+
+START_TEST(deriving_refuses_structs_that_were_made_afresh) {
+    scene s = scene_upscaler(mock_runtime(NULL), 3, 4);
+    graft_executor *parent = scene_executor(&s, OPTIONS(.threads = 1));
+    graft_executor *child;
+    assert_fails(graft_executor_derive(parent, OPTIONS(.backends = "cpu_ref"), &child, &error),
+                 GRAFT_INVALID, "graft_executor_get_options");
+    assert_fails(
+        graft_executor_derive(parent, OPTIONS(&s.shape, 1, .inherited = true), &child, &error),
+        GRAFT_INVALID, "graft_executor_get_binding");
+    assert_fails(graft_executor_get_binding(parent, &BINDING("xx"), &error), GRAFT_INVALID,
+                 "did you mean 'x'?");
+    graft_executor_destroy(parent);
     scene_end(&s);
 }
 END_TEST
@@ -272,7 +336,7 @@ static bool live_a_life(graft_runtime *runtime, const scene *s) {
         (status = test_try_run(first, &s->inputs, &results, &error)) == GRAFT_OK)
         ck_assert_double_le(test_error(&results.at[0], &s->expected.at[0]), 1e-5);
     if (status == GRAFT_OK)
-        status = graft_executor_derive(first, OPTIONS(.backends = "cpu_simd"), &second, &error);
+        status = scene_derive(first, OPTIONS(.backends = "cpu_simd"), &second, &error);
     if (status == GRAFT_OK)
         status = graft_report_create(second, &report, &error);
     ck_assert_msg(status == GRAFT_OK || status == GRAFT_OUT_OF_MEMORY, "%s", error.message);
@@ -318,6 +382,8 @@ static void add(TCase *tests) {
     tcase_add_test(tests, buffers_are_checked_on_every_run);
     tcase_add_loop_test(tests, pixels_go_in_and_come_out, 0, 4);
     tcase_add_test(tests, deriving_inherits_and_leaves_the_parent_alone);
+    tcase_add_loop_test(tests, deriving_changes_what_was_edited_and_nothing_else, 0, 2);
+    tcase_add_test(tests, deriving_refuses_structs_that_were_made_afresh);
     tcase_add_test(tests, a_rebuilt_plugin_is_reloaded_while_the_old_one_runs);
     tcase_add_test(tests, memory_can_be_measured_and_capped);
     tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);

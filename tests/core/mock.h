@@ -32,6 +32,7 @@ typedef struct mock_control {
     size_t row_count;
     bool fuses; /* `mock` claims all that it is offered, and then refuses or not: */
     bool refuses_fused;
+    const char *refuses_insisting; /* a plugin that defers, and then cannot after all */
 
     const char *plugin; /* the fault; NULL: any */
     const char *node;

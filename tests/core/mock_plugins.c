@@ -134,7 +134,9 @@ static graft_status prepare_node(const char *plugin, graft_step *step, size_t in
 static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
     graft_status status = mock_fault(state, step->nodes[0]->name, AT_PREPARE, reason);
     if (status == GRAFT_DEFERRED && step->insist)
-        status = GRAFT_OK;
+        status = mock.refuses_insisting && strcmp(state, mock.refuses_insisting) == 0
+                     ? GRAFT_UNSUPPORTED
+                     : GRAFT_OK;
     if (step->node_count > 1 && mock.fuses) {
         mock.longest_offer =
             step->node_count > mock.longest_offer ? step->node_count : mock.longest_offer;

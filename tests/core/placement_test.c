@@ -53,6 +53,7 @@ START_TEST(a_node_must_fit_one_row_in_full) {
     ck_assert_uint_eq(y->refusal_count, table_cases[_i].attribute != NULL);
     if (y->refusal_count) {
         ck_assert_str_eq(y->refusals[0]->backend, "mock");
+        ck_assert_int_eq(y->refusals[0]->cause, GRAFT_CAUSE_TABLE);
         ck_assert_str_eq(y->refusals[0]->attribute, table_cases[_i].attribute);
         test_assert_contains(y->refusals[0]->reason, table_cases[_i].words);
     }
@@ -88,8 +89,10 @@ START_TEST(a_deny_rule_moves_just_what_it_names) {
         const graft_node_info *node = s.report->nodes[i];
         moved += strcmp(node->backend, "cpu_ref") == 0;
         if (node->refusal_count)
-            test_assert_contains(node->refusals[0]->reason, "denied by the rule");
+            ck_assert(node->refusals[0]->cause == GRAFT_CAUSE_DENIED &&
+                      strstr(node->refusals[0]->reason, "denied by the rule"));
     }
+    ck_assert_uint_eq(s.report->fallback_count, 0);
     ck_assert_int_eq(moved, deny_cases[_i].moved);
     assert_right(&s, executor);
     graft_executor_destroy(executor);
@@ -151,6 +154,7 @@ START_TEST(a_refusal_at_prepare_is_recorded_and_logged) {
     mock_fail("mock", "refine2", AT_PREPARE, GRAFT_UNSUPPORTED);
     graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "mock,cpu_ref,vault"));
     ck_assert_str_eq(scene_node(&s, executor, "refine2")->refusals[0]->attribute, "injected");
+    ck_assert_int_eq(scene_node(&s, executor, "refine2")->refusals[0]->cause, GRAFT_CAUSE_PREPARE);
     ck_assert(test_ran_on(executor, "refine2", "cpu_ref") &&
               test_ran_on(executor, "refine3", "mock"));
     ck_assert_str_eq(book.log, "1 node 'refine2': mock passes: an injected fault\n");
@@ -176,6 +180,22 @@ START_TEST(deferring_finds_a_better_backend_or_comes_back) {
         assert_right(&s, executor);
         graft_executor_destroy(executor);
     }
+    scene_end(&s);
+}
+END_TEST
+
+START_TEST(every_backend_that_deferred_is_asked_again) {
+    scene s = scene_upscaler(mock_runtime(NULL), 4, 4);
+    mock_fail(NULL, "refine2", AT_PREPARE, GRAFT_DEFERRED);
+    mock.refuses_insisting = "keeper";
+    graft_executor *executor =
+        scene_executor(&s, OPTIONS(.backends = _i ? "keeper,vault" : "keeper,vault,cpu_simd"));
+    const graft_node_info *node = scene_node(&s, executor, "refine2");
+    ck_assert_str_eq(node->backend, "vault");
+    ck_assert_uint_eq(node->refusal_count, 1);
+    ck_assert_int_eq(node->refusals[0]->status, GRAFT_UNSUPPORTED);
+    assert_right(&s, executor);
+    graft_executor_destroy(executor);
     scene_end(&s);
 }
 END_TEST
@@ -338,7 +358,7 @@ START_TEST(packs_are_made_once_per_graph) {
     graft_executor *first = scene_executor(&s, OPTIONS(.backends = _i ? "vault" : "mock"));
     graft_executor *second;
     graft_binding larger = {sizeof larger, .rank = 4, .shape = {1, 3, 9, 7}};
-    assert_ok(graft_executor_derive(first, OPTIONS(&larger, 1), &second, &error));
+    assert_ok(scene_derive(first, OPTIONS(&larger, 1), &second, &error));
     ck_assert_int_eq(graft_executor_output(second, 0)->shape[2], 18);
     ck_assert(test_ran_on(second, "enlarge", _i ? "vault" : "mock"));
     graft_executor_destroy(first);
@@ -367,6 +387,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, when_nobody_is_left_every_reason_is_listed);
     tcase_add_test(tests, a_refusal_at_prepare_is_recorded_and_logged);
     tcase_add_test(tests, deferring_finds_a_better_backend_or_comes_back);
+    tcase_add_loop_test(tests, every_backend_that_deferred_is_asked_again, 0, 2);
     tcase_add_loop_test(tests, an_offer_ends_at_what_the_rules_deny, 0, 2);
     tcase_add_test(tests, a_fused_step_still_writes_what_others_read);
     tcase_add_loop_test(tests, fusing_takes_nothing_from_an_earlier_backend, 0, 2);

@@ -25,6 +25,10 @@ static void fail_at(const char *backend, const char *node, mock_moment moment,
         ck_assert(
             test_ran_on(executor, nodes[i], all_moved || nodes[i] == node ? "cpu_simd" : backend));
     test_assert_contains(scene_node(&s, executor, node)->refusals[0]->reason, "an injected fault");
+    ck_assert_int_eq(scene_node(&s, executor, node)->refusals[0]->cause,
+                     all_moved              ? GRAFT_CAUSE_UNAVAILABLE
+                     : moment == AT_PREPARE ? GRAFT_CAUSE_PREPARE
+                                            : GRAFT_CAUSE_RUN);
     mock.faults = 0;
     assert_right(&s, executor);
     ck_assert_int_eq(mock.faults, 0);

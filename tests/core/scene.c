@@ -60,6 +60,23 @@ graft_executor *scene_executor(const scene *in, const graft_executor_options *op
     return executor;
 }
 
+graft_status scene_derive(const graft_executor *from, const graft_executor_options *edits,
+                          graft_executor **executor, graft_error *error) {
+    graft_executor_options options = {.size = sizeof options};
+    graft_binding binding = {.size = sizeof binding};
+    graft_executor_get_options(from, &options);
+    options.backends = edits->backends ? edits->backends : options.backends;
+    options.deny = edits->deny ? edits->deny : options.deny;
+    if (edits->binding_count) {
+        binding.name = edits->bindings->name;
+        ck_assert_int_eq(graft_executor_get_binding(from, &binding, NULL), GRAFT_OK);
+        memcpy(binding.shape, edits->bindings->shape, sizeof binding.shape);
+        options.bindings = &binding;
+        options.binding_count = 1;
+    }
+    return graft_executor_derive(from, &options, executor, error);
+}
+
 double scene_error(const scene *in, graft_executor *executor) {
     test_tensors results = test_run(executor, &in->inputs);
     double worst = 0;

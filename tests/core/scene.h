@@ -45,6 +45,10 @@ void scene_end(scene *over);
 /* Adds the scene's shape to options that have no bindings. */
 graft_executor *scene_executor(const scene *in, const graft_executor_options *options);
 
+/* Derives with those of `backends`, `deny` and one binding's shape that `edits` gives. */
+graft_status scene_derive(const graft_executor *from, const graft_executor_options *edits,
+                          graft_executor **executor, graft_error *error);
+
 /* Runs, and gives the largest error. */
 double scene_error(const scene *in, graft_executor *executor);
 #define assert_right(in, executor) ck_assert_double_le(scene_error(in, executor), 1e-5)

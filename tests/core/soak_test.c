@@ -18,7 +18,7 @@ typedef struct soak {
 
 static void derive(soak *state, size_t model, const graft_executor_options *changes) {
     graft_executor *next;
-    assert_ok(graft_executor_derive(state->executors[model], changes, &next, &error));
+    assert_ok(scene_derive(state->executors[model], changes, &next, &error));
     graft_executor_destroy(state->executors[model]);
     state->executors[model] = next;
 }
@@ -55,7 +55,7 @@ static void upset(soak *state) {
     case 2:
         assert_ok(graft_plugin_reload(state->runtime, PICK(state, files), &error));
         replace_device_plugins(state);
-        derive(state, model, NULL);
+        derive(state, model, OPTIONS(.backends = NULL));
         break;
     default:
         mock_fail(NULL, PICK(state, nodes), PICK(state, moments), PICK(state, failures));

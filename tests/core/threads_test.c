@@ -54,9 +54,9 @@ static void *derive_frames(void *argument) {
     for (int i = 0; i < FRAMES; i++) {
         graft_executor *derived;
         assert_ok(graft_plugin_reload(shared->scene->runtime, "cpu_simd", &error));
-        assert_ok(graft_executor_derive(shared->parent,
-                                        OPTIONS(.deny = i % 2 ? "cpu_simd:conv:transposed" : ""),
-                                        &derived, &error));
+        assert_ok(scene_derive(shared->parent,
+                               OPTIONS(.deny = i % 2 ? "cpu_simd:conv:transposed" : ""), &derived,
+                               &error));
         while (!atomic_compare_exchange_weak(&shared->ready, &(graft_executor *){NULL}, derived))
             sched_yield();
     }
@@ -156,9 +156,29 @@ START_TEST(a_run_is_cancelled_from_another_thread) {
                  "cancelled");
     ck_assert_double_gt(test_error(&results.at[0], &s.expected.at[0]), 1);
     test_tensors_free(&results);
-    graft_cancel(host.executor); /* between runs it does nothing */
     assert_right(&s, host.executor);
     graft_executor_destroy(host.executor);
+    scene_end(&s);
+}
+END_TEST
+
+START_TEST(a_cancel_between_runs_ends_the_next_one_alone) {
+    scene s = scene_upscaler(mock_runtime(NULL), 3, 4);
+    graft_executor *executor = scene_executor(&s, OPTIONS(.backends = _i ? "vault" : "mock"));
+    test_tensor result = test_tensor_create(GRAFT_F32, 4, s.expected.at[0].shape);
+    graft_input in = {s.inputs.at[0].data, .bytes = s.inputs.at[0].bytes};
+    graft_output out = {result.data, .bytes = result.bytes};
+    mock.launches = 0;
+    graft_cancel(executor);
+    graft_cancel(executor);
+    assert_ok(graft_submit(executor, &in, 1, &out, 1, &error));
+    assert_fails(graft_wait(executor, &error), GRAFT_CANCELLED, "cancelled");
+    graft_cancel(executor);
+    assert_fails(graft_run(executor, &in, 1, &out, 1, &error), GRAFT_CANCELLED, "cancelled");
+    ck_assert_int_eq(mock.launches + mock.copies, 0);
+    assert_right(&s, executor);
+    free(result.data);
+    graft_executor_destroy(executor);
     scene_end(&s);
 }
 END_TEST
@@ -192,6 +212,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, deriving_and_reloading_go_on_beside_frames);
     tcase_add_test(tests, the_hosts_jobs_may_run_in_any_way);
     tcase_add_test(tests, a_run_is_cancelled_from_another_thread);
+    tcase_add_loop_test(tests, a_cancel_between_runs_ends_the_next_one_alone, 0, 2);
     tcase_add_test(tests, a_run_spread_over_frames_gives_the_same_bits);
 }
 

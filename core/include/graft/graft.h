@@ -6,7 +6,8 @@
  *
  * Unless a call says otherwise: calls on a runtime or a graph may come from any threads at once; an
  * executor is used by one thread at a time; arguments are not kept after the call returns; and
- * `options` and `error` may be NULL. The library never aborts, exits or prints. */
+ * `options` and `error` may be NULL. A call that fails to make an object sets its pointer to NULL.
+ * The library never aborts, exits or prints. */
 #ifndef GRAFT_H
 #define GRAFT_H
 
@@ -38,8 +39,12 @@ typedef struct graft_runtime_options {
     uint32_t size;
     uint32_t threads;        /* workers, the caller included; 0: one per CPU the process may use */
     bool no_default_plugins; /* do not load the `graft` folder beside the library */
-    size_t memory_limit;     /* bytes of host memory held at once; 0: no limit */
-    void *user;              /* the first argument of every hook */
+
+    /* Bytes of host memory held at once; 0: no limit. A backend that finds no room for a node loses
+     * it to the next one, with a warning in the log; see graft_report.fallback_count. */
+    size_t memory_limit;
+
+    void *user; /* the first argument of every hook */
 
     /* Give both or neither. `allocate` returns NULL when it cannot. */
     void *(*allocate)(void *user, size_t bytes, size_t alignment);
@@ -68,8 +73,8 @@ GRAFT_EXPORT void graft_runtime_destroy(graft_runtime *runtime);
 GRAFT_EXPORT graft_status graft_plugin_load(graft_runtime *runtime, const char *path,
                                             graft_error *error);
 
-/* Loads every plugin in a folder, except those whose name is already taken. Fails only if the
- * folder cannot be read or memory runs out: a bad plugin is logged and listed as unavailable. */
+/* Loads every plugin in a folder. Fails only if the folder cannot be read or memory runs out: a bad
+ * plugin, or one whose name is already taken, is logged and listed as unavailable. */
 GRAFT_EXPORT graft_status graft_plugin_load_folder(graft_runtime *runtime, const char *folder,
                                                    graft_error *error);
 
@@ -143,12 +148,13 @@ GRAFT_EXPORT const graft_port *graft_graph_output(const graft_graph *graph, size
 typedef enum graft_pixels {
     GRAFT_PIXELS_NONE = 0,
     GRAFT_PIXELS_RGBA8 = 1,
-    GRAFT_PIXELS_BGRA8 = 2
+    GRAFT_PIXELS_BGRA8 = 2,
+    GRAFT_PIXELS_32_BITS = 0x7fffffff
 } graft_pixels;
 
 /* What the host says about one input or output when an executor is made. */
 typedef struct graft_binding {
-    uint32_t size;    /* also the distance to the next binding of the array */
+    uint32_t size;
     const char *name; /* NULL: the graph's only input, or with `output` its only output */
     bool output;      /* needed only where `name` is NULL or belongs to an input too */
     int32_t rank;     /* inputs: the shape, which binds symbols; 0: as the graph declares it */
@@ -158,6 +164,7 @@ typedef struct graft_binding {
     const char *domain; /* where its buffers will lie, such as "cuda"; NULL: host memory */
     graft_pixels pixels;
     float black, white; /* the tensor's values for 0 and 255; if equal, 0 and 1 (255 for u8) */
+    bool inherited;     /* graft_executor_get_binding sets this, and deriving needs it */
 } graft_binding;
 
 typedef enum graft_verify {
@@ -168,7 +175,8 @@ typedef enum graft_verify {
     GRAFT_VERIFY_RESULTS = 1,
     /* The same, and outputs and workspace are guarded at both ends, and inputs must come back
      * untouched. */
-    GRAFT_VERIFY_MEMORY = 2
+    GRAFT_VERIFY_MEMORY = 2,
+    GRAFT_VERIFY_32_BITS = 0x7fffffff
 } graft_verify;
 
 typedef struct graft_executor_options {
@@ -185,6 +193,7 @@ typedef struct graft_executor_options {
     bool no_fusion;   /* offer plugins one node at a time */
     bool profile;     /* time each step of a run, waiting for the device after each */
     graft_verify verify;
+    bool inherited; /* graft_executor_get_options sets this, and deriving needs it */
 } graft_executor_options;
 
 /* Binds shapes, places every node and takes all the memory that runs need. The caller owns the
@@ -196,18 +205,25 @@ GRAFT_EXPORT graft_status graft_executor_create(graft_graph *graph,
 /* Makes another executor of the same graph, on the plugins as they are now. It may be called from
  * any thread while `from` runs, takes no workers from it, and never changes it.
  *
- * NULL `changes` keeps every option. Otherwise a NULL `backends`, `deny` or `queue` is inherited
- * ("" resets a string), as is the binding of each port that `changes` does not bind; a binding that
- * gives only a shape inherits the rest. The other members are taken as they are: to keep them,
- * start from graft_executor_get_options. Backends that failed in `from` get another chance. */
+ * What you do not edit stays as it is: fill `options` with graft_executor_get_options, and a
+ * binding for each port that is to change with graft_executor_get_binding, and edit those. Every
+ * value then means what it means to graft_executor_create. A struct that was made afresh is
+ * refused, since its zeros would undo settings unseen. NULL `options` edits nothing.
+ *
+ * Backends that failed in `from` get another chance. */
 GRAFT_EXPORT graft_status graft_executor_derive(const graft_executor *from,
-                                                const graft_executor_options *changes,
+                                                const graft_executor_options *options,
                                                 graft_executor **executor, graft_error *error);
 
 /* Fills `options`, whose `size` the caller sets, with the executor's own, less the bindings. The
  * strings belong to the executor. Any thread. */
 GRAFT_EXPORT void graft_executor_get_options(const graft_executor *executor,
                                              graft_executor_options *options);
+
+/* Likewise for one port's binding, which the caller picks by setting `name` and `output` too. An
+ * input's comes with its whole shape. */
+GRAFT_EXPORT graft_status graft_executor_get_binding(const graft_executor *executor,
+                                                     graft_binding *binding, graft_error *error);
 
 /* Abandons a run that is under way, and waits for its devices. */
 GRAFT_EXPORT void graft_executor_destroy(graft_executor *executor);
@@ -260,8 +276,9 @@ GRAFT_EXPORT graft_status graft_wait(graft_executor *executor, graft_error *erro
  * It allocates and logs, so a host with a deadline hands the executor to another thread for it. */
 GRAFT_EXPORT graft_status graft_recover(graft_executor *executor, graft_error *error);
 
-/* From any thread: makes the run under way, if any, end soon with GRAFT_CANCELLED and with outputs
- * that are partly written. Work that a device has been given still finishes. */
+/* From any thread: makes the run under way end soon with GRAFT_CANCELLED, and with outputs that are
+ * partly written. Work that a device has been given still finishes. A request is never lost: if it
+ * comes between runs, or too late for one, it ends the next. Several count as one. */
 GRAFT_EXPORT void graft_cancel(graft_executor *executor);
 
 #ifdef __cplusplus

@@ -68,7 +68,8 @@ typedef enum graft_attr_type {
     GRAFT_ATTR_FLOAT = 3,
     GRAFT_ATTR_STRING = 4,
     GRAFT_ATTR_INTS = 5,
-    GRAFT_ATTR_FLOATS = 6
+    GRAFT_ATTR_FLOATS = 6,
+    GRAFT_ATTR_TYPE_32_BITS = 0x7fffffff
 } graft_attr_type;
 
 typedef struct graft_attr {

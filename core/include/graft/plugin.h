@@ -1,12 +1,15 @@
 /* Graft's plugin ABI. A plugin exports graft_plugin_entry and imports nothing from libgraft.
  *
- *   entry -> create -> open -> attach -> prepare -> run ... -> release -> detach -> close ->
- * destroy runtime   device  executor  step
+ *   create, destroy    once per runtime
+ *   open, close        once per device
+ *   attach, detach     once per executor
+ *   prepare, release   once per step, and between them run, any number of times
  *
  * Only `prepare` and `run` are required. Each level's state is handed to the next; where a level's
  * call is NULL, the state of the level above passes through. No call may abort, exit, print or let
  * an exception out. Calls for one executor come one at a time, though not always from one thread;
- * calls for different executors come at once. */
+ * calls for different executors come at once. A struct whose functions take it as their first
+ * argument must be given to them itself, and not a copy. */
 #ifndef GRAFT_PLUGIN_H
 #define GRAFT_PLUGIN_H
 
@@ -16,6 +19,7 @@
 extern "C" {
 #endif
 
+/* Growth leaves this as it is: it names what a core must speak for a plugin to load at all. */
 #define GRAFT_ABI_VERSION 1
 
 /* The runtime's services. Valid from create to destroy, on any thread, but not during run. */

@@ -1,4 +1,6 @@
-/* Inline conveniences for plugins; none is part of the ABI. Part of plugin.h: include that. */
+/* Inline conveniences for plugins. They are compiled into each plugin, so they rest only on what
+ * never changes, and a plugin in another language can do the same by hand. Part of plugin.h:
+ * include that. */
 #ifndef GRAFT_PLUGIN_HELPERS_H
 #define GRAFT_PLUGIN_HELPERS_H
 

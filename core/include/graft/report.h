@@ -12,7 +12,7 @@ extern "C" {
 
 typedef struct graft_plugin_info {
     uint32_t size;
-    const char *name; /* the file's name, for one that did not load */
+    const char *name; /* the file's name, for one that was not loaded */
     const char *version;
     const char *path;   /* NULL if linked in */
     const char *domain; /* NULL: host memory */
@@ -25,15 +25,25 @@ typedef struct graft_plugin_info {
     const char *const *examples; /* for each row: its custom op's example graph, or NULL */
 } graft_plugin_info;
 
-/* Calls `visit` for each plugin in the default order, then for each file that did not load. `info`
- * is valid during that call. With `open_devices`, each plugin opens its first device, so that
- * `available` and the table are final; without it, a plugin that loaded counts as available. */
+/* Calls `visit` for each plugin in the default order, then for each file in a folder that was not
+ * loaded. `info` is valid during that call, which may call Graft. With `open_devices`, each plugin
+ * opens its first device, so that `available` and the table are final; without it, a plugin that
+ * loaded counts as available. */
 GRAFT_EXPORT graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
                                             void (*visit)(void *user,
                                                           const graft_plugin_info *info),
                                             void *user, graft_error *error);
 
 /* ---- Placement ---- */
+
+typedef enum graft_cause {
+    GRAFT_CAUSE_UNAVAILABLE = 1, /* the backend is missing, or it or its device cannot be used */
+    GRAFT_CAUSE_DENIED = 2,      /* one of the host's `deny` rules matches */
+    GRAFT_CAUSE_TABLE = 3,       /* no row of its table admits the node */
+    GRAFT_CAUSE_PREPARE = 4,     /* its prepare refused, deferred or failed */
+    GRAFT_CAUSE_RUN = 5,         /* its kernel failed in a run, or gave a wrong result */
+    GRAFT_CAUSE_32_BITS = 0x7fffffff
+} graft_cause;
 
 /* Why one backend does not run a node. */
 typedef struct graft_refusal {
@@ -42,6 +52,7 @@ typedef struct graft_refusal {
     graft_status status;   /* GRAFT_UNSUPPORTED, GRAFT_DEFERRED, GRAFT_MISMATCH, or the failure */
     const char *attribute; /* the attribute or property to blame, or "" */
     const char *reason;    /* a sentence, with the attribute's value */
+    graft_cause cause;
 } graft_refusal;
 
 typedef enum graft_fate {
@@ -50,7 +61,8 @@ typedef enum graft_fate {
     GRAFT_FATE_FOLDED = 2, /* computed once, before any run */
     GRAFT_FATE_VIEW = 3,   /* another name for its input's memory: no work */
     GRAFT_FATE_UNUSED = 4, /* no output needs it */
-    GRAFT_FATE_COPY = 5    /* a copy or a pixel conversion that the core itself does */
+    GRAFT_FATE_COPY = 5,   /* a copy or a pixel conversion that the core itself does */
+    GRAFT_FATE_32_BITS = 0x7fffffff
 } graft_fate;
 
 typedef struct graft_node_info {
@@ -101,6 +113,9 @@ typedef struct graft_report {
     size_t node_count;
     const graft_memory_info *memory;
     uint32_t recoveries; /* how often nodes have moved since the executor was made */
+    /* Nodes that an earlier backend lost by failing, as when `memory_limit` left it no room. Unless
+     * this is 0, the executor may be far slower than it could be; their refusals say why. */
+    size_t fallback_count;
 } graft_report;
 
 /* Describes the placement as it is now; nodes that do work come in the order they run. The caller

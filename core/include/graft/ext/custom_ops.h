@@ -21,7 +21,7 @@ typedef struct graft_attr_spec {
 } graft_attr_spec;
 
 typedef struct graft_op_definition {
-    uint32_t size;    /* also the distance to the next definition of the array */
+    uint32_t size;
     const char *name; /* "vendor.name" */
     size_t min_inputs, max_inputs;
     size_t output_count;
@@ -29,7 +29,8 @@ typedef struct graft_op_definition {
     size_t attr_count;
 
     /* Checks the node, and sets `dtype`, `rank` and `shape` of each output, or returns
-     * GRAFT_INVALID. It sees the inputs' types, shapes and constants. Any threads at once. */
+     * GRAFT_INVALID. It sees the inputs' types, shapes and constants. Any threads at once. A node
+     * whose outputs all come out empty is never run. */
     graft_status (*infer)(const graft_node *node, graft_reason *reason);
 
     /* May be NULL. A graph in JSON with a node of this op and fixed shapes, for `graft conform`. */
