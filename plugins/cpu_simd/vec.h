@@ -107,6 +107,17 @@ VEC_INLINE vec vec_set(float value) {
 #include "vec/portable.h"
 #endif
 
+/* vec_fma, in the sum's own register and in the order written. Left to choose among x86's three
+ * forms, compilers shuffle and spill the sums of an unrolled tile. */
+VEC_INLINE vec vec_accumulate(vec a, vec b, vec sum) {
+#if defined(SIMD_AVX2) || defined(SIMD_AVX512)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 /* For the last vector of a row: `count` may be VEC_LANES or more, and then all lanes move. */
 VEC_INLINE vec vec_load_upto(const float *from, size_t count) {
     return count >= VEC_LANES ? vec_load(from) : vec_load_part(from, count);

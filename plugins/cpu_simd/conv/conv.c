@@ -2,6 +2,7 @@
 #include "conv.h"
 
 #include "chain.h"
+#include "cost.h"
 #include "matvec.h"
 #include "shuffle.h"
 
@@ -32,10 +33,15 @@ typedef struct layer_list {
     size_t count;
 } layer_list;
 
+static double step_cycles(const layer_list *list, size_t last, conv_tiling tiling) {
+    return tiling.cycles + simd_exchange_cycles(&list->layers[last], list->step->workers->count);
+}
+
 static void add_planned(layer_list *list, conv_tiling tiling) {
     if (list->count == 0)
         list->first_tiling = tiling;
-    list->cycles[list->count++] = tiling.cycles;
+    list->cycles[list->count] = step_cycles(list, list->count, tiling);
+    list->count++;
 }
 
 /* Plans the layer just past the list's end and adds it, with its phases merged if that is faster.
@@ -121,9 +127,11 @@ static void choose_chain(conv_chain *chain, const layer_list *list) {
                 continue;
             const conv_tiling tiling =
                 simd_plan_chain(&list->layers[first], length, list->step->workers->count);
-            if (tiling.cycles + rest[first + length] >= rest[first])
+            const double cycles =
+                step_cycles(list, first + length - 1, tiling) + rest[first + length];
+            if (cycles >= rest[first])
                 continue;
-            rest[first] = tiling.cycles + rest[first + length];
+            rest[first] = cycles;
             chain->tiling = tiling;
             chain->layer_count = length;
         }

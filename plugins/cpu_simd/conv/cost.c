@@ -28,6 +28,7 @@ static const double tensor_rate = 17;
 static const double spill_rate = 40;
 static const double shared_cache_rate = 22;
 static const double memory_rate = 4;
+static const double exchange_rate = 3;
 /* The share of a fetch of weights that even busy multipliers do not hide. */
 static const double unhidden = 0.18;
 
@@ -239,6 +240,11 @@ layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads
     cost.cycles +=
         (first ? source_cycles(&load) : 0) + (last ? tensor_cycles(&load, &layer->output) : 0);
     return cost;
+}
+
+double simd_exchange_cycles(const conv_layer *layer, size_t workers) {
+    const double bytes = (double)graft_element_count(layer->output.tensor) * sizeof(float);
+    return workers > 1 ? smaller(bytes / (double)workers, own_cache_bytes) / exchange_rate : 0;
 }
 
 double simd_run_cycles(const layer_cost *costs, size_t count, double pieces, double largest,

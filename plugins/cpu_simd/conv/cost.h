@@ -31,6 +31,10 @@ typedef struct layer_cost {
 layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
                            size_t slices, size_t workers, bool first, bool last);
 
+/* What it adds to end a step at this layer: the next step is shared out another way, so workers
+ * fetch from each other's caches. */
+double simd_exchange_cycles(const conv_layer *layer, size_t workers);
+
 /* Cycles from start to end. `largest` is the largest piece over the average one. */
 double simd_run_cycles(const layer_cost *costs, size_t count, double pieces, double largest,
                        size_t workers);

@@ -38,6 +38,10 @@ static void measure_cut(const search *s, int axis, size_t extent, axis_cut *cut)
             const conv_axis *along = &s->layers[i].axes[axis];
             extents[kind] = simd_max(simd_min(extents[kind], along->out_size), 1);
             extents[kind] = simd_load_axis(&cut->loads[i], along, extents[kind], blocks[kind]);
+            /* The blocks at both ends meet padding, which the layer before does not compute. */
+            const ptrdiff_t first = along->phases->first_input;
+            const size_t spared = first < 0 ? 2 * (size_t)-first / (blocks[0] + blocks[1]) : 0;
+            extents[kind] -= simd_min(spared, extents[kind]);
         }
 }
 

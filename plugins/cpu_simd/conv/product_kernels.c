@@ -5,7 +5,8 @@ enum {
     PANEL_VECTORS = VEC_REGISTERS / 8,
     PANEL_ROWS = 6,
     MAX_VECTORS = VEC_REGISTERS == 16 ? 3 : 4,
-    MAX_ROWS = 8
+    MAX_ROWS = 8,
+    UNROLLED_TERMS = 4
 };
 
 /* The rows of a tile: as many as the registers hold beside one row of weights. */
@@ -81,6 +82,16 @@ VEC_INLINE void store_tile(const pass *sweep, tile sums, size_t row, int rows, i
     EACH_ROW EACH_VECTOR vec_store(out + offsets[r] + v * VEC_LANES, sums[r][v]);
 }
 
+VEC_INLINE void add_term(tile sums, const float *in[MAX_ROWS], ptrdiff_t term, const float *weights,
+                         int rows, int vectors) {
+    vec weight[MAX_VECTORS];
+    EACH_VECTOR weight[v] = vec_load(weights + v * VEC_LANES);
+    EACH_ROW {
+        vec x = vec_set(in[r][term]);
+        EACH_VECTOR sums[r][v] = vec_accumulate(x, weight[v], sums[r][v]);
+    }
+}
+
 VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int rows,
                           int vectors) {
     const float *weights = sweep->product.weights;
@@ -89,17 +100,23 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
     const size_t fetch_step = sweep->fetch_step;
     for (; span < sweep->spans_end; span++) {
         ptrdiff_t term = span->begin;
-        do {
-            vec weight[MAX_VECTORS];
-            EACH_VECTOR weight[v] = vec_load(weights + v * VEC_LANES);
-            __builtin_prefetch((const void *)fetch, 0, 2);
-            EACH_ROW {
-                vec x = vec_set(in[r][term]);
-                EACH_VECTOR sums[r][v] = vec_fma(x, weight[v], sums[r][v]);
+        /* Fewer instructions for each product, where one fetch for several terms is enough. */
+        if (fetch_step * UNROLLED_TERMS <= LINE_FLOATS * sizeof(float))
+            for (; term + UNROLLED_TERMS <= span->end; term += UNROLLED_TERMS) {
+                VEC_HIDE(term);
+                VEC_UNROLL
+                for (int i = 0; i < UNROLLED_TERMS; i++)
+                    add_term(sums, in, term + i, weights + i * vectors * VEC_LANES, rows, vectors);
+                __builtin_prefetch((const void *)fetch, 0, 2);
+                weights += UNROLLED_TERMS * vectors * VEC_LANES;
+                fetch += UNROLLED_TERMS * fetch_step;
             }
+        for (; term < span->end; term++) {
+            add_term(sums, in, term, weights, rows, vectors);
+            __builtin_prefetch((const void *)fetch, 0, 2);
             weights += vectors * VEC_LANES;
             fetch += fetch_step;
-        } while (++term < span->end);
+        }
     }
     sweep->fetch = fetch;
 }

@@ -3,7 +3,9 @@
 #include "finish.h"
 #include "ladder.h"
 
-enum { MAX_PIXELS = 8, MIN_PIXELS = 7, MAX_TAPS = 7, MAX_STRIDE = 2 };
+#include <math.h>
+
+enum { MAX_PIXELS = 8, MIN_PIXELS = 7, MAX_TAPS = 7, MAX_STRIDE = 2, SIDE = 3 };
 
 #define EACH_PIXEL VEC_UNROLL for (int p = 0; p < pixels; p++)
 
@@ -54,6 +56,63 @@ VEC_INLINE void slide(const simd_product *product, int pixels, int taps, int str
         }
 }
 
+/* Adds a column of inputs to each sums[tap] that meets it at that tap, for the taps in a mask. */
+VEC_INLINE void add_column(vec sums[SIDE], const float *in, ladder_steps down,
+                           const vec weights[SIDE * SIDE], unsigned taps) {
+    VEC_UNROLL
+    for (int row = 0; row < SIDE; row++) {
+        const vec x = vec_load((const float *)((const char *)in + down.bytes[row]));
+        VEC_UNROLL
+        for (int tap = 0; tap < SIDE; tap++)
+            if (taps >> tap & 1)
+                sums[tap] = vec_accumulate(x, weights[row * SIDE + tap], sums[tap]);
+    }
+}
+
+/* The weights of a 3x3 window fit the registers, so a vector of channels runs a whole row. */
+VEC_INLINE void stream_row(const simd_product *product, size_t row, size_t column, int stride,
+                           vec low, vec high) {
+    enum { FIRST = 1, SECOND = 2, THIRD = 4 };
+    const product_span *spans = product->spans;
+    const ptrdiff_t across = spans[1].begin - spans->begin;
+    const ladder_steps down = ladder_steps_of(spans[SIDE].begin - spans->begin);
+    const ptrdiff_t out_step = product->out_rows[1] - product->out_rows[0];
+    const float *in = product->in + product->in_rows[row] + spans->begin + column;
+    const float *bias = product->finish.bias + column;
+    float *out = product->out + product->out_rows[row] + column;
+    vec weights[SIDE * SIDE];
+    VEC_UNROLL
+    for (int i = 0; i < SIDE * SIDE; i++)
+        weights[i] = vec_load(product->weights + i * product->columns + column);
+    vec sums[SIDE] = {vec_load(bias)};
+    add_column(sums, in, down, weights, FIRST);
+    if (stride == 1) {
+        sums[1] = sums[0];
+        sums[0] = vec_load(bias);
+        add_column(sums, in += across, down, weights, FIRST | SECOND);
+    }
+    for (size_t left = product->width; left; left--, out += out_step) {
+        if (stride == 2) {
+            sums[1] = sums[0];
+            add_column(sums, in += across, down, weights, SECOND);
+        }
+        sums[2] = sums[1];
+        sums[1] = sums[0];
+        sums[0] = vec_load(bias);
+        add_column(sums, in += across, down, weights, FIRST | (stride == 1 ? SECOND : 0) | THIRD);
+        vec_store(out, vec_clamp(sums[2], low, high));
+    }
+}
+
+VEC_INLINE void stream(const simd_product *product, int stride) {
+    const product_finish *finish = &product->finish;
+    const vec low = vec_set(finish->has_low ? finish->low : -INFINITY);
+    const vec high = vec_set(finish->has_high ? finish->high : INFINITY);
+    for (size_t row = 0; row < product->rows; row += product->width)
+        for (size_t column = 0; column < product->columns; column += VEC_LANES)
+            stream_row(product, row, column, stride, low, high);
+}
+
 #define WINDOWS(X) X(3, 1) X(4, 1) X(5, 1) X(7, 1) X(3, 2) X(5, 2)
 #define DEFINE(taps, stride)                                                                       \
     static void slide_##taps##_##stride(const simd_product *product) {                             \
@@ -69,15 +128,22 @@ WINDOWS(DEFINE)
 bool SIMD_NAME(simd_try_sliding)(const simd_product *product) {
     static void (*const kernels[MAX_TAPS + 1][MAX_STRIDE + 1])(const simd_product *) = {
         WINDOWS(LIST)};
-    if (product->width < MIN_PIXELS || product->columns % VEC_LANES || product->taps_across < 2 ||
+    if (product->width < 2 || product->columns % VEC_LANES || product->taps_across < 2 ||
         product->taps_across > MAX_TAPS || product->span_count == 0 ||
         product->span_count > PRODUCT_MAX_DEPTH)
         return false;
     const ptrdiff_t tap_step = product->spans[1].begin - product->spans[0].begin;
     const ptrdiff_t row_step = product->in_rows[1] - product->in_rows[0];
     const int stride = row_step == tap_step ? 1 : row_step == 2 * tap_step ? 2 : 0;
-    if (!kernels[product->taps_across][stride])
+    const bool streams = product->taps_across == SIDE && product->span_count == SIDE * SIDE &&
+                         !product->finish.slope;
+    if (!kernels[product->taps_across][stride] || (!streams && product->width < MIN_PIXELS))
         return false;
-    kernels[product->taps_across][stride](product);
+    if (!streams)
+        kernels[product->taps_across][stride](product);
+    else if (stride == 1)
+        stream(product, 1);
+    else
+        stream(product, 2);
     return true;
 }
