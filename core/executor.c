@@ -50,19 +50,19 @@ static bool build(graft_executor *made, const graft_executor_options *options,
     program *bound = &made->program;
     bound->raised = raised;
     made->ports = NEW(&made->memory, port, made->port_count);
-    if (!made->ports || !graft_options_settle(made, options, parent, raised) ||
-        !graft_order_build(made, raised) || !graft_bind(bound, made->options.bindings) ||
+    if (!made->ports || !graft_options_settle(made, options, parent, raised))
+        return false;
+    graft_crew_init(&made->crew, &made->runtime->pool, made->options.threads);
+    made->crew.alone = parent != NULL;
+    bound->workers = &made->crew.workers;
+    if (!graft_order_build(made, raised) || !graft_bind(bound, made->options.bindings) ||
         (!made->options.no_rewrites && !rewrite(made)) || !graft_schedule(bound))
         return false;
     bound->raised = NULL;
     for (size_t i = 0; i < made->port_count; i++)
         if (!describe_port(made, i, raised))
             return false;
-    graft_crew_init(&made->crew, &made->runtime->pool, made->options.threads);
-    made->crew.alone = parent != NULL;
-    bool planned = graft_plan_make(made, measure_only, raised);
-    made->crew.alone = false;
-    return planned;
+    return graft_plan_make(made, measure_only, raised);
 }
 
 static graft_status create(graft_graph *graph, const graft_executor_options *options,
@@ -84,6 +84,8 @@ static graft_status create(graft_graph *graph, const graft_executor_options *opt
 
     graft_status status =
         graft_conclude(build(made, options, parent, measure_only, &raised), &raised, memory, error);
+    graft_crew_rest(&made->crew);
+    made->crew.alone = false;
     if (status != GRAFT_OK) {
         graft_executor_destroy(made);
         *executor = NULL;

@@ -99,11 +99,9 @@ static bool compute(program *built, const graft_node *what, const op_def *op, vo
         memcpy(values, graft_attr_ints(what, "values"), graft_tensor_bytes(what->outputs[0]));
         return true;
     }
-    crew alone;
     graft_reason reason = {0};
-    graft_crew_init(&alone, NULL, 1);
     what->outputs[0]->data = values;
-    graft_status status = graft_reference_run(built, what, &alone.workers, &reason);
+    graft_status status = graft_reference_run(built, what, built->workers, &reason);
     return status == GRAFT_OK || RAISE(built->raised, status, "%s", reason.text);
 }
 

@@ -59,11 +59,12 @@ typedef struct program {
     region *memory;
     fault *raised; /* while it is being built */
     store constants;
-    const backend *reference;    /* NULL: nothing can be folded */
-    const session *reference_on; /* the reference's session */
-    const list *definers;        /* backends that may define custom ops */
-    double fold_budget;          /* bytes that folding may still take */
-    bool failed;                 /* so that a chain of graft_emit needs one check */
+    const backend *reference;     /* NULL: nothing can be folded */
+    const session *reference_on;  /* the reference's session */
+    const graft_workers *workers; /* for folding */
+    const list *definers;         /* backends that may define custom ops */
+    double fold_budget;           /* bytes that folding may still take */
+    bool failed;                  /* so that a chain of graft_emit needs one check */
 
     value **inputs, **outputs;
     outcome *outcomes;

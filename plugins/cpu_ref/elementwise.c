@@ -136,7 +136,7 @@ static int64_t integer_pow(int64_t base, int64_t exponent) {
     return (int64_t)result;
 }
 
-static double binary_float(binary_function function, double a, double b) {
+static inline double binary_float(binary_function function, double a, double b) {
     switch (function) { BINARY_FUNCTIONS(AS_FLOAT_CASE) }
     return NAN;
 }
@@ -153,26 +153,39 @@ static bool divides_by_zero(binary_function function, int64_t a, int64_t b) {
            (function == FUNCTION_div || function == FUNCTION_mod || function == FUNCTION_fmod);
 }
 
+typedef struct binary_job {
+    const graft_tensor *a, *b, *y;
+    binary_function function;
+    ref_line line;
+} binary_job;
+
+static void binary_float_lines(ref_walk *walk, int64_t first, const void *argument) {
+    const binary_job job = *(const binary_job *)argument;
+    for (int64_t i = first; i < first + walk->count; i++, ref_walk_next(walk))
+        for (int64_t j = 0; j < job.line.count; j++) {
+            double left = ref_load(job.a, walk->offsets[0] + j * job.line.strides[0]);
+            double right = ref_load(job.b, walk->offsets[1] + j * job.line.strides[1]);
+            ref_store(job.y, i * job.line.count + j, binary_float(job.function, left, right));
+        }
+}
+
 graft_status graft_ref_binary(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
-    (void)call;
-    const graft_tensor *a = node->inputs[0];
-    const graft_tensor *b = node->inputs[1];
-    const graft_tensor *y = node->outputs[0];
-    binary_function function = REF_CHOICE(node, "function", binary_names);
+    binary_job job = {node->inputs[0], node->inputs[1], node->outputs[0],
+                      .function = REF_CHOICE(node, "function", binary_names)};
     ref_walk walk = ref_walk_broadcast(node);
-    const int64_t *at = walk.offsets;
+    if (ref_is_float(job.a)) {
+        job.line = ref_walk_take_line(&walk);
+        graft_ref_share(call, &walk, job.line.count, binary_float_lines, &job);
+        return GRAFT_OK;
+    }
     for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
-        if (ref_is_float(a)) {
-            ref_store(y, i, binary_float(function, ref_load(a, at[0]), ref_load(b, at[1])));
-            continue;
-        }
-        int64_t left = ref_load_int(a, at[0]);
-        int64_t right = ref_load_int(b, at[1]);
-        if (divides_by_zero(function, left, right))
+        int64_t left = ref_load_int(job.a, walk.offsets[0]);
+        int64_t right = ref_load_int(job.b, walk.offsets[1]);
+        if (divides_by_zero(job.function, left, right))
             return graft_fail(reason, GRAFT_INVALID, NULL,
                               "integer division by zero at element %lld", (long long)i);
-        ref_store_int(y, i, binary_integer(function, left, right));
+        ref_store_int(job.y, i, binary_integer(job.function, left, right));
     }
     return GRAFT_OK;
 }

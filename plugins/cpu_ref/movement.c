@@ -3,12 +3,32 @@
 
 enum { FROM, TO };
 
-static graft_status copy_along(ref_walk *walk, const graft_tensor *to, const graft_tensor *from) {
-    ref_line line = ref_walk_take_line(walk);
-    for (int64_t i = 0; i < walk->count; i++, ref_walk_next(walk))
-        for (int64_t j = 0; j < line.count; j++)
-            ref_copy(to, walk->offsets[TO] + j * line.strides[TO], from,
+typedef struct copy_job {
+    const graft_tensor *to, *from;
+    ref_line line;
+} copy_job;
+
+static void copy_lines(ref_walk *walk, int64_t first, const void *argument) {
+    (void)first;
+    const copy_job *job = argument;
+    const ref_line line = job->line;
+    size_t size = graft_dtype_size(job->to->dtype);
+    bool whole = job->to->dtype == job->from->dtype && job->to->dtype != GRAFT_BOOL &&
+                 line.strides[TO] == 1 && line.strides[FROM] == 1;
+    for (int64_t i = 0; i < walk->count; i++, ref_walk_next(walk)) {
+        if (whole)
+            memcpy((char *)job->to->data + walk->offsets[TO] * size,
+                   (char *)job->from->data + walk->offsets[FROM] * size, line.count * size);
+        for (int64_t j = 0; !whole && j < line.count; j++)
+            ref_copy(job->to, walk->offsets[TO] + j * line.strides[TO], job->from,
                      walk->offsets[FROM] + j * line.strides[FROM]);
+    }
+}
+
+static graft_status copy_along(const graft_call *call, ref_walk *walk, const graft_tensor *to,
+                               const graft_tensor *from) {
+    copy_job job = {to, from, ref_walk_take_line(walk)};
+    graft_ref_share(call, walk, job.line.count, copy_lines, &job);
     return GRAFT_OK;
 }
 
@@ -26,45 +46,45 @@ static int64_t plain_stride(const graft_tensor *tensor, int64_t axis) {
 
 graft_status graft_ref_convert(const graft_node *node, const graft_call *call,
                                graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     ref_walk walk = walk_output(node);
     memcpy(walk.strides[FROM], node->inputs[0]->strides, sizeof walk.strides[FROM]);
     memcpy(walk.strides[TO], node->outputs[0]->strides, sizeof walk.strides[TO]);
-    return copy_along(&walk, node->outputs[0], node->inputs[0]);
+    return copy_along(call, &walk, node->outputs[0], node->inputs[0]);
 }
 
 graft_status graft_ref_expand(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     ref_walk walk = walk_output(node);
     ref_walk_follow(&walk, FROM, node->inputs[0]->shape, node->inputs[0]->rank);
-    return copy_along(&walk, node->outputs[0], node->inputs[0]);
+    return copy_along(call, &walk, node->outputs[0], node->inputs[0]);
 }
 
 graft_status graft_ref_transpose(const graft_node *node, const graft_call *call,
                                  graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     ref_walk walk = walk_output(node);
     for (int axis = 0; axis < walk.rank; axis++)
         walk.strides[FROM][axis] =
             plain_stride(node->inputs[0], graft_attr_ints(node, "perm")[axis]);
-    return copy_along(&walk, node->outputs[0], node->inputs[0]);
+    return copy_along(call, &walk, node->outputs[0], node->inputs[0]);
 }
 
 graft_status graft_ref_slice(const graft_node *node, const graft_call *call, graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     ref_walk walk = walk_output(node);
     for (int axis = 0; axis < walk.rank; axis++) {
         int64_t stride = plain_stride(node->inputs[0], axis);
         walk.offsets[FROM] += graft_attr_ints(node, "starts")[axis] * stride;
         walk.strides[FROM][axis] = graft_attr_ints(node, "steps")[axis] * stride;
     }
-    return copy_along(&walk, node->outputs[0], node->inputs[0]);
+    return copy_along(call, &walk, node->outputs[0], node->inputs[0]);
 }
 
 graft_status graft_ref_concat(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *y = node->outputs[0];
     int64_t axis = graft_attr_int(node, "axis");
     int64_t position = 0;
@@ -75,13 +95,13 @@ graft_status graft_ref_concat(const graft_node *node, const graft_call *call,
         ref_walk_follow(&walk, TO, y->shape, y->rank);
         walk.offsets[TO] = position * plain_stride(y, axis);
         position += part->shape[axis];
-        (void)copy_along(&walk, y, part);
+        (void)copy_along(call, &walk, y, part);
     }
     return GRAFT_OK;
 }
 
 /* Walks the wide tensor as [batch, channel, row, row in block, column, column in block]. */
-static graft_status copy_blocks(const graft_node *node, bool to_space) {
+static graft_status copy_blocks(const graft_node *node, const graft_call *call, bool to_space) {
     const graft_tensor *deep = to_space ? node->inputs[0] : node->outputs[0];
     const graft_tensor *wide = to_space ? node->outputs[0] : node->inputs[0];
     int64_t block = graft_attr_int(node, "block");
@@ -96,19 +116,19 @@ static graft_status copy_blocks(const graft_node *node, bool to_space) {
     ref_walk walk = ref_walk_over(shape, sizeof shape / sizeof *shape);
     ref_walk_follow(&walk, to_space ? TO : FROM, shape, walk.rank);
     memcpy(walk.strides[to_space ? FROM : TO], strides, sizeof strides);
-    return copy_along(&walk, node->outputs[0], node->inputs[0]);
+    return copy_along(call, &walk, node->outputs[0], node->inputs[0]);
 }
 
 graft_status graft_ref_depth_to_space(const graft_node *node, const graft_call *call,
                                       graft_reason *reason) {
-    (void)call, (void)reason;
-    return copy_blocks(node, true);
+    (void)reason;
+    return copy_blocks(node, call, true);
 }
 
 graft_status graft_ref_space_to_depth(const graft_node *node, const graft_call *call,
                                       graft_reason *reason) {
-    (void)call, (void)reason;
-    return copy_blocks(node, false);
+    (void)reason;
+    return copy_blocks(node, call, false);
 }
 
 graft_status graft_ref_gather(const graft_node *node, const graft_call *call,

@@ -22,6 +22,13 @@ static inline void *ref_workspace(const graft_call *call) {
     return (char *)call->workspace.handle + call->workspace.offset;
 }
 
+/* Visits the `count` indices of `part`, which begins at the whole walk's `first`th. */
+typedef void ref_part_fn(ref_walk *part, int64_t first, const void *argument);
+
+/* Cuts a walk into parts for the workers, by how many elements each index stands for. */
+void graft_ref_share(const graft_call *call, const ref_walk *walk, int64_t elements_each,
+                     ref_part_fn *function, const void *argument);
+
 static inline bool ref_attr_is(const graft_node *node, const char *name, const char *value) {
     return strcmp(graft_attr_string(node, name), value) == 0;
 }

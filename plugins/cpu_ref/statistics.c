@@ -45,7 +45,11 @@ static double reduce_floats(reduction function, const graft_tensor *x, sets *s) 
     double result = function == MAX && x->dtype == GRAFT_BOOL ? 0 : identities[function];
     for (int64_t i = 0; i < s->lines.count; i++, ref_walk_next(&s->lines)) {
         int64_t first = s->starts.offsets[0] + s->lines.offsets[0];
-        for (int64_t j = 0; j < s->line.count; j++)
+        /* The rewrite of a demodulation folds this over all of a model's weights. */
+        const float *floats = function == L2 && x->dtype == GRAFT_F32 ? x->data : NULL;
+        for (int64_t j = 0; floats && j < s->line.count; j++)
+            result = combine(L2, result, floats[first + j * s->line.strides[0]]);
+        for (int64_t j = 0; !floats && j < s->line.count; j++)
             result = combine(function, result, ref_load(x, first + j * s->line.strides[0]));
     }
     if (function == MEAN)
@@ -68,20 +72,33 @@ static int64_t reduce_integers(reduction function, const graft_tensor *x, sets *
     return function == MEAN ? result / s->members.count : result;
 }
 
+typedef struct reduce_job {
+    const graft_tensor *x, *y;
+    reduction function;
+    sets all;
+} reduce_job;
+
+static void reduce_sets(ref_walk *starts, int64_t first, const void *argument) {
+    const reduce_job *job = argument;
+    sets s = job->all;
+    s.starts = *starts;
+    bool exact = !ref_is_float(job->x) && job->function != L2 && s.members.count > 0;
+    for (int64_t i = first; i < first + s.starts.count; i++, ref_walk_next(&s.starts)) {
+        if (exact)
+            ref_store_int(job->y, i, reduce_integers(job->function, job->x, &s));
+        else
+            ref_store(job->y, i, reduce_floats(job->function, job->x, &s));
+    }
+}
+
 graft_status graft_ref_reduce(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
-    (void)call, (void)reason;
-    const graft_tensor *x = node->inputs[0];
+    (void)reason;
     const graft_attr *axes = graft_attr_find(node, "axes");
-    reduction function = REF_CHOICE(node, "function", reduction_names);
-    sets s = sets_along(x, axes->ints, axes->count);
-    bool exact = !ref_is_float(x) && function != L2 && s.members.count > 0;
-    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
-        if (exact)
-            ref_store_int(node->outputs[0], i, reduce_integers(function, x, &s));
-        else
-            ref_store(node->outputs[0], i, reduce_floats(function, x, &s));
-    }
+    reduce_job job = {node->inputs[0], node->outputs[0],
+                      REF_CHOICE(node, "function", reduction_names),
+                      sets_along(node->inputs[0], axes->ints, axes->count)};
+    graft_ref_share(call, &job.all.starts, job.all.members.count, reduce_sets, &job);
     return GRAFT_OK;
 }
 

@@ -167,8 +167,9 @@ typedef struct ref_line {
 /* Takes as many last axes off a walk as form one line, and leaves it to visit the lines' starts.
  * Weights are folded at load, where a plain inner loop saves most of the time. */
 static inline ref_line ref_walk_take_line(ref_walk *walk) {
+    enum { LONG_ENOUGH = 1024 }; /* the axes that are left can be shared among workers */
     ref_line line = {.count = 1};
-    for (; walk->rank > 0 && walk->count > 0; walk->rank--) {
+    for (; walk->rank > 0 && walk->count > 0 && line.count < LONG_ENOUGH; walk->rank--) {
         int axis = walk->rank - 1;
         for (int i = 0; i < REF_MAX_OFFSETS; i++)
             if (line.count == 1)

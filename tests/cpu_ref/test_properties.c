@@ -212,7 +212,43 @@ START_TEST(f16_sums_survive_a_large_image) {
 }
 END_TEST
 
+/* Large enough to be cut into several parts, which begin in the middle of an axis. */
+START_TEST(walks_are_shared_without_a_seam) {
+    enum { OUT = 131, IN = 257, TAPS = 9 };
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_graph(
+        runtime,
+        "{'graft':1,'inputs':[{'name':'w','dtype':'f32','shape':[%d,%d,%d]},"
+        "{'name':'s','dtype':'f32','shape':[%d,1]}],'nodes':["
+        "{'op':'transpose','inputs':['w'],'outputs':['swapped'],'attrs':{'perm':[1,0,2]}},"
+        "{'op':'mul','inputs':['w','s'],'outputs':['scaled']},"
+        "{'op':'reduce','inputs':['w'],'outputs':['norms'],'attrs':{'function':'l2','axes':[2]}}],"
+        "'outputs':['swapped','scaled','norms']}",
+        OUT, IN, TAPS, IN);
+    test_tensors inputs = test_random_inputs(graph, 1);
+    test_tensors found = test_run_on(graph, "cpu_ref", &inputs);
+    size_t wrong = 0;
+    for (size_t pair = 0; pair < (size_t)OUT * IN; pair++) {
+        double squares = 0;
+        for (size_t tap = 0; tap < TAPS; tap++) {
+            double weight = test_get(&inputs.at[0], pair * TAPS + tap);
+            wrong += test_get(&found.at[0], (pair % IN * OUT + pair / IN) * TAPS + tap) != weight;
+            wrong += test_get(&found.at[1], pair * TAPS + tap) !=
+                     (float)(weight * test_get(&inputs.at[1], pair % IN));
+            squares += weight * weight;
+        }
+        wrong += test_get(&found.at[2], pair) != (float)sqrt(squares);
+    }
+    ck_assert_uint_eq(wrong, 0);
+    test_tensors_free(&inputs);
+    test_tensors_free(&found);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_test(tests, walks_are_shared_without_a_seam);
     tcase_add_loop_test(tests, transposed_is_the_adjoint, 0, ROUNDS);
     tcase_add_loop_test(tests, groups_are_separate_convolutions, 0, ROUNDS);
     tcase_add_loop_test(tests, dilation_is_a_kernel_stuffed_with_zeros, 0, ROUNDS);

@@ -33,7 +33,7 @@ static const double exchange_rate = 3;
 static const double unhidden = 0.18;
 
 /* For each byte of packed weights: a run's share of the time and the memory that they take. */
-static const double footprint_cycles = 0.08;
+static const double footprint_cycles = 0.2;
 
 static const double own_cache_bytes = 440e3;
 static const double shared_cache_bytes = 14e6;
