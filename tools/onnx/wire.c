@@ -21,14 +21,6 @@ typedef struct digest {
     size_t messages;
 } digest;
 
-typedef struct field {
-    uint64_t number;
-    unsigned wire_type;
-    const uint8_t *start;   /* of its tag */
-    const uint8_t *payload; /* after the tag and any length */
-    const uint8_t *end;
-} field;
-
 bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
     *value = 0;
     for (unsigned i = 0; i < VARINT_BYTES && *at < end; i++) {
@@ -40,10 +32,10 @@ bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
     return false;
 }
 
-static bool read_field(const uint8_t *at, const uint8_t *end, field *found) {
+bool onnx_read_field(const uint8_t *at, const uint8_t *end, onnx_field *found) {
     uint64_t tag = 0;
     uint64_t size = 0;
-    *found = (field){.start = at};
+    *found = (onnx_field){.start = at};
     if (!onnx_read_varint(&at, end, &tag) || tag > UINT32_MAX)
         return false;
     found->number = tag >> WIRE_TYPE_BITS;
@@ -86,7 +78,7 @@ static void end_field(onnx_text *out, size_t payload) {
             (char)((size & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
 }
 
-static void add_span(digest *d, const field *f) {
+static void add_span(digest *d, const onnx_field *f) {
     Onnx__Span span = ONNX__SPAN__INIT;
     span.offset = (uint64_t)(f->payload - d->file);
     span.size = (uint64_t)(f->end - f->payload);
@@ -101,7 +93,7 @@ static bool damaged(digest *d, const uint8_t *at) {
 }
 
 /* Bounds what protobuf-c will allocate. In a packed list, each byte may become a number. */
-static bool count_field(digest *d, const ProtobufCFieldDescriptor *known, const field *f) {
+static bool count_field(digest *d, const ProtobufCFieldDescriptor *known, const onnx_field *f) {
     bool message = known && known->type == PROTOBUF_C_TYPE_MESSAGE;
     bool list = known && !message && known->type != PROTOBUF_C_TYPE_STRING &&
                 f->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
@@ -119,7 +111,7 @@ static bool count_field(digest *d, const ProtobufCFieldDescriptor *known, const 
 static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, const uint8_t *at,
                         const uint8_t *end);
 
-static bool add_field(digest *d, const ProtobufCFieldDescriptor *known, const field *f) {
+static bool add_field(digest *d, const ProtobufCFieldDescriptor *known, const onnx_field *f) {
     if (known->type != PROTOBUF_C_TYPE_MESSAGE && known->type != PROTOBUF_C_TYPE_STRING) {
         onnx_text_add(&d->out, f->start, (size_t)(f->end - f->start));
         return true;
@@ -146,8 +138,8 @@ static bool add_field(digest *d, const ProtobufCFieldDescriptor *known, const fi
 static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, const uint8_t *at,
                         const uint8_t *end) {
     uint32_t seen = 0;
-    for (field f; at < end; at = f.end) {
-        if (!read_field(at, end, &f))
+    for (onnx_field f; at < end; at = f.end) {
+        if (!onnx_read_field(at, end, &f))
             return damaged(d, at);
         const ProtobufCFieldDescriptor *known =
             protobuf_c_message_descriptor_get_field(schema, (unsigned)f.number);

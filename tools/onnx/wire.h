@@ -12,6 +12,17 @@ const void *onnx_parse(onnx_job *job, onnx_file *file, const ProtobufCMessageDes
 /* Reads a base-128 number and moves `at` past it. False if it does not end before `end`. */
 bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value);
 
+typedef struct onnx_field {
+    uint64_t number;
+    unsigned wire_type;
+    const uint8_t *start;   /* of its tag */
+    const uint8_t *payload; /* after the tag and any length */
+    const uint8_t *end;
+} onnx_field;
+
+/* False if no whole field lies between `at` and `end`. */
+bool onnx_read_field(const uint8_t *at, const uint8_t *end, onnx_field *found);
+
 static inline const char *onnx_or_empty(const char *string) {
     return string ? string : "";
 }
