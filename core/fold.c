@@ -84,14 +84,20 @@ graft_status graft_reference_run(const program *built, const graft_node *what,
     return status;
 }
 
-static bool is_affordable(const program *built, const graft_node *what) {
+/* Pays for a node from the budget, if it can. Work counts too, or many nodes with small results
+ * could keep an executor in the making for hours. */
+static bool afford(program *built, const graft_node *what) {
     double read = 0;
     for (size_t i = 0; i < what->input_count; i++)
         read += what->inputs[i] ? (double)graft_tensor_bytes(what->inputs[i]) : 0;
     double written = (double)graft_tensor_bytes(what->outputs[0]);
-    return built->reference && written <= FREE_BYTES + GROWTH * read &&
-           written <= built->fold_budget &&
-           graft_op_flops(what) <= FREE_FLOPS + FLOPS_PER_BYTE * read;
+    double flops = graft_op_flops(what);
+    double cost = written + (read + flops) / FLOPS_PER_BYTE;
+    if (!built->reference || written > FREE_BYTES + GROWTH * read ||
+        flops > FREE_FLOPS + FLOPS_PER_BYTE * read || cost > built->fold_budget)
+        return false;
+    built->fold_budget -= cost;
+    return true;
 }
 
 static bool compute(program *built, const graft_node *what, const op_def *op, void *values) {
@@ -136,11 +142,8 @@ bool graft_fold(program *built, node *candidate, const op_def *op, bool per_exec
                                 ? input->constant->store == &built->constants
                                 : built->graph->has_symbols || built->constants.constants;
     }
-    if (needs_values && op->kind == OP_KERNEL) {
-        if (!is_affordable(built, what))
-            return true;
-        built->fold_budget -= (double)bytes;
-    }
+    if (needs_values && op->kind == OP_KERNEL && !afford(built, what))
+        return true;
 
     recipe how;
     write_recipe(&how, what, needs_values ? what->input_count : 0);
