@@ -74,7 +74,10 @@ static node *resolve(program *built, const emission *what) {
     op_resolved resolved = {0};
     graft_reason reason = {0};
     graft_tensor *type = &output->tensor;
-    if (op->resolve(&made->bound, &resolved, &reason) != GRAFT_OK)
+    void *locale = graft_os_enter_c_locale();
+    graft_status status = op->resolve(&made->bound, &resolved, &reason);
+    graft_os_leave_c_locale(locale);
+    if (status != GRAFT_OK)
         graft_raise(built->raised, GRAFT_INVALID, "%s", reason.text);
     else if (!graft_shape_is_sane(type->rank, type->shape))
         graft_raise(built->raised, GRAFT_INVALID,

@@ -1,5 +1,7 @@
 #include "fault.h"
 
+#include "os.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -10,7 +12,10 @@ enum { LONGEST_WORD = 64 };
 
 static void append_list(char *text, size_t capacity, const char *format, va_list arguments) {
     size_t used = strlen(text);
-    if ((size_t)vsnprintf(text + used, capacity - used, format, arguments) < capacity - used)
+    void *locale = graft_os_enter_c_locale();
+    size_t length = (size_t)vsnprintf(text + used, capacity - used, format, arguments);
+    graft_os_leave_c_locale(locale);
+    if (length < capacity - used)
         return;
     size_t end = capacity - 2;
     while (end > 0 && ((unsigned char)text[end] & 0xc0) == 0x80)

@@ -9,27 +9,45 @@ typedef struct loading {
     char weights_path[OS_PATH_MAX];
 } loading;
 
-/* A graph may come from a stranger, so it must not be able to read files beyond its own folder. */
-static bool locate_weights(loading *job, const char *name, char real[OS_PATH_MAX], fault *raised) {
+static int folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash - path) + 1 : 0;
+}
+
+/* Whether `real` is in the folder of `path`, at any depth. */
+static bool lies_beside(const char *real, const char *path) {
     char folder[OS_PATH_MAX] = "";
     char real_folder[OS_PATH_MAX];
-    const char *slash = strrchr(job->path, '/');
-    int folder_length = slash ? (int)(slash - job->path) + 1 : 0;
-    graft_append(folder, sizeof folder, "%.*s.", folder_length, job->path);
-    graft_append(job->weights_path, OS_PATH_MAX, "%.*s%s", folder_length, job->path, name);
-    for (char *c = job->weights_path + folder_length; (c = strchr(c, '\\'));)
-        *c = '/';
+    os_cause ignored;
+    graft_append(folder, sizeof folder, "%.*s.", folder_length(path), path);
+    if (!graft_os_real_path(folder, real_folder, &ignored))
+        return false;
+    size_t length = real_folder[1] ? strlen(real_folder) : 0;
+    return strncmp(real, real_folder, length) == 0 && real[length] == '/';
+}
 
+static bool cannot_open_weights(const loading *job, const os_cause *cause, fault *raised) {
+    return RAISE(raised, GRAFT_IO_ERROR, "cannot open its weights %s: %s", job->weights_path,
+                 cause->text);
+}
+
+/* A graph may come from a stranger, so it must not be able to read files beyond its own folder.
+ * In a download cache, a graph and its weights are links into one other folder. */
+static bool locate_weights(loading *job, const char *name, char real[OS_PATH_MAX], fault *raised) {
+    char *relative = job->weights_path + folder_length(job->path);
+    graft_append(job->weights_path, OS_PATH_MAX, "%.*s%s", folder_length(job->path), job->path,
+                 name);
+    for (char *c = relative; (c = strchr(c, '\\'));)
+        *c = '/';
+    char real_graph[OS_PATH_MAX];
     os_cause cause;
-    bool inside = name[0] != '/' && name[0] != '\\';
-    if (inside && (!graft_os_real_path(folder, real_folder, &cause) ||
-                   !graft_os_real_path(job->weights_path, real, &cause)))
-        return RAISE(raised, GRAFT_IO_ERROR, "cannot open its weights %s: %s", job->weights_path,
-                     cause.text);
-    size_t length = inside ? strlen(real_folder) : 0;
-    if (!inside || (length > 1 && (strncmp(real, real_folder, length) != 0 || real[length] != '/')))
-        return INVALID(raised, "its weights '%s' lie outside the graph's folder", name);
-    return true;
+    bool exists = relative[0] != '/' && graft_os_real_path(job->weights_path, real, &cause);
+    if (!exists && relative[0] != '/' && strncmp(relative, "../", strlen("../")) != 0)
+        return cannot_open_weights(job, &cause, raised);
+    return (exists &&
+            (lies_beside(real, job->path) || (graft_os_real_path(job->path, real_graph, &cause) &&
+                                              lies_beside(real, real_graph)))) ||
+           INVALID(raised, "its weights '%s' lie outside the graph's folder", name);
 }
 
 static bool open_weights(weights_source *source, const char *name, region *scratch, fault *raised) {
@@ -51,8 +69,7 @@ static bool open_weights(weights_source *source, const char *name, region *scrat
     if (!locate_weights(job, name, real, raised))
         return false;
     if (!graft_os_file_open(real, &job->file, &cause))
-        return RAISE(raised, GRAFT_IO_ERROR, "cannot open its weights %s: %s", job->weights_path,
-                     cause.text);
+        return cannot_open_weights(job, &cause, raised);
     *weights =
         (safetensors){.name = job->weights_path, .file = &job->file, .size = job->file.bytes};
     return graft_safetensors_open(weights, scratch, raised);
@@ -66,7 +83,9 @@ static bool parse(graft_graph *graph, loading *job, const char *text, size_t siz
         mistaken = "an ONNX model, it seems; convert it with 'graft import'";
     if (mistaken)
         return INVALID(raised, "not a JSON graph: it is %s", mistaken);
-    cJSON *json = graft_json_parse(text, size, &graph->runtime->heap, raised);
+    static const json_limit limits[] = {
+        {"nodes", 1, MAX_NODES}, {"inputs", 1, MAX_PORTS}, {"values", 3, JSON_MAX_VALUES}, {0}};
+    cJSON *json = graft_json_parse(text, size, limits, &graph->runtime->heap, raised);
     bool read = json && graft_graph_read(graph, json, &job->weights, raised);
     cJSON_Delete(json);
     graft_safetensors_close(&job->weights.file);
@@ -84,7 +103,7 @@ static bool parse_file(graft_graph *graph, loading *job, fault *raised) {
     size_t size = (size_t)file.bytes;
     char *text = NULL;
     if (file.bytes > JSON_MAX_BYTES)
-        graft_raise(raised, GRAFT_INVALID, "a graph's JSON is limited to 128 MiB");
+        graft_raise(raised, GRAFT_INVALID, JSON_TOO_LARGE);
     else
         text = graft_heap_take(memory, size);
     bool read = text && (graft_os_file_read(&file, 0, text, size, &cause) ||

@@ -5,7 +5,7 @@
 #include "attrs.h"
 #include "safetensors.h"
 
-enum { GRAPH_FORMAT_VERSION = 1, MAX_NODES = 1000000, MAX_PORTS = 1024 };
+enum { GRAPH_FORMAT_VERSION = 1, MAX_NODES = 250000, MAX_PORTS = 1024 };
 
 typedef struct graph_value {
     const char *name;

@@ -76,7 +76,7 @@ constant *graft_read_values(const cJSON *values, const graft_tensor *type, store
                             fault *raised) {
     bool is_list = cJSON_IsArray(values);
     int64_t count = is_list ? cJSON_GetArraySize(values) : values != NULL;
-    if (count != graft_element_count(type)) {
+    if (!values || count != graft_element_count(type)) {
         graft_raise(raised, GRAFT_INVALID,
                     "its shape %s needs a flat list of %" PRId64 " 'values', but it has %" PRId64,
                     graft_shape_phrase(type->shape, (size_t)type->rank).text,

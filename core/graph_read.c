@@ -9,6 +9,9 @@ enum { GRAPH_VERSION, GRAPH_WEIGHTS, GRAPH_INPUTS, GRAPH_CONSTANTS, GRAPH_NODES,
 enum { TENSOR_NAME, TENSOR_DTYPE, TENSOR_SHAPE, TENSOR_VALUES };
 enum { NODE_NAME, NODE_OP, NODE_INPUTS, NODE_OUTPUTS, NODE_ATTRS };
 
+/* Keeps the search for a mistyped name from delaying the refusal of a huge graph. */
+enum { MOST_SLOTS_SEARCHED = 16384 };
+
 typedef struct reader {
     graft_graph *graph;
     region *memory; /* the graph's */
@@ -26,6 +29,12 @@ static bool count_items(const cJSON *array, const char *key, size_t *count, faul
 
 static const cJSON *first_item(const cJSON *array) {
     return array ? array->child : NULL;
+}
+
+/* Nothing reads it, but a repeated key is an error there too. */
+static bool check_metadata(reader *in, const cJSON *item) {
+    return graft_json_check_keys(cJSON_GetObjectItemCaseSensitive(item, "metadata"),
+                                 in->memory->heap, in->raised);
 }
 
 /* Until an item has been read, messages name it as well as they can. */
@@ -74,7 +83,7 @@ static graph_value *look_up(reader *in, const cJSON *name, const char *what) {
     suggestion nearest = {.typed = name->valuestring};
     const map *known[] = {&in->values, &in->weights->entries};
     for (size_t i = 0; i < COUNT_OF(known); i++)
-        for (size_t slot = 0; slot < known[i]->capacity; slot++)
+        for (size_t slot = 0; slot < known[i]->capacity && slot < MOST_SLOTS_SEARCHED; slot++)
             if (known[i]->slots[slot].key)
                 graft_suggest(&nearest, known[i]->slots[slot].key);
     graft_raise(in->raised, GRAFT_INVALID,
@@ -195,6 +204,21 @@ static bool check_input_count(const graph_node *node, fault *raised) {
     return true;
 }
 
+/* A required attribute may come from an input instead, if it is one of the op's parameters. */
+static bool check_required(const graph_node *node, fault *raised) {
+    const op_def *op = node->op;
+    const graft_node given = {.attrs = node->attrs, .attr_count = node->attr_count};
+    for (size_t index = 0; index < op->attr_count; index++) {
+        const graft_attr_spec *spec = &op->attrs[index];
+        bool found = !spec->required || graft_attr_find(&given, spec->name);
+        for (size_t i = op->max_inputs; !found && i < node->input_count; i++)
+            found = node->inputs[i] && strcmp(op->parameters[i - op->max_inputs], spec->name) == 0;
+        if (!found)
+            return INVALID(raised, "%s needs the attribute '%s'", node->spelling, spec->name);
+    }
+    return true;
+}
+
 static bool link_node(reader *in, const cJSON *item, size_t index) {
     graph_node *node = in->graph->nodes[index];
     const cJSON *inputs = cJSON_GetObjectItemCaseSensitive(item, "inputs");
@@ -210,7 +234,7 @@ static bool link_node(reader *in, const cJSON *item, size_t index) {
             return false;
         node->input_count = i + 1;
     }
-    return !node->op || check_input_count(node, in->raised);
+    return !node->op || (check_input_count(node, in->raised) && check_required(node, in->raised));
 }
 
 static bool read_each(reader *in, const cJSON *array, const char *kind,
@@ -220,7 +244,7 @@ static bool read_each(reader *in, const cJSON *array, const char *kind,
     for (const cJSON *item = first_item(array); done && item; item = item->next, index++) {
         phrase label;
         speak_of(in, kind, item, index, &label);
-        done = read(in, item, index);
+        done = read(in, item, index) && check_metadata(in, item);
         graft_fault_about(in->raised, NULL, NULL);
     }
     return done;
@@ -262,6 +286,7 @@ static bool read_graph(reader *in, const cJSON *json, weights_source *weights) {
     if (!check_version(json, in->raised) ||
         !graft_json_members(json, "the graph", GRAPH_KEYS, members, COUNT_OF(members),
                             in->raised) ||
+        !check_metadata(in, json) ||
         !count_items(members[GRAPH_INPUTS], "inputs", &graph->input_count, in->raised) ||
         !count_items(members[GRAPH_CONSTANTS], "constants", &constant_count, in->raised) ||
         !count_items(members[GRAPH_NODES], "nodes", &graph->node_count, in->raised) ||

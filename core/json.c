@@ -1,5 +1,7 @@
 #include "json.h"
 
+#include "json_scan.h"
+#include "map.h"
 #include "os.h"
 
 #include <ctype.h>
@@ -8,17 +10,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct text {
-    const char *at;
-    size_t size;
-} text;
-
-static bool starts_with(text source, const char *prefix) {
-    return source.size >= strlen(prefix) && memcmp(source.at, prefix, strlen(prefix)) == 0;
-}
+/* What cJSON takes for a value with a short key and a short string. */
+enum { TREE_BYTES_PER_VALUE = 144 };
 
 const char *graft_mistaken_file(const void *start, size_t size) {
-    text file = {start, size};
+    json_text file = {start, size};
     if (starts_with(file, "version https://git-lfs"))
         return "a Git LFS pointer; fetch the real file with 'git lfs pull'";
     if (starts_with(file, "PK\x03\x04"))
@@ -30,117 +26,33 @@ const char *graft_mistaken_file(const void *start, size_t size) {
     return NULL;
 }
 
-static bool fail_at(text source, size_t offset, const char *problem, fault *raised) {
-    size_t line = 1;
-    size_t column = 1;
-    for (size_t i = 0; i < offset; i++) {
-        char c = source.at[i];
-        bool breaks =
-            c == '\n' || (c == '\r' && (i + 1 == source.size || source.at[i + 1] != '\n'));
-        line += breaks;
-        column = breaks ? 1 : column + (((unsigned char)c & 0xc0) != 0x80);
-    }
-    return INVALID(raised, "line %zu, column %zu: %s", line, column, problem);
-}
-
-/* The length of the character at the start of `rest`, or 0 if it is not UTF-8. */
-static size_t character_length(const unsigned char *rest, size_t size) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    size_t length = rest[0] < 0xc0 ? rest[0] < 0x80 : rest[0] < 0xe0 ? 2 : rest[0] < 0xf0 ? 3 : 4;
-    if (length < 2 || length > size)
-        return length == 1;
-    uint32_t code = rest[0] & (0xffU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((rest[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (rest[i] & 0x3fU);
-    }
-    return code >= smallest[length] && code <= 0x10ffff && code >> 11 != 0x1b ? length : 0;
-}
-
-/* Moves from a string's opening quote to its closing one, or to what is wrong with it. */
-static const char *scan_string(text source, size_t *offset) {
-    for (size_t length = 1; (*offset += length) < source.size;) {
-        text rest = {source.at + *offset, source.size - *offset};
-        length = character_length((const unsigned char *)rest.at, rest.size);
-        if (!length)
-            return "the text is not UTF-8";
-        if (*rest.at == '"')
-            return NULL;
-        if ((unsigned char)*rest.at < ' ' || (*rest.at == '\\' && starts_with(rest, "\\u0000")))
-            return "a string holds a line break or a control character; is a quote missing?";
-        length += *rest.at == '\\';
-    }
-    *offset = source.size;
-    return "the text ends inside a string";
-}
-
-/* Refuses what is too large before cJSON builds it, and names the usual slips. */
-static bool scan(text source, fault *raised) {
-    size_t depth = 0;
-    size_t values = 0;
-    size_t objects = 0;
-    size_t last = 0; /* the latest character that is not space */
-    for (size_t i = 0; i < source.size; i++) {
-        char c = source.at[i];
-        const char *problem = c == '"' ? scan_string(source, &i) : NULL;
-        if (c == '/' || c == '#')
-            problem = "JSON does not allow a comment; use a \"metadata\" key instead";
-        if (c == '\'' || (unsigned char)c >= 0x80)
-            problem = "a stray character; strings need plain double quotes";
-        if ((c == 'N' || c == 'I') &&
-            starts_with((text){source.at + i, source.size - i}, c == 'N' ? "NaN" : "Infinity"))
-            problem = "JSON has no bare NaN or Infinity; write \"nan\" or \"inf\"";
-        if (c == '`')
-            problem = "remove the Markdown fence around the JSON";
-        if ((c == ']' || c == '}') && source.at[last] == ',')
-            return fail_at(source, last, "JSON does not allow a trailing comma", raised);
-        depth += (size_t)(c == '[' || c == '{') - ((c == ']' || c == '}') && depth);
-        values += c == ',' || c == '[' || c == '{';
-        objects += c == '{';
-        if (depth > JSON_MAX_DEPTH)
-            problem = "nesting is deeper than the limit of 64";
-        if (values > JSON_MAX_VALUES || objects > JSON_MAX_OBJECTS)
-            problem = "past the limit of 16 million values and 2 million objects";
-        if (problem)
-            return fail_at(source, i, problem, raised);
-        last = (unsigned char)c > ' ' ? i : last;
-    }
-    return !depth ||
-           fail_at(source, source.size, "the text ends early: a bracket is not closed", raised);
-}
-
-typedef struct parsing {
-    text source;
-    const char *end;
-    cJSON *tree;
-} parsing;
-
-static void call_cjson(void *argument) {
-    parsing *job = argument;
-    job->tree = cJSON_ParseWithLengthOpts(job->source.at, job->source.size, &job->end, false);
-}
-
-static cJSON *parse_utf8(text source, fault *raised) {
+static cJSON *parse_utf8(json_text source, const json_limit *limits, const heap *memory,
+                         fault *raised) {
     if (starts_with(source, "\xef\xbb\xbf"))
-        source = (text){source.at + 3, source.size - 3};
+        source = (json_text){source.at + 3, source.size - 3};
     /* This also drops the terminator that a host may have counted. */
     while (source.size && (unsigned char)source.at[source.size - 1] <= ' ')
         source.size--;
     if (!source.size)
         graft_raise(raised, GRAFT_INVALID, "the file is empty");
-    if (!source.size || !scan(source, raised))
+    size_t values;
+    if (!source.size || !graft_json_scan(source, limits, &values, raised))
         return NULL;
-    parsing job = {source, source.at, NULL};
-    graft_os_in_c_locale(call_cjson, &job);
-    size_t end = (size_t)(job.end - source.at);
-    if (job.tree && end == source.size)
-        return job.tree;
-    while (job.tree && (unsigned char)source.at[end] <= ' ')
+    /* cJSON cannot be given the runtime's allocator, but its tree must fit the limit too. */
+    if (memory->limit && memory->used + values * TREE_BYTES_PER_VALUE + source.size > memory->limit)
+        return NULL;
+    const char *stop = source.at;
+    void *locale = graft_os_enter_c_locale();
+    cJSON *tree = cJSON_ParseWithLengthOpts(source.at, source.size, &stop, false);
+    graft_os_leave_c_locale(locale);
+    size_t end = (size_t)(stop - source.at);
+    if (tree && end == source.size)
+        return tree;
+    while (tree && (unsigned char)source.at[end] <= ' ')
         end++;
-    fail_at(source, end, job.tree ? "text follows the end of the JSON" : "this is not valid JSON",
-            raised);
-    cJSON_Delete(job.tree);
+    graft_json_fail_at(
+        source, end, tree ? "text follows the end of the JSON" : "this is not valid JSON", raised);
+    cJSON_Delete(tree);
     return NULL;
 }
 
@@ -166,22 +78,55 @@ static size_t utf16_to_utf8(const unsigned char *from, size_t units, bool big_en
     return used;
 }
 
-cJSON *graft_json_parse(const void *bytes, size_t size, heap *memory, fault *raised) {
+cJSON *graft_json_parse(const void *bytes, size_t size, const json_limit *limits, heap *memory,
+                        fault *raised) {
     const unsigned char *start = bytes;
-    if (size > JSON_MAX_BYTES) {
-        graft_raise(raised, GRAFT_INVALID, "the JSON is larger than the limit of 128 MiB");
+    bool big_endian = size >= 2 && (start[0] == 0 || start[0] == 0xfe);
+    bool is_utf16 = big_endian || (size >= 2 && (start[1] == 0 || start[1] == 0xfe));
+    if (size > (size_t)JSON_MAX_BYTES >> is_utf16) {
+        graft_raise(raised, GRAFT_INVALID, JSON_TOO_LARGE);
         return NULL;
     }
-    bool big_endian = size >= 2 && (start[0] == 0 || start[0] == 0xfe);
-    if (!big_endian && !(size >= 2 && (start[1] == 0 || start[1] == 0xfe)))
-        return parse_utf8((text){bytes, size}, raised);
+    if (!is_utf16)
+        return parse_utf8((json_text){bytes, size}, limits, memory, raised);
     char *converted = graft_heap_take(memory, size / 2 * 3);
     if (!converted)
         return NULL;
-    cJSON *tree = parse_utf8(
-        (text){converted, utf16_to_utf8(start, size / 2, big_endian, converted)}, raised);
+    json_text source = {converted, utf16_to_utf8(start, size / 2, big_endian, converted)};
+    cJSON *tree = parse_utf8(source, limits, memory, raised);
     graft_heap_give(memory, converted);
     return tree;
+}
+
+static bool has_distinct_keys(const cJSON *object, const cJSON *root, heap *memory, fault *raised) {
+    region scratch = {.heap = memory};
+    map seen = {0};
+    bool distinct = true;
+    for (cJSON *member = object->child; distinct && member; member = member->next)
+        distinct = graft_map_get_name(&seen, member->string)
+                       ? INVALID(raised, "duplicate key '%.100s' in '%.100s'", member->string,
+                                 root->string)
+                       : graft_map_add_name(&seen, &scratch, member->string, member);
+    graft_region_clear(&scratch);
+    return distinct;
+}
+
+bool graft_json_check_keys(const cJSON *root, heap *memory, fault *raised) {
+    const cJSON *parents[JSON_MAX_DEPTH];
+    size_t depth = 0;
+    for (const cJSON *item = root; item;) {
+        if (cJSON_IsObject(item) && !has_distinct_keys(item, root, memory, raised))
+            return false;
+        if (item->child) {
+            parents[depth++] = item;
+            item = item->child;
+            continue;
+        }
+        while (depth && !item->next)
+            item = parents[--depth];
+        item = depth ? item->next : NULL;
+    }
+    return true;
 }
 
 bool graft_json_members(const cJSON *object, const char *what, const char *keys,

@@ -9,12 +9,25 @@
 enum {
     JSON_MAX_BYTES = 128 << 20,
     JSON_MAX_DEPTH = 64,
-    JSON_MAX_VALUES = 16000000,
-    JSON_MAX_OBJECTS = 2000000
+    JSON_MAX_VALUES = 4000000,
+    JSON_MAX_ITEMS = 1000000 /* of one list or object */
 };
 
+#define JSON_TOO_LARGE "the JSON is larger than the limit of 128 MiB, or 64 MiB in UTF-16"
+
+/* Replaces JSON_MAX_ITEMS for what lies under `key`, `depth` brackets deep. A list of these ends
+ * with a NULL key. They only spare cJSON a hopeless file: the reader must still check. */
+typedef struct json_limit {
+    const char *key;
+    size_t depth, items;
+} json_limit;
+
 /* UTF-8, or UTF-16 in either byte order. The caller frees the tree with cJSON_Delete. */
-cJSON *graft_json_parse(const void *bytes, size_t size, heap *memory, fault *raised);
+cJSON *graft_json_parse(const void *bytes, size_t size, const json_limit *limits, heap *memory,
+                        fault *raised);
+
+/* Refuses a repeated key anywhere within `root`, which is an object's member or NULL. */
+bool graft_json_check_keys(const cJSON *root, heap *memory, fault *raised);
 
 /* Fills `members` with an object's value for each of the keys "a|b|c", or NULL. An unknown or
  * repeated key is an error; a null counts as absent. */

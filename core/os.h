@@ -23,8 +23,9 @@ size_t graft_os_memory_bytes(void);
 
 double graft_os_microseconds(void);
 
-/* Calls `work` with numbers read and written as in C, whatever the host's locale. */
-void graft_os_in_c_locale(void (*work)(void *argument), void *argument);
+/* Between the two, this thread reads and writes numbers as in C, whatever the host's locale. */
+void *graft_os_enter_c_locale(void);
+void graft_os_leave_c_locale(void *previous);
 
 /* ---- Threads ---- */
 

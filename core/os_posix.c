@@ -55,13 +55,14 @@ double graft_os_microseconds(void) {
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
 }
 
-void graft_os_in_c_locale(void (*work)(void *argument), void *argument) {
+void *graft_os_enter_c_locale(void) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    locale_t previous = uselocale(plain);
-    work(argument);
-    uselocale(previous);
-    if (plain)
-        freelocale(plain);
+    return plain ? uselocale(plain) : NULL;
+}
+
+void graft_os_leave_c_locale(void *previous) {
+    if (previous)
+        freelocale(uselocale(previous));
 }
 
 void graft_os_mutex_init(os_mutex *mutex) {

@@ -64,9 +64,12 @@ static bool read_header(safetensors *weights, region *scratch, fault *raised) {
     for (int i = LENGTH_BYTES - 1; i >= 0; i--)
         length = length << 8 | start[i];
     const char *mistaken = graft_mistaken_file(start, known);
-    if (length > JSON_MAX_BYTES || known < LENGTH_BYTES)
+    if (known < LENGTH_BYTES ||
+        (start[LENGTH_BYTES] != '{' && (mistaken || length > JSON_MAX_BYTES)))
         return INVALID(raised, "not a safetensors file%s%s", mistaken ? ": it is " : "",
                        mistaken ? mistaken : "");
+    if (length > JSON_MAX_BYTES)
+        return INVALID(raised, "its header is larger than the limit of 128 MiB");
     if (length > weights->size - LENGTH_BYTES)
         return INVALID(raised, "the file is truncated: its header alone needs %" PRIu64 " bytes",
                        length);
@@ -74,7 +77,8 @@ static bool read_header(safetensors *weights, region *scratch, fault *raised) {
     char *header = graft_region_block(scratch, (size_t)length);
     if (!header || !read_bytes(weights, LENGTH_BYTES, header, (size_t)length, raised))
         return false;
-    weights->header = graft_json_parse(header, (size_t)length, scratch->heap, raised);
+    weights->header =
+        graft_json_parse(header, (size_t)length, &(json_limit){0}, scratch->heap, raised);
     if (!weights->header)
         return false;
     if (!cJSON_IsObject(weights->header))

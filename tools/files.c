@@ -7,6 +7,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,37 +20,61 @@ static bool cannot(const char *verb, const char *path, graft_error *error) {
     return error_set(error, "%s: cannot %s: %s", path, verb, strerror(errno));
 }
 
-static bool read_to_end(FILE *stream, unsigned char **bytes, size_t *size) {
+typedef bool wanted_fn(const unsigned char *start, size_t size);
+
+static bool read_to_end(FILE *stream, wanted_fn *is_wanted, file_view *view) {
     struct stat info;
     bool regular = fstat(fileno(stream), &info) == 0 && S_ISREG(info.st_mode);
+    void *mapping = regular && is_wanted ? mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE,
+                                                fileno(stream), 0)
+                                         : MAP_FAILED;
+    if (mapping != MAP_FAILED) {
+        *view = (file_view){mapping, (size_t)info.st_size, true};
+        return true;
+    }
     for (size_t capacity = regular ? (size_t)info.st_size + 1 : FIRST_CAPACITY;; capacity *= 2) {
         if (!regular && capacity > stream_limit) {
             errno = EFBIG;
             return false;
         }
-        unsigned char *larger = realloc(*bytes, capacity);
+        unsigned char *larger = realloc(view->bytes, capacity);
         if (!larger)
             return false;
-        *bytes = larger;
-        *size += fread(*bytes + *size, 1, capacity - *size, stream);
-        if (*size < capacity)
+        view->bytes = larger;
+        view->size += fread(view->bytes + view->size, 1, capacity - view->size, stream);
+        if (view->size < capacity || (is_wanted && !is_wanted(view->bytes, view->size)))
             return !ferror(stream);
     }
 }
 
-bool file_read(const char *path, unsigned char **bytes, size_t *size, graft_error *error) {
-    *bytes = NULL;
-    *size = 0;
+/* Without `is_wanted`, the bytes are always the caller's to free. */
+bool file_view_open(const char *path, wanted_fn *is_wanted, file_view *view, graft_error *error) {
+    *view = (file_view){0};
     FILE *stream = fopen(path, "rb");
     if (!stream)
         return cannot("read", path, error);
-    bool done = read_to_end(stream, bytes, size);
+    bool done = read_to_end(stream, is_wanted, view);
     if (!done) {
         cannot("read", path, error);
-        free(*bytes);
-        *bytes = NULL;
+        free(view->bytes);
+        *view = (file_view){0};
     }
     fclose(stream);
+    return done;
+}
+
+void file_view_close(const file_view *view) {
+    if (view->mapped)
+        munmap(view->bytes, view->size);
+    else
+        free(view->bytes);
+}
+
+bool file_read(const char *path, unsigned char **bytes, size_t *size, graft_error *error) {
+    file_view view;
+    bool done = file_view_open(path, NULL, &view, error);
+    *bytes = view.bytes;
+    *size = view.size;
     return done;
 }
 

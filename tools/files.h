@@ -8,6 +8,18 @@
 /* Reads a file or a pipe into memory that the caller frees. Messages here name the path. */
 bool file_read(const char *path, unsigned char **bytes, size_t *size, graft_error *error);
 
+/* A file's bytes, of which only those that are looked at take memory. */
+typedef struct file_view {
+    unsigned char *bytes; /* read only */
+    size_t size;
+    bool mapped;
+} file_view;
+
+/* A pipe is read to its end, unless `is_wanted` declines how it starts. */
+bool file_view_open(const char *path, bool (*is_wanted)(const unsigned char *start, size_t size),
+                    file_view *view, graft_error *error);
+void file_view_close(const file_view *view);
+
 /* Reads the start of a regular file. Returns 0 for anything else, and leaves a pipe unread. */
 size_t file_peek(const char *path, unsigned char *bytes, size_t capacity);
 

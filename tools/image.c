@@ -42,12 +42,25 @@ static bool turn_upright(image *picture, int orientation) {
     return upright.samples != NULL;
 }
 
+/* stb_image would inflate a PNG's data to gigabytes, however small the picture. */
+static bool check_inflation(const unsigned char *bytes, size_t size, size_t most,
+                            graft_error *error) {
+    char *buffer = malloc(size + most);
+    if (!buffer)
+        return error_set(error, "not enough memory for the image");
+    int joined = (int)png_join_data(bytes, (unsigned char *)buffer);
+    bool fits = stbi_zlib_decode_buffer(buffer + size, (int)most, buffer, joined) >= 0;
+    free(buffer);
+    return fits || error_set(error, "the PNG file is damaged: its data does not match its size");
+}
+
 bool image_decode(const unsigned char *bytes, size_t size, image *picture, graft_error *error) {
     *picture = (image){0};
-    int orientation = 0;
+    image_facts facts;
     if (size > INT_MAX)
         return error_set(error, "the image file is larger than 2 GB");
-    if (!image_scan(bytes, size, &orientation, error))
+    if (!image_scan(bytes, size, &facts, error) ||
+        (facts.most_inflated && !check_inflation(bytes, size, facts.most_inflated, error)))
         return false;
     int width = 0, height = 0, channels = 0;
     uint16_t *samples = stbi_load_16_from_memory(bytes, (int)size, &width, &height, &channels, 0);
@@ -56,7 +69,7 @@ bool image_decode(const unsigned char *bytes, size_t size, image *picture, graft
         return error_set(error, "cannot decode the image: %s", reason ? reason : "it is damaged");
     }
     *picture = (image){(size_t)width, (size_t)height, (size_t)channels, samples};
-    return orientation == UPRIGHT || turn_upright(picture, orientation) ||
+    return facts.orientation == UPRIGHT || turn_upright(picture, facts.orientation) ||
            error_set(error, "not enough memory for the image");
 }
 

@@ -7,6 +7,8 @@
 
 enum { TIFF_HEADER_SIZE = 8, TIFF_ENTRY_SIZE = 12, TIFF_VALUE_OFFSET = 8, ORIENTATION_TAG = 0x112 };
 enum { PNG_SIGNATURE_SIZE = 8, PNG_CHUNK_OVERHEAD = 12 };
+/* A row's overhead allows for interlacing, and the slack for encoders that write too much. */
+enum { PNG_WIDEST_PIXEL = 8, PNG_ROW_OVERHEAD = 4, PNG_SLACK = 1 << 20 };
 enum {
     JPEG_MARK = 0xff,
     JPEG_FIRST_FRAME = 0xc0,
@@ -60,7 +62,7 @@ static uint32_t png_checksum(const unsigned char *bytes, size_t size) {
     return ~sum;
 }
 
-static bool scan_png(const unsigned char *bytes, size_t size, int *orientation,
+static bool scan_png(const unsigned char *bytes, size_t size, image_facts *facts,
                      graft_error *error) {
     for (size_t at = PNG_SIGNATURE_SIZE; size - at >= PNG_CHUNK_OVERHEAD;) {
         size_t length = load(bytes + at, 4, true);
@@ -71,16 +73,35 @@ static bool scan_png(const unsigned char *bytes, size_t size, int *orientation,
         bool critical = type[0] <= 'Z';
         if (critical && png_checksum(type, length + 4) != load(data + length, 4, true))
             return error_set(error, "the PNG file is damaged: a wrong checksum at byte %zu", at);
-        if (memcmp(type, "IHDR", 4) == 0 && length >= 8 &&
-            !check_pixels(load(data, 4, true), load(data + 4, 4, true), error))
-            return false;
+        if (memcmp(type, "IHDR", 4) == 0 && length >= 8) {
+            size_t width = load(data, 4, true);
+            size_t height = load(data + 4, 4, true);
+            if (!check_pixels(width ? width : 1, height, error))
+                return false;
+            facts->most_inflated =
+                height * (width * PNG_WIDEST_PIXEL + PNG_ROW_OVERHEAD) + PNG_SLACK;
+        }
         if (memcmp(type, "eXIf", 4) == 0)
-            *orientation = exif_orientation(data, length);
+            facts->orientation = exif_orientation(data, length);
         if (memcmp(type, "IEND", 4) == 0)
             return true;
         at += length + PNG_CHUNK_OVERHEAD;
     }
     return error_set(error, "the PNG file is truncated");
+}
+
+size_t png_join_data(const unsigned char *bytes, unsigned char *joined) {
+    size_t size = 0;
+    for (const unsigned char *chunk = bytes + PNG_SIGNATURE_SIZE;
+         memcmp(chunk + 4, "IEND", 4) != 0;) {
+        size_t length = load(chunk, 4, true);
+        if (memcmp(chunk + 4, "IDAT", 4) == 0) {
+            memcpy(joined + size, chunk + 8, length);
+            size += length;
+        }
+        chunk += length + PNG_CHUNK_OVERHEAD;
+    }
+    return size;
 }
 
 static bool check_jpeg_frame(const unsigned char *frame, size_t file_size, graft_error *error) {
@@ -124,8 +145,8 @@ static bool scan_jpeg(const unsigned char *bytes, size_t size, int *orientation,
     return error_set(error, "the JPEG file is truncated");
 }
 
-bool image_scan(const unsigned char *bytes, size_t size, int *orientation, graft_error *error) {
-    *orientation = UPRIGHT;
-    return bytes[0] == JPEG_MARK ? scan_jpeg(bytes, size, orientation, error)
-                                 : scan_png(bytes, size, orientation, error);
+bool image_scan(const unsigned char *bytes, size_t size, image_facts *facts, graft_error *error) {
+    *facts = (image_facts){UPRIGHT, 0};
+    return bytes[0] == JPEG_MARK ? scan_jpeg(bytes, size, &facts->orientation, error)
+                                 : scan_png(bytes, size, facts, error);
 }

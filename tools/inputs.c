@@ -75,25 +75,29 @@ static bool decode_image(const unsigned char *bytes, size_t size, const graft_po
     return done;
 }
 
+static bool is_tensor_or_image(const unsigned char *start, size_t size) {
+    file_type type = sniff(start, size);
+    return type.kind == KIND_NPY || type.kind == KIND_PNG || type.kind == KIND_JPEG;
+}
+
 /* Sets `*origin` to NULL once an image has filled it. */
 static int read_input(const char *path, const graft_port *port, const options *given,
                       ndarray *tensor, pixel_origin **origin) {
-    unsigned char *bytes = NULL;
-    size_t size = 0;
+    file_view file;
     graft_error error;
-    if (!file_read(path, &bytes, &size, &error))
+    if (!file_view_open(path, is_tensor_or_image, &file, &error))
         return complain(EXIT_BAD_INPUT, "%s", error.message);
-    file_type type = sniff(bytes, size);
+    file_type type = sniff(file.bytes, file.size);
     bool done;
     if (type.kind == KIND_NPY) {
-        done = decode_npy(bytes, size, port, tensor, &error);
+        done = decode_npy(file.bytes, file.size, port, tensor, &error);
     } else if (type.kind == KIND_PNG || type.kind == KIND_JPEG) {
-        done = decode_image(bytes, size, port, given, tensor, *origin, &error);
+        done = decode_image(file.bytes, file.size, port, given, tensor, *origin, &error);
         *origin = NULL;
     } else {
         done = sniff_refuse(&type, "a .npy, PNG or JPEG file", &error);
     }
-    free(bytes);
+    file_view_close(&file);
     return done ? EXIT_DONE
                 : complain(EXIT_BAD_INPUT, "%s: input '%s': %s", path, port->name, error.message);
 }

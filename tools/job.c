@@ -1,3 +1,4 @@
+#define _POSIX_C_SOURCE 200809L
 #include "job.h"
 
 #include "inputs.h"
@@ -6,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int job_load(job *work, const options *given) {
     *work = (job){.given = given};
@@ -113,7 +115,32 @@ static int allocate_for(const graft_port *port, ndarray *tensor) {
                : complain(EXIT_FAILED, "'%s': %s", port->name, error.message);
 }
 
+/* The system may promise more memory than it has, and then kill whoever touches it. */
+static int check_memory(job *work) {
+    int outcome = job_report(work);
+    if (outcome)
+        return outcome;
+    double needed = (double)work->report->memory->total;
+    for (size_t i = 0; i < work->input_count; i++)
+        needed += (double)graft_executor_input(work->executor, i)->bytes;
+    for (size_t i = 0; i < work->output_count; i++)
+        needed += (double)graft_executor_output(work->executor, i)->bytes;
+    double limit = work->given->memory_limit
+                       ? (double)work->given->memory_limit * MEGABYTE
+                       : (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return needed <= limit
+               ? EXIT_DONE
+               : complain(EXIT_FAILED,
+                          "%s: out of memory: with its inputs and outputs it needs %.0f MB, and %s "
+                          "%.0f MB",
+                          work->given->model, needed / MEGABYTE,
+                          work->given->memory_limit ? "the limit is" : "the machine has",
+                          limit / MEGABYTE);
+}
+
 int job_allocate(job *work) {
+    if (check_memory(work))
+        return EXIT_FAILED;
     uint64_t random_state = work->given->seed;
     for (size_t i = 0; i < work->input_count; i++) {
         ndarray *tensor = &work->inputs[i];

@@ -102,6 +102,8 @@ static int interpret(int argc, char **argv) {
 int main(int argc, char **argv) {
     /* Past a file size limit a write should fail, so that the temporary file is removed. */
     signal(SIGXFSZ, SIG_IGN);
+    /* Messages are escaped a character at a time, and may list thousands of nodes. */
+    setvbuf(stderr, NULL, _IOLBF, 0);
     int outcome = interpret(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
         return complain(EXIT_BAD_INPUT, "cannot write to standard output: %s", strerror(errno));

@@ -18,6 +18,7 @@ double now_ms(void) {
 int model_open_runtime(model *loaded, const options *given) {
     graft_runtime_options wanted = {.size = sizeof wanted,
                                     .threads = given->threads,
+                                    .memory_limit = (size_t)given->memory_limit * MEGABYTE,
                                     .log = given->verbose ? log_everything : log_warnings};
     return runtime_open(&wanted, given->plugins.items, given->plugins.count, &loaded->runtime);
 }

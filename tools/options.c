@@ -147,6 +147,8 @@ static const option table[] = {
     {"--plugin", "FILE.so", FOR_RUNTIMES, store_item, AT(plugins), "load another plugin"},
     {"--threads", "N", FOR_EXECUTORS, store_threads, AT(threads),
      "CPU threads (default: one per CPU)"},
+    {"--memory-limit", "MB", FOR_EXECUTORS, store_number, AT(memory_limit),
+     "refuse a model that needs more memory than this"},
     {"--device", "N", FOR_EXECUTORS, store_number, AT(device), "which GPU (default: 0)"},
     {"--precision", "f16|tf32", FOR_EXECUTORS, store_precision, AT(precision),
      "trade f32's accuracy for speed where a backend gains"},

@@ -17,6 +17,8 @@ enum {
     FOR_EXECUTORS = FOR_RUN | FOR_EXPLAIN | FOR_VERIFY | FOR_BENCH
 };
 
+enum { MEGABYTE = 1000000 };
+
 typedef struct string_list {
     const char **items;
     size_t count;
@@ -27,6 +29,7 @@ typedef struct options {
     string_list inputs, outputs, shapes, plugins, backends, deny;
     const char *graph_file; /* what import writes */
     uint32_t threads, device, runs, seed;
+    uint32_t memory_limit; /* in MB; 0: none */
     graft_precision precision;
     pixel_scale input_scale, output_scale;
     bool no_rewrites, no_fusion, profile, json, dot, verbose, help;

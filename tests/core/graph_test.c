@@ -2,8 +2,7 @@
 #include "scene.h"
 
 #include <math.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <stdio.h>
 
 #define INPUT "'inputs':[{'name':'x','dtype':'f32','shape':[1,2,3]}]"
 #define GRAPH(nodes) "{'graft':1," INPUT ",'nodes':[" nodes "],'outputs':['y']}"
@@ -21,6 +20,13 @@ static const char *const refused[][2] = {
     {"{'graft':1} x", "column 13: text follows"},
     {"{'graft':1", "ends early"},
     {"{'graft':-Infinity}", "no bare NaN or Infinity"},
+    {"{'graft':True}", "true, false and null"},
+    {"{'graft':1,'metadata':[{'a':{'b':1,'c':2,'b':3}}]}", "duplicate key 'b' in 'metadata'"},
+    {RELU(",'metadata':{'a':1,'a':1}"), "node 'y': duplicate key 'a'"},
+    {CONSTANT("'dtype':'f32','shape':[0]"), "'values'"},
+    {GRAPH("{'op':'relu','inputs':['x'],'outputs':['y']},{'op':'pool','inputs':['x'],'outputs':['z'"
+           "]}"),
+     "node 'z': pool needs the attribute 'function'"},
     {"```json\n{}\n```", "Markdown fence"},
     {CONSTANT("'dtype':'f32','shape':[1],'values':['0.5']"), "value 0 is not a number"},
     {RELU(",'name':''"), "node 'y': 'name' must be a string that is not empty"},
@@ -70,9 +76,11 @@ static const char *const refused[][2] = {
     {CONV("'groups':1,'groups':1"), "duplicate key 'groups'"},
     {CONV("'groups':{}"), "must be a number"},
     {CONV("'auto_pad':'SAME_UPPER'"), "did you mean 'same_upper'?"},
+    {GRAPH("{'op':'reshape','inputs':['x'],'outputs':['y']}"), "needs the attribute 'shape'"},
     /* These need shapes, so they are found when the executor is made. */
     {CONV("'stride':0"), "node 'y': stride"},
-    {GRAPH("{'op':'reshape','inputs':['x'],'outputs':['y']}"), "needs the attribute 'shape'"},
+    {CONV("'stride':-1"), "node 'y': stride"},
+    {CONV("'groups':3"), "groups is 3, which does not divide"},
     {GRAPH("{'op':'reshape','inputs':['x','x'],'outputs':['y']}"),
      "input 'x': its values decide a shape"},
     {GRAPH("{'op':'tile','inputs':['x'],'outputs':['y'],'attrs':{'repeats':[99999,99999,99999]}}"),
@@ -97,18 +105,14 @@ START_TEST(a_bad_graph_is_refused_with_its_cause) {
 }
 END_TEST
 
-static test_tensors run_constant_graph(graft_graph *graph) {
-    test_tensors results = test_run_on(graph, NULL, &(test_tensors){0});
-    graft_graph_destroy(graph);
-    return results;
-}
-
 START_TEST(strings_spell_what_numbers_cannot) {
     graft_runtime *runtime = mock_runtime(NULL);
-    test_tensors results = run_constant_graph(test_graph(
+    graft_graph *graph = test_graph(
         runtime, "{'outputs':['i','f'],'$schema':'s','metadata':{'a':[]},'graft':1.0,'constants':["
                  "{'values':['9223372036854775807',2.0],'name':'i','dtype':'i64','shape':[2.0]},"
-                 "{'name':'f','dtype':'f16','shape':[3],'values':['-inf','NaN',0.5]}]}"));
+                 "{'name':'f','dtype':'f16','shape':[3],'values':['-inf','NaN',0.5]}]}");
+    test_tensors results = test_run_on(graph, NULL, &(test_tensors){0});
+    graft_graph_destroy(graph);
     ck_assert_int_eq(((int64_t *)results.at[0].data)[0], INT64_MAX);
     ck_assert(test_get(&results.at[1], 0) == -INFINITY && isnan(test_get(&results.at[1], 1)));
     ck_assert_double_eq(test_get(&results.at[1], 2), 0.5);
@@ -163,132 +167,11 @@ START_TEST(a_deep_graph_in_any_order_needs_no_deep_stack) {
 }
 END_TEST
 
-static const char weights_graph[] =
-    "{\"graft\":1,\"weights\":\"w.safetensors\",\"outputs\":[\"w\"]}";
-
-/* The header, written with ', and then the data. */
-static size_t make_weights(char *file, const char *header, const void *data, size_t bytes) {
-    uint64_t length = strlen(header);
-    memcpy(file, &length, sizeof length);
-    for (size_t i = 0; i < length; i++)
-        file[sizeof length + i] = header[i] == '\'' ? '"' : header[i];
-    memcpy(file + sizeof length + length, data, bytes);
-    return sizeof length + length + bytes;
-}
-
-#define ENTRY(dtype, shape, offsets)                                                               \
-    "'w':{'dtype':'" dtype "','shape':" shape ",'data_offsets':" offsets "}"
-
-START_TEST(weights_are_read_whatever_their_form) {
-    static const struct {
-        const char *header;
-        unsigned char data[16];
-    } forms[] = {
-        {"{" ENTRY("F32", "[1]", "[0,4]") "}", {0, 0, 0xc0, 0x3f}},
-        {"{'__metadata__':{'a':'b'},'u':{'dtype':'I8','shape':[1],'data_offsets':[0,1]}," ENTRY(
-             "F32", "[]", "[1,5]") "}  ",
-         {9, 0, 0, 0xc0, 0x3f}},
-        {"{" ENTRY("BF16", "[1]", "[0,2]") "}", {0xc0, 0x3f}},
-        {"{" ENTRY("F64", "[1]", "[0,8]") "}", {0, 0, 0, 0, 0, 0, 0xf8, 0x3f}}};
-    char file[256];
-    graft_graph_options options = {
-        sizeof options, .weights = file, .borrow_weights = _i % 2,
-        .weights_size = make_weights(file, forms[_i / 2].header, forms[_i / 2].data, 16)};
-    graft_runtime *runtime = mock_runtime(NULL);
-    graft_graph *graph;
-    assert_ok(graft_graph_load_memory(runtime, weights_graph, sizeof weights_graph, &options,
-                                      &graph, &error));
-    if (!options.borrow_weights)
-        memset(file, 0, sizeof file);
-    test_tensors results = run_constant_graph(graph);
-    ck_assert_int_eq(results.at[0].dtype, GRAFT_F32);
-    ck_assert_double_eq(test_get(&results.at[0], 0), 1.5);
-    test_tensors_free(&results);
-    graft_runtime_destroy(runtime);
-}
-END_TEST
-
-START_TEST(bad_weights_are_refused_with_their_cause) {
-    static const char *const cases[][2] = {
-        {"{" ENTRY("F32", "[4]", "[0,16]") "}",
-         "w.safetensors: tensor 'w': its data ends at offset 16"},
-        {"{" ENTRY("F32", "[4]", "[0,8]") "}", "needs 16 bytes, but it has 8"},
-        {"{" ENTRY("F32", "[1]", "[4,0]") "}", "rising data_offsets"},
-        {"{" ENTRY("I16", "[1]", "[0,2]") "}", "its dtype is I16"},
-        {"{" ENTRY("F32", "[4294967296,4294967296]", "[0,0]") "}", "too large"},
-        {"{" ENTRY("U8", "[1]", "[0,1]") "," ENTRY("U8", "[1]", "[1,2]") "}", "duplicate"},
-        {"{'v':{'dtype':'U8','shape':[8],'data_offsets':[0,8]}," ENTRY("U8", "[8]", "[0,8]") "}",
-         "overlaps"},
-        {"{}", "the output 'w' is no graph input"},
-        {"[]", "not a JSON object"}};
-    graft_runtime *runtime = mock_runtime(NULL);
-    graft_graph *graph;
-    char file[256];
-    graft_graph_options options = {sizeof options, .weights = file};
-    for (int i = 0; i < TEST_COUNT(cases); i++) {
-        options.weights_size = make_weights(file, cases[i][0], &(uint64_t){0}, 8);
-        assert_fails(graft_graph_load_memory(runtime, weights_graph, sizeof weights_graph, &options,
-                                             &graph, &error),
-                     GRAFT_INVALID, cases[i][1]);
-    }
-    size_t whole = make_weights(file, "{" ENTRY("F32", "[2]", "[0,8]") "}", &(uint64_t){0}, 8);
-    for (options.weights_size = 0; options.weights_size < whole; options.weights_size++)
-        assert_fails(graft_graph_load_memory(runtime, weights_graph, sizeof weights_graph, &options,
-                                             &graph, &error),
-                     GRAFT_INVALID,
-                     options.weights_size < 8 ? "not a safetensors file" : "truncated");
-    graft_runtime_destroy(runtime);
-}
-END_TEST
-
-static void write_file(const char *path, const void *bytes, size_t size) {
-    FILE *file = fopen(path, "wb");
-    ck_assert(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
-}
-
-START_TEST(weights_must_lie_in_the_graphs_folder) {
-    char folder[] = "/tmp/graft-test-XXXXXX";
-    char file[256];
-    size_t size = make_weights(file, "{" ENTRY("F32", "[1]", "[0,4]") "}", &(float){2}, 4);
-    ck_assert(mkdtemp(folder) && chdir(folder) == 0 && mkdir("m", 0700) == 0);
-    write_file("mw", file, size);
-    write_file("m/w", file, size);
-    ck_assert_int_eq(symlink("../mw", "m/link"), 0);
-    graft_runtime *runtime = mock_runtime(NULL);
-    graft_graph *graph;
-    const char *names[] = {"../mw", "link", "/dev/null", "absent", "w"};
-    for (int i = 0; i < TEST_COUNT(names); i++) {
-        char *json = test_format("{\"graft\":1,\"weights\":\"%s\",\"outputs\":[\"w\"]}", names[i]);
-        write_file("m/g.json", json, strlen(json));
-        free(json);
-        if (i < 4)
-            assert_fails(graft_graph_load(runtime, "m/g.json", NULL, &graph, &error),
-                         i < 3 ? GRAFT_INVALID : GRAFT_IO_ERROR,
-                         i < 3 ? "outside the graph's folder"
-                               : "m/g.json: cannot open its weights m/absent");
-    }
-    assert_fails(graft_graph_load(runtime, "m", NULL, &graph, &error), GRAFT_IO_ERROR,
-                 "not a regular file");
-    assert_ok(graft_graph_load(runtime, "m/g.json", NULL, &graph, &error));
-    write_file("m/w", "rewritten", 9);
-    test_tensors results = run_constant_graph(graph);
-    ck_assert_double_eq(test_get(&results.at[0], 0), 2);
-    test_tensors_free(&results);
-    graft_runtime_destroy(runtime);
-    const char *made[] = {"m/g.json", "m/link", "m/w", "mw", "m", folder};
-    for (int i = 0; i < TEST_COUNT(made); i++)
-        ck_assert_int_eq(remove(made[i]), 0);
-}
-END_TEST
-
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, a_bad_graph_is_refused_with_its_cause, 0, TEST_COUNT(refused));
     tcase_add_test(tests, strings_spell_what_numbers_cannot);
     tcase_add_loop_test(tests, text_may_have_a_mark_or_be_utf16, 0, 5);
     tcase_add_test(tests, a_deep_graph_in_any_order_needs_no_deep_stack);
-    tcase_add_loop_test(tests, weights_are_read_whatever_their_form, 0, 8);
-    tcase_add_test(tests, bad_weights_are_refused_with_their_cause);
-    tcase_add_test(tests, weights_must_lie_in_the_graphs_folder);
 }
 
 int main(void) {

@@ -80,7 +80,7 @@ START_TEST(deep_nesting_costs_nothing) {
 END_TEST
 
 START_TEST(limits_are_stated) {
-    enum { LONG_NAME = 20000, FIELDS = 8000001 };
+    enum { LONG_NAME = 20000, FIELDS = 8000001, NODES = 250000 };
     char *description = test_format("opset 13; out %0*d", LONG_NAME, 0);
     writer_expect_failure(description, GRAFT_INVALID, "limit of 16384");
     free(description);
@@ -90,6 +90,18 @@ START_TEST(limits_are_stated) {
     for (size_t i = 0; i < FIELDS; i++)
         memcpy(fields + 2 * i, (const char[]){8 << 3 | 2, 0}, 2);
     expect_bad_bytes(fields, 2 * FIELDS, "limit of 2000000 nodes");
+    for (size_t i = 0; i < FIELDS; i++)
+        fields[2 * i] = 1 << 3 | 2; /* a graph's node, and a node's input */
+    onnx_text graph = {0};
+    onnx_text node = {0};
+    writer_field(&graph, 7, fields, 2 * (NODES + 1));
+    expect_bad_bytes(graph.data, graph.size, "limit of 250000 nodes");
+    writer_field(&node, 1, fields, 2 * (NODES + 1));
+    graph.size = 0;
+    writer_field(&graph, 7, node.data, node.size);
+    expect_bad_bytes(graph.data, graph.size, "limit of 250000 fields");
+    free(graph.data);
+    free(node.data);
     free(fields);
 
     ck_assert_int_eq(truncate("model.onnx", (off_t)INT32_MAX + 1), 0);

@@ -166,12 +166,14 @@ START_TEST(an_image_that_cannot_be_taken_is_named) {
 }
 END_TEST
 
-START_TEST(a_size_that_the_data_cannot_fill_is_refused) {
+START_TEST(a_size_that_the_data_does_not_fit_is_refused) {
     write_identity("f32", ANY_RGB);
     write_png("x.png", &(png_file){PNG(60000, 60000, 8, PNG_GREY, "")});
     expect_refusal(2, TO_NPY, "60000x60000, past the limit");
     write_png("x.png", &(png_file){PNG(9, 1, 8, PNG_GREY, "abc")});
     expect_refusal(2, TO_NPY, "cannot decode the image");
+    write_png("x.png", &(png_file){PNG(3, 1, 8, PNG_GREY, "abc"), .surplus = 2 << 20});
+    expect_refusal(2, TO_NPY, "its data does not match its size");
     byte_string jpeg = BYTES("\xff\xd8\xff\xc0\0\x08\x08\x10\0\x10\0\1\xff\xd9");
     write_bytes("x.png", jpeg.data, jpeg.size);
     expect_refusal(2, TO_NPY, "too small to hold 4096x4096 pixels");
@@ -190,7 +192,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, a_png_is_turned_upright, 0, TEST_COUNT(upright));
     tcase_add_loop_test(tests, a_jpeg_is_read_and_turned_upright, 0, TEST_COUNT(jpegs));
     tcase_add_loop_test(tests, an_image_that_cannot_be_taken_is_named, 0, TEST_COUNT(refusals));
-    tcase_add_test(tests, a_size_that_the_data_cannot_fill_is_refused);
+    tcase_add_test(tests, a_size_that_the_data_does_not_fit_is_refused);
 }
 
 int main(void) {

@@ -32,10 +32,24 @@ START_TEST(a_failed_import_writes_nothing) {
 }
 END_TEST
 
+/* A limit on file size stands in for a full disk. Then the weights fit, and the graph fails. */
+START_TEST(a_full_disk_leaves_both_old_files) {
+    shell(0, "cp " SOURCE_DIR "/tests/fuzz/onnx/layers.onnx m.onnx; mkdir a; "
+             "echo old | tee a/g.json >a/g.safetensors");
+    expect_refusal(2, "ulimit -f 1; graft import m.onnx -o a/g.json", "File too large");
+    expect_refusal(2,
+                   "mkdir a/h.json; cp a/g.json a/h.safetensors; graft import m.onnx -o a/h.json",
+                   "a/h.json: cannot write");
+    shell(0, "ls -A a; cat a/g.* a/h.safetensors");
+    ck_assert_str_eq(printed, "g.json\ng.safetensors\nh.json\nh.safetensors\nold\nold\nold\n");
+}
+END_TEST
+
 static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_test(tests, a_model_runs_directly_and_once_imported);
     tcase_add_test(tests, a_failed_import_writes_nothing);
+    tcase_add_test(tests, a_full_disk_leaves_both_old_files);
 }
 
 int main(void) {

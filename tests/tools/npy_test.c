@@ -123,11 +123,21 @@ START_TEST(another_kind_of_file_is_recognised) {
 }
 END_TEST
 
+/* Neither could be read whole: one has 100 GiB, and the other has no end. */
+START_TEST(a_huge_file_is_refused_by_its_start) {
+    write_identity("f32", "2");
+    write_npy("x.npy", 1, HEADER("<f4", "False", "(2,)"), BYTES(F32));
+    expect_refusal(2, "truncate -s 100G x.npy && " RUN, "more than one array");
+    expect_refusal(2, "yes | graft run same.json --in /dev/stdin --out y.npy", "unknown kind");
+}
+END_TEST
+
 static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_loop_test(tests, each_form_gives_its_values, 0, TEST_COUNT(forms));
     tcase_add_loop_test(tests, each_fault_is_named, 0, TEST_COUNT(faults));
     tcase_add_loop_test(tests, another_kind_of_file_is_recognised, 0, TEST_COUNT(impostors));
+    tcase_add_test(tests, a_huge_file_is_refused_by_its_start);
 }
 
 int main(void) {

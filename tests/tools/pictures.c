@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 typedef struct buffer {
-    uint8_t bytes[4096];
+    uint8_t bytes[32768];
     size_t size;
 } buffer;
 
@@ -47,6 +47,22 @@ static buffer store(const buffer *plain) {
     return stream;
 }
 
+/* In the library, but not in its header. */
+unsigned char *stbi_zlib_compress(unsigned char *data, int size, int *new_size, int quality);
+
+static buffer compress_with_zeros(const buffer *plain, int zeros) {
+    unsigned char *whole = calloc(plain->size + (size_t)zeros, 1);
+    ck_assert_ptr_nonnull(whole);
+    int size = 0;
+    unsigned char *packed = stbi_zlib_compress(memcpy(whole, plain->bytes, plain->size),
+                                               (int)plain->size + zeros, &size, 1);
+    buffer stream = {0};
+    put(&stream, packed, (size_t)size);
+    free(packed);
+    free(whole);
+    return stream;
+}
+
 void write_png(const char *path, const png_file *png) {
     buffer header = {0}, rows = {0}, file = {"\x89PNG\r\n\x1a\n", 8};
     put_big_endian(&header, png->width, 4);
@@ -57,7 +73,7 @@ void write_png(const char *path, const png_file *png) {
         put(&rows, "", 1);
         put(&rows, png->rows.data + at, row_size);
     }
-    buffer stream = store(&rows);
+    buffer stream = png->surplus ? compress_with_zeros(&rows, png->surplus) : store(&rows);
     put_chunk(&file, "IHDR", header.bytes, header.size);
     if (png->palette.size)
         put_chunk(&file, "PLTE", png->palette.data, png->palette.size);

@@ -19,6 +19,7 @@ typedef struct png_file {
     int depth, colour_type;
     byte_string rows; /* as the format packs them, without filter bytes */
     byte_string palette, transparency, exif;
+    int surplus; /* zeros that follow the rows, which are then compressed */
 } png_file;
 
 void write_png(const char *path, const png_file *png);

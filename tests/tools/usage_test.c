@@ -194,6 +194,15 @@ START_TEST(a_full_disk_leaves_every_old_output) {
 }
 END_TEST
 
+START_TEST(a_model_that_needs_too_much_memory_is_refused) {
+    write_identity("f32", "'N', 'M'");
+    expect_refusal(1, "graft bench same.json --shape 1000000,1000000", "and the machine has");
+    expect_refusal(1, "graft bench same.json --shape 1000,1000 --memory-limit 5",
+                   "it needs 8 MB, and the limit is 5 MB");
+    shell(0, "graft verify same.json --shape 100,100 --memory-limit 5");
+}
+END_TEST
+
 START_TEST(an_output_keeps_links_and_permissions) {
     write_pair();
     shell(0,
@@ -216,6 +225,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, an_input_that_decides_a_shape_is_fixed);
     tcase_add_test(tests, a_failed_run_leaves_the_old_output);
     tcase_add_test(tests, a_full_disk_leaves_every_old_output);
+    tcase_add_test(tests, a_model_that_needs_too_much_memory_is_refused);
     tcase_add_test(tests, an_output_keeps_links_and_permissions);
 }
 

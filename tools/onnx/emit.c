@@ -7,9 +7,6 @@ enum { BUILT_IN_INPUTS = 5 };
 /* Keeps the names made from a node's name in proportion to the file. */
 enum { STEM_BYTES = 200 };
 
-/* What libgraft loads. */
-enum { MAX_NODES = 1000000 };
-
 static void *allocate(lowering *l, size_t count, size_t size) {
     return onnx_allocate(&l->graph->job, count, size);
 }
@@ -24,8 +21,7 @@ static onnx_value *new_value(lowering *l, onnx_type type) {
 
 static void start_node(lowering *l, const char *op, size_t input_room, onnx_value *output) {
     onnx_graph *graph = l->graph;
-    if (++graph->node_count > MAX_NODES)
-        onnx_fail(&graph->job, GRAFT_INVALID, "the graph exceeds the limit of %d nodes", MAX_NODES);
+    onnx_check_node_count(&graph->job, ++graph->node_count);
     onnx_node *node = allocate(l, 1, sizeof *node);
     onnx_value **values = allocate(l, 1 + BUILT_IN_INPUTS + input_room, sizeof(onnx_value *));
     l->node = values ? node : NULL;

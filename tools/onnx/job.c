@@ -3,11 +3,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BLOCK_UNITS = 2048 };
+enum { MAX_NODES = 250000 };
+
+/* Under AddressSanitizer each allocation gets a block of its own, so that overruns are seen. */
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define BLOCK_UNITS 1
+#endif
+#endif
+#ifndef BLOCK_UNITS
+#define BLOCK_UNITS 8192
+#endif
 
 struct onnx_block {
     struct onnx_block *next;
-    max_align_t units[];
+    uint64_t units[];
 };
 
 bool onnx_fail(onnx_job *job, graft_status status, const char *format, ...) {
@@ -28,15 +38,20 @@ bool onnx_check_text(onnx_job *job, const onnx_text *text) {
                      ONNX_MAX_TEXT_BYTES >> 20);
 }
 
+bool onnx_check_node_count(onnx_job *job, size_t count) {
+    return count <= MAX_NODES ||
+           onnx_fail(job, GRAFT_INVALID, "the graph exceeds the limit of %d nodes", MAX_NODES);
+}
+
 void *onnx_allocate(onnx_job *job, size_t count, size_t size) {
     if (job->status != GRAFT_OK)
         return NULL;
     bool possible = count <= SIZE_MAX / 2 / size;
-    size_t units = possible ? count * size / sizeof(max_align_t) + 1 : SIZE_MAX;
+    size_t units = possible ? (count * size - (count > 0)) / sizeof(uint64_t) + 1 : SIZE_MAX;
     if (units > job->room) {
         size_t room = units > BLOCK_UNITS ? units : BLOCK_UNITS;
         struct onnx_block *block =
-            possible ? calloc(1, sizeof *block + room * sizeof(max_align_t)) : NULL;
+            possible ? calloc(1, sizeof *block + room * sizeof(uint64_t)) : NULL;
         if (!block) {
             onnx_fail(job, GRAFT_OUT_OF_MEMORY, "out of memory");
             return NULL;

@@ -20,6 +20,9 @@ GRAFT_PRINTF(3, 4) bool onnx_fail(onnx_job *job, graft_status status, const char
 /* Fails the job if `text` could not hold what was written to it. */
 bool onnx_check_text(onnx_job *job, const onnx_text *text);
 
+/* Fails the job if that is more nodes than libgraft loads. */
+bool onnx_check_node_count(onnx_job *job, size_t count);
+
 /* Zeroed memory that lasts until onnx_free_memory; or NULL, once the job has failed. */
 void *onnx_allocate(onnx_job *job, size_t count, size_t size);
 

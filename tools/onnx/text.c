@@ -127,8 +127,5 @@ void onnx_json_float(onnx_text *text, float value, bool exact) {
         if (exact ? read == value : (fabs(read) <= FLT_MAX && (float)read == value))
             break;
     }
-    char *decimal_comma = strchr(digits, ',');
-    if (decimal_comma)
-        *decimal_comma = '.';
     onnx_text_put(text, digits);
 }

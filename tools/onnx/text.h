@@ -6,7 +6,7 @@
 
 #include <stdarg.h>
 
-enum { ONNX_MAX_TEXT_BYTES = 128 << 20 };
+enum { ONNX_MAX_TEXT_BYTES = 64 << 20 };
 
 /* Starts as zeros, and its owner frees `data`, which ends in a NUL. Once it cannot grow it is
  * `failed` and takes no more, so a writer checks once, at the end. */

@@ -7,6 +7,7 @@
 enum {
     MAX_FIELDS = 8000000,
     MAX_MESSAGES = 2000000,
+    MAX_PARTS = 250000, /* the fields of one node, attribute or shape */
     MAX_STRING_BYTES = 16384,
     VARINT_BYTES = 10,
     LENGTH_BYTES = 4, /* enough for ONNX_MAX_TEXT_BYTES */
@@ -19,6 +20,7 @@ typedef struct digest {
     onnx_text out;
     size_t fields;
     size_t messages;
+    size_t nodes;
 } digest;
 
 bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
@@ -99,6 +101,9 @@ static bool count_field(digest *d, const ProtobufCFieldDescriptor *known, const 
                 f->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     d->fields += 1 + (list ? (size_t)(f->end - f->payload) : 0);
     d->messages += message;
+    d->nodes += message && known->descriptor == &onnx__node__descriptor;
+    if (!onnx_check_node_count(d->job, d->nodes))
+        return false;
     if (d->messages > MAX_MESSAGES)
         return onnx_fail(d->job, GRAFT_INVALID,
                          "the model exceeds the limit of %d nodes, attributes and tensors",
@@ -138,6 +143,9 @@ static bool add_field(digest *d, const ProtobufCFieldDescriptor *known, const on
 static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, const uint8_t *at,
                         const uint8_t *end) {
     uint32_t seen = 0;
+    size_t parts = 0;
+    bool may_be_long = schema == &onnx__model__descriptor || schema == &onnx__graph__descriptor ||
+                       schema == &onnx__tensor__descriptor;
     for (onnx_field f; at < end; at = f.end) {
         if (!onnx_read_field(at, end, &f))
             return damaged(d, at);
@@ -147,6 +155,10 @@ static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, con
             return false;
         if (!known)
             continue;
+        if (++parts > MAX_PARTS && !may_be_long)
+            return onnx_fail(d->job, GRAFT_INVALID,
+                             "a node, attribute or shape exceeds the limit of %d fields",
+                             MAX_PARTS);
         /* No exporter splits a message in parts, and merging them takes quadratic time. */
         if (known->type == PROTOBUF_C_TYPE_MESSAGE && known->label != PROTOBUF_C_LABEL_REPEATED &&
             (seen & GRAFT_BIT(known->id)))

@@ -1,0 +1,25 @@
+/* A first pass over JSON text, which builds nothing. */
+#ifndef GRAFT_JSON_SCAN_H
+#define GRAFT_JSON_SCAN_H
+
+#include "json.h"
+
+#include <string.h>
+
+typedef struct json_text {
+    const char *at;
+    size_t size;
+} json_text;
+
+static inline bool starts_with(json_text source, const char *prefix) {
+    return source.size >= strlen(prefix) && memcmp(source.at, prefix, strlen(prefix)) == 0;
+}
+
+/* Refuses what is too large before cJSON builds it, names the usual slips, and counts the values.
+ */
+bool graft_json_scan(json_text source, const json_limit *limits, size_t *values, fault *raised);
+
+/* Raises `problem` with the line and column of `offset`. */
+bool graft_json_fail_at(json_text source, size_t offset, const char *problem, fault *raised);
+
+#endif

@@ -1,0 +1,121 @@
+/* Graphs at and past each stated limit. */
+#include "scene.h"
+
+#include <sys/resource.h>
+
+#define GRAPH(rest) "{'graft':1,'outputs':['y']," rest
+#define INPUT(name) "{'name':'" name "','dtype':'u8','shape':[]}"
+
+/* The head, `count` times the item, and the tail. The caller frees it. */
+static char *repeat(const char *head, const char *item, size_t count, const char *tail) {
+    char *text = malloc(strlen(head) + count * strlen(item) + strlen(tail) + 1);
+    ck_assert_ptr_nonnull(text);
+    char *end = stpcpy(text, head);
+    while (count--)
+        end = stpcpy(end, item);
+    stpcpy(end, tail);
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    return text;
+}
+
+static const struct {
+    const char *head, *item;
+    size_t count;
+    const char *tail, *cause;
+} too_much[] = {
+    {"{", "                ", 8 << 20, "}", "limit of 128 MiB"},
+    {GRAPH("'metadata':"), "[", 64, "", "column 102: nesting is deeper than the limit of 64"},
+    {GRAPH("'nodes':["), "{'op':'neg','inputs':['x'],'outputs':['y'],'attrs':{'alpha':0}},", 250000,
+     "{}]}", "limit of 250000 nodes"},
+    {GRAPH("'inputs':["), INPUT("x") ",", 500000, "{}]}", "limit of 1024 inputs"},
+    {GRAPH("'inputs':["), INPUT("x") ",", 1023, "{}]}", "1024 inputs and outputs"},
+    {GRAPH("'constants':[{'values':["), "0,", 4000000, "0]}]}", "limit of 4 million values"},
+    {GRAPH("'inputs':[{'shape':["), "1,", 3000000, "1]}]}", "limit of 1000000 items"},
+    {GRAPH("'nodes':[{'op':'neg','outputs':['y'],'attrs':{"), "'a':0,", 64, "'a':0}}]}",
+     "at most 64 keys"}};
+
+static long peak_kilobytes(void) {
+    struct rusage usage;
+    ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
+    return usage.ru_maxrss;
+}
+
+START_TEST(past_a_limit_the_refusal_takes_little_memory) {
+    enum { MOST_KILOBYTES = 50000 };
+    char *json =
+        repeat(too_much[_i].head, too_much[_i].item, too_much[_i].count, too_much[_i].tail);
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph;
+    long before = peak_kilobytes();
+    assert_fails(graft_graph_load_memory(runtime, json, strlen(json), NULL, &graph, &error),
+                 GRAFT_INVALID, too_much[_i].cause);
+    ck_assert_int_lt(peak_kilobytes() - before, MOST_KILOBYTES);
+    free(json);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+START_TEST(the_deepest_nesting_loads) {
+    char *closing = repeat("0", "]", 63, "}");
+    char *json = repeat(GRAPH("'inputs':[" INPUT("y") "],'metadata':"), "[", 63, closing);
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph_destroy(test_graph(runtime, "%s", json));
+    free(closing);
+    free(json);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+START_TEST(the_parsed_text_counts_against_the_memory_limit) {
+    char *json = repeat(GRAPH("'inputs':[" INPUT("y") "],'metadata':["), "0,", 100000, "0]}");
+    graft_runtime *runtime = mock_runtime(
+        &(graft_runtime_options){sizeof(graft_runtime_options), .memory_limit = 4 << 20});
+    graft_graph *graph;
+    assert_fails(graft_graph_load_memory(runtime, json, strlen(json), NULL, &graph, &error),
+                 GRAFT_OUT_OF_MEMORY, "limit of 4194304 bytes");
+    free(json);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+/* Each sum reads 16 MiB and gives four bytes, so only a budget for work can end the folding. */
+START_TEST(folding_ends_when_it_has_done_much_work) {
+    enum { SUMS = 60 };
+    char *nodes = NULL;
+    char *outputs = NULL;
+    for (int i = 0; i < SUMS; i++) {
+        test_append(&nodes,
+                    ",{'op':'reduce','inputs':['big'],'outputs':['s%d'],"
+                    "'attrs':{'function':'sum'}}",
+                    i);
+        test_append(&outputs, "%s's%d'", i ? "," : "", i);
+    }
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_graph(
+        runtime,
+        "{'graft':1,'constants':[{'name':'k','dtype':'f32','shape':[],'values':[1]}],"
+        "'nodes':[{'op':'expand','inputs':['k'],'outputs':['big'],'attrs':{'shape':[4194304]}}%s],"
+        "'outputs':[%s]}",
+        nodes, outputs);
+    graft_executor *executor = test_executor(graph, "cpu_ref");
+    ck_assert(!test_ran_on(executor, "s0", "cpu_ref") && test_ran_on(executor, "s59", "cpu_ref"));
+    free(nodes);
+    free(outputs);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+static void add(TCase *tests) {
+    tcase_add_loop_test(tests, past_a_limit_the_refusal_takes_little_memory, 0,
+                        TEST_COUNT(too_much));
+    tcase_add_test(tests, the_deepest_nesting_loads);
+    tcase_add_test(tests, the_parsed_text_counts_against_the_memory_limit);
+    tcase_add_test(tests, folding_ends_when_it_has_done_much_work);
+}
+
+int main(void) {
+    return test_main("limits", add);
+}
