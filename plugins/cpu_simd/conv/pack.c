@@ -8,7 +8,9 @@ enum {
     SWEEP_TERMS = 144, /* likewise for all phases: channels times taps */
     MAX_RUN = TRANSFORM_MAX_POINTS - 1,
     WINDOW_FLOATS = TRANSFORM_MAX_POINTS * MAX_RUN * PRODUCT_MAX_PANEL,
-    PIECE_FLOATS = 1 << 14
+    PIECE_FLOATS = 1 << 14,
+    FEWEST_DEALT = 4,
+    MOST_DEALT = 64
 };
 
 /* Counted over all groups. */
@@ -74,6 +76,7 @@ typedef struct panel_job {
     size_t first_column;
     size_t columns, width; /* real, and packed */
     ptrdiff_t point_step;
+    float **targets; /* if not NULL, each tap only notes here where it goes, to be dealt later */
     float matrices[CONV_AXES][TRANSFORM_MAX_POINTS * MAX_RUN];
 } panel_job;
 
@@ -96,6 +99,10 @@ static bool read_columns(const panel_job *job, const size_t taps[CONV_AXES], siz
         if (taps[axis] >= phase->taps || (size_t)index >= job->kernel[axis])
             return false;
         offset += index * job->tap_steps[axis];
+    }
+    if (job->targets) {
+        job->targets[offset] = to->data;
+        return true;
     }
     strip_source source = job->source;
     source.data = (char *)source.data + offset * (source.dtype == GRAFT_F16 ? 2 : 4);
@@ -227,6 +234,29 @@ static strip_source find_columns(const conv_layer *layer, size_t set, size_t gro
                           axis_step(tensor, weights->in_axis), column_step};
 }
 
+/* Where a kernel's taps lie side by side and are copied unchanged, one transposition moves all. */
+static bool may_deal(const panel_job *job, size_t taps) {
+    const conv_layer *layer = job->layer;
+    return taps >= FEWEST_DEALT && taps <= MOST_DEALT && job->source.dtype == GRAFT_F32 &&
+           layer->weights.tensor->layout == GRAFT_LAYOUT_PLAIN && !layer_is_transformed(layer) &&
+           !layer->weights.merged_columns && job->columns % layer->form->lanes == 0;
+}
+
+static void pack_channels(panel_job *job, size_t first, size_t end, size_t column, float *set) {
+    const size_t taps = job->kernel[AXIS_Z] * job->kernel[AXIS_Y] * job->kernel[AXIS_X];
+    if (!may_deal(job, taps)) {
+        pack_phases(job, first, end, column, set);
+        return;
+    }
+    float *targets[MOST_DEALT];
+    job->targets = targets;
+    pack_phases(job, 0, 1, column, set + first * job->width);
+    job->targets = NULL;
+    job->source.data = (float *)job->source.data + (ptrdiff_t)first * job->source.pixel_step;
+    const simd_strip shape = {NULL, (ptrdiff_t)job->width, end - first, job->columns};
+    job->layer->form->strip->deal(&shape, targets, taps, &job->source);
+}
+
 /* The work is cut into sweeps: some input channels of one strand, which is a panel, or for
  * PRODUCT_DOT a column. */
 typedef struct pack_job {
@@ -262,9 +292,9 @@ static void pack_sweep(const pack_job *work, size_t sweep) {
         job.kernel[axis] = layer_kernel(layer, axis);
         job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
     }
-    pack_phases(&job, first, simd_min(first + work->sweep_channels, layer->depth),
-                group * layer->packed_columns + column,
-                work->packed + set * layer_set_floats(layer));
+    pack_channels(&job, first, simd_min(first + work->sweep_channels, layer->depth),
+                  group * layer->packed_columns + column,
+                  work->packed + set * layer_set_floats(layer));
 }
 
 static void pack_piece(void *argument, size_t piece, uint32_t worker) {

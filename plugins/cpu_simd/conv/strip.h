@@ -31,6 +31,10 @@ typedef enum strip_operation {
 typedef struct simd_strip_kernels {
     void (*read)(const simd_strip *strip, const strip_source *source);
     void (*write)(const simd_strip *strip, const strip_source *target);
+    /* Like `read` into `count` strips of one shape, from f32 sources that lie one element apart.
+     * The channels are whole vectors, and `targets` takes the place of the strip's data. */
+    void (*deal)(const simd_strip *shape, float *const *targets, size_t count,
+                 const strip_source *first);
     /* In place, then clamped. The operand is f32, with a channel step of 0 or 1. */
     void (*combine)(const simd_strip *strip, strip_operation operation, const strip_source *operand,
                     float low, float high);

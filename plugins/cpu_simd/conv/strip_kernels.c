@@ -94,6 +94,14 @@ static void transpose_rows(matrix from, matrix to, size_t rows, size_t length, b
         }
 }
 
+VEC_INLINE vec load_lanes(const float *from, ptrdiff_t step) {
+    vec lanes = vec_zero();
+    VEC_UNROLL
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        lanes[lane] = from[lane * step];
+    return lanes;
+}
+
 static void read_scattered(simd_strip strip, strip_source source) {
     const ptrdiff_t step = source.channel_step;
     for (ptrdiff_t pixel = 0; pixel < (ptrdiff_t)strip.pixels; pixel++) {
@@ -109,13 +117,8 @@ static void read_scattered(simd_strip strip, strip_source source) {
         const float *from = (const float *)source.data + at;
         size_t c = 0;
         /* Whole vectors, since a load that spans two recent stores must wait for both. */
-        for (; c + VEC_LANES <= strip.channels; c += VEC_LANES, from += VEC_LANES * step) {
-            vec lanes = vec_zero();
-            VEC_UNROLL
-            for (int lane = 0; lane < VEC_LANES; lane++)
-                lanes[lane] = from[lane * step];
-            vec_store(to + c, lanes);
-        }
+        for (; c + VEC_LANES <= strip.channels; c += VEC_LANES, from += VEC_LANES * step)
+            vec_store(to + c, load_lanes(from, step));
         for (; c + 4 <= strip.channels; c += 4, from += 4 * step) {
             quad four = {from[0], from[step], from[2 * step], from[3 * step]};
             memcpy(to + c, &four, sizeof four);
@@ -186,6 +189,43 @@ static void write_strip(const simd_strip *strip, const strip_source *target) {
         write_scattered(*strip, *target);
 }
 
+VEC_INLINE void deal_square(const float *from, ptrdiff_t step, float *const *targets, ptrdiff_t at,
+                            size_t count) {
+    vec square[VEC_LANES];
+    VEC_UNROLL
+    for (int r = 0; r < VEC_LANES; r++)
+        square[r] = vec_load_upto(from + r * step, count);
+    vec_transpose(square);
+    VEC_UNROLL
+    for (size_t r = 0; r < VEC_LANES; r++)
+        if (r < count)
+            vec_store(targets[r] + at, square[r]);
+}
+
+static void deal(const simd_strip *shape, float *const *targets, size_t count,
+                 const strip_source *first) {
+    enum { PIXELS_AHEAD = 6 };
+    const simd_strip strip = *shape;
+    const ptrdiff_t step = first->channel_step;
+    for (ptrdiff_t pixel = 0; pixel < (ptrdiff_t)strip.pixels; pixel++)
+        for (ptrdiff_t c = 0; c < (ptrdiff_t)strip.channels; c += VEC_LANES) {
+            const float *from = (const float *)first->data + pixel * first->pixel_step + c * step;
+            const ptrdiff_t at = pixel * strip.pixel_step + c;
+            /* Processors do not foresee short runs that lie pages apart. */
+            const uintptr_t ahead =
+                (uintptr_t)from + PIXELS_AHEAD * first->pixel_step * sizeof(float);
+            for (size_t i = 0; step == (ptrdiff_t)count && i < VEC_LANES * count; i += LINE_FLOATS)
+                __builtin_prefetch((const void *)(ahead + i * sizeof(float)), 0, 2);
+            size_t done = 0;
+            for (; done + VEC_LANES <= count; done += VEC_LANES)
+                deal_square(from + done, step, targets + done, at, VEC_LANES);
+            if (done + 1 == count)
+                vec_store(targets[done] + at, load_lanes(from + done, step));
+            else if (done < count)
+                deal_square(from + done, step, targets + done, at, (count - done) % VEC_LANES);
+        }
+}
+
 VEC_INLINE vec operate(strip_operation operation, vec x, vec y) {
     switch (operation) {
     case STRIP_ADD:
@@ -243,4 +283,4 @@ static void combine(const simd_strip *strip, strip_operation operation, const st
         combine_as(x, operation, y, vec_set(low), vec_set(high));
 }
 
-const simd_strip_kernels SIMD_NAME(simd_strip_kernels) = {read_strip, write_strip, combine};
+const simd_strip_kernels SIMD_NAME(simd_strip_kernels) = {read_strip, write_strip, deal, combine};
