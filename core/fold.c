@@ -6,6 +6,8 @@
 
 /* Past these a node is left to run time, where it is planned, counted and can be cancelled. */
 enum { FREE_BYTES = 16 << 20, GROWTH = 4, FREE_FLOPS = 1 << 26, FLOPS_PER_BYTE = 16 };
+/* Past this, beside a multiple of the weights and inputs, it is refused altogether. */
+enum { ENORMOUS_BYTES = 1 << 30, ENORMOUS_GROWTH = 16 };
 enum { MOST_RECIPE_BYTES = 2048 };
 
 typedef struct recipe {
@@ -127,11 +129,33 @@ static constant *make(program *built, const node *from, const op_def *op, store 
     return NULL;
 }
 
+static bool check_size(const program *built, const node *candidate) {
+    value *output = output_of(candidate);
+    output->from_constants = true;
+    for (size_t i = 0; i < candidate->bound.input_count; i++) {
+        const value *input = input_of(candidate, i);
+        output->from_constants &= !input || input->constant || input->from_constants;
+    }
+    size_t bytes = graft_tensor_bytes(&output->tensor);
+    if (!output->from_constants || bytes <= ENORMOUS_BYTES)
+        return true;
+    double given = (double)built->graph->weight_bytes;
+    for (size_t i = 0; i < built->graph->input_count; i++)
+        given += (double)graft_tensor_bytes(&built->inputs[i]->tensor);
+    return (double)bytes <= ENORMOUS_BYTES + ENORMOUS_GROWTH * given ||
+           INVALID(built->raised,
+                   "it would make a constant of %zu bytes, which is too large: the limit is 1 GiB "
+                   "plus %d times the weights and inputs",
+                   bytes, ENORMOUS_GROWTH);
+}
+
 bool graft_fold(program *built, node *candidate, const op_def *op, bool per_executor) {
     const graft_node *what = &candidate->bound;
     value *output = output_of(candidate);
     size_t bytes = graft_tensor_bytes(&output->tensor);
     bool needs_values = bytes && op->kind != OP_SHAPE;
+    if (!check_size(built, candidate))
+        return false;
     for (size_t i = 0; i < what->input_count; i++) {
         const value *input = input_of(candidate, i);
         if (input && !input->constant && needs_values)

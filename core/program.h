@@ -15,6 +15,7 @@ typedef struct value {
     struct node *producer; /* NULL for a constant or an input */
     struct value *same_as; /* a rewrite has replaced it */
     size_t readers;        /* live nodes, and one more if it is an output */
+    bool from_constants;   /* it depends on constants alone, whether or not it was folded */
 
     /* From scheduling. */
     size_t needed_until; /* the position of its last reader, or NONE if it outlives them */

@@ -108,12 +108,29 @@ START_TEST(folding_ends_when_it_has_done_much_work) {
 }
 END_TEST
 
+/* The first is too large to fold, and must not hide that the second is a constant too. */
+START_TEST(an_enormous_constant_is_refused) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph = test_graph(
+        runtime,
+        "{'graft':1,'constants':[{'name':'k','dtype':'f32','shape':[],'values':[1]}],"
+        "'nodes':[{'op':'expand','inputs':['k'],'outputs':['big'],'attrs':{'shape':[1e8]}},"
+        "{'op':'tile','inputs':['big'],'outputs':['y'],'attrs':{'repeats':[3]}}],'outputs':['y']}");
+    graft_executor *executor;
+    assert_fails(graft_executor_create(graph, NULL, &executor, &error), GRAFT_INVALID,
+                 "node 'y': it would make a constant of 1200000000 bytes");
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, past_a_limit_the_refusal_takes_little_memory, 0,
                         TEST_COUNT(too_much));
     tcase_add_test(tests, the_deepest_nesting_loads);
     tcase_add_test(tests, the_parsed_text_counts_against_the_memory_limit);
     tcase_add_test(tests, folding_ends_when_it_has_done_much_work);
+    tcase_add_test(tests, an_enormous_constant_is_refused);
 }
 
 int main(void) {

@@ -225,9 +225,9 @@ START_TEST(rewriting_takes_memory_in_proportion_to_the_graph) {
 }
 END_TEST
 
-START_TEST(an_enormous_constant_is_not_folded) {
+START_TEST(a_large_constant_is_not_folded) {
     graft_runtime *runtime = mock_runtime(&(graft_runtime_options){.memory_limit = 8 << 20});
-    graft_graph *graph = test_node(runtime, "expand", "f32[]=1", "'shape':[100000,100000]");
+    graft_graph *graph = test_node(runtime, "expand", "f32[]=1", "'shape':[10000,10000]");
     graft_executor *executor = test_executor(graph, "cpu_ref");
     ck_assert(test_ran_on(executor, "y", "cpu_ref"));
     graft_executor_destroy(executor);
@@ -243,7 +243,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_concatenation_on_the_host_is_whole_before_it_goes_back_to_the_device);
     tcase_add_test(tests, a_kernel_is_never_given_the_strides_of_another_layout);
     tcase_add_test(tests, rewriting_takes_memory_in_proportion_to_the_graph);
-    tcase_add_test(tests, an_enormous_constant_is_not_folded);
+    tcase_add_test(tests, a_large_constant_is_not_folded);
 }
 
 int main(void) {
