@@ -21,6 +21,12 @@ static const char *fate_name(graft_fate fate) {
     return (size_t)fate < COUNT_OF(names) ? names[fate] : "unknown";
 }
 
+static const char *cause_name(graft_cause cause) {
+    static const char *const names[] = {"unknown", "unavailable", "denied",
+                                        "table",   "prepare",     "run"};
+    return names[(size_t)cause < COUNT_OF(names) ? cause : 0];
+}
+
 phrase describe_step_ops(const graft_report *report, size_t index) {
     phrase ops = {""};
     int32_t step = report->nodes[index]->step;
@@ -142,6 +148,7 @@ static void json_refusals(const graft_node_info *node) {
         print_json_string(stdout, refusal->backend);
         json_text("attribute", refusal->attribute);
         json_text("reason", refusal->reason);
+        json_text("cause", cause_name(refusal->cause));
         json_text("status", graft_status_name(refusal->status));
         putchar('}');
     }

@@ -75,6 +75,7 @@ START_TEST(denying_transposed_moves_one_node_and_keeps_the_picture) {
     expect_convolutions("cpu_ref");
     const cJSON *node = find_item(printed_json(), "nodes", "name", "enlarge");
     const cJSON *refusal = find_item(node, "refusals", "backend", "cpu_simd");
+    ck_assert_str_eq(text_member(refusal, "cause"), "denied");
     ck_assert_str_eq(text_member(refusal, "attribute"), "transposed");
     test_assert_contains(text_member(refusal, "reason"), "transposed");
 
