@@ -1,39 +1,18 @@
 #include "text.h"
 
+#include "utf8.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-enum { BAD_UTF8 = -1, LAST_CODE_POINT = 0x10ffff };
-
 /* One character as it is shown: itself, or an escape. */
 typedef struct glyph {
     char text[8];
     size_t columns;
 } glyph;
-
-/* Takes one character from `*text`, or one byte if that starts no valid character. */
-static int32_t next_code_point(const char **text) {
-    static const int32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)(*text)++;
-    if (bytes[0] < 0x80)
-        return bytes[0];
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
-        return BAD_UTF8;
-    int following = 1 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    int32_t code = bytes[0] & (0x3f >> following);
-    for (int i = 1; i <= following; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return BAD_UTF8;
-        code = code << 6 | (bytes[i] & 0x3f);
-    }
-    if (code < smallest[following] || code > LAST_CODE_POINT || (code >= 0xd800 && code < 0xe000))
-        return BAD_UTF8;
-    *text += following;
-    return code;
-}
 
 /* Characters that act on a terminal or on the direction of the line. */
 static bool is_control(int32_t code) {
@@ -52,7 +31,7 @@ static size_t columns_of(int32_t code) {
 
 static glyph next_glyph(const char **text) {
     const char *start = *text;
-    int32_t code = next_code_point(text);
+    int32_t code = utf8_take(text, SIZE_MAX);
     glyph shown = {{0}, 0};
     if (!is_control(code)) {
         memcpy(shown.text, start, (size_t)(*text - start));
@@ -115,7 +94,7 @@ void print_json_string(FILE *stream, const char *text) {
     fputc('"', stream);
     while (*text) {
         const char *start = text;
-        int32_t code = next_code_point(&text);
+        int32_t code = utf8_take(&text, SIZE_MAX);
         if (code == '"' || code == '\\')
             fprintf(stream, "\\%c", code);
         else if (is_control(code))

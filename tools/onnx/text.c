@@ -1,5 +1,7 @@
 #include "text.h"
 
+#include "../utf8.h"
+
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -62,36 +64,19 @@ void onnx_text_separate(onnx_text *text, size_t item) {
         onnx_text_put(text, ", ");
 }
 
-/* The length of the printable UTF-8 character at `bytes`, or 0. */
-static size_t character_length(const uint8_t *bytes, size_t size) {
-    static const uint32_t smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
-    if (bytes[0] < 0x80)
-        return bytes[0] >= ' ' && bytes[0] != 0x7f;
-    size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > size)
-        return 0;
-    uint32_t code = bytes[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (bytes[i] & 0x3fU);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}
-
 void onnx_text_printable(onnx_text *text, const uint8_t *bytes, size_t size) {
-    size_t start = 0;
-    for (size_t at = 0; at < size;) {
-        size_t length = character_length(bytes + at, size - at);
-        at += length;
-        if (length)
+    const char *start = (const char *)bytes;
+    const char *end = start + size;
+    for (const char *next = start; next < end;) {
+        const char *at = next;
+        int32_t code = utf8_take(&next, (size_t)(end - at));
+        if (code >= 0xa0 || (code >= ' ' && code < 0x7f))
             continue;
-        onnx_text_add(text, bytes + start, at - start);
-        onnx_text_print(text, "%%%02X", bytes[at]);
-        start = ++at;
+        onnx_text_add(text, start, (size_t)(at - start));
+        onnx_text_print(text, "%%%02X", (uint8_t)*at);
+        start = next = at + 1;
     }
-    onnx_text_add(text, bytes + start, size - start);
+    onnx_text_add(text, start, (size_t)(end - start));
 }
 
 void onnx_json_string(onnx_text *text, const char *string) {
