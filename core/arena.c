@@ -20,11 +20,6 @@ size_t graft_guard_bytes(const graft_executor *executor) {
     return executor->options.verify == GRAFT_VERIFY_MEMORY ? GUARD_BYTES : 0;
 }
 
-storage *graft_storage_root(storage *part, size_t *offset) {
-    *offset = part->parent ? part->offset : 0;
-    return part->parent ? part->parent : part;
-}
-
 static void list_gap(layout *arena, span *gap) {
     gap->next_gap = arena->gaps;
     if (gap->next_gap)
@@ -87,8 +82,7 @@ static void give_span(layout *arena, span *freed) {
 }
 
 static const storage *touch(storage *part, size_t step_index) {
-    size_t ignored;
-    storage *root = part ? graft_storage_root(part, &ignored) : NULL;
+    storage *root = part ? root_of(part) : NULL;
     if (root && root->first_step == NONE)
         root->first_step = step_index;
     if (root)
@@ -201,8 +195,8 @@ static bool take_on_device(graft_executor *executor, site *at) {
 }
 
 graft_buffer graft_storage_buffer(const graft_executor *executor, storage *part) {
-    size_t offset;
-    const storage *root = graft_storage_root(part, &offset);
+    size_t offset = offset_in_root(part);
+    const storage *root = root_of(part);
     graft_buffer buffer = root->is_constant    ? root->fixed
                           : root->port != NONE ? executor->ports[root->port].buffer
                                                : (graft_buffer){root->site->domain,

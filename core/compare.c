@@ -90,8 +90,7 @@ static graft_status run_node(const trial *test, const graft_node *shown, graft_t
     return graft_reference_run(&test->executor->program, &own, &test->executor->crew.workers, why);
 }
 
-/* One tensor for each operand. A fused step may keep its own values in f32, so they are here too.
- */
+/* One tensor for each operand. A fused step may keep its own values in f32, and so does this. */
 static graft_status run_reference(const trial *test, double nudge, uint64_t seed,
                                   graft_tensor **results, graft_reason *why) {
     graft_tensor *tensors = *results = NEW(test->scratch, graft_tensor, test->count);

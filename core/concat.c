@@ -1,7 +1,7 @@
 /* Dropping a concatenation by having its inputs written where its output lies. */
 #include "executor.h"
 
-enum { DEVICE_ALIGNMENT = 16 };
+enum { HINTED_ALIGNMENT = 16 }; /* what GRAFT_HINT_ALIGNED promises */
 
 /* Whether every input can lie inside the output; with `commit`, makes it so. */
 static bool nest_inputs(const graft_node *concat, bool commit) {
@@ -15,7 +15,7 @@ static bool nest_inputs(const graft_node *concat, bool commit) {
         storage *part = input->storage;
         if (!part || part->is_constant || part->port != NONE || part->parent || part->is_nesting ||
             input->tensor.dtype != joined->tensor.dtype ||
-            (whole->site->device && offset % DEVICE_ALIGNMENT))
+            (whole->site->device && offset % HINTED_ALIGNMENT))
             return false;
         bool dense = graft_same_order(&input->tensor, strides);
         if (!dense && (axis != 1 || input->tensor.layout != joined->tensor.layout ||
@@ -23,8 +23,8 @@ static bool nest_inputs(const graft_node *concat, bool commit) {
             return false;
         part->is_nesting = !commit; /* an input that is given twice cannot lie in two places */
         if (commit) {
-            part->parent = whole->parent ? whole->parent : whole;
-            part->offset = offset + (whole->parent ? whole->offset : 0);
+            part->parent = root_of(whole);
+            part->offset = offset + offset_in_root(whole);
             part->strides = dense ? NULL : strides;
         }
         offset += (size_t)(input->tensor.shape[axis] * strides[axis]) *
@@ -35,8 +35,7 @@ static bool nest_inputs(const graft_node *concat, bool commit) {
 
 static bool try_to_drop(const step *candidate_step) {
     const graft_node *concat = candidate_step->call.nodes[0];
-    size_t ignored;
-    const storage *root = graft_storage_root(((operand *)concat->outputs[0])->storage, &ignored);
+    const storage *root = root_of(((operand *)concat->outputs[0])->storage);
     /* A caller's buffer on a device may lack the alignment that the producers were promised. */
     bool possible = !(root->site->device && root->port != NONE) && nest_inputs(concat, false);
     for (const operand *each = candidate_step->operands; each; each = each->next)

@@ -114,6 +114,8 @@ graft_status graft_executor_measure(graft_graph *graph, const graft_executor_opt
                                     graft_memory_info *memory, graft_error *error) {
     if (!graph || !memory)
         return graft_null_argument(__func__, error);
+    if (memory->size < sizeof memory->size)
+        return graft_misuse("graft_memory_info.size is not set", error);
     graft_executor *trial;
     graft_status status = create(graph, options, NULL, true, &trial, error);
     if (status != GRAFT_OK)

@@ -66,6 +66,15 @@ typedef struct storage {
     struct span *span;
 } storage;
 
+/* The storage that holds this one, or itself. */
+static inline storage *root_of(storage *part) {
+    return part->parent ? part->parent : part;
+}
+
+static inline size_t offset_in_root(const storage *part) {
+    return part->parent ? part->offset : 0;
+}
+
 /* A value in one place, layout and type. */
 typedef struct form {
     struct form *next;
@@ -185,6 +194,10 @@ bool graft_candidate_reach(graft_executor *executor, candidate *entry);
 /* The site of a binding's domain. */
 site *graft_site_for(graft_executor *executor, const char *domain, fault *raised);
 
+/* Leaves a device out of all later plans; if it is lost, for every executor. */
+void graft_site_fail(graft_executor *executor, site *failed, graft_status status,
+                     const graft_reason *why);
+
 /* ---- place.c, offer.c, forms.c ---- */
 
 /* Whether a refusal with this status is a mishap, and not anybody's choice. */
@@ -207,10 +220,6 @@ graft_status graft_offer(graft_executor *executor, candidate *to, node *const *n
 
 void graft_step_release(step *prepared);
 
-/* Leaves a device out of all later plans; if it is lost, for every executor. */
-void graft_site_fail(graft_executor *executor, site *failed, graft_status status,
-                     const graft_reason *why);
-
 /* Adds a step to the plan, after the conversions and copies that its inputs need. */
 bool graft_step_join(graft_executor *executor, step *joining, fault *raised);
 
@@ -230,9 +239,6 @@ bool graft_arena_lay_out(graft_executor *executor);
 /* Takes the arenas and points operands into them. A device that has no room gets a `failure`. */
 bool graft_arena_take(graft_executor *executor, fault *raised);
 void graft_arena_release(graft_executor *executor);
-
-/* The storage that holds this one, and the offset within it. */
-storage *graft_storage_root(storage *part, size_t *offset);
 
 /* Where a storage lies; for a caller's buffer, in the current run. */
 graft_buffer graft_storage_buffer(const graft_executor *executor, storage *part);

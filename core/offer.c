@@ -95,7 +95,7 @@ static const graft_node *show_node(offer *made, const node *shown) {
 }
 
 void graft_step_release(step *prepared) {
-    const graft_plugin *plugin = &prepared->by->backend->module->plugin;
+    const graft_plugin *plugin = plugin_of(prepared->by->backend);
     if (plugin->release)
         plugin->release(prepared->kernel);
     graft_region_clear(&prepared->kernel_memory);
@@ -124,7 +124,7 @@ static graft_status prepare(offer *made, graft_reason *reason) {
     step *offered = made->step;
     *reason = (graft_reason){0};
     graft_status status =
-        offered->by->backend->module->plugin.prepare(offered->by->state, &made->public, reason);
+        plugin_of(offered->by->backend)->prepare(offered->by->state, &made->public, reason);
     offered->kernel = made->public.kernel;
     if (status == GRAFT_OK && (status = check_answer(made, reason)) != GRAFT_OK)
         graft_step_release(offered);

@@ -1,10 +1,6 @@
 /* An executor's backend order, and opening each backend when the order first reaches it. */
 #include "executor.h"
 
-static const graft_plugin *plugin_of(const backend *held) {
-    return &held->module->plugin;
-}
-
 static void explain_absence(graft_executor *made, candidate *missing) {
     suggestion nearest = {.typed = missing->name};
     for (size_t i = 0; i < made->held.count; i++)

@@ -2,7 +2,7 @@
 #include "executor.h"
 
 static uint32_t flags_of(const candidate *entry) {
-    return entry->backend->module->plugin.flags;
+    return plugin_of(entry->backend)->flags;
 }
 
 static bool is_convert(const node *each) {
@@ -187,7 +187,7 @@ static bool ask(search *hunt, candidate *entry, bool insist) {
 static bool is_no_better(const candidate *later, const candidate *deferred) {
     if (!later->backend)
         return false;
-    const char *domain = later->backend->module->plugin.domain;
+    const char *domain = plugin_of(later->backend)->domain;
     const char *own = deferred->site->domain;
     return (flags_of(later) & GRAFT_PLUGIN_REFERENCE) ||
            (own && (!domain || strcmp(domain, own) != 0));

@@ -3,8 +3,7 @@
 /* About a millisecond: a longer gap between loops dwarfs the cost of being woken. */
 enum { MOST_SPINS = 1 << 15 };
 
-/* Each worker starts on a share of its own, for the sake of its cache, and then helps the others.
- */
+/* Each worker starts on a share of its own, for its cache's sake, and then helps the others. */
 typedef struct share {
     _Alignas(64) atomic_size_t next;
     size_t end;

@@ -1,14 +1,10 @@
-/* The runtime's list of plugins: loading, reloading, unloading and listing. */
+/* The runtime's list of plugins: loading, reloading and unloading. */
 #include "module.h"
 
 #include <stdlib.h>
 
 /* What to do with a file that is already loaded. */
 typedef enum on_repeat { REPEAT_FAILS, REPEAT_IS_SKIPPED } on_repeat;
-
-static const graft_plugin *plugin_of(const backend *listed) {
-    return &listed->module->plugin;
-}
 
 /* The link to the backend of that name, or the one that ends the list. */
 static backend **link_to(graft_runtime *runtime, const char *name) {
@@ -239,7 +235,7 @@ graft_status graft_plugin_reload(graft_runtime *runtime, const char *name, graft
                            : graft_null_argument(__func__, error);
 }
 
-/* ---- Listing ---- */
+/* ---- For those who use the list ---- */
 
 bool graft_backends_hold(graft_runtime *runtime, list *held, region *from) {
     graft_os_lock(&runtime->lock);
@@ -275,68 +271,4 @@ bool graft_find_custom_op(const list *held, const char *name, graft_op_definitio
                 return true;
     }
     return false;
-}
-
-static bool add_examples(const list *held, region *from, graft_plugin_info *info) {
-    const char **examples = NEW(from, const char *, info->row_count);
-    for (size_t i = 0; examples && i < info->row_count; i++) {
-        graft_op_definition op;
-        examples[i] = graft_find_custom_op(held, info->rows[i]->op, &op) ? op.example : NULL;
-    }
-    info->examples = examples;
-    return examples;
-}
-
-static bool describe(backend *listed, bool open_devices, region *from, graft_plugin_info *info) {
-    const graft_plugin *plugin = plugin_of(listed);
-    const session *opened = open_devices ? graft_session_open(listed, 0) : NULL;
-    if (open_devices && !opened)
-        return false;
-    bool working = opened && opened->status == GRAFT_OK;
-    const graft_row *table = working ? opened->answer.rows : plugin->rows;
-    size_t row_count = working ? opened->answer.row_count : plugin->row_count;
-    const graft_row **rows = NEW(from, const graft_row *, row_count);
-    for (size_t i = 0; rows && i < row_count; i++)
-        rows[i] = graft_sized_at(table, i);
-    const char *note = working ? opened->answer.note : opened ? opened->reason.text : NULL;
-    *info = (graft_plugin_info){.size = sizeof *info,
-                                .name = plugin->name,
-                                .version = plugin->version ? plugin->version : "",
-                                .path = listed->path[0] ? listed->path : NULL,
-                                .domain = plugin->domain,
-                                .priority = plugin->priority,
-                                .reference = plugin->flags & GRAFT_PLUGIN_REFERENCE,
-                                .available = working || !opened,
-                                .reason = note ? note : "",
-                                .rows = rows,
-                                .row_count = row_count};
-    return rows;
-}
-
-graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
-                               void (*visit)(void *user, const graft_plugin_info *info), void *user,
-                               graft_error *error) {
-    if (!runtime || !visit)
-        return graft_null_argument(__func__, error);
-    region memory = {.heap = &runtime->heap};
-    list held = {0};
-    bool done = graft_backends_hold(runtime, &held, &memory);
-    for (size_t i = 0; done && i < held.count; i++) {
-        graft_plugin_info info;
-        done = describe(held.items[i], open_devices, &memory, &info) &&
-               add_examples(&held, &memory, &info);
-        if (done)
-            visit(user, &info);
-    }
-    graft_backends_drop(runtime, &held);
-    graft_region_clear(&memory);
-    for (const broken_plugin *broken = graft_broken_plugins(runtime); done && broken;
-         broken = broken->next)
-        visit(user, &(graft_plugin_info){.size = sizeof(graft_plugin_info),
-                                         .name = broken->name,
-                                         .version = "",
-                                         .path = broken->path,
-                                         .reason = broken->why.message});
-    fault raised = {0};
-    return graft_conclude(done, &raised, &runtime->heap, error);
 }

@@ -15,7 +15,7 @@ static void record(step *const *steps, size_t count) {
             graft_call call = steps[i]->call;
             call.queue = native;
             call.end_part = steps[i]->part_count;
-            status = steps[i]->by->backend->module->plugin.run(steps[i]->kernel, &call, &ignored);
+            status = plugin_of(steps[i]->by->backend)->run(steps[i]->kernel, &call, &ignored);
         }
         void *recording;
         bool ended = on->replay.end(queue, &recording, &ignored) == GRAFT_OK;
@@ -34,11 +34,13 @@ void graft_record_steps(graft_executor *executor) {
     size_t count = executor->plan.steps.count;
     if (executor->options.profile || executor->options.verify || executor->replay_failed)
         return;
-    for (size_t first = 0, end; first<count; first = end> first ? end : first + 1) {
+    for (size_t first = 0; first < count;) {
         const site *at = steps[first]->site;
-        for (end = first; end < count && steps[end]->site == at && steps[end]->recordable;)
+        size_t end = first;
+        while (end < count && steps[end]->site == at && steps[end]->recordable)
             end++;
         if (end - first > 1 && at->device && at->device->replay.begin)
             record(steps + first, end - first);
+        first = end > first ? end : first + 1;
     }
 }

@@ -83,7 +83,7 @@ static void launch(graft_executor *executor, step *next, uint32_t first_part, ui
     next->call.first_part = first_part;
     next->call.end_part = end_part;
     if (next->kind == STEP_KERNEL)
-        status = next->by->backend->module->plugin.run(next->kernel, &next->call, &why);
+        status = plugin_of(next->by->backend)->run(next->kernel, &next->call, &why);
     else if (next->kind == STEP_COPY)
         status = copy(next, &why);
     else

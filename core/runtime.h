@@ -55,6 +55,10 @@ typedef struct backend {
     char path[]; /* empty if linked in */
 } backend;
 
+static inline const graft_plugin *plugin_of(const backend *held) {
+    return &held->module->plugin;
+}
+
 /* A file in a plugin folder that did not load, or whose name was taken. */
 typedef struct broken_plugin {
     struct broken_plugin *next;

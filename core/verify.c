@@ -44,8 +44,7 @@ static bool transfer(inspection *work, const watch *watched, unsigned char *host
 }
 
 static watch *watch_over(inspection *work, storage *part, const char *name) {
-    size_t ignored;
-    storage *root = graft_storage_root(part, &ignored);
+    storage *root = root_of(part);
     for (watch *known = work->watches; known; known = known->next)
         if (known->root == root)
             return known;
@@ -71,10 +70,8 @@ static watch *watch_over(inspection *work, storage *part, const char *name) {
 
 /* An operand's elements within a copy of its storage. */
 static graft_tensor seen_in(const watch *watched, unsigned char *copy, const operand *used) {
-    size_t offset;
     graft_tensor tensor = used->tensor;
-    graft_storage_root(used->storage, &offset);
-    tensor.data = copy + watched->guard + offset;
+    tensor.data = copy + watched->guard + offset_in_root(used->storage);
     return tensor;
 }
 

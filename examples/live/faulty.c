@@ -23,8 +23,7 @@ const graft_plugin *faulty_entry(uint32_t abi_version) {
     static const graft_plugin plugin = {.size = sizeof plugin,
                                         .abi_version = GRAFT_ABI_VERSION,
                                         .name = FAULTY_NAME,
-                                        .priority =
-                                            -1, /* so only a list that names it reaches it */
+                                        .priority = -1, /* behind even cpu_ref */
                                         .rows = rows,
                                         .row_count = sizeof rows / sizeof *rows,
                                         .prepare = prepare,
