@@ -1,10 +1,8 @@
-/* Bindings, buffers, pixels, deriving, reloading and the host's allocator. */
+/* Bindings, buffers, pixels, deriving, reloading and misuse. */
 #include "scene.h"
 
 #include <math.h>
 #include <unistd.h>
-
-#define BINDING(...) ((graft_binding){.size = sizeof(graft_binding), __VA_ARGS__})
 
 static const char symbolic[] =
     "{'graft':1,'inputs':[{'name':'a','dtype':'f32','shape':['N',4]},{'name':'b','dtype':'f32','"
@@ -286,94 +284,61 @@ START_TEST(a_rebuilt_plugin_is_reloaded_while_the_old_one_runs) {
 }
 END_TEST
 
-START_TEST(memory_can_be_measured_and_capped) {
-    ledger book = {0};
-    graft_runtime_options hooks = ledger_options(&book);
-    graft_binding shape = BINDING(NULL, .rank = 4, .shape = {1, 3, 200, 200});
-    graft_memory_info needed = {sizeof needed, .total = 0};
-    for (int round = 0; round < 3; round++) {
-        hooks.memory_limit = round == 2 ? needed.total - needed.arena / 2
-                             : round    ? needed.total + needed.total / 50
-                                        : 0;
-        graft_runtime *runtime = mock_runtime(&hooks);
-        graft_graph *graph;
-        graft_executor *executor = NULL;
-        graft_executor_options *options = OPTIONS(&shape, 1, .backends = "cpu_simd");
-        assert_ok(graft_graph_load(runtime, UPSCALER, NULL, &graph, &error));
-        if (round == 0)
-            assert_ok(graft_executor_measure(graph, options, &needed, &error));
-        if (round == 2)
-            assert_fails(graft_executor_create(graph, options, &executor, &error),
-                         GRAFT_OUT_OF_MEMORY, "memory limit");
-        else
-            assert_ok(graft_executor_create(graph, options, &executor, &error));
-        if (round == 0)
-            ck_assert_uint_eq(book.bytes, needed.total);
-        graft_executor_destroy(executor);
-        graft_graph_destroy(graph);
-        graft_runtime_destroy(runtime);
-        ck_assert_uint_eq(book.bytes, 0);
-    }
+START_TEST(the_headers_state_the_librarys_version) {
+    char *version =
+        test_format("%d.%d.%d", GRAFT_VERSION_MAJOR, GRAFT_VERSION_MINOR, GRAFT_VERSION_PATCH);
+    ck_assert_str_eq(graft_version(), version);
+    free(version);
 }
 END_TEST
 
-/* Load, plan, run with a recovery, swap and report. True if all of it succeeded. */
-static bool live_a_life(graft_runtime *runtime, const scene *s) {
-    graft_graph *graph = NULL;
-    graft_executor *first = NULL;
-    graft_executor *second = NULL;
-    graft_report *report = NULL;
-    test_tensors results = {0};
-    graft_error error;
-    graft_status status = s->shape.size
-                              ? graft_graph_load(runtime, UPSCALER, NULL, &graph, &error)
-                              : test_try_graph(runtime, &graph, &error, "%s", small_modconv);
-    if (status == GRAFT_OK)
-        status = graft_executor_create(
-            graph, OPTIONS(&s->shape, !!s->shape.size, "vault,cpu_simd,cpu_ref", "vault:unary"),
-            &first, &error);
-    if (status == GRAFT_OK &&
-        (status = test_try_run(first, &s->inputs, &results, &error)) == GRAFT_OK)
-        ck_assert_double_le(test_error(&results.at[0], &s->expected.at[0]), 1e-5);
-    if (status == GRAFT_OK)
-        status = scene_derive(first, OPTIONS(.backends = "cpu_simd"), &second, &error);
-    if (status == GRAFT_OK)
-        status = graft_report_create(second, &report, &error);
-    ck_assert_msg(status == GRAFT_OK || status == GRAFT_OUT_OF_MEMORY, "%s", error.message);
-    test_tensors_free(&results);
-    graft_report_destroy(report);
-    graft_executor_destroy(first);
-    graft_executor_destroy(second);
-    graft_graph_destroy(graph);
-    return status == GRAFT_OK;
-}
-
-START_TEST(every_allocation_may_fail) {
-    ledger book = {0};
-    graft_runtime_options hooks = ledger_options(&book);
-    hooks.log = NULL;
-    scene s = _i ? scene_upscaler(mock_runtime(&hooks), 1, 2)
-                 : scene_of(mock_runtime(&hooks), small_modconv);
-    mock_fail("vault", _i ? "enlarge" : "up", AT_LAUNCH, GRAFT_KERNEL_FAILED);
-    ck_assert(live_a_life(s.runtime, &s));
-    long blocks = book.blocks;
-    for (book.fail_at = 1; book.calls >= book.fail_at - 1; book.fail_at++) {
-        book.calls = 0;
-        live_a_life(s.runtime, &s);
-        ck_assert_int_eq(book.blocks, blocks);
-    }
-    book.fail_at = 0;
-    ck_assert(live_a_life(s.runtime, &s));
+START_TEST(wrong_options_are_refused_with_their_cause) {
+    scene s = scene_of_node(mock_runtime(NULL), "neg", "f32[1,3,2,2]", "");
+    graft_binding twice[] = {BINDING("x0"), BINDING(NULL)};
+    const struct {
+        const graft_executor_options *options;
+        const char *words;
+    } wrong[] = {
+        {&(graft_executor_options){0}, "size is not set"},
+        {OPTIONS(.precision = (graft_precision)3), "unknown value"},
+        {OPTIONS(.backends = " , "), "names none"},
+        {OPTIONS(NULL, 1), "'bindings' is NULL"},
+        {OPTIONS(twice, 2), "binding 'x0': it is given twice"},
+        {OPTIONS(&BINDING(NULL, .rank = GRAFT_MAX_RANK + 1), 1), "its rank is 9"},
+        {OPTIONS(&BINDING(NULL, .pixels = GRAFT_PIXELS_RGBA8, .white = NAN), 1), "not valid"},
+        {OPTIONS(&BINDING(NULL, .pixels = GRAFT_PIXELS_RGBA8, .domain = "vault"), 1),
+         "only one of"}};
+    graft_executor *executor;
+    for (int i = 0; i < TEST_COUNT(wrong); i++)
+        assert_fails(graft_executor_create(s.graph, wrong[i].options, &executor, &error),
+                     GRAFT_INVALID, wrong[i].words);
+    assert_fails(graft_executor_measure(s.graph, NULL, &(graft_memory_info){0}, &error),
+                 GRAFT_INVALID, "size is not set");
+    assert_ok(graft_plugin_unload(s.runtime, "cpu_ref", &error));
+    assert_fails(
+        graft_executor_create(s.graph, OPTIONS(.verify = GRAFT_VERIFY_RESULTS), &executor, &error),
+        GRAFT_UNSUPPORTED, "needs the reference");
     scene_end(&s);
+}
+END_TEST
 
-    for (book.fail_at = 1, book.calls = 0; book.calls >= book.fail_at - 1; book.fail_at++) {
-        graft_runtime *runtime;
-        book.calls = 0;
-        graft_status status = graft_runtime_create(&hooks, &runtime, NULL);
-        ck_assert_int_eq(status, book.calls >= book.fail_at ? GRAFT_OUT_OF_MEMORY : GRAFT_OK);
-        graft_runtime_destroy(runtime);
-        ck_assert_int_eq(book.blocks, 0);
-    }
+START_TEST(a_call_that_makes_nothing_leaves_null) {
+    void *stale = &stale;
+    graft_runtime *runtime = stale;
+    graft_graph *graphs[] = {stale, stale};
+    graft_executor *executors[] = {stale, stale};
+    graft_report *report = stale;
+    graft_runtime_options half_of_the_hooks = ledger_options(NULL);
+    half_of_the_hooks.release = NULL;
+    assert_fails(graft_runtime_create(&half_of_the_hooks, &runtime, &error), GRAFT_INVALID,
+                 "or neither");
+    assert_fails(graft_graph_load(NULL, "", NULL, &graphs[0], &error), GRAFT_INVALID, "NULL");
+    assert_fails(graft_graph_load_memory(NULL, "", 0, NULL, &graphs[1], &error), GRAFT_INVALID,
+                 "NULL");
+    assert_fails(graft_executor_create(NULL, NULL, &executors[0], &error), GRAFT_INVALID, "NULL");
+    assert_fails(graft_executor_derive(NULL, NULL, &executors[1], &error), GRAFT_INVALID, "NULL");
+    assert_fails(graft_report_create(NULL, &report, &error), GRAFT_INVALID, "NULL");
+    ck_assert(!runtime && !graphs[0] && !graphs[1] && !executors[0] && !executors[1] && !report);
 }
 END_TEST
 
@@ -385,8 +350,9 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, deriving_changes_what_was_edited_and_nothing_else, 0, 2);
     tcase_add_test(tests, deriving_refuses_structs_that_were_made_afresh);
     tcase_add_test(tests, a_rebuilt_plugin_is_reloaded_while_the_old_one_runs);
-    tcase_add_test(tests, memory_can_be_measured_and_capped);
-    tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
+    tcase_add_test(tests, the_headers_state_the_librarys_version);
+    tcase_add_test(tests, wrong_options_are_refused_with_their_cause);
+    tcase_add_test(tests, a_call_that_makes_nothing_leaves_null);
 }
 
 int main(void) {

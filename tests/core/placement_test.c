@@ -33,20 +33,14 @@ static const struct {
     {{"groups"}, "f32[1,4,6] f32[4,2,3]", "'groups':2", "rank", "rank=3"},
 };
 
-static scene scene_of_node(const char *op, const char *inputs, const char *attrs) {
-    char *json = test_node_json(op, inputs, attrs);
-    scene made = scene_of(mock_runtime(NULL), json);
-    free(json);
-    return made;
-}
-
 START_TEST(a_node_must_fit_one_row_in_full) {
     graft_row rows[2];
     for (int i = 0; i < 2; i++)
         rows[i] = (graft_row)GRAFT_ROW("conv", F32, GRAFT_BIT(4), 0, table_cases[_i].terms[i]);
     mock.rows = rows;
     mock.row_count = rows[1].attributes ? 2 : 1;
-    scene s = scene_of_node("conv", table_cases[_i].inputs, table_cases[_i].attrs);
+    scene s =
+        scene_of_node(mock_runtime(NULL), "conv", table_cases[_i].inputs, table_cases[_i].attrs);
     graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "mock,cpu_ref"));
     const graft_node_info *y = scene_node(&s, executor, "y");
     ck_assert_str_eq(y->backend, table_cases[_i].attribute ? "cpu_ref" : "mock");

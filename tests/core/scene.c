@@ -28,6 +28,13 @@ scene scene_of(graft_runtime *runtime, const char *json) {
     return made;
 }
 
+scene scene_of_node(graft_runtime *runtime, const char *op, const char *inputs, const char *attrs) {
+    char *json = test_node_json(op, inputs, attrs);
+    scene made = scene_of(runtime, json);
+    free(json);
+    return made;
+}
+
 scene scene_upscaler(graft_runtime *runtime, int64_t height, int64_t width) {
     scene made = {.runtime = runtime,
                   .shape = {sizeof made.shape, .rank = 4, .shape = {1, 3, height, width}}};
@@ -107,7 +114,8 @@ int scene_count(scene *in, const graft_executor *executor, const char *op) {
 
 static void *allocate(void *user, size_t bytes, size_t alignment) {
     ledger *book = user;
-    if (++book->calls == book->fail_at)
+    long call = ++book->calls;
+    if (call == book->fail_at || (book->for_good && book->fail_at && call > book->fail_at))
         return NULL;
     book->blocks++;
     book->bytes += bytes;

@@ -7,6 +7,7 @@
 #define UPSCALER SOURCE_DIR "/graphs/upscale.json"
 #define OPTIONS(...)                                                                               \
     (&(graft_executor_options){.size = sizeof(graft_executor_options), __VA_ARGS__})
+#define BINDING(...) ((graft_binding){.size = sizeof(graft_binding), __VA_ARGS__})
 
 /* A call that takes `&error` as its last argument must succeed, or fail in this way. */
 #define assert_ok(call)                                                                            \
@@ -37,6 +38,7 @@ typedef struct scene {
 
 /* These take over the runtime. In the JSON, write ' for ". */
 scene scene_of(graft_runtime *runtime, const char *json);
+scene scene_of_node(graft_runtime *runtime, const char *op, const char *inputs, const char *attrs);
 scene scene_upscaler(graft_runtime *runtime, int64_t height, int64_t width);
 
 /* Also checks that the test plugins have had everything back. */
@@ -61,7 +63,8 @@ int scene_count(scene *in, const graft_executor *executor, const char *op); /* o
 typedef struct ledger {
     atomic_long calls, blocks;
     atomic_size_t bytes;
-    long fail_at; /* the number of the call that fails; 0: none */
+    long fail_at;  /* the number of the call that fails; 0: none */
+    bool for_good; /* so do all after it */
     char log[4096];
 } ledger;
 

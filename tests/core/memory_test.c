@@ -1,0 +1,203 @@
+/* The host's allocator: measuring, the limit, and failures. */
+#include "scene.h"
+
+START_TEST(memory_can_be_measured_and_capped) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_binding shape = BINDING(NULL, .rank = 4, .shape = {1, 3, 200, 200});
+    graft_memory_info needed = {sizeof needed, .total = 0};
+    for (int round = 0; round < 3; round++) {
+        hooks.memory_limit = round == 2 ? needed.total - needed.arena / 2
+                             : round    ? needed.total + needed.total / 50
+                                        : 0;
+        graft_runtime *runtime = mock_runtime(&hooks);
+        graft_graph *graph;
+        graft_executor *executor = NULL;
+        graft_executor_options *options = OPTIONS(&shape, 1, .backends = "cpu_simd");
+        assert_ok(graft_graph_load(runtime, UPSCALER, NULL, &graph, &error));
+        if (round == 0)
+            assert_ok(graft_executor_measure(graph, options, &needed, &error));
+        if (round == 2)
+            assert_fails(graft_executor_create(graph, options, &executor, &error),
+                         GRAFT_OUT_OF_MEMORY, "memory limit");
+        else
+            assert_ok(graft_executor_create(graph, options, &executor, &error));
+        if (round == 0)
+            ck_assert_uint_eq(book.bytes, needed.total);
+        graft_executor_destroy(executor);
+        graft_graph_destroy(graph);
+        graft_runtime_destroy(runtime);
+        ck_assert_uint_eq(book.bytes, 0);
+    }
+}
+END_TEST
+
+/* The limit has room for the weights, but not for the copy that `mock` packs. */
+START_TEST(a_node_that_the_limit_moves_is_reported) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    hooks.memory_limit = sizeof(float[512][512]) * 3 / 2;
+    graft_runtime *runtime = mock_runtime(&hooks);
+    graft_graph *graph = test_node(runtime, "conv", "f32[1,512,1] f32[512,512,1]", "");
+    test_tensors inputs = test_random_inputs(graph, 1);
+    graft_binding fixed =
+        BINDING("x1", .values = inputs.at[1].data, .values_size = inputs.at[1].bytes);
+    graft_executor *executor;
+    graft_report *report;
+    assert_fails(graft_executor_create(graph, OPTIONS(&fixed, 1, "mock"), &executor, &error),
+                 GRAFT_OUT_OF_MEMORY, "mock: no memory for 1048576 bytes of packed weights");
+    book.log[0] = '\0';
+    assert_ok(graft_executor_create(graph, OPTIONS(&fixed, 1, "mock,cpu_ref"), &executor, &error));
+    test_assert_contains(book.log,
+                         "2 node 'y': mock failed, so a later backend is tried: no memory");
+    assert_ok(graft_report_create(executor, &report, &error));
+    ck_assert_uint_eq(report->fallback_count, 1);
+    ck_assert_int_eq(test_find_node(report, "y")->refusals[0]->status, GRAFT_OUT_OF_MEMORY);
+    graft_report_destroy(report);
+    test_tensors_free(&inputs);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+/* ---- Failing each allocation in turn ---- */
+
+static const struct {
+    bool upscaler, for_good; /* `for_good`: every later allocation fails too, until a call does */
+    graft_precision precision;
+    graft_verify verify;
+} lives[] = {{.upscaler = true},
+             {.precision = GRAFT_PRECISION_F16},
+             {.for_good = true},
+             {.verify = GRAFT_VERIFY_MEMORY}};
+
+typedef struct life {
+    ledger book;
+    const scene *answer;
+    double tolerance;
+    graft_error error;
+    int setbacks;
+} life;
+
+/* True if the call should be made again, which must then succeed: memory is back by then. */
+static bool ran_out(life *one, graft_status status) {
+    if (status == GRAFT_OK)
+        return false;
+    ck_assert_msg(status == GRAFT_OUT_OF_MEMORY && one->book.fail_at && one->error.message[0],
+                  "after call %ld, %s: %s", one->book.calls, graft_status_name(status),
+                  one->error.message);
+    one->book.fail_at = 0;
+    one->setbacks++;
+    return true;
+}
+
+#define SURVIVE(one, call)                                                                         \
+    while (ran_out(one, call)) {                                                                   \
+    }
+
+static graft_status run_and_check(life *one, graft_executor *executor) {
+    test_tensors results;
+    graft_status status = test_try_run(executor, &one->answer->inputs, &results, &one->error);
+    if (status == GRAFT_OK)
+        ck_assert_double_le(test_error(&results.at[0], &one->answer->expected.at[0]),
+                            one->tolerance);
+    test_tensors_free(&results);
+    return status;
+}
+
+static void visit(void *user, const graft_plugin_info *info) {
+    (void)user;
+    ck_assert_ptr_nonnull(info->name);
+}
+
+static graft_runtime *start(life *one) {
+    graft_runtime_options hooks = ledger_options(&one->book);
+    graft_runtime *runtime;
+    graft_error *error = &one->error;
+    hooks.threads = 1;
+    hooks.no_default_plugins = true;
+    SURVIVE(one, graft_runtime_create(&hooks, &runtime, error));
+    SURVIVE(one, graft_plugin_load(runtime, BUILD_DIR "/core/.libs/graft/cpu_simd.so", error));
+    SURVIVE(one, graft_plugin_register(runtime, graft_cpu_ref_entry, error));
+    SURVIVE(one, graft_plugin_register(runtime, vault_entry, error));
+    return runtime;
+}
+
+/* Load, plan, run through a kernel's failure, reload, swap, and run both. Gives the recoveries. */
+static uint32_t live(life *one, int kind) {
+    const graft_binding *shape = &one->answer->shape;
+    graft_error *error = &one->error;
+    graft_runtime *runtime = start(one);
+    graft_graph *graph;
+    graft_executor *first;
+    graft_executor *second;
+    graft_report *report;
+    SURVIVE(one, shape->size ? graft_graph_load(runtime, UPSCALER, NULL, &graph, error)
+                             : test_try_graph(runtime, &graph, error, "%s", small_modconv));
+    graft_executor_options *options =
+        OPTIONS(shape, !!shape->size, "vault,cpu_simd,cpu_ref", "vault:unary",
+                lives[kind].precision, .verify = lives[kind].verify);
+    SURVIVE(one, graft_executor_create(graph, options, &first, error));
+    SURVIVE(one, run_and_check(one, first));
+    SURVIVE(one, graft_plugin_reload(runtime, "cpu_simd", error));
+    SURVIVE(one, scene_derive(first, OPTIONS(.backends = "cpu_simd"), &second, error));
+    SURVIVE(one, run_and_check(one, first));
+    SURVIVE(one, graft_report_create(first, &report, error));
+    graft_executor_destroy(first);
+    SURVIVE(one, run_and_check(one, second));
+    SURVIVE(one, graft_plugin_list(runtime, true, visit, NULL, error));
+    uint32_t recoveries = report->recoveries;
+    graft_report_destroy(report);
+    graft_executor_destroy(second);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    ck_assert(one->book.blocks == 0 && mock.kernels + mock.blocks + mock.devices == 0);
+    return recoveries;
+}
+
+START_TEST(every_allocation_may_fail_and_all_goes_on_afterwards) {
+    scene s = lives[_i].upscaler ? scene_upscaler(test_runtime(), 1, 2)
+                                 : scene_of(test_runtime(), small_modconv);
+    mock_fail("vault", lives[_i].upscaler ? "enlarge" : "up", AT_LAUNCH, GRAFT_KERNEL_FAILED);
+    life easy = {.answer = &s, .tolerance = lives[_i].precision ? 1e-2 : 1e-5};
+    ck_assert_uint_eq(live(&easy, _i), 1);
+    long setbacks = 0;
+    for (long failing = 1; failing <= easy.book.calls; failing++) {
+        life hard = {
+            {.fail_at = failing, .for_good = lives[_i].for_good}, &s, .tolerance = easy.tolerance};
+        live(&hard, _i);
+        setbacks += hard.setbacks;
+    }
+    ck_assert_int_gt(setbacks, 0);
+    printf("%ld allocations failed in turn, and %ld of them failed a call\n", easy.book.calls,
+           setbacks);
+    scene_end(&s);
+}
+END_TEST
+
+START_TEST(so_may_those_for_the_default_plugins) {
+    ledger book = {.fail_at = 1};
+    graft_runtime_options hooks = ledger_options(&book);
+    for (; book.calls >= book.fail_at - 1; book.fail_at++) {
+        graft_runtime *runtime;
+        book.calls = 0;
+        graft_status status = graft_runtime_create(&hooks, &runtime, NULL);
+        ck_assert_int_eq(status, book.calls >= book.fail_at ? GRAFT_OUT_OF_MEMORY : GRAFT_OK);
+        graft_runtime_destroy(runtime);
+        ck_assert_int_eq(book.blocks, 0);
+    }
+}
+END_TEST
+
+static void add(TCase *tests) {
+    tcase_add_test(tests, memory_can_be_measured_and_capped);
+    tcase_add_test(tests, a_node_that_the_limit_moves_is_reported);
+    tcase_add_loop_test(tests, every_allocation_may_fail_and_all_goes_on_afterwards, 0,
+                        TEST_COUNT(lives));
+    tcase_add_test(tests, so_may_those_for_the_default_plugins);
+}
+
+int main(void) {
+    return test_main("memory", add);
+}
