@@ -119,7 +119,6 @@ static graft_status load(graft_runtime *runtime, const char *path, const char *t
                          graft_error *error) {
     fault raised = {0};
     graft_graph_options options;
-    *loaded = NULL;
     if (!graft_read_sized(&options, sizeof options, given))
         return graft_misuse("graft_graph_options.size is not set", error);
     graft_graph *graph = graft_heap_take_zeroed(&runtime->heap, sizeof *graph);
@@ -148,6 +147,8 @@ static graft_status load(graft_runtime *runtime, const char *path, const char *t
 graft_status graft_graph_load(graft_runtime *runtime, const char *path,
                               const graft_graph_options *options, graft_graph **graph,
                               graft_error *error) {
+    if (graph)
+        *graph = NULL;
     return runtime && path && graph ? load(runtime, path, NULL, 0, options, graph, error)
                                     : graft_null_argument(__func__, error);
 }
@@ -155,6 +156,8 @@ graft_status graft_graph_load(graft_runtime *runtime, const char *path,
 graft_status graft_graph_load_memory(graft_runtime *runtime, const void *json, size_t json_size,
                                      const graft_graph_options *options, graft_graph **graph,
                                      graft_error *error) {
+    if (graph)
+        *graph = NULL;
     return runtime && json && graph ? load(runtime, NULL, json, json_size, options, graph, error)
                                     : graft_null_argument(__func__, error);
 }
