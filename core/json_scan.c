@@ -96,7 +96,7 @@ static const char *open_bracket(scanner *in) {
 }
 
 bool graft_json_scan(json_text source, const json_limit *limits, size_t *values, fault *raised) {
-    scanner in = {.limits = limits};
+    scanner in = {.limits = limits, .key = {source.at, 0}};
     size_t last = 0; /* the latest character that is not space */
     for (size_t i = 0; i < source.size; i++) {
         char c = source.at[i];

@@ -1,6 +1,7 @@
 /* Graphs at and past each stated limit. */
 #include "scene.h"
 
+#include <stdio.h>
 #include <sys/resource.h>
 
 #define GRAPH(rest) "{'graft':1,'outputs':['y']," rest
@@ -124,6 +125,39 @@ START_TEST(an_enormous_constant_is_refused) {
 }
 END_TEST
 
+/* The bytes that a graph of that many nodes and its executor hold. Node i reads the value i - 1, or
+ * in a wide graph the input, and one concatenation reads them all. */
+static double bytes_held(int count, bool wide) {
+    char *json = NULL;
+    size_t size = 0;
+    FILE *text = open_memstream(&json, &size);
+    fputs("{'graft':1,'inputs':[{'name':'0','dtype':'f32','shape':[4]}],'nodes':[", text);
+    for (int i = count; i > 0; i--)
+        fprintf(text, "{'op':'neg','inputs':['%d'],'outputs':['%d']},", wide ? 0 : i - 1, i);
+    fputs("{'op':'concat','attrs':{'axis':0},'outputs':['y'],'inputs':['0'", text);
+    for (int i = wide ? 1 : count; i <= count; i++)
+        fprintf(text, ",'%d'", i);
+    fputs("]}],'outputs':['y']}", text);
+    ck_assert_int_eq(fclose(text), 0);
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_graph(runtime, "%s", json);
+    graft_executor *executor = test_executor(graph, "cpu_simd,cpu_ref");
+    graft_report *report;
+    assert_ok(graft_report_create(executor, &report, &error));
+    double bytes = (double)report->memory->total;
+    graft_report_destroy(report);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    free(json);
+    return bytes;
+}
+
+START_TEST(ten_times_the_nodes_take_ten_times_the_memory) {
+    ck_assert_double_lt(bytes_held(10000, _i), 12 * bytes_held(1000, _i));
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, past_a_limit_the_refusal_takes_little_memory, 0,
                         TEST_COUNT(too_much));
@@ -131,6 +165,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_parsed_text_counts_against_the_memory_limit);
     tcase_add_test(tests, folding_ends_when_it_has_done_much_work);
     tcase_add_test(tests, an_enormous_constant_is_refused);
+    tcase_add_loop_test(tests, ten_times_the_nodes_take_ten_times_the_memory, 0, 2);
 }
 
 int main(void) {

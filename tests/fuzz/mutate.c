@@ -112,7 +112,9 @@ void mutate_json(cJSON *root, const char *words, uint64_t *state) {
 size_t mutate_splice(cJSON *json, uint8_t *data, size_t start, size_t end, size_t size,
                      size_t max_size) {
     char *text = cJSON_PrintUnformatted(json);
-    size_t length = text ? strlen(text) : max_size + 1;
+    if (!text)
+        abort();
+    size_t length = strlen(text);
     size_t new_size = size - (end - start) + length;
     if (new_size <= max_size) {
         memmove(data + start + length, data + end, size - end);

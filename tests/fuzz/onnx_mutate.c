@@ -80,7 +80,7 @@ static void add_changed_field(onnx_text *out, const ProtobufCFieldDescriptor *kn
 
 static void add_changed_message(onnx_text *out, const ProtobufCMessageDescriptor *schema,
                                 const uint8_t *at, const uint8_t *end, uint64_t *state) {
-    onnx_field field;
+    onnx_field field = {.start = at, .payload = at, .end = at};
     if (!pick_field(at, end, &field, state))
         return;
     size_t kind = mutate_pick(state, KINDS);

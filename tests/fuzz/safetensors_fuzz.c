@@ -14,7 +14,7 @@ static char *graph_for(const uint8_t *data, size_t size) {
                                         : NULL;
     cJSON *graph = cJSON_Parse("{\"graft\": 1, \"weights\": \"fuzzed\"}");
     cJSON *outputs = cJSON_AddArrayToObject(graph, "outputs");
-    for (const cJSON *entry = cJSON_IsObject(header) ? header->child : NULL;
+    for (const cJSON *entry = header && cJSON_IsObject(header) ? header->child : NULL;
          entry && cJSON_GetArraySize(outputs) < MOST_TENSORS; entry = entry->next)
         if (strcmp(entry->string, "__metadata__") != 0)
             cJSON_AddItemToArray(outputs, cJSON_CreateString(entry->string));
