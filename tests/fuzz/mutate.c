@@ -118,7 +118,7 @@ size_t mutate_splice(cJSON *json, uint8_t *data, size_t start, size_t end, size_
     size_t new_size = size - (end - start) + length;
     if (new_size <= max_size) {
         memmove(data + start + length, data + end, size - end);
-        memcpy(data + start, text, length);
+        memcpy(data + start, text, length); /* NOLINT(bugprone-not-null-terminated-result) */
     }
     free(text);
     cJSON_Delete(json);
