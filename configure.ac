@@ -17,6 +17,11 @@ AC_CONFIG_SRCDIR([core/include/graft/graft.h])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+dnl Libtool would cut the folder's name short at the space, and fail only in `make install`.
+AS_CASE(["$prefix$exec_prefix$libdir"], [*" "*],
+        [AC_MSG_ERROR([libtool cannot install into a folder whose path has a space. Install into
+another, and then move that: the installed tree works anywhere.])])
+
 AC_PROG_CC
 AC_PROG_CXX
 AM_PROG_AR
