@@ -1,4 +1,4 @@
-# GRAFT_CUDNN: finds the headers of cuDNN 9, after GRAFT_CUDA. Sets HAVE_CUDNN, and
+# GRAFT_CUDNN: finds the headers of cuDNN 9.1 or later, after GRAFT_CUDA. Sets HAVE_CUDNN, and
 # HAVE_CUDNN_PLANNER if the library is here too and can plan without a GPU, as the tests need.
 AC_DEFUN([GRAFT_CUDNN], [
 AC_ARG_WITH([cudnn],
@@ -30,8 +30,8 @@ AS_CASE([$with_cudnn], [check|yes], [cudnn_home=$cuda_home],
 cudnn_saved_flags=$CPPFLAGS
 CPPFLAGS="$CPPFLAGS $CUDNN_CPPFLAGS $CUDA_CPPFLAGS"
 AC_MSG_CHECKING([for cuDNN 9])
-cudnn_summary="no: the headers of cuDNN 9 are missing (--with-cudnn=DIR)"
-_GRAFT_CUDNN_SINCE([90000], [have_cudnn=yes cudnn_summary="yes (untested: no libcudnn 9.8 or later)"])
+cudnn_summary="no: the headers of cuDNN 9.1 or later are missing (--with-cudnn=DIR)"
+_GRAFT_CUDNN_SINCE([90100], [have_cudnn=yes cudnn_summary="yes (untested: no libcudnn 9.8 or later)"])
 _GRAFT_CUDNN_SINCE([90800], [
     for cudnn_file in "$cudnn_home/lib64/libcudnn.so.9" "$cudnn_home/lib/libcudnn.so.9" \
                       "$($CC -print-file-name=libcudnn.so.9)"; do

@@ -4,7 +4,7 @@
 
 #include "library.h"
 
-enum { DNN_MAX_AXES = 3, DNN_MAX_RANK = DNN_MAX_AXES + 2, DNN_ALIGNMENT = 16 };
+enum { DNN_MAX_AXES = 3, DNN_ALIGNMENT = 16 };
 
 /* A step's tensors, in Graft's terms. */
 typedef enum dnn_role { DNN_X, DNN_WEIGHTS, DNN_Y, DNN_BIAS, DNN_RESIDUAL, DNN_ROLES } dnn_role;
