@@ -205,7 +205,7 @@ static void exchange(worker *child, const specimen *sample, double seconds, verd
     allow(child, seconds);
     if (!send_specimen(child, sample) || !receive_bytes(child, result, sizeof *result))
         explain_silence(child, seconds, result);
-    else if (result->outcome >= OUTCOME_FAILED || !sample->json.bytes)
+    else if (result->outcome >= OUTCOME_FAILED)
         stop(child);
 }
 
@@ -229,4 +229,10 @@ void worker_finish(worker *child, verdict *result) {
     *result = (verdict){.outcome = OUTCOME_PASSED};
     if (child->process)
         exchange(child, &none, child->options->timeout, result);
+    if (!child->process)
+        return;
+    /* It gets to exit by itself, since a tool that watches it may take a signal for a crash. */
+    char nothing;
+    (void)receive_bytes(child, &nothing, sizeof nothing);
+    stop(child);
 }
