@@ -23,8 +23,7 @@ bool graft_add_node(program *built, node *added) {
     return graft_list_add(&built->nodes, built->memory, added);
 }
 
-/* Moves resolved attributes out of the op's scratch. Numbers keep both readings where they can, so
- * that a rewrite may give them to another node as they are. */
+/* Moves resolved attributes out of the op's scratch. */
 static bool keep_attrs(region *memory, const op_resolved *resolved, graft_node *bound) {
     graft_attr *attrs =
         graft_region_copy(memory, resolved->attrs, resolved->attr_count * sizeof *attrs);

@@ -127,22 +127,31 @@ static int highest_rank(const graft_node *node) {
     return rank;
 }
 
+static bool has_empty_tensor(const graft_node *node) {
+    for (size_t i = 0; i < node->input_count + node->output_count; i++)
+        if (tensor_at(node, i) && !graft_element_count(tensor_at(node, i)))
+            return true;
+    return false;
+}
+
+static bool has_constant_weights(const graft_node *node) {
+    for (size_t i = 1; i < node->input_count; i++)
+        if (node->inputs[i] && !node->inputs[i]->constant_id)
+            return false;
+    return true;
+}
+
 /* False if the op has no such property. */
 static bool property_value(const graft_node *node, int property, int64_t *value) {
     bool is_conv = graft_is_op(node, "conv");
-    *value = property == RANK ? highest_rank(node) : property == CONSTANT_WEIGHTS;
-    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
-        const graft_tensor *each = tensor_at(node, i);
-        bool is_weight = each && i > 0 && i < node->input_count;
-        if (property == EMPTY && each && !graft_element_count(each))
-            *value = 1;
-        if (property == CONSTANT_WEIGHTS && is_weight && !each->constant_id)
-            *value = 0;
-    }
-    if (property == RANK || property == EMPTY)
+    if (property == RANK || property == EMPTY) {
+        *value = property == RANK ? highest_rank(node) : has_empty_tensor(node);
         return true;
-    if (property == CONSTANT_WEIGHTS)
+    }
+    if (property == CONSTANT_WEIGHTS) {
+        *value = has_constant_weights(node);
         return is_conv || graft_is_op(node, "matmul");
+    }
     if (property < 0 || !(is_conv || graft_is_op(node, "pool")))
         return false;
 

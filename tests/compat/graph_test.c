@@ -10,11 +10,12 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { MOST_PORTS = 256 };
+enum { MOST_PORTS = 256, MOST_VALUES = 64 };
 
 typedef struct outcome {
     graft_executor *executor;
     graft_output outputs[MOST_PORTS];
+    int64_t values[MOST_PORTS][MOST_VALUES];
     size_t count;
 } outcome;
 
@@ -41,8 +42,11 @@ static graft_status run(const char *backends, bool no_rewrites, outcome *got, gr
     status = status ? status : graft_executor_create(graph, &options, &got->executor, error);
     graft_graph_destroy(graph);
     graft_runtime_destroy(runtime);
-    for (const graft_port *port; (port = graft_executor_output(got->executor, got->count));)
-        got->outputs[got->count++] = (graft_output){malloc(port->bytes + 1), port->bytes, 0, 0};
+    for (; got->count < MOST_PORTS && graft_executor_output(got->executor, got->count);
+         got->count++) {
+        got->outputs[got->count].data = got->values[got->count];
+        got->outputs[got->count].bytes = sizeof got->values[0];
+    }
 
     float x[24];
     float row[4];
@@ -50,12 +54,6 @@ static graft_status run(const char *backends, bool no_rewrites, outcome *got, gr
         row[i % 4] = x[i] = (float)(i * 7 % 24 - 11) / 4;
     graft_input inputs[] = {{x, sizeof x, 0, 0}, {row, sizeof row, 0, 0}, {NULL, 0, 0, 0}};
     return status ? status : graft_run(got->executor, inputs, 3, got->outputs, got->count, error);
-}
-
-static void discard(outcome *got) {
-    for (size_t i = 0; i < got->count; i++)
-        free(got->outputs[i].data);
-    graft_executor_destroy(got->executor);
 }
 
 static bool is_float(const graft_port *port) {
@@ -77,7 +75,7 @@ static void print_output(const graft_port *port, const void *values) {
     printf("%s %s %d", port->name, graft_dtype_name(port->dtype), port->rank);
     for (int axis = 0; axis < port->rank; axis++)
         printf(" %" PRId64, port->shape[axis]);
-    for (size_t i = 0; i < port->bytes / graft_dtype_size(port->dtype); i++) {
+    for (size_t i = 0; i * graft_dtype_size(port->dtype) < port->bytes; i++) {
         if (is_float(port))
             printf(" %.7g", float_at(port, values, i));
         else
@@ -97,7 +95,7 @@ static char *check_output(const graft_port *port, const void *values, char *line
         ck_assert_msg(strtoll(line, &line, 10) == port->shape[axis], "%s: axis %d", start, axis);
     double error = 0;
     double norm = 0;
-    for (size_t i = 0; i < port->bytes / graft_dtype_size(port->dtype); i++) {
+    for (size_t i = 0; i * graft_dtype_size(port->dtype) < port->bytes; i++) {
         if (!is_float(port)) {
             ck_assert_msg(strtoll(line, &line, 10) == integer_at(port, values, i), "%s: %zu", start,
                           i);
@@ -125,7 +123,7 @@ START_TEST(the_kept_graph_gives_the_kept_results) {
     }
     ck_assert_str_eq(line, "");
     free(expected);
-    discard(&got);
+    graft_executor_destroy(got.executor);
 }
 END_TEST
 
@@ -141,7 +139,7 @@ static int print_all(void) {
         print_output(graft_executor_output(got.executor, i), got.outputs[i].data);
     if (status != GRAFT_OK)
         fprintf(stderr, "%s\n", error.message);
-    discard(&got);
+    graft_executor_destroy(got.executor);
     return status != GRAFT_OK;
 }
 
