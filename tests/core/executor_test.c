@@ -117,6 +117,9 @@ START_TEST(pixels_go_in_and_come_out) {
     assert_fails(graft_run(executor, &(graft_input){in, FRAME_BYTES - 1, PITCH, 0}, 1,
                            &(graft_output){out, FRAME_BYTES, PITCH, 0}, 1, &error),
                  GRAFT_INVALID, "needs");
+    assert_fails(graft_run(executor, &(graft_input){in, FRAME_BYTES, WIDTH, 0}, 1,
+                           &(graft_output){out, FRAME_BYTES, PITCH, 0}, 1, &error),
+                 GRAFT_INVALID, "its row pitch is 70, but a row has 280 bytes");
     assert_ok(graft_run(executor, &(graft_input){in, FRAME_BYTES, PITCH, 0}, 1,
                         &(graft_output){out, FRAME_BYTES, PITCH, 0}, 1, &error));
     for (int i = 0; i < FRAME_BYTES; i++) {
@@ -322,6 +325,22 @@ START_TEST(wrong_options_are_refused_with_their_cause) {
 }
 END_TEST
 
+START_TEST(a_long_message_is_cut_between_characters) {
+    scene s = scene_of_node(mock_runtime(NULL), "neg", "f32[1]", "");
+    char *name = test_format("%.*s", _i, "xx");
+    for (size_t i = 0; i < sizeof(graft_error); i++)
+        test_append(&name, "幅");
+    graft_executor *executor;
+    graft_error why;
+    ck_assert_int_eq(graft_executor_create(s.graph, OPTIONS(&BINDING(name), 1), &executor, &why),
+                     GRAFT_INVALID);
+    ck_assert_uint_gt(strlen(why.message), sizeof why - 8);
+    ck_assert_str_eq(why.message + strlen(why.message) - strlen("幅"), "幅");
+    free(name);
+    scene_end(&s);
+}
+END_TEST
+
 START_TEST(a_call_that_makes_nothing_leaves_null) {
     void *stale = &stale;
     graft_runtime *runtime = stale;
@@ -352,6 +371,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_rebuilt_plugin_is_reloaded_while_the_old_one_runs);
     tcase_add_test(tests, the_headers_state_the_librarys_version);
     tcase_add_test(tests, wrong_options_are_refused_with_their_cause);
+    tcase_add_loop_test(tests, a_long_message_is_cut_between_characters, 0, 3);
     tcase_add_test(tests, a_call_that_makes_nothing_leaves_null);
 }
 

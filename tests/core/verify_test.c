@@ -35,22 +35,23 @@ START_TEST(a_sum_that_is_zero_is_measured_against_its_terms) {
 }
 END_TEST
 
+/* The relu makes the reference exactly zero wherever rounding left its mean negative. */
 START_TEST(the_mean_of_normalised_values_raises_no_alarm) {
-    static const int lengths[] = {2, 3, 7, 64, 1000, 100000};
+    static const int lengths[] = {2, 3, 51, 99, 561, 100000};
     char *json =
         test_format("{'graft':1,'inputs':[{'name':'x','dtype':'%s','shape':[%d]}],'nodes':["
                     "{'op':'layer_norm','inputs':['x'],'outputs':['n']},"
-                    "{'op':'reduce','inputs':['n'],'outputs':['y'],'attrs':{'function':'mean'}}],'"
-                    "outputs':['y']}",
+                    "{'op':'reduce','inputs':['n'],'outputs':['m'],'attrs':{'function':'mean'}},"
+                    "{'op':'relu','inputs':['m'],'outputs':['y']}],'outputs':['y']}",
                     _i % 2 ? "f16" : "f32", lengths[_i / 2]);
     scene s = scene_of(test_runtime(), json);
     graft_executor *executor =
         scene_executor(&s, OPTIONS(.backends = "cpu_simd,cpu_ref", .verify = GRAFT_VERIFY_RESULTS));
-    for (uint64_t seed = 1; seed <= 5; seed++) {
+    for (uint64_t seed = 1; seed <= (lengths[_i / 2] < 1000 ? 200 : 3); seed++) {
         test_fill_random(&s.inputs.at[0], &(uint64_t){seed});
         scene_error(&s, executor);
     }
-    ck_assert_uint_eq(scene_node(&s, executor, "y")->step, 1);
+    ck_assert_str_eq(scene_node(&s, executor, "m")->backend, "cpu_simd");
     ck_assert_uint_eq(s.report->recoveries, 0);
     free(json);
     graft_executor_destroy(executor);
