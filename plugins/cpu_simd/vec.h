@@ -94,6 +94,7 @@ VEC_INLINE vec vec_set(float value) {
  *   vec_load_part(from, count)        touches `count` <= VEC_LANES floats; other lanes are zero
  *   vec_store_part(to, value, count)
  *   vec_load_f16(from), vec_store_f16(to, value)
+ *   vec_permute(a, lanes)             lane i is a[lanes[i]]
  *   vec_sum(a)                        of the lanes
  *   vec_sums(a, b, c, d)              a quad of their four sums
  *   vec_transpose(rows)               of VEC_LANES vectors, in place */

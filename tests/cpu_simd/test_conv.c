@@ -48,8 +48,15 @@ static conv_shape pick_conv(op_check *check, const int64_t *shape, int rank, dou
         conv.groups = shape[1];
     else if (one_in(check, 4))
         conv.groups = shape[1] % 3 ? shape[1] % 2 ? 1 : 2 : 3;
-    bool depthwise = conv.groups == shape[1] && conv.groups > 1 && !one_in(check, 4);
-    conv.out_channels = conv.groups * (depthwise ? 1 : PICK_OF(check, channel_counts));
+    int64_t columns = PICK_OF(check, channel_counts);
+    if (conv.groups == shape[1] && conv.groups > 1 && !one_in(check, 4))
+        columns = 1;
+    int64_t narrow_depth = pick(check, 1, 4);
+    if (one_in(check, 5) && shape[1] % narrow_depth == 0) {
+        conv.groups = shape[1] / narrow_depth;
+        columns = pick(check, 1, 7);
+    }
+    conv.out_channels = conv.groups * columns;
     int64_t depth = shape[1] / conv.groups;
     *products = (double)(shape[0] * (depth + 4) * conv.out_channels);
     for (int i = 0; i < rank - 2; i++) {
@@ -83,8 +90,8 @@ static void assert_saw(const char *seen, const char *const *kernels, int count) 
 }
 
 START_TEST(random_convolutions_match_the_reference) {
-    static const char *const kernels[] = {"[direct]", "[depthwise]", "[dot]",      "[winograd 1x",
-                                          "x1]",      " dot]",       "[winograd 4"};
+    static const char *const kernels[] = {"[direct]", "[depthwise]", "[dot]",       "[winograd 1x",
+                                          "x1]",      " dot]",       "[winograd 4", "[narrow]"};
     op_check check = op_check_begin(_i);
     char *seen = NULL;
     for (int i = 0; i < CASES(300); i++) {
@@ -432,7 +439,8 @@ static int pick_matrix(op_check *check, const int64_t *batch, int batch_rank, in
 }
 
 START_TEST(random_matmuls_match_the_reference) {
-    static const char *const kernels[] = {"[direct]", "[dot]", "[matrix-vector]"};
+    static const char *const kernels[] = {"[direct]", "[dot]", "[matrix-vector]",
+                                          "[vector-matrix]"};
     op_check check = op_check_begin(_i);
     char *seen = NULL;
     for (int i = 0; i < CASES(200); i++) {

@@ -33,8 +33,9 @@ static size_t fill_rows(const conv_scratch *scratch, const conv_walk walks[CONV_
 /* Taps whose channels follow each other in memory share a span. */
 static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES]) {
     const ptrdiff_t depth = (ptrdiff_t)job->layer->depth;
-    const bool joined = job->layer->kind != PRODUCT_DEPTHWISE && walks[AXIS_X].tap_step == depth;
-    const ptrdiff_t length = joined ? depth * (ptrdiff_t)walks[AXIS_X].taps : depth;
+    const bool depthwise = job->layer->kind == PRODUCT_DEPTHWISE;
+    const bool joined = !depthwise && walks[AXIS_X].tap_step == depth;
+    const ptrdiff_t length = joined ? depth * (ptrdiff_t)walks[AXIS_X].taps : depthwise ? 0 : depth;
     const size_t counts[] = {walks[AXIS_Z].taps, walks[AXIS_Y].taps,
                              joined ? 1 : walks[AXIS_X].taps};
     product_span *span = job->scratch->spans;
@@ -45,6 +46,8 @@ static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES])
         ptrdiff_t begin = 0;
         for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
             begin += (ptrdiff_t)tap[axis - AXIS_Z] * walks[axis].tap_step;
+        for (ptrdiff_t k = 0; depthwise && k < depth; k++, begin += job->spread_width)
+            *span++ = (product_span){begin, begin + 1};
         for (ptrdiff_t done = 0; done < length; done += PRODUCT_MAX_DEPTH)
             *span++ = (product_span){begin + done,
                                      begin + (ptrdiff_t)simd_min(length, done + PRODUCT_MAX_DEPTH)};
@@ -59,7 +62,7 @@ simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_
                           .spans = job->scratch->spans,
                           .span_count = fill_spans(job, walks),
                           .width = walks[AXIS_X].rows,
-                          .taps_across = walks[AXIS_X].taps,
+                          .taps_across = job->layer->depth == 1 ? walks[AXIS_X].taps : 1,
                           .weight_column_step = (ptrdiff_t)job->weights.column_floats,
                           .out_column_step = 1};
 }
@@ -140,10 +143,14 @@ conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const 
     for (int axis = 0; axis < CONV_AXES; axis++)
         in.count[axis] = simd_axis_inputs(&layer->axes[axis], (size_t)box->first[axis],
                                           box->count[axis], &in.first[axis]);
-    if (layer->kind != PRODUCT_DEPTHWISE) {
-        in.first[AXIS_CHANNEL] = (ptrdiff_t)(slice->first_group * layer->depth);
-        in.count[AXIS_CHANNEL] = slice->groups * layer->depth;
+    size_t first = slice->first_group;
+    size_t end = first + slice->groups;
+    if (layer->kind == PRODUCT_DEPTHWISE) {
+        first = panel_start(layer, slice->first_panel) / layer->run_columns;
+        end = simd_divide_up(panel_start(layer, slice->end_panel), layer->run_columns);
     }
+    in.first[AXIS_CHANNEL] = (ptrdiff_t)(first * layer->depth);
+    in.count[AXIS_CHANNEL] = (end - first) * layer->depth;
     return in;
 }
 
@@ -190,6 +197,10 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         job->in = (conv_patch){job->scratch->images[0], {0}};
     else
         job->in = in ? patch_part(*in, in_box, &phase_box) : stage_sparsely(job, in_box);
+    if (layer_is_narrow(layer) && job->weights.column_floats) {
+        simd_run_narrow(job);
+        return;
+    }
     for (int i = 0; i < CONV_AXES; i++) {
         job->walks[i].row_step *= job->in.steps[i];
         job->walks[i].tap_step *= job->in.steps[i];

@@ -39,6 +39,7 @@ typedef struct phase_job {
     phase_range ranges[CONV_AXES];
     conv_patch in, out; /* from the phase's first input and output, in the slice's channels */
     ptrdiff_t out_channel_step; /* 1, except perhaps for a shuffle */
+    ptrdiff_t spread_width;     /* in a narrow layer: between a column's inputs */
     conv_walk walks[CONV_AXES];
 } phase_job;
 
@@ -78,5 +79,8 @@ static inline size_t pixel_floats(const conv_layer *layer, size_t channels) {
 size_t simd_chunk_floats(const conv_layer *layer);
 
 void simd_run_winograd(const phase_job *job);
+
+/* The job's walks still count pixels, not floats. */
+void simd_run_narrow(phase_job *job);
 
 #endif

@@ -183,7 +183,9 @@ static void name_chain(conv_chain *chain) {
                      layer->kind == PRODUCT_DOT ? " dot" : "");
         else
             snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "",
-                     layer_is_shuffle(layer) ? "shuffle" : kinds[layer->kind]);
+                     layer_is_shuffle(layer)  ? "shuffle"
+                     : layer_is_narrow(layer) ? "narrow"
+                                              : kinds[layer->kind]);
     }
 }
 
@@ -211,6 +213,8 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
 graft_status simd_prepare_conv(const simd_form *form, graft_step *step, graft_reason *reason) {
     if (is_op(step, 0, "matmul") && simd_suits_matvec(step->nodes[0]))
         return simd_prepare_matvec(form, step, reason);
+    if (is_op(step, 0, "matmul") && simd_suits_vecmat(step->nodes[0]))
+        return simd_prepare_vecmat(form, step, reason);
     layer_list list = {.form = form, .step = step, .reason = reason};
     graft_status status = read_layer(&list, simd_find_prologue(step));
     while (status == GRAFT_OK && list.count < LOOKAHEAD && !ends_in_a_cut(&list) &&

@@ -13,6 +13,7 @@ static const double forward_cycles = 3.2;
 static const double inverse_cycles = 1.8;
 static const double transform_row_cycles = 170;
 static const double copy_cycles = 2.2;
+static const double spread_cycles = 4.5;
 static const double row_cycles = 200;
 static const double pixel_cycles = 3;
 static const double phase_cycles = 1500;
@@ -186,7 +187,7 @@ static layer_load total_load(const conv_layer *layer, const axis_load *const axe
                              size_t slices, size_t workers) {
     const size_t lanes = layer->form->lanes;
     const bool depthwise = layer->kind == PRODUCT_DEPTHWISE;
-    const size_t depth = depthwise ? layer->columns : layer->depth;
+    const size_t depth = layer_in_channels(layer);
     const double groups = (double)layer->groups;
     layer_load load = {layer,
                        axes,
@@ -212,6 +213,13 @@ static layer_cost scratch_cost(const layer_load *load, bool last) {
     double held = load->inputs + (last && !layer->epilogue.count ? 0 : load->outputs);
     double reread = load->inputs * (1 + panels / 2) + (last ? 0 : load->outputs);
     double cycles = ALL_AXES(load->axes, phases) * load->slices * phase_cycles;
+    if (layer_is_narrow(layer)) {
+        const double spread =
+            ALL_AXES(load->axes, reach) * load->out_vectors * (double)layer->depth;
+        held += spread / (double)layer->panels * load->slices;
+        reread += 3 * spread;
+        cycles += spread * spread_cycles;
+    }
     if (layer_is_transformed(layer)) {
         const double chunks = ceil((double)layer->columns / load->repeats / CHUNK_COLUMNS);
         const double points = ALL_AXES(load->axes, image) * load->in_vectors * load->repeats;

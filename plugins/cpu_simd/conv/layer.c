@@ -81,10 +81,14 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
     layer->groups = (size_t)graft_attr_int(node, "groups");
     layer->depth = (size_t)node->inputs[0]->shape[1] / layer->groups;
     layer->columns = (size_t)node->outputs[0]->shape[1] / layer->groups;
-    const bool depthwise = layer->groups > 1 && layer->depth == 1 && layer->columns == 1;
+    const size_t lanes = layer->form->lanes;
+    const bool depthwise = layer->groups > 1 && layer->columns < lanes && layer->depth <= lanes;
     if (depthwise) {
-        layer->columns = layer->groups;
+        layer->run_columns = layer->columns;
+        layer->columns *= layer->groups;
         layer->groups = 1;
+    }
+    if (depthwise && layer->depth * layer->run_columns == 1) {
         layer->weights.in_axis = 1;
         layer->weights.out_axis = 0;
     }

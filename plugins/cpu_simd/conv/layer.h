@@ -31,9 +31,10 @@ typedef struct conv_layer {
     const simd_form *form;
     conv_source source;
     conv_axis axes[CONV_AXES];
-    /* Each group multiplies `depth` input channels into `columns` output channels. A depthwise
-     * layer counts as one group with a depth of 1, whose columns each have their own input. */
-    size_t groups, depth, columns;
+    /* Each group multiplies `depth` input channels into `columns` output channels. Groups with
+     * fewer columns than a vector count as one, of PRODUCT_DEPTHWISE, in which each run of
+     * `run_columns` columns has `depth` inputs of its own. */
+    size_t groups, depth, columns, run_columns;
     product_kind kind;
     conv_weights weights;
     product_finish finish;
@@ -63,6 +64,17 @@ static inline bool layer_is_transformed(const conv_layer *layer) {
 
 static inline bool layer_is_shuffle(const conv_layer *layer) {
     return layer->shuffle_place_step != 0;
+}
+
+/* Unlike a plain depthwise layer's, its inputs must be spread to lie under their columns. */
+static inline bool layer_is_narrow(const conv_layer *layer) {
+    return layer->kind == PRODUCT_DEPTHWISE && layer->depth * layer->run_columns > 1;
+}
+
+/* Of one group. */
+static inline size_t layer_in_channels(const conv_layer *layer) {
+    const bool in_runs = layer->kind == PRODUCT_DEPTHWISE;
+    return layer->depth * (in_runs ? layer->columns / layer->run_columns : 1);
 }
 
 static inline bool layer_packs_each_run(const conv_layer *layer) {

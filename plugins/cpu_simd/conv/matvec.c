@@ -2,13 +2,7 @@
 
 #include "layer.h"
 
-enum {
-    MAX_VECTORS = 3,        /* rows of `a`: with more, packing the matrix pays */
-    MAX_DEPTH = 1 << 17,    /* a longer sum would stray too far */
-    BATCH = 128,            /* rows of the matrix in one product */
-    PIECE_FLOATS = 1 << 16, /* less than this is done sooner than another thread is told */
-    PART_PIECES = 16
-};
+enum { BATCH = 128 }; /* rows of the matrix in one product */
 
 typedef struct matvec {
     simd_kernel head;
@@ -26,9 +20,9 @@ bool simd_suits_matvec(const graft_node *node) {
     const graft_tensor *a = node->inputs[0];
     const graft_tensor *b = node->inputs[1];
     return a->dtype == GRAFT_F32 && b->rank == 2 && graft_attr_int(node, "transpose_b") &&
-           !graft_attr_int(node, "transpose_a") && b->shape[1] <= MAX_DEPTH &&
+           !graft_attr_int(node, "transpose_a") && b->shape[1] <= MATVEC_MAX_DEPTH &&
            graft_element_count(a) == (a->rank > 1 ? a->shape[a->rank - 2] : 1) * b->shape[1] &&
-           graft_element_count(a) <= MAX_VECTORS * b->shape[1];
+           graft_element_count(a) <= MATVEC_MOST_ROWS * b->shape[1];
 }
 
 static const float *floats_of(const graft_tensor *tensor) {
@@ -67,8 +61,8 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
 static graft_status run_matvec(const simd_kernel *head, const graft_call *call,
                                graft_reason *reason) {
     const matvec *kernel = (const matvec *)head;
-    matvec_run run = {kernel, (size_t)call->first_part * PART_PIECES};
-    const size_t end = simd_min((size_t)call->end_part * PART_PIECES, kernel->pieces);
+    matvec_run run = {kernel, (size_t)call->first_part * MATVEC_PART_PIECES};
+    const size_t end = simd_min((size_t)call->end_part * MATVEC_PART_PIECES, kernel->pieces);
     (void)reason;
     simd_parallel(call->workers, end - run.first_piece, run_piece, &run);
     return GRAFT_OK;
@@ -89,11 +83,12 @@ graft_status simd_prepare_matvec(const simd_form *form, graft_step *step, graft_
         kernel->matrix_rows[row] = (ptrdiff_t)(row * layer->depth);
         kernel->out_rows[row] = (ptrdiff_t)row;
     }
-    kernel->piece_rows = simd_round_up(simd_divide_up(PIECE_FLOATS, layer->depth), TILE_ROWS);
+    kernel->piece_rows =
+        simd_round_up(simd_divide_up(MATVEC_PIECE_FLOATS, layer->depth), TILE_ROWS);
     kernel->pieces = simd_divide_up(layer->columns, kernel->piece_rows);
     graft_set_layout(layer->source.operand.tensor, GRAFT_LAYOUT_PLAIN);
     step->claimed = layer->end_node;
-    step->part_count = (uint32_t)simd_divide_up(kernel->pieces, PART_PIECES);
+    step->part_count = (uint32_t)simd_divide_up(kernel->pieces, MATVEC_PART_PIECES);
     step->kernel_name = "matrix-vector";
     return GRAFT_OK;
 }

@@ -1,12 +1,23 @@
-/* A matmul of a few rows with a matrix that is stored transposed, as a linear layer's is. The
- * matrix is read once, where it lies, so nothing is packed and memory sets the pace. */
+/* Matmuls of a few rows. The matrix is read once, where it lies, so nothing is packed and memory
+ * sets the pace. */
 #ifndef SIMD_CONV_MATVEC_H
 #define SIMD_CONV_MATVEC_H
 
 #include "../simd.h"
 
-bool simd_suits_matvec(const graft_node *node);
+enum {
+    MATVEC_MOST_ROWS = 3,          /* of `a`: with more, packing the matrix pays */
+    MATVEC_MAX_DEPTH = 1 << 17,    /* a longer sum would stray too far */
+    MATVEC_PIECE_FLOATS = 1 << 16, /* less than this is done sooner than another thread is told */
+    MATVEC_PART_PIECES = 16
+};
 
+/* For a matrix that is stored transposed, as a linear layer's is. */
+bool simd_suits_matvec(const graft_node *node);
 simd_prepare_fn simd_prepare_matvec;
+
+/* For computed matrices that are not, such as an attention's values. */
+bool simd_suits_vecmat(const graft_node *node);
+simd_prepare_fn simd_prepare_vecmat;
 
 #endif

@@ -110,21 +110,33 @@ static bool read_columns(const panel_job *job, const size_t taps[CONV_AXES], siz
     return true;
 }
 
+/* How many columns at a time lie evenly apart in the weights, or 0 if all do. */
+static size_t column_run(const conv_layer *layer) {
+    const bool transposed = layer->weights.in_axis < layer->weights.out_axis;
+    return layer_is_narrow(layer) && transposed ? layer->run_columns
+                                                : layer->weights.merged_columns;
+}
+
 /* Copies one tap for some input channels. What the weights lack is zero. */
 static void read_tap(const panel_job *job, const size_t taps[CONV_AXES], size_t channel,
                      size_t channels, float *to) {
-    const size_t merged = job->layer->weights.merged_columns;
-    const ptrdiff_t offset = (ptrdiff_t)channel * job->source.pixel_step;
+    const size_t run = column_run(job->layer);
+    const bool merged = job->layer->weights.merged_columns;
+    const ptrdiff_t channel_step = job->source.pixel_step;
     simd_strip strip = {to, (ptrdiff_t)job->width, channels, job->columns};
-    if (!merged && job->columns == job->width && read_columns(job, taps, 0, offset, &strip))
+    if (!run && job->columns == job->width &&
+        read_columns(job, taps, 0, (ptrdiff_t)channel * channel_step, &strip))
         return;
     memset(to, 0, channels * job->width * sizeof *to);
     for (size_t done = 0; done < job->columns; done += strip.channels) {
-        const size_t column = merged ? (job->first_column + done) % merged : 0;
+        const size_t column = run ? (job->first_column + done) % run : 0;
+        const size_t turn = run ? (job->first_column + done) / run : 0; /* a phase, or a group */
+        const size_t input = channel + (merged ? 0 : turn * job->layer->depth);
         strip.data = to + done;
-        strip.channels = merged ? simd_min(merged - column, job->columns - done) : job->columns;
-        read_columns(job, taps, merged ? (job->first_column + done) / merged : 0,
-                     offset + (ptrdiff_t)column * job->source.channel_step, &strip);
+        strip.channels = run ? simd_min(run - column, job->columns - done) : job->columns;
+        read_columns(job, taps, merged ? turn : 0,
+                     (ptrdiff_t)input * channel_step + (ptrdiff_t)column * job->source.channel_step,
+                     &strip);
     }
 }
 
@@ -239,7 +251,7 @@ static bool may_deal(const panel_job *job, size_t taps) {
     const conv_layer *layer = job->layer;
     return taps >= FEWEST_DEALT && taps <= MOST_DEALT && job->source.dtype == GRAFT_F32 &&
            layer->weights.tensor->layout == GRAFT_LAYOUT_PLAIN && !layer_is_transformed(layer) &&
-           !layer->weights.merged_columns && job->columns % layer->form->lanes == 0;
+           !column_run(layer) && job->columns % layer->form->lanes == 0;
 }
 
 static void pack_channels(panel_job *job, size_t first, size_t end, size_t column, float *set) {
@@ -285,7 +297,7 @@ static void pack_sweep(const pack_job *work, size_t sweep) {
     const bool dot = layer->kind == PRODUCT_DOT;
     const size_t column = dot ? strand : panel_start(layer, strand);
     panel_job job = {.layer = layer, .slice = &work->slice, .first_column = column};
-    job.source = find_columns(layer, set, group, layer->weights.merged_columns ? 0 : column);
+    job.source = find_columns(layer, set, group, column_run(layer) ? 0 : column);
     job.columns = dot ? 1 : panel_start(layer, strand + 1) - column;
     job.width = dot ? 1 : panel_packed_columns(layer, strand);
     for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {

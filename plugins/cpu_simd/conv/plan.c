@@ -108,7 +108,8 @@ static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], s
 static size_t most_slices(const search *s) {
     const conv_layer *first = s->layers;
     for (size_t i = 1; i < s->count; i++)
-        if (s->layers[i].kind != PRODUCT_DEPTHWISE || first->groups > 1)
+        if (s->layers[i].kind != PRODUCT_DEPTHWISE || layer_is_narrow(&s->layers[i]) ||
+            first->groups > 1)
             return 1;
     return first->groups * first->panels;
 }

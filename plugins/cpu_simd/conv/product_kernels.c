@@ -17,8 +17,8 @@ enum {
 typedef struct pass {
     simd_product product;
     const product_span *spans_end;
-    bool adds; /* to what an earlier pass stored */
-    bool slow; /* it adds, or its last vector is not whole */
+    bool adds;         /* to what an earlier pass stored */
+    size_t last_lanes; /* columns in the last vector */
     bool activates;
     uintptr_t fetch;
     size_t fetch_step; /* bytes for each term of each tile */
@@ -26,8 +26,8 @@ typedef struct pass {
 
 typedef vec tile[MAX_ROWS][MAX_VECTORS];
 
-static __attribute__((noinline)) void store_slowly(const pass *sweep, tile sums, size_t first_row,
-                                                   size_t rows) {
+static __attribute__((noinline)) void add_to_stored(const pass *sweep, tile sums, size_t first_row,
+                                                    size_t rows) {
     const simd_product *product = &sweep->product;
     const product_finish finish = product->finish;
     const size_t columns = product->columns;
@@ -35,9 +35,7 @@ static __attribute__((noinline)) void store_slowly(const pass *sweep, tile sums,
     for (size_t column = 0; column < columns; column += VEC_LANES)
         for (size_t row = 0; row < rows; row++) {
             float *out = product->out + product->out_rows[first_row + row] + column;
-            vec sum = sums[row][column / VEC_LANES];
-            if (sweep->adds)
-                sum += vec_load_upto(out, columns - column);
+            vec sum = sums[row][column / VEC_LANES] + vec_load_upto(out, columns - column);
             vec_store_upto(out, vec_finish(sum, &finish, column), columns - column);
         }
 }
@@ -68,10 +66,10 @@ VEC_INLINE void activate_tile(const product_finish *finish, tile sums, int rows,
 VEC_INLINE void store_tile(const pass *sweep, tile sums, size_t row, int rows, int vectors,
                            bool may_overhang) {
     const simd_product *product = &sweep->product;
-    if (__builtin_expect(sweep->slow, 0)) {
+    if (__builtin_expect(sweep->adds, 0)) {
         tile spilled;
         EACH_ROW EACH_VECTOR spilled[r][v] = sums[r][v];
-        store_slowly(sweep, spilled, row, rows);
+        add_to_stored(sweep, spilled, row, rows);
         return;
     }
     if (sweep->activates)
@@ -79,7 +77,12 @@ VEC_INLINE void store_tile(const pass *sweep, tile sums, size_t row, int rows, i
     ptrdiff_t offsets[MAX_ROWS];
     float *out = product->out;
     find_rows(offsets, product->out_rows, row, product->rows, rows, may_overhang);
-    EACH_ROW EACH_VECTOR vec_store(out + offsets[r] + v * VEC_LANES, sums[r][v]);
+    const size_t last_lanes = sweep->last_lanes;
+    if (__builtin_expect(last_lanes == VEC_LANES, 1))
+        EACH_ROW EACH_VECTOR vec_store(out + offsets[r] + v * VEC_LANES, sums[r][v]);
+    else
+        EACH_ROW EACH_VECTOR vec_store_upto(out + offsets[r] + v * VEC_LANES, sums[r][v],
+                                            v + 1 < vectors ? VEC_LANES : last_lanes % VEC_LANES);
 }
 
 VEC_INLINE void add_term(tile sums, const float *in[MAX_ROWS], ptrdiff_t term, const float *weights,
@@ -202,7 +205,7 @@ static void run_pass(pass *sweep, size_t vectors, bool depthwise) {
     sweep->fetch = (uintptr_t)sweep->product.next_weights;
     sweep->fetch_step = sweep->fetch ? ((uint32_t)(vectors * sizeof(vec)) + tiles - 1) / tiles : 0;
     sweep->fetch = sweep->fetch ? sweep->fetch : (uintptr_t)no_bias;
-    sweep->slow = sweep->adds || sweep->product.columns % VEC_LANES;
+    sweep->last_lanes = sweep->product.columns - (vectors - 1) * VEC_LANES;
     sweep->activates = finish->slope || finish->has_low || finish->has_high;
     finish->bias = finish->bias && !sweep->adds ? finish->bias : no_bias;
     if (depthwise || !whole_panel) {

@@ -35,6 +35,14 @@ typedef struct simd_strip_kernels {
      * The channels are whole vectors, and `targets` takes the place of the strip's data. */
     void (*deal)(const simd_strip *shape, float *const *targets, size_t count,
                  const strip_source *first);
+    /* Gives each pixel `depth` runs of `width` floats, a whole number of vectors. Place i of run k
+     * gets the source's channel places[i] + k. Places never fall, and whole vectors are read. */
+    void (*spread)(float *to, const simd_strip *source, const int32_t *places, size_t width,
+                   size_t depth);
+    /* Sets each pixel to a sum of `count` rows, `step` apart, weighted by its own `count` factors.
+     */
+    void (*sum_rows)(const simd_strip *sums, const float *rows, ptrdiff_t step,
+                     const float *factors, size_t count);
     /* In place, then clamped. The operand is f32, with a channel step of 0 or 1. */
     void (*combine)(const simd_strip *strip, strip_operation operation, const strip_source *operand,
                     float low, float high);

@@ -1,6 +1,8 @@
 #include "finish.h"
 #include "strip.h"
 
+enum { ROWS_AT_ONCE = 8 };
+
 /* Up to a vector of elements, `step` apart. */
 VEC_INLINE vec load_any(const void *data, bool half, ptrdiff_t at, ptrdiff_t step, size_t count) {
     if (step == 1 && !half)
@@ -226,6 +228,64 @@ static void deal(const simd_strip *shape, float *const *targets, size_t count,
         }
 }
 
+static void spread(float *to, const simd_strip *source, const int32_t *places, size_t width,
+                   size_t depth) {
+    const simd_strip strip = *source;
+    for (size_t column = 0; column < width; column += VEC_LANES) {
+        ivec lanes;
+        memcpy(&lanes, places + column, sizeof lanes);
+        lanes -= places[column];
+        const bool near = lanes[VEC_LANES - 1] < VEC_LANES;
+        const float *from = strip.data + places[column];
+        float *run = to + column;
+        for (size_t pixel = 0; pixel < strip.pixels; pixel++, from += strip.pixel_step) {
+            for (size_t k = 0; near && k < depth; k++, run += width)
+                vec_store(run, vec_permute(vec_load(from + k), lanes));
+            for (size_t k = 0; !near && k < depth; k++, run += width) {
+                vec picked = vec_zero();
+                VEC_UNROLL
+                for (int lane = 0; lane < VEC_LANES; lane++)
+                    picked[lane] = from[k + (size_t)lanes[lane]];
+                vec_store(run, picked);
+            }
+        }
+    }
+}
+
+VEC_INLINE void add_rows(float *sums, size_t channels, const float *rows, ptrdiff_t step,
+                         const float *factors, int count) {
+    vec held[ROWS_AT_ONCE];
+    VEC_UNROLL
+    for (int r = 0; r < count; r++)
+        held[r] = vec_set(factors[r]);
+    for (size_t c = 0; c < channels; c += VEC_LANES) {
+        vec sum = vec_zero();
+        VEC_UNROLL
+        for (int r = 0; r < count; r++)
+            sum = vec_fma(vec_load_upto(rows + r * step + c, channels - c), held[r], sum);
+        vec_store_upto(sums + c, sum + vec_load_upto(sums + c, channels - c), channels - c);
+    }
+}
+
+static void sum_rows(const simd_strip *sums, const float *rows, ptrdiff_t step,
+                     const float *factors, size_t count) {
+    const simd_strip to = *sums;
+    for (size_t pixel = 0; pixel < to.pixels; pixel++)
+        memset(to.data + (ptrdiff_t)pixel * to.pixel_step, 0, to.channels * sizeof(float));
+    for (size_t done = 0, taken = 0; done < count; done += taken) {
+        taken = count - done < ROWS_AT_ONCE ? 1 : ROWS_AT_ONCE;
+        for (size_t pixel = 0; pixel < to.pixels; pixel++) {
+            float *out = to.data + (ptrdiff_t)pixel * to.pixel_step;
+            const float *first = rows + (ptrdiff_t)done * step;
+            if (taken == 1)
+                add_rows(out, to.channels, first, step, factors + pixel * count + done, 1);
+            else
+                add_rows(out, to.channels, first, step, factors + pixel * count + done,
+                         ROWS_AT_ONCE);
+        }
+    }
+}
+
 VEC_INLINE vec operate(strip_operation operation, vec x, vec y) {
     switch (operation) {
     case STRIP_ADD:
@@ -283,4 +343,5 @@ static void combine(const simd_strip *strip, strip_operation operation, const st
         combine_as(x, operation, y, vec_set(low), vec_set(high));
 }
 
-const simd_strip_kernels SIMD_NAME(simd_strip_kernels) = {read_strip, write_strip, deal, combine};
+const simd_strip_kernels SIMD_NAME(simd_strip_kernels) = {read_strip, write_strip, deal,
+                                                          spread,     sum_rows,    combine};

@@ -67,10 +67,18 @@ static double slice_channels(const conv_layer *layer, size_t slices, bool in) {
     const size_t groups = simd_divide_up(layer->groups, slices);
     if (in && layer->kind != PRODUCT_DEPTHWISE)
         return (double)(groups * layer->depth);
-    if (slices <= layer->groups)
-        return (double)(groups * layer->columns);
-    const size_t panels = simd_divide_up(layer->panels, slices / layer->groups);
-    return (double)simd_min(layer->columns, (panels + 1) * layer->panel_columns);
+    size_t columns = groups * layer->columns;
+    if (slices > layer->groups)
+        columns = simd_min(columns, (simd_divide_up(layer->panels, slices / layer->groups) + 1) *
+                                        layer->panel_columns);
+    if (in) /* a slice may begin and end inside a run */
+        return (double)simd_min((columns / layer->run_columns + 2) * layer->depth,
+                                layer_in_channels(layer));
+    return (double)columns;
+}
+
+static size_t widest_panel(const conv_layer *layer) {
+    return simd_max(layer->panel_columns, panel_packed_columns(layer, layer->panels - 1));
 }
 
 static double slice_weights(const conv_layer *layer, size_t slices) {
@@ -87,7 +95,9 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     const double offset_floats = (double)sizeof(ptrdiff_t) / sizeof(float);
     axis_bounds bounds[CONV_AXES];
     double rows = 1;
-    double spans = (double)simd_divide_up(layer->depth, PRODUCT_MAX_DEPTH);
+    const bool narrow = layer_is_narrow(layer);
+    double spans = (double)simd_divide_up(layer->depth, narrow ? 1 : PRODUCT_MAX_DEPTH);
+    double spread = narrow ? (double)(layer->depth * widest_panel(layer)) : 0;
     double in = slice_channels(layer, chain->tiling.slices, true);
     double out = slice_channels(layer, chain->tiling.slices, false);
     for (int axis = 0; axis < CONV_AXES; axis++) {
@@ -95,6 +105,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
         bounds[axis] = bound_axis(&layer->axes[axis], extents[axis]);
         rows *= bounds[axis].outputs; /* not tiles: a phase without taps is never transformed */
         spans *= bounds[axis].windows;
+        spread *= layer->sparse ? bounds[axis].sampled : bounds[axis].reach;
         out *= (double)extents[axis];
     }
     if (layer_is_transformed(layer))
@@ -103,6 +114,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
         extents[axis] = simd_axis_most_inputs(&layer->axes[axis], extents[axis]);
         in *= layer->sparse ? bounds[axis].sampled : (double)extents[axis];
     }
+    raise_to(&floats[PART_POINTS], spread);
     raise_to(&floats[PART_IN_ROWS], rows * offset_floats);
     raise_to(&floats[PART_OUT_ROWS], rows * offset_floats);
     raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);

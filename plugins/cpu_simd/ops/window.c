@@ -6,8 +6,7 @@
 enum {
     MAX_TABLE = 1 << 24, /* taps of one axis */
     SLOT_FLOATS = 1024,  /* longer rows are cut into spans */
-    SLOTS = 8,
-    SUM_SLOT = SLOTS /* holds the blend so far, where there are more taps than slots */
+    MOST_SLOTS = 16
 };
 
 typedef struct window_stage {
@@ -19,14 +18,15 @@ typedef struct window_stage {
     int order[GRAFT_MAX_RANK];     /* the axes in memory; rows run along order[outer_rank] */
     int outer_rank;
     size_t rows, channels, span; /* `span` is in pixels */
+    uint32_t slots; /* one more holds the blend so far, where there are more taps than slots */
 } window_stage;
 
 typedef struct row_cache {
     const window_stage *stage;
     const simd_job *job;
     simd_filter along; /* the current span */
-    const float *rows[SLOTS];
-    size_t last_used[SLOTS], clock;
+    const float *rows[MOST_SLOTS];
+    size_t last_used[MOST_SLOTS], clock;
 } row_cache;
 
 static size_t slot_floats(const window_stage *stage) {
@@ -35,7 +35,7 @@ static size_t slot_floats(const window_stage *stage) {
 
 static uint32_t slot_of(row_cache *cache, const float *row) {
     uint32_t slot = 0;
-    for (uint32_t i = 1; i < SLOTS && cache->rows[slot] != row; i++)
+    for (uint32_t i = 1; i < cache->stage->slots && cache->rows[slot] != row; i++)
         if (cache->rows[i] == row || cache->last_used[i] < cache->last_used[slot])
             slot = i;
     if (cache->rows[slot] != row) {
@@ -54,7 +54,7 @@ static void blend(const row_cache *cache, simd_tap *slots, uint32_t count, float
                           .to = to,
                           .pixels = 1,
                           .channels = cache->along.pixels * cache->stage->channels,
-                          .taps = {(uint32_t[]){0, count}, slots}};
+                          .taps = {(uint32_t[]){0, count}, slots, count, count}};
     cache->job->form->window->filter(&across);
 }
 
@@ -78,12 +78,12 @@ static bool next_combination(tap_counter *counter) {
 
 static void blend_combinations(row_cache *cache, tap_counter *counter, const float *from,
                                float *sum, float *to) {
-    simd_tap slots[SLOTS];
+    simd_tap slots[MOST_SLOTS];
     uint32_t count = 0;
     do {
-        if (count == SLOTS) {
+        if (count == cache->stage->slots) {
             blend(cache, slots, count, sum);
-            slots[0] = (simd_tap){SUM_SLOT, 1};
+            slots[0] = (simd_tap){cache->stage->slots, 1};
             count = 1;
         }
         const float *row = from;
@@ -118,7 +118,7 @@ static void make_row(row_cache *cache, size_t row, const float *from, simd_block
         counter.axes[added].stride = stride;
     }
     size_t pixels = cache->along.pixels;
-    float *sum = cache->job->local + SUM_SLOT * slot_floats(stage);
+    float *sum = cache->job->local + stage->slots * slot_floats(stage);
     bool direct = simd_block_is_dense(&to, pixels, stage->channels);
     blend_combinations(cache, &counter, from, sum, direct ? (float *)to.data : sum);
     if (!direct) {
@@ -139,13 +139,13 @@ static void run_window(const simd_stage *head, const simd_job *job) {
         simd_share(simd_divide_up(stage->rows, BAND) * spans, job->piece, job->pieces);
     for (size_t item = share.first; item < share.end; item++) {
         size_t x = item % spans * stage->span, first_row = item / spans * BAND;
-        row_cache cache = {
-            stage, job,
-            .along = {.maximum = stage->maximum,
-                      .stride = simd_view_stride(&stage->from, axis),
-                      .pixels = simd_min(stage->span, width - x),
-                      .channels = stage->channels,
-                      .taps = {stage->taps[axis].starts + x, stage->taps[axis].taps}}};
+        row_cache cache = {stage, job,
+                           .along = {.maximum = stage->maximum,
+                                     .stride = simd_view_stride(&stage->from, axis),
+                                     .pixels = simd_min(stage->span, width - x),
+                                     .channels = stage->channels,
+                                     .taps = {stage->taps[axis].starts + x, stage->taps[axis].taps,
+                                              stage->taps[axis].fewest, stage->taps[axis].most}}};
         simd_block span = {(char *)(to + (ptrdiff_t)x * to_stride), GRAFT_F32, to_stride, 1};
         for (size_t row = first_row; row < simd_min(first_row + BAND, stage->rows); row++)
             make_row(&cache, row, from, span);
@@ -160,11 +160,14 @@ simd_taps simd_make_taps(simd_plan *plan, int64_t inputs, int64_t outputs, doubl
                                   (double)outputs * most, MAX_TABLE);
         return (simd_taps){0};
     }
-    simd_taps table = {simd_plan_allocate(plan, (outputs + 1) * sizeof *table.starts), NULL};
+    simd_taps table = {simd_plan_allocate(plan, (outputs + 1) * sizeof *table.starts),
+                       .fewest = SIZE_MAX};
     table.taps = simd_plan_allocate(plan, outputs * (size_t)most * sizeof *table.taps);
     for (int64_t i = 0; i < outputs && plan->status == GRAFT_OK; i++) {
         size_t count = function(axis, i, table.taps + table.starts[i]);
         table.starts[i + 1] = table.starts[i] + count;
+        table.fewest = simd_min(table.fewest, count);
+        table.most = simd_max(table.most, count);
         if (count == 0)
             plan->status = graft_fail(plan->reason, GRAFT_UNSUPPORTED, NULL,
                                       "the window of output %lld holds no input", (long long)i);
@@ -178,18 +181,20 @@ static size_t same_place(const void *axis, int64_t output, simd_tap *taps) {
     return 1;
 }
 
-/* The layout of both tensors: the input's, unless it is the smaller one that is better converted.
- */
-static graft_layout layout_for(const graft_tensor *x, const graft_tensor *y,
+/* The layout of both tensors. Plain rows are filtered a value at a time, which costs more than a
+ * conversion, unless it is a larger output that would need one. */
+static graft_layout layout_for(const simd_plan *plan, const graft_tensor *x, const graft_tensor *y,
                                const simd_taps *axes) {
     bool grows = graft_element_count(y) > graft_element_count(x);
     bool plain = x->rank < 3 || axes[1].starts || (grows && (y->hints & GRAFT_HINT_PLAIN));
-    return plain ? GRAFT_LAYOUT_PLAIN : x->layout;
+    if (plain)
+        return GRAFT_LAYOUT_PLAIN;
+    return (size_t)x->shape[1] >= plan->form->lanes ? GRAFT_LAYOUT_CHANNELS_LAST : x->layout;
 }
 
 void simd_add_window(simd_plan *plan, const graft_node *node, const simd_taps *axes, bool maximum) {
     graft_tensor *x = node->inputs[0], *y = node->outputs[0];
-    graft_set_layout(y, layout_for(x, y, axes));
+    graft_set_layout(y, layout_for(plan, x, y, axes));
     if (x->layout != y->layout)
         graft_set_layout(x, y->layout);
     window_stage stage = {.maximum = maximum, .outer_rank = y->rank - 1, .channels = 1, .rows = 1};
@@ -204,12 +209,17 @@ void simd_add_window(simd_plan *plan, const graft_node *node, const simd_taps *a
     if (!axes[along].starts)
         stage.taps[along] =
             simd_make_taps(plan, x->shape[along], y->shape[along], 1, same_place, NULL);
-    for (int i = 0; i < stage.outer_rank; i++)
+    stage.slots = 1;
+    for (int i = 0; i < stage.outer_rank; i++) {
         stage.rows *= y->shape[stage.order[i]];
+        stage.slots = simd_min(stage.slots * simd_max(axes[stage.order[i]].most, 1), MOST_SLOTS);
+    }
+    stage.slots = simd_max(stage.slots, 2);
     stage.span = simd_min(y->shape[along], simd_max(SLOT_FLOATS / stage.channels, 1));
-    stage.head = (simd_stage){.run = run_window,
-                              .work = graft_element_count(x) + graft_element_count(y),
-                              .local_bytes = (SLOTS + 1) * slot_floats(&stage) * sizeof(float)};
+    stage.head =
+        (simd_stage){.run = run_window,
+                     .work = graft_element_count(x) + graft_element_count(y),
+                     .local_bytes = (stage.slots + 1) * slot_floats(&stage) * sizeof(float)};
     plan->step->kernel_name = "window";
     simd_add_stage(plan, &stage, sizeof stage);
     if (y->dtype != GRAFT_F32) {

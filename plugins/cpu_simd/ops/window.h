@@ -14,6 +14,7 @@ typedef struct simd_tap {
 typedef struct simd_taps {
     uint32_t *starts; /* NULL: the axis is left as it is */
     simd_tap *taps;
+    size_t fewest, most; /* of any output */
 } simd_taps;
 
 /* Writes the taps of one output, and gives their number. */

@@ -27,14 +27,21 @@ VEC_INLINE void filter_vectors(bool maximum, int vectors, size_t width, const fl
 }
 
 VEC_INLINE float filter_one(bool maximum, const float *from, size_t stride, const simd_tap *tap,
-                            const simd_tap *end) {
+                            size_t count) {
     float sum = from[tap->index * stride];
     sum = maximum ? sum : sum * tap->weight;
-    while (++tap < end) {
-        float x = from[tap->index * stride], greater = sum < x ? x : sum;
-        sum = !maximum ? sum + x * tap->weight : isnan(x) ? x : greater;
+    for (size_t i = 1; i < count; i++) {
+        float x = from[tap[i].index * stride], greater = sum < x ? x : sum;
+        sum = !maximum ? sum + x * tap[i].weight : isnan(x) ? x : greater;
     }
     return sum;
+}
+
+/* A dense row of one channel, whose outputs all have `count` taps, as in a resize. */
+VEC_INLINE void filter_evenly(simd_filter row, size_t count) {
+    const simd_tap *tap = row.taps.taps + *row.taps.starts;
+    for (size_t x = 0; x < row.pixels; x++, tap += count)
+        row.to[x] = filter_one(false, row.from, 1, tap, count);
 }
 
 VEC_INLINE void filter_row(bool maximum, simd_filter row) {
@@ -43,8 +50,8 @@ VEC_INLINE void filter_row(bool maximum, simd_filter row) {
     const uint32_t *starts = row.taps.starts;
     if (row.channels == 1) {
         for (size_t x = 0; x < row.pixels; x++)
-            row.to[x] =
-                filter_one(maximum, row.from, row.stride, taps + starts[x], taps + starts[x + 1]);
+            row.to[x] = filter_one(maximum, row.from, row.stride, taps + starts[x],
+                                   starts[x + 1] - starts[x]);
         return;
     }
     for (size_t x = 0; x < row.pixels; x++) {
@@ -61,8 +68,16 @@ VEC_INLINE void filter_row(bool maximum, simd_filter row) {
 }
 
 static void filter(const simd_filter *row) {
+    enum { NEAREST = 1, LINEAR = 2, CUBIC = 4 };
+    const bool even = row->channels == 1 && row->stride == 1 && row->taps.fewest == row->taps.most;
     if (row->maximum)
         filter_row(true, *row);
+    else if (even && row->taps.most == NEAREST)
+        filter_evenly(*row, NEAREST);
+    else if (even && row->taps.most == LINEAR)
+        filter_evenly(*row, LINEAR);
+    else if (even && row->taps.most == CUBIC)
+        filter_evenly(*row, CUBIC);
     else
         filter_row(false, *row);
 }

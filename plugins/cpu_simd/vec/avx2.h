@@ -55,6 +55,10 @@ VEC_INLINE void vec_store_f16(uint16_t *to, vec value) {
     _mm_storeu_si128((__m128i_u *)to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+VEC_INLINE vec vec_permute(vec a, ivec lanes) {
+    return _mm256_permutevar8x32_ps(a, (__m256i)lanes);
+}
+
 VEC_INLINE float vec_sum(vec a) {
     __m128 sum = _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);
     sum += _mm_movehl_ps(sum, sum);

@@ -40,6 +40,10 @@ VEC_INLINE void vec_store_f16(uint16_t *to, vec value) {
     _mm256_storeu_si256((__m256i_u *)to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+VEC_INLINE vec vec_permute(vec a, ivec lanes) {
+    return _mm512_permutexvar_ps((__m512i)lanes, a);
+}
+
 VEC_INLINE float vec_sum(vec a) {
     return _mm512_reduce_add_ps(a);
 }

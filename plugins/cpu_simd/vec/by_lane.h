@@ -1,4 +1,4 @@
-/* Partial loads and stores for forms without masks. Part of vec.h: include that. */
+/* What forms without masks or permutations do a lane at a time. Part of vec.h: include that. */
 #ifndef SIMD_VEC_BY_LANE_H
 #define SIMD_VEC_BY_LANE_H
 
@@ -12,6 +12,13 @@ static inline vec vec_load_part(const float *from, size_t count) {
 static inline void vec_store_part(float *to, vec value, size_t count) {
     for (size_t lane = 0; lane < VEC_LANES && lane < count; lane++)
         to[lane] = value[lane];
+}
+
+static inline vec vec_permute(vec a, ivec lanes) {
+    vec result = a;
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        result[lane] = a[lanes[lane]];
+    return result;
 }
 
 #endif
