@@ -22,8 +22,10 @@ START_TEST(a_sum_that_is_zero_is_measured_against_its_terms) {
     puppet.rows = &row;
     puppet.run = write_mean;
     puppet_mean = cases[_i].mean;
-    scene s = scene_of_node(puppet_runtime(), "reduce", "f32[4]", "'function':'mean'");
-    memcpy(s.inputs.at[0].data, (float[]){1, 2, -1, cases[_i].last}, s.inputs.at[0].bytes);
+    scene s = scene_of_node(puppet_runtime(), "reduce", "f32[40000]", "'function':'mean'");
+    /* So many that small random changes to them average out, and would explain no error. */
+    for (size_t i = 0; i < s.inputs.at[0].count; i++)
+        test_set(&s.inputs.at[0], i, (float[]){1, 2, -1, cases[_i].last}[i % 4]);
     graft_executor *executor =
         scene_executor(&s, OPTIONS(.backends = "puppet,cpu_ref", .verify = GRAFT_VERIFY_RESULTS));
     scene_error(&s, executor);
