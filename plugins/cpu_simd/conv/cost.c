@@ -20,7 +20,7 @@ static const double phase_cycles = 1500;
 static const double pack_cycles = 14;
 static const double wake_cycles = 5000;
 /* Workers never quite keep pace, so this share of a last piece is waited for. */
-static const double straggling = 0.15;
+static const double straggling = 0.1;
 static const double long_piece_cycles = 1e6;
 static const double long_piece_penalty = 0.02;
 
@@ -105,7 +105,10 @@ static double panel_cycles(const layer_load *load, double taps_in_span) {
     const double rows = cells / ALL_AXES(load->axes, points);
     const double idle = rows < 4 ? 4 / rows : rows < 5 ? 1.1 : rows > 6 && rows < 9 ? 1.15 : 1;
     const double narrow = layer->packed_columns == layer->form->lanes ? 1.25 : 1;
-    const double per_tap = (double)layer->depth * multiply_cycles[layer->kind] * idle * narrow;
+    /* Under four tiles must fetch weights at every term. Winograd pays that in `with_weights`. */
+    const double fetching = rows <= 18 && !layer_is_transformed(layer) ? 1.06 : 1;
+    const double per_tap =
+        (double)layer->depth * multiply_cycles[layer->kind] * idle * narrow * fetching;
     return load->out_vectors *
            (ALL_AXES(load->axes, terms) * (per_tap + span_cycles / taps_in_span) +
             cells * sum_cycles[layer->kind]);

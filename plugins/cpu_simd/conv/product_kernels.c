@@ -119,6 +119,8 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
             __builtin_prefetch((const void *)fetch, 0, 2);
             weights += vectors * VEC_LANES;
             fetch += fetch_step;
+            VEC_HIDE(weights);
+            VEC_HIDE(fetch);
         }
     }
     sweep->fetch = fetch;
