@@ -43,8 +43,12 @@ static cJSON *parse_utf8(json_text source, const json_limit *limits, const heap 
         return NULL;
     const char *stop = source.at;
     void *locale = graft_os_enter_c_locale();
+    errno = 0;
     cJSON *tree = cJSON_ParseWithLengthOpts(source.at, source.size, &stop, false);
+    bool out_of_memory = !tree && errno == ENOMEM; /* cJSON itself does not tell */
     graft_os_leave_c_locale(locale);
+    if (out_of_memory)
+        return NULL;
     size_t end = (size_t)(stop - source.at);
     if (tree && end == source.size)
         return tree;

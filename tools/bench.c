@@ -206,7 +206,7 @@ static void print_json(const job *work, const timing *result) {
     json_number("load_ms", work->loaded.load_ms);
     json_number("gflop", result->flops / 1e9);
     json_text("backends", backends.text);
-    json_memory(work->report->memory);
+    json_memory(&work->memory);
     if (result->step_ms)
         print_json_profile(result);
     puts("}");

@@ -165,7 +165,7 @@ static void print_plain(const job *work) {
     print_idle_nodes(work, GRAFT_FATE_VIEW, "Views, which cost nothing: ");
     print_idle_nodes(work, GRAFT_FATE_UNUSED, "Needed by no output: ");
     printf("Copies: %zu; conversions of layout or type: %zu\n", copies, conversions);
-    print_memory(work->report->memory);
+    print_memory(&work->memory);
 }
 
 static void print_json(const job *work) {
@@ -176,7 +176,7 @@ static void print_json(const job *work) {
         putchar('}');
     }
     putchar(']');
-    json_memory(work->report->memory);
+    json_memory(&work->memory);
     puts("}");
 }
 

@@ -120,7 +120,7 @@ static int check_memory(job *work) {
     int outcome = job_report(work);
     if (outcome)
         return outcome;
-    double needed = (double)work->report->memory->total;
+    double needed = (double)work->memory.total;
     for (size_t i = 0; i < work->input_count; i++)
         needed += (double)graft_executor_input(work->executor, i)->bytes;
     for (size_t i = 0; i < work->output_count; i++)
@@ -172,7 +172,12 @@ int job_report(job *work) {
     work->report = NULL;
     graft_error error;
     graft_status status = graft_report_create(work->executor, &work->report, &error);
-    return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+    if (status != GRAFT_OK)
+        return complain_of(status, error.message);
+    work->memory = *work->report->memory;
+    work->memory.weights += work->loaded.lent_bytes;
+    work->memory.total += work->loaded.lent_bytes;
+    return EXIT_DONE;
 }
 
 static void job_close(job *work) {

@@ -15,6 +15,7 @@ typedef struct job {
     graft_input *input_buffers;
     graft_output *output_buffers;
     graft_report *report;
+    graft_memory_info memory; /* the report's, with the weights that the graph only borrows */
 } job;
 
 /* Loads the model, calls `use` and frees everything. Returns an exit status. */

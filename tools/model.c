@@ -46,6 +46,7 @@ int model_load_onnx(model *loaded, const char *path, const char *weights_name) {
     if (status != GRAFT_OK)
         return complain(exit_status_of(status), "%s: %s", path,
                         imported->message ? imported->message : graft_status_name(status));
+    loaded->lent_bytes = imported->weights_size;
     graft_graph_options wanted = {.size = sizeof wanted,
                                   .name = path,
                                   .weights = imported->weights,

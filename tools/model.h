@@ -9,6 +9,7 @@ typedef struct model {
     graft_runtime *runtime;
     graft_graph *graph;
     onnx_import imported; /* the graph borrows its weights */
+    size_t lent_bytes;    /* weights that the graph borrows */
     double load_ms;
 } model;
 

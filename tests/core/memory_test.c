@@ -1,6 +1,9 @@
 /* The host's allocator: measuring, the limit, and failures. */
 #include "scene.h"
 
+#include <cJSON.h>
+#include <errno.h>
+
 START_TEST(memory_can_be_measured_and_capped) {
     ledger book = {0};
     graft_runtime_options hooks = ledger_options(&book);
@@ -190,7 +193,35 @@ START_TEST(so_may_those_for_the_default_plugins) {
 }
 END_TEST
 
+static size_t parser_allocations_left;
+
+static void *scarce_malloc(size_t bytes) {
+    if (parser_allocations_left-- > 0)
+        return malloc(bytes);
+    errno = ENOMEM;
+    return NULL;
+}
+
+START_TEST(so_may_those_of_the_json_parser) {
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = NULL;
+    size_t failures = 0;
+    graft_error error = {""};
+    cJSON_InitHooks(&(cJSON_Hooks){scarce_malloc, free});
+    for (; !graph; failures += !graph) {
+        parser_allocations_left = failures;
+        graft_status status = graft_graph_load(runtime, UPSCALER, NULL, &graph, &error);
+        ck_assert_msg(status == (graph ? GRAFT_OK : GRAFT_OUT_OF_MEMORY), "%s", error.message);
+    }
+    cJSON_InitHooks(NULL);
+    ck_assert_uint_gt(failures, 100);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_test(tests, so_may_those_of_the_json_parser);
     tcase_add_test(tests, memory_can_be_measured_and_capped);
     tcase_add_test(tests, a_node_that_the_limit_moves_is_reported);
     tcase_add_loop_test(tests, every_allocation_may_fail_and_all_goes_on_afterwards, 0,

@@ -45,8 +45,21 @@ START_TEST(a_full_disk_leaves_both_old_files) {
 }
 END_TEST
 
+START_TEST(the_memory_report_counts_an_onnx_models_weights) {
+    shell(0, "cp " SOURCE_DIR "/tests/fuzz/onnx/layers.onnx m.onnx; graft import m.onnx -o g.json");
+    shell(0, "graft explain m.onnx --no-rewrites --json | tr -d ' \\t\\n' | "
+             "grep -o '\"weights\":[0-9]*' | cut -d: -f2; wc -c <g.safetensors");
+    char *rest = NULL;
+    long reported = strtol(printed, &rest, 10);
+    long stored = strtol(rest, NULL, 10);
+    ck_assert_int_gt(stored, 0);
+    ck_assert_int_ge(reported, stored);
+}
+END_TEST
+
 static void add(TCase *tests) {
     add_scratch_folder(tests);
+    tcase_add_test(tests, the_memory_report_counts_an_onnx_models_weights);
     tcase_add_test(tests, a_model_runs_directly_and_once_imported);
     tcase_add_test(tests, a_failed_import_writes_nothing);
     tcase_add_test(tests, a_full_disk_leaves_both_old_files);
