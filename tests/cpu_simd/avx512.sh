@@ -34,7 +34,7 @@ cat >root/init <<END
 /bin/busybox mount -t proc proc /proc
 export LD_LIBRARY_PATH=$LD_LIBRARY_PATH GRAFT_TEST_ONE_FORM=1 CK_TIMEOUT_MULTIPLIER=100
 $graft plugins
-for test in ${tests[*]}; do \$test && echo "PASS: \$test"; done
+for test in ${tests[*]}; do \$test; done
 /bin/busybox sleep 1
 /bin/busybox poweroff -f
 END
@@ -63,4 +63,7 @@ echo continue >debugger
 TERM=vt100 script -qec "bochs -q -f bochsrc -rc debugger" /dev/null >screen.log || true
 
 cat console.log
-grep -q "cpu_simd.*avx512" console.log && [ "$(grep -c '^PASS' console.log)" = ${#tests[@]} ]
+# Bochs 2.7 rounds f16 ties away from even (1 + 2^-11 becomes 0x3c01), so it cannot judge the one
+# test that asks for exact halves.
+grep -q "cpu_simd.*avx512" console.log && [ "$(grep -c '%: Checks' console.log)" = ${#tests[@]} ] &&
+    ! grep ':[FE]:' console.log | grep -v ':chains_of_any_length_fuse:'
