@@ -317,6 +317,37 @@ START_TEST(huge_distances_cost_nothing) {
 }
 END_TEST
 
+/* A narrow layer spreads all the inputs that it is given, so it must be given only those it needs.
+ */
+START_TEST(narrow_groups_with_long_strides_keep_to_their_workspace) {
+    op_check check = op_check_begin(_i);
+    for (int stride = 2; stride < 9; stride++) {
+        graft_graph *graph = test_graph(
+            check.runtime,
+            "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1,41,43,9]},"
+            "{'name':'w','dtype':'f32','shape':[9,3,1,1]}],'nodes':["
+            "{'op':'transpose','inputs':['x'],'outputs':['t'],'attrs':{'perm':[0,3,1,2]}},"
+            "{'op':'conv','inputs':['t','w'],'outputs':['y'],'attrs':{'groups':3,'stride':%d}}],"
+            "'outputs':['y']}",
+            stride);
+        graft_executor_options options = {sizeof options, .backends = check.backend,
+                                          .verify = GRAFT_VERIFY_MEMORY};
+        graft_executor *executor = NULL;
+        graft_error error = {""};
+        ck_assert_msg(graft_executor_create(graph, &options, &executor, &error) == GRAFT_OK, "%s",
+                      error.message);
+        test_tensors inputs = test_random_inputs(graph, (uint64_t)stride);
+        test_tensors found =
+            test_run(executor, &inputs); /* fails on a wrong value or a stray write */
+        test_tensors_free(&inputs);
+        test_tensors_free(&found);
+        graft_executor_destroy(executor);
+        graft_graph_destroy(graph);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 /* Rounding errors grow with a sum's length, and a transform magnifies them. */
 START_TEST(long_sums_stay_accurate) {
     op_check check = op_check_begin(_i);
@@ -486,6 +517,8 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, small_images_are_split_by_channels, 0, OP_FORMS);
     tcase_add_test(tests, many_workers_get_a_correct_plan);
     tcase_add_loop_test(tests, huge_distances_cost_nothing, 0, 3);
+    tcase_add_loop_test(tests, narrow_groups_with_long_strides_keep_to_their_workspace, 0,
+                        OP_FORMS);
     tcase_add_test(tests, a_large_step_can_be_spread_over_frames);
     tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_FORMS);
     tcase_add_test(tests, a_deep_normalised_network_stays_within_the_model_bound);

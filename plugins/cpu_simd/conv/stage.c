@@ -27,7 +27,9 @@ static bool may_read_whole_vectors(const conv_layer *layer, const conv_view *vie
 bool simd_find_in_place(const conv_layer *layer, const conv_box *box, conv_patch *patch) {
     const conv_source *source = &layer->source;
     const conv_view view = view_of(&source->operand);
-    if (source->prologue.count || !view_is_patch(&view))
+    /* Read in place, a sparse layer would spread the inputs between its windows too. */
+    if (source->prologue.count || !view_is_patch(&view) ||
+        (layer->sparse && layer_is_narrow(layer)))
         return false;
     conv_box inner = *box;
     for (int axis = 0; axis < CONV_AXES; axis++) {
