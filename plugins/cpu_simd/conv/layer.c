@@ -88,11 +88,11 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
         layer->columns *= layer->groups;
         layer->groups = 1;
     }
-    if (depthwise && layer->depth * layer->run_columns == 1) {
+    simd_layer_set_kind(layer, depthwise ? PRODUCT_DEPTHWISE : PRODUCT_PANEL);
+    if (depthwise && !layer_is_narrow(layer)) {
         layer->weights.in_axis = 1;
         layer->weights.out_axis = 0;
     }
-    simd_layer_set_kind(layer, depthwise ? PRODUCT_DEPTHWISE : PRODUCT_PANEL);
 
     axis_attributes attributes[CONV_AXES];
     for (int axis = 0; axis < CONV_AXES; axis++) {

@@ -5,13 +5,6 @@
 
 #include "../simd.h"
 
-enum {
-    MATVEC_MOST_ROWS = 3,          /* of `a`: with more, packing the matrix pays */
-    MATVEC_MAX_DEPTH = 1 << 17,    /* a longer sum would stray too far */
-    MATVEC_PIECE_FLOATS = 1 << 16, /* less than this is done sooner than another thread is told */
-    MATVEC_PART_PIECES = 16
-};
-
 /* For a matrix that is stored transposed, as a linear layer's is. */
 bool simd_suits_matvec(const graft_node *node);
 simd_prepare_fn simd_prepare_matvec;

@@ -1,32 +1,26 @@
 /* A few rows times a computed matrix: each output row is a weighted sum of the matrix's rows. */
-#include "layer.h"
+#include "few_rows.h"
 #include "matvec.h"
 
 enum { RUN_FLOATS = 512 }; /* a shorter run of a row is not foreseen by the prefetcher */
 
 typedef struct vecmat {
-    simd_kernel head;
-    conv_layer layer;
+    few_rows base;
     size_t runs;               /* in a row */
     size_t items, piece_items; /* an item is a run of the columns of one matrix */
 } vecmat;
-
-typedef struct vecmat_run {
-    const vecmat *kernel;
-    size_t first_piece;
-} vecmat_run;
 
 bool simd_suits_vecmat(const graft_node *node) {
     const graft_tensor *a = node->inputs[0];
     const graft_tensor *b = node->inputs[1];
     return a->dtype == GRAFT_F32 && !b->constant && b->rank > 1 &&
            !graft_attr_int(node, "transpose_b") && !graft_attr_int(node, "transpose_a") &&
-           b->shape[b->rank - 2] <= MATVEC_MAX_DEPTH &&
-           (a->rank == 1 || a->shape[a->rank - 2] <= MATVEC_MOST_ROWS);
+           b->shape[b->rank - 2] <= FEW_ROWS_MAX_DEPTH &&
+           (a->rank == 1 || a->shape[a->rank - 2] <= FEW_ROWS);
 }
 
 static void run_item(const vecmat *kernel, size_t item) {
-    const conv_layer *layer = &kernel->layer;
+    const conv_layer *layer = &kernel->base.layer;
     const conv_weights *b = &layer->weights;
     const conv_view rows = view_of(&layer->source.operand);
     const conv_view out = view_of(&layer->output);
@@ -48,46 +42,26 @@ static void run_item(const vecmat *kernel, size_t item) {
     simd_pointwise_apply(layer->form, &layer->epilogue, &sums, at);
 }
 
-static void run_piece(void *argument, size_t piece, uint32_t worker) {
-    const vecmat_run *run = argument;
-    const vecmat *kernel = run->kernel;
-    const size_t first = (run->first_piece + piece) * kernel->piece_items;
-    (void)worker;
+static void run_piece(const few_rows *base, size_t piece) {
+    const vecmat *kernel = (const vecmat *)base;
+    const size_t first = piece * kernel->piece_items;
     for (size_t item = first; item < simd_min(first + kernel->piece_items, kernel->items); item++)
         run_item(kernel, item);
 }
 
-static graft_status run_vecmat(const simd_kernel *head, const graft_call *call,
-                               graft_reason *reason) {
-    const vecmat *kernel = (const vecmat *)head;
-    vecmat_run run = {kernel, (size_t)call->first_part * MATVEC_PART_PIECES};
-    const size_t end = simd_min((size_t)call->end_part * MATVEC_PART_PIECES,
-                                simd_divide_up(kernel->items, kernel->piece_items));
-    (void)reason;
-    simd_parallel(call->workers, end - run.first_piece, run_piece, &run);
-    return GRAFT_OK;
-}
-
 graft_status simd_prepare_vecmat(const simd_form *form, graft_step *step, graft_reason *reason) {
-    vecmat *kernel = simd_new_kernel(step, sizeof *kernel, (simd_kernel){run_vecmat}, reason);
-    if (!kernel)
-        return GRAFT_OUT_OF_MEMORY;
-    conv_layer *layer = &kernel->layer;
-    layer->form = form;
-    const graft_status status = simd_layer_from_node(layer, step->nodes[0], step, reason);
+    const graft_status status = simd_begin_few_rows(form, step, sizeof(vecmat), reason);
     if (status != GRAFT_OK)
         return status;
-    simd_fuse_epilogue(layer, step, 0);
+    vecmat *kernel = step->kernel;
+    const conv_layer *layer = &kernel->base.layer;
     kernel->items = kernel->runs = simd_divide_up(layer->columns, RUN_FLOATS);
     for (int axis = 0; axis < AXIS_X; axis++)
         kernel->items *= layer->axes[axis].out_size;
     kernel->piece_items =
-        simd_divide_up(MATVEC_PIECE_FLOATS, layer->depth * simd_min(layer->columns, RUN_FLOATS));
-    graft_set_layout(layer->source.operand.tensor, GRAFT_LAYOUT_PLAIN);
+        simd_divide_up(FEW_ROWS_PIECE_FLOATS, layer->depth * simd_min(layer->columns, RUN_FLOATS));
     graft_set_layout(layer->weights.tensor, GRAFT_LAYOUT_PLAIN);
-    step->claimed = layer->end_node;
-    step->part_count =
-        (uint32_t)simd_divide_up(kernel->items, kernel->piece_items * MATVEC_PART_PIECES);
+    simd_set_few_rows_pieces(step, simd_divide_up(kernel->items, kernel->piece_items), run_piece);
     step->kernel_name = "vector-matrix";
     return GRAFT_OK;
 }
