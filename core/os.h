@@ -2,6 +2,7 @@
 #ifndef GRAFT_OS_H
 #define GRAFT_OS_H
 
+#include <fenv.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,6 +27,13 @@ double graft_os_microseconds(void);
 /* Between the two, this thread reads and writes numbers as in C, whatever the host's locale. */
 void *graft_os_enter_c_locale(void);
 void graft_os_leave_c_locale(void *previous);
+
+typedef fenv_t os_float_state;
+
+/* Between the two, this thread rounds to nearest, keeps subnormals and never traps. Leaving puts
+ * the host's modes and exception flags back. Pairs may nest, and make no system call. */
+os_float_state graft_os_enter_default_floats(void);
+void graft_os_leave_default_floats(os_float_state previous);
 
 /* ---- Threads ---- */
 

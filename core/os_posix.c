@@ -65,6 +65,17 @@ void graft_os_leave_c_locale(void *previous) {
         freelocale(uselocale(previous));
 }
 
+os_float_state graft_os_enter_default_floats(void) {
+    os_float_state previous;
+    (void)fegetenv(&previous);
+    (void)fesetenv(FE_DFL_ENV);
+    return previous;
+}
+
+void graft_os_leave_default_floats(os_float_state previous) {
+    (void)fesetenv(&previous);
+}
+
 void graft_os_mutex_init(os_mutex *mutex) {
     pthread_mutex_init(mutex, NULL);
 }
