@@ -7,6 +7,9 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(GRAFT_WARNINGS)
 # once installed.
 plugindir = $(libdir)/graft
 plugin_flags = -module -avoid-version -shared -no-undefined
+# A game ships libgraft's dependencies beside it. The game's own search path does not serve for
+# these, since the loader applies a RUNPATH only to the direct dependencies of its file.
+beside_itself = -Wl,-rpath,'$$ORIGIN'
 # Without -rpath, libtool would not make a shared object of a plugin that is not installed.
 test_plugin_flags = $(plugin_flags) -rpath $(plugindir)
 
