@@ -21,25 +21,24 @@ native_link *links_add_per_channel(native_links *links, link_function function,
     return link;
 }
 
-static link_function function_named(const char *name) {
+/* False if no link computes the node's function. */
+static bool find_function(const graft_node *node, link_function *function) {
 #define LINK_NAME(function) #function,
     static const char *const names[] = {LINK_UNARY_FUNCTIONS(LINK_NAME)
                                             LINK_BINARY_FUNCTIONS(LINK_NAME)};
-    int function = 0;
-    while (function + 1 < LINK_standardize && strcmp(names[function], name) != 0)
-        function++;
-    return (link_function)function;
+    const char *name = attr_is(node, "function", "relu") ? "clip"
+                       : attr_is(node, "function", "leaky_relu")
+                           ? "prelu"
+                           : graft_attr_string(node, "function");
+    *function = (link_function)index_of_name(name, names, LINK_standardize);
+    return *function != LINK_standardize;
 }
 
-static void add_unary(const graft_node *node, native_links *links) {
-    bool relu = attr_is(node, "function", "relu"), leaky = attr_is(node, "function", "leaky_relu");
-    native_link *link = links_add(links,
-                                  relu    ? LINK_clip
-                                  : leaky ? LINK_prelu
-                                          : function_named(graft_attr_string(node, "function")),
-                                  NULL);
+static void add_unary(const graft_node *node, link_function function, native_links *links) {
+    native_link *link = links_add(links, function, NULL);
     link->alpha = (float)graft_attr_float(node, "alpha");
-    link->beta = relu ? INFINITY : (float)graft_attr_float(node, "beta");
+    link->beta =
+        attr_is(node, "function", "relu") ? INFINITY : (float)graft_attr_float(node, "beta");
 }
 
 static void add_batch_norm(const graft_node *node, native_links *links) {
@@ -51,17 +50,20 @@ static void add_batch_norm(const graft_node *node, native_links *links) {
     links_add_per_channel(links, LINK_add, node->inputs[2], y);
 }
 
-/* What the node does to `value`: nothing if it is not elementwise, or does not read it. */
+/* What the node does to `value`: nothing if it is not float arithmetic, or does not read it. */
 static native_links links_of(const graft_node *node, const graft_tensor *value) {
     native_links links = {0};
+    link_function function;
     bool first = node->inputs[0] == value;
-    if (strcmp(node->op, "unary") == 0 && first)
-        add_unary(node, &links);
+    if (!is_float(value))
+        return links;
+    if (strcmp(node->op, "unary") == 0 && first && find_function(node, &function))
+        add_unary(node, function, &links);
     else if (strcmp(node->op, "batch_norm") == 0 && first)
         add_batch_norm(node, &links);
-    else if (strcmp(node->op, "binary") == 0 && (first || node->inputs[1] == value))
-        links_add(&links, function_named(graft_attr_string(node, "function")), node->inputs[first])
-            ->swapped = !first;
+    else if (strcmp(node->op, "binary") == 0 && (first || node->inputs[1] == value) &&
+             find_function(node, &function))
+        links_add(&links, function, node->inputs[first])->swapped = !first;
     return links;
 }
 
@@ -241,5 +243,8 @@ void plan_elementwise(native_plan *plan) {
             x = node->inputs[1];
     }
     native_links links = links_of(node, x);
-    plan_links(plan, x, &links);
+    if (links.count > 0)
+        plan_links(plan, x, &links);
+    else
+        plan_scalar(plan);
 }

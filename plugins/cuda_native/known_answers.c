@@ -23,6 +23,7 @@ static const graft_attr dense[] = {UNIT_STEPS, INTS("padding", PADDING, PADDING)
 static const graft_attr depthwise[] = {UNIT_STEPS, INTS("padding", PADDING, PADDING),
                                        INTS("transposed", 0), INTS("groups", CHANNELS)};
 static const graft_attr multiply[] = {TEXT("function", "mul")};
+static const graft_attr rest[] = {TEXT("function", "fmod")};
 static const graft_attr swap[] = {INTS("perm", 0, 2, 1)};
 static const graft_attr sum[] = {TEXT("function", "sum"), INTS("axes", 2)};
 static const graft_attr pairs[] = {UNIT_STEPS, INTS("padding", 0, 0), INTS("kernel", 2),
@@ -49,6 +50,8 @@ static float expect_simple(const known_answer *test, const float *x, const float
     const float *line = x + (test->attrs == swap ? position : channel) * LENGTH;
     if (test->attrs == multiply)
         return line[position] * w[channel];
+    if (test->attrs == rest)
+        return fmodf(line[position], w[channel]);
     if (test->attrs == pairs)
         return fmaxf(line[position], line[position + 1]);
     if (test->attrs != sum)
@@ -96,6 +99,8 @@ known_answer known_answer_of(native_family family) {
         return with_w(simple("binary", CHANNELS, LENGTH, ATTRS(multiply)), 1, CHANNELS, 1);
     case FAMILY_move:
         return simple("transpose", LENGTH, CHANNELS, ATTRS(swap));
+    case FAMILY_scalar:
+        return with_w(simple("binary", CHANNELS, LENGTH, ATTRS(rest)), 1, CHANNELS, 1);
     case FAMILY_reduce:
         return simple("reduce", CHANNELS, 1, ATTRS(sum));
     case FAMILY_pool:

@@ -7,7 +7,7 @@ typedef struct box_axis {
 } box_axis;
 
 typedef struct box {
-    graft_tensor *x;
+    graft_tensor *x, *indices; /* only a gather has indices */
     int rank;
     box_axis axes[MOVE_RANK];
     int64_t x_start, y_start;
@@ -43,7 +43,8 @@ static int simplify(const box *b, box_axis *axes) {
 static void plan_box(native_plan *plan, const box *b) {
     box_axis axes[MOVE_RANK] = {0};
     uint32_t element_bytes = (uint32_t)graft_dtype_size(b->x->dtype);
-    move_args args = {.count = 1,
+    move_args args = {.index_type = type_of(b->indices),
+                      .count = 1,
                       .rank = (uint32_t)simplify(b, axes),
                       .x_start = (uint32_t)b->x_start,
                       .y_start = (uint32_t)b->y_start,
@@ -64,8 +65,9 @@ static void plan_box(native_plan *plan, const box *b) {
                                    (int32_t)axes[i].extent};
         args.count *= (uint32_t)axes[i].size;
     }
-    native_place places[SLOT_COUNT] = {
-        [SLOT_X] = place_of(b->x), [SLOT_Y] = place_of(plan->node->outputs[0])};
+    native_place places[SLOT_COUNT] = {[SLOT_X] = place_of(b->x),
+                                       [SLOT_Y] = place_of(plan->node->outputs[0]),
+                                       [SLOT_W] = place_of(b->indices)};
     plan_threads(plan, FAMILY_move, args.count, &args, sizeof args, places);
 }
 
@@ -74,7 +76,7 @@ static void plan_box(native_plan *plan, const box *b) {
 static box whole_output(native_plan *plan, bool channels_last) {
     graft_tensor *x = plan->node->inputs[0], *y = plan->node->outputs[0];
     box b = {.x = x, .rank = y->rank};
-    choose_layout(y, channels_last && (CUDA_FLOATS & GRAFT_BIT(y->dtype)));
+    choose_layout(y, channels_last && is_float(y));
     for (int axis = 0; axis < y->rank; axis++) {
         int own = axis - (y->rank - x->rank);
         b.axes[axis] = (box_axis){.size = y->shape[axis],
@@ -122,12 +124,32 @@ void plan_tile(native_plan *plan) {
     plan_box(plan, &b);
 }
 
-static uint64_t repeated(float value, graft_dtype dtype) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if (dtype == GRAFT_F16)
-        bits = graft_f32_to_f16(value) * UINT32_C(0x10001);
-    return (uint64_t)bits << 32 | bits;
+void plan_gather(native_plan *plan) {
+    graft_tensor *x = plan->node->inputs[0], *indices = plan->node->inputs[1];
+    int axis = (int)graft_attr_int(plan->node, "axis");
+    int64_t size = x->shape[axis], count = graft_element_count(indices);
+    int64_t inner = span_of(x, axis + 1, x->rank);
+    box b = {
+        .x = x,
+        .indices = indices,
+        .rank = 3,
+        .axes = {{.size = span_of(x, 0, axis), .x_stride = size * inner, .y_stride = count * inner},
+                 {.size = count, .x_stride = inner, .y_stride = inner, .extent = size},
+                 {.size = inner, .x_stride = 1, .y_stride = 1}}};
+    plan_box(plan, &b);
+}
+
+/* The value's bytes in this type, as often as they fit. */
+static uint64_t repeated(double value, graft_dtype dtype) {
+    float single = (float)value;
+    uint32_t single_bits;
+    memcpy(&single_bits, &single, sizeof single_bits);
+    uint64_t bits = dtype == GRAFT_F32    ? single_bits
+                    : dtype == GRAFT_F16  ? graft_f32_to_f16(single)
+                    : dtype == GRAFT_BOOL ? value != 0
+                                          : (uint64_t)to_integer(value, dtype);
+    uint64_t mask = UINT64_MAX >> (64 - 8 * graft_dtype_size(dtype));
+    return (bits & mask) * (UINT64_MAX / mask);
 }
 
 void plan_pad(native_plan *plan) {
@@ -138,7 +160,7 @@ void plan_pad(native_plan *plan) {
                : attr_is(node, "mode", "reflect") ? BORDER_REFLECT
                : attr_is(node, "mode", "edge")    ? BORDER_EDGE
                                                   : BORDER_WRAP;
-    b.fill = repeated((float)graft_attr_float(node, "value"), b.x->dtype);
+    b.fill = repeated(graft_attr_float(node, "value"), b.x->dtype);
     for (int i = 0; i < b.rank; i++) {
         box_axis *axis = &b.axes[i];
         int64_t before = padding[i], after = padding[b.rank + i];
@@ -204,27 +226,12 @@ void plan_convert(native_plan *plan) {
     plan_conversion(plan, x, y, place_of(x), place_of(y));
 }
 
-static void plan_byte_cast(native_plan *plan, graft_tensor *x, graft_tensor *y) {
-    cast_args args = {.count = (uint32_t)graft_element_count(y),
-                      .to_bytes = y->dtype == GRAFT_U8,
-                      .f16 = x->dtype == GRAFT_F16 || y->dtype == GRAFT_F16};
-    cuda_launch launch = {.name = "cast_bytes",
-                          .grid = {cuda_ceil_div(args.count, BLOCK_THREADS)},
-                          .threads = BLOCK_THREADS};
-    plan_launch(plan, FAMILY_move, launch, &args, sizeof args,
-                (native_place[SLOT_COUNT]){[SLOT_X] = place_of(x), [SLOT_Y] = place_of(y)});
-}
-
 void plan_cast(native_plan *plan) {
-    graft_tensor *x = plan->node->inputs[0], *y = plan->node->outputs[0];
-    uint32_t others = (GRAFT_BIT(x->dtype) | GRAFT_BIT(y->dtype)) & ~CUDA_FLOATS;
+    const graft_tensor *x = plan->node->inputs[0], *y = plan->node->outputs[0];
     if (x->dtype == y->dtype)
         plan_expand(plan);
-    else if (!others)
+    else if (is_float(x) && is_float(y))
         plan_convert(plan);
-    else if (others == GRAFT_BIT(GRAFT_U8))
-        plan_byte_cast(plan, x, y);
     else
-        PLAN_REFUSE(plan, "to", "there is no kernel from %s to %s", graft_dtype_name(x->dtype),
-                    graft_dtype_name(y->dtype));
+        plan_scalar(plan);
 }

@@ -25,7 +25,7 @@ typedef union any_args {
     reduce_args reduce;
     resize_args resize;
     move_args move;
-    cast_args cast;
+    scalar_args scalar;
     convert_args convert;
 } any_args;
 

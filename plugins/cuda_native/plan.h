@@ -34,12 +34,12 @@ void native_release(void *opaque);
 typedef void native_planner(native_plan *plan);
 native_planner plan_conv, plan_matmul, plan_elementwise, plan_pool, plan_resize, plan_reduce,
     plan_argmax, plan_softmax, plan_group_norm, plan_layer_norm, plan_pad, plan_depth_to_space,
-    plan_space_to_depth, plan_transpose, plan_concat, plan_slice, plan_tile, plan_expand, plan_cast,
-    plan_convert;
+    plan_space_to_depth, plan_transpose, plan_concat, plan_slice, plan_tile, plan_expand,
+    plan_gather, plan_scalar, plan_cast, plan_convert;
 
 bool conv_wants_channels_last(const graft_node *node);
 
-enum { NATIVE_ROW_COUNT = 22 };
+enum { NATIVE_ROW_COUNT = 25 };
 extern const graft_row native_rows[];
 native_planner *native_planner_of(const char *op);
 
@@ -87,6 +87,30 @@ static inline native_place place_of(graft_tensor *tensor) {
 static inline bool attr_is(const graft_node *node, const char *name, const char *value) {
     return strcmp(graft_attr_string(node, name), value) == 0;
 }
+
+/* `count` if the name is not among them. */
+static inline int index_of_name(const char *name, const char *const *names, int count) {
+    int index = 0;
+    while (index < count && strcmp(names[index], name) != 0)
+        index++;
+    return index;
+}
+
+_Static_assert(+TYPE_F32 == GRAFT_F32 && +TYPE_F16 == GRAFT_F16 && +TYPE_U8 == GRAFT_U8 &&
+                   +TYPE_I32 == GRAFT_I32 && +TYPE_I64 == GRAFT_I64 && +TYPE_BOOL == GRAFT_BOOL,
+               "the kernels number the types as the core does");
+
+/* Accepts NULL. */
+static inline element_type type_of(const graft_tensor *tensor) {
+    return tensor ? (element_type)tensor->dtype : TYPE_NONE;
+}
+
+static inline bool is_float(const graft_tensor *tensor) {
+    return CUDA_FLOATS & GRAFT_BIT(tensor->dtype);
+}
+
+/* An attribute's value in an integer type: rounded towards zero and saturated, with NaN as 0. */
+int64_t to_integer(double value, graft_dtype dtype);
 
 /* The product of the sizes of the axes from `first` to before `end`. */
 static inline int64_t span_of(const graft_tensor *tensor, int first, int end) {

@@ -5,6 +5,7 @@ enum {
     FEW_PER_THREAD = 8,     /* a team grows until its threads take no more elements than this */
     MANY_PER_THREAD = 32,   /* beyond this, a second launch is worth its cost */
     MOST_PER_THREAD = 4096, /* beyond this, a sum in f32 would lose too many digits */
+    MOST_INTEGERS = 8192,   /* for one thread: a longer reduction is left to the CPU */
     BLOCKS_PER_MULTIPROCESSOR = 4
 };
 
@@ -64,22 +65,36 @@ static void launch(native_plan *plan, const reduce_args *args, const native_plac
     plan_launch(plan, FAMILY_reduce, launch, args, sizeof *args, places);
 }
 
+static void launch_on_integers(native_plan *plan, const reduce_args *args,
+                               const native_place *places) {
+    if (args->length > MOST_INTEGERS)
+        PLAN_REFUSE(plan, "axes", "each result has %u integers, and the kernel takes %d",
+                    args->length, MOST_INTEGERS);
+    cuda_launch launch = {.name = "reduce_integers",
+                          .grid = {cuda_ceil_div(args->outputs, BLOCK_THREADS)},
+                          .threads = BLOCK_THREADS};
+    plan_launch(plan, FAMILY_reduce, launch, args, sizeof *args, places);
+}
+
 void plan_reduction(native_plan *plan, const native_reduction *reduction) {
     const graft_tensor *x = &reduction->shape;
     reduce_args args = {.function = reduction->function,
                         .outputs = (uint32_t)size_along(x, ~reduction->axes),
                         .length = (uint32_t)size_along(x, reduction->axes),
                         .copies = (uint32_t)reduction->copies,
-                        .f16 = x->dtype == GRAFT_F16};
+                        .type = type_of(x)};
     if (!map_axes(x, x, ~reduction->axes, &args.kept) || !map_reduced(reduction, &args.reduced))
         PLAN_REFUSE(plan, "axes", "at rank %d, the axes need more than the kernels' %d strides",
                     x->rank, MAP_RANK);
+    native_place places[SLOT_COUNT] = {[SLOT_X] = reduction->x, [SLOT_Y] = reduction->y};
+    if (!is_float(x)) {
+        launch_on_integers(plan, &args, places);
+        return;
+    }
     uint32_t run = args.reduced.divisions ? args.reduced.sizes[0].value : args.length;
     bool long_runs = args.reduced.strides[0] == 1 && run >= FEW_PER_THREAD;
     form_teams(&args, !long_runs);
     args.parts = (uint32_t)parts_of(plan, &args);
-
-    native_place places[SLOT_COUNT] = {[SLOT_X] = reduction->x, [SLOT_Y] = reduction->y};
     if (args.parts > 1) {
         places[SLOT_W] =
             plan_scratch(plan, (int64_t)args.outputs * args.parts * REDUCE_PARTIAL_BYTES);
@@ -106,11 +121,9 @@ void plan_reduce(native_plan *plan) {
         [REDUCE_MIN] = "min", [REDUCE_PROD] = "prod", [REDUCE_L2] = "l2"};
     const graft_attr *list = graft_attr_find(plan->node, "axes");
     uint32_t axes = 0;
-    int function = REDUCE_SUM;
+    int function = index_of_name(graft_attr_string(plan->node, "function"), names, REDUCE_L2);
     for (size_t i = 0; i < list->count; i++)
         axes |= GRAFT_BIT(list->ints[i]);
-    while (function < REDUCE_L2 && !attr_is(plan->node, "function", names[function]))
-        function++;
     plan_node_reduction(plan, (reduce_function)function, axes);
 }
 

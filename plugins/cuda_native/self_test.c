@@ -3,6 +3,8 @@
 #include "gemm.h"
 #include "known_answers.h"
 
+#include <math.h>
+
 enum { MAX_ELEMENTS = 8192, MAX_BLOCKS = 8 };
 
 /* All the device memory that a test has. */
@@ -96,7 +98,7 @@ static graft_status check_result(const trial *t, const known_answer *test, graft
                                              : t->areas[ANSWER_Y].f32[at];
         float expected = test->expected(test, t->values[ANSWER_X], t->values[ANSWER_W],
                                         i / y->shape[2], i % y->shape[2]);
-        if (result != expected)
+        if (result != expected && !(isnan(result) && isnan(expected)))
             return graft_fail(reason, GRAFT_MISMATCH, NULL,
                               "in its known-answer test, element %d is %g and not %g", (int)i,
                               result, expected);

@@ -8,11 +8,12 @@
 
 #include <graft/ext/device.h>
 
-/* A family is one kernel, but for `convert` and `move`. They are tested in this order. */
+/* A family is one kernel, but for `convert` and `reduce`. They are tested in this order. */
 /* clang-format off */
 #define NATIVE_FAMILIES(X)                                                                         \
-    X(convert, ) X(elementwise, ) X(move, ) X(reduce, ) X(pool, ) X(resize, ) X(conv_general, )    \
-    X(depthwise_f16, ) X(depthwise_f32, ) GEMM_F16_TILES(X) GEMM_F32_TILES(X) X(conv_sum_taps, )
+    X(convert, ) X(elementwise, ) X(move, ) X(scalar, ) X(reduce, ) X(pool, ) X(resize, )          \
+    X(conv_general, ) X(depthwise_f16, ) X(depthwise_f32, ) GEMM_F16_TILES(X) GEMM_F32_TILES(X)  \
+    X(conv_sum_taps, )
 
 #define FAMILY_CONSTANT(name, ...) FAMILY_##name,
 typedef enum native_family { NATIVE_FAMILIES(FAMILY_CONSTANT) FAMILY_COUNT } native_family;

@@ -51,7 +51,9 @@ static const node_case cases[] = {
     {"prelu", "@[2,12,5,4] @[12,1,1]", "", "elementwise"},
     {"mul", "@[2,1,3,1,2,1] @[1,3,1,2,1,9]", "", "elementwise"},
     {"batch_norm", "@[2,3,10] @[3] @[3] @[3] @[3]=1,0.5,2", "", "elementwise"},
-    {"cast", "@[2,3,10]", "'to':'u8'", "cast_bytes"},
+    {"cast", "@[2,3,10]", "'to':'u8'", "scalar"},
+    {"less", "@[2,9,5] @[9,1]", "", "scalar"},
+    {"mod", "@[2,9,5] @[5]", "", "scalar"},
 
     {"pool", "@[2,16,9,8]", "'function':'max','kernel':3,'stride':2,'padding':1", "pool"},
     {"pool", "@[1,5,4,6,7]",
@@ -78,6 +80,8 @@ static const node_case cases[] = {
     {"transpose", "@[2,8,4,6]", "'perm':[0,2,3,1]", "move"},
     {"concat", "@[2,8,3,4] @[2,3,3,4] @[2,16,3,4]", "'axis':1", "move"},
     {"slice", "@[2,16,9]", "'starts':[8,7],'ends':[16,0],'axes':[1,2],'steps':[1,-2]", "move"},
+    {"gather", "@[2,9,16] i64[2,2]=8,-9,0,-1", "'axis':1", "move"},
+    {"gather", "@[2,3,5] i32[]=-2", "'axis':2", "move"},
     {"tile", "@[2,3,4]", "'repeats':[2,1,3]", "move"},
     {"expand", "@[1,8,1,3]", "'shape':[2,8,4,3]", "move"},
 };
@@ -212,6 +216,113 @@ START_TEST(axes_may_be_longer_than_a_grid) {
 }
 END_TEST
 
+/* ---- Masks and indices ---- */
+
+#define I64_EDGES "i64[7,1]=0,1,-1,3,-7,9007199254740992,-9223372036854775808"
+#define I32_DIVISORS "i32[6]=1,-1,3,-7,2147483647,-2147483648"
+
+/* Each list of values is the graph's input, so that nothing is folded. */
+static const struct {
+    const char *op, *inputs, *attrs;
+} exact_cases[] = {
+    {"add", I64_EDGES " i64[2]=-1,4611686018427387904", ""},
+    {"sub", "u8[5,9] u8[9]", ""},
+    {"mul", "i32[6,1]=0,-1,65536,46341,2147483647,-2147483648 " I32_DIVISORS, ""},
+    {"div", I64_EDGES " i64[4]=1,-1,2,-3", ""},
+    {"div", "i32[3,1]=-2147483648,7,-7 " I32_DIVISORS, ""},
+    {"mod", I64_EDGES " i64[4]=1,-1,2,-3", ""},
+    {"fmod", "i32[9,1] " I32_DIVISORS, ""},
+    {"pow", "i32[5,1]=1,-1,2,-3,10 i32[6]=0,1,5,40,-1,-2", ""},
+    {"min", "i64[4,9] i64[4,1]", ""},
+    {"max", "u8[4,9] u8[9]", ""},
+    {"equal", I64_EDGES " i64[3]=0,-7,4294967296", ""},
+    {"equal", "bool[4,9] bool[9]", ""},
+    {"equal", "f16[3,1]=0,1.5,-2 f16[3]=-0.0,1.5,2", ""},
+    {"greater", "i32[4,9] i32[9]", ""},
+    {"and", "bool[4,1,3] bool[9,3]", ""},
+    {"or", "bool[4,9] bool[9]", ""},
+    {"not", "bool[300]", ""},
+    {"neg", I64_EDGES, ""},
+    {"abs", I32_DIVISORS, ""},
+    {"relu", I64_EDGES, ""},
+    {"clip", "i32[40]", "'alpha':-20.5,'beta':1e12"},
+    {"where", "bool[2,1,5,5] f32[2,3,5,5] f32[]=-3.4e38", ""},
+    {"where", "bool[5] f16[3,1] f16[3,5]", ""},
+    {"where", "bool[7,9] " I64_EDGES " i64[9]", ""},
+    {"cast", "f32[7]=0,-0.9,2.5,-3e9,3e9,1e30,-1e30", "'to':'i32'"},
+    {"cast", "f32[7]=0,-0.9,2.5,-3e9,3e9,1e30,-1e30", "'to':'i64'"},
+    {"cast", "f16[4]=0,-0.0,0.25,-300", "'to':'bool'"},
+    {"cast", I64_EDGES, "'to':'bool'"},
+    {"cast", I64_EDGES, "'to':'u8'"},
+    {"cast", I64_EDGES, "'to':'f32'"},
+    {"cast", "bool[40]", "'to':'f16'"},
+    {"gather", "i64[7,4] i64[3]=6,-7,2", ""},
+    {"gather", "bool[3,7] i32[2,2]=6,-7,2,2", "'axis':1"},
+    {"pad", "i32[3,4]", "'value':-7,'padding':[1,0,0,2]"},
+    {"pad", "bool[2,16]", "'value':1,'padding':[1,0,1,0]"},
+    {"reduce", "i64[3,40,2]", "'function':'sum','axes':[1]"},
+    {"reduce", "bool[40,2]", "'function':'max','axes':[1]"},
+    {"reduce", "i32[3,40,2]", "'function':'min','axes':[0,2]"},
+    {"argmax", "i32[2,3]=5,1,5,-2,-2,-3", "'axis':1"},
+    {"argmax", "i64[2,3]=5,1,5,-2,-2,-3", "'axis':1,'select_last':true"},
+};
+
+/* The node, with a graph input in place of each list of values. Fills `values` with those lists,
+ * and with random numbers where there is none. */
+static graft_graph *node_with_inputs(graft_runtime *runtime, const char *op, const char *inputs,
+                                     const char *attrs, test_tensors *values) {
+    char *bare = NULL;
+    for (const char *at = inputs; *at; at += strcspn(at, " "), at += *at == ' ')
+        test_append(&bare, "%s%.*s", bare ? " " : "", (int)strcspn(at, "= "), at);
+    graft_graph *graph = test_node(runtime, op, bare, attrs);
+    free(bare);
+    *values = test_random_inputs(graph, 1);
+    char *at = (char *)inputs;
+    for (test_tensor *value = values->at; value < values->at + values->count; value++, at++) {
+        at += strcspn(at, "= ");
+        for (size_t i = 0; *at == '=' || *at == ','; i++)
+            test_set(value, i, strtod(at + 1, &at));
+    }
+    return graph;
+}
+
+START_TEST(masks_and_indices_equal_the_reference) {
+    graft_runtime *runtime = test_runtime();
+    for (int i = 0; i < TEST_COUNT(exact_cases); i++) {
+        test_tensors values;
+        graft_graph *graph = node_with_inputs(runtime, exact_cases[i].op, exact_cases[i].inputs,
+                                              exact_cases[i].attrs, &values);
+        test_tensors results = test_run_on(graph, "cuda_native", &values);
+        test_tensors expected = test_run_on(graph, "cpu_ref", &values);
+        ck_assert_msg(memcmp(results.at[0].data, expected.at[0].data, expected.at[0].bytes) == 0,
+                      "%s %s differs", exact_cases[i].op, exact_cases[i].inputs);
+        test_tensors_free(&values);
+        test_tensors_free(&results);
+        test_tensors_free(&expected);
+        graft_graph_destroy(graph);
+    }
+    graft_runtime_destroy(runtime);
+    assert_device_is_clean();
+}
+END_TEST
+
+/* The emulator faults on a read beyond an allocation, and what lies between tensors is NaN. */
+START_TEST(an_index_out_of_range_reads_nothing) {
+    graft_runtime *runtime = test_runtime();
+    test_tensors values;
+    graft_graph *graph = node_with_inputs(
+        runtime, "gather", "f32[5,8] i64[5]=5,-6,4294967297,1e9,-9223372036854775808", "", &values);
+    test_tensors results = test_run_on(graph, "cuda_native", &values);
+    for (size_t i = 0; i < results.at[0].count; i++)
+        ck_assert_double_eq(test_get(&results.at[0], i), 0);
+    test_tensors_free(&values);
+    test_tensors_free(&results);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    assert_device_is_clean();
+}
+END_TEST
+
 /* ---- Chains ---- */
 
 #define NODE(op, inputs, output, attrs)                                                            \
@@ -234,6 +345,9 @@ static const struct {
     /* A value that is needed later ends the chain, and so does a larger shape. */
     {NODE("relu", "'c'", "a", "") NODE("neg", "'a'", "y", ""), "'a','y'", 2},
     {NODE("add", "'c','more'", "y", ""), "'y'", 2},
+    /* So does a function that is not a link. */
+    {NODE("greater", "'c','noise'", "a", "") NODE("where", "'a','c','x'", "y", ""), "'y'", 3},
+    {NODE("fmod", "'x','noise'", "a", "") NODE("max", "'c','a'", "y", ""), "'y'", 3},
     {NODE("group_norm", "'c'", "a", "") NODE("relu", "'a'", "b", "")
          NODE("add", "'b','x'", "y", ""),
      "'y'", 2},
@@ -291,11 +405,48 @@ START_TEST(norms_keep_their_digits_when_the_mean_is_large) {
 }
 END_TEST
 
+/* Each has a sum, a square or an epsilon that is beyond f16, and a result that is not. */
+START_TEST(kernels_compute_f16_nodes_in_f32) {
+    static const char *const nodes[] = {
+        NODE("layer_norm", "'x'", "y", ""),
+        NODE("group_norm", "'x'", "y", "'groups':1"),
+        NODE("sub", "'x','x'", "a", "") NODE("layer_norm", "'a'", "y", "'epsilon':1e-12"),
+        NODE("softmax", "'x'", "y", "'log':true"),
+        NODE("reduce", "'x'", "y", "'function':'l2'"),
+        NODE("reduce", "'x'", "y", "'function':'mean'"),
+        NODE("pool", "'x'", "y", "'function':'average','kernel':200")};
+    graft_runtime *runtime = test_runtime();
+    for (int i = 0; i <= TEST_COUNT(nodes); i++) {
+        bool chain = i == TEST_COUNT(nodes);
+        graft_graph *graph = test_graph(
+            runtime,
+            "{'graft':1,'inputs':[{'name':'x','dtype':'f16','shape':[1,2,300]}],"
+            "'nodes':[%s],'outputs':['y']}",
+            1 + (chain ? NODE("mul", "'x','x'", "a", "") NODE("sqrt", "'a'", "y", "") : nodes[i]));
+        test_tensors inputs = test_random_inputs(graph, 1);
+        for (size_t at = 0; at < inputs.at[0].count; at++)
+            test_set(&inputs.at[0], at, 1000 + 500 * test_get(&inputs.at[0], at));
+        test_tensors results = test_run_on(graph, "cuda_native", &inputs);
+        /* The reference would round the square to f16. */
+        double error =
+            chain ? test_error(&results.at[0], &inputs.at[0]) : error_of(graph, &inputs, &results);
+        ck_assert_msg(error <= test_tolerance(GRAFT_F16), "case %d is off by %g", i, error);
+        test_tensors_free(&inputs);
+        test_tensors_free(&results);
+        graft_graph_destroy(graph);
+    }
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, each_kernel_is_chosen_and_right, 0, TEST_COUNT(setups));
     tcase_add_loop_test(tests, the_widest_and_the_narrow_tile_are_chosen, 0, 2);
     tcase_add_loop_test(tests, small_images_split_the_sum, 0, TEST_COUNT(setups));
     tcase_add_test(tests, axes_may_be_longer_than_a_grid);
+    tcase_add_test(tests, masks_and_indices_equal_the_reference);
+    tcase_add_test(tests, an_index_out_of_range_reads_nothing);
+    tcase_add_test(tests, kernels_compute_f16_nodes_in_f32);
     tcase_add_test(tests, elementwise_nodes_join_the_kernel_before_them);
     tcase_add_test(tests, norms_keep_their_digits_when_the_mean_is_large);
 }

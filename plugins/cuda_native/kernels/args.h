@@ -19,6 +19,17 @@ enum {
 /* Every struct of arguments begins with addresses, in this order, that each run fills in. */
 enum { SLOT_X, SLOT_Y, SLOT_W, SLOT_LINKS, SLOT_COUNT = SLOT_LINKS + MAX_LINKS };
 
+/* The values of graft_dtype. */
+typedef enum element_type {
+    TYPE_NONE,
+    TYPE_F32,
+    TYPE_F16,
+    TYPE_U8,
+    TYPE_I32,
+    TYPE_I64,
+    TYPE_BOOL
+} element_type;
+
 /* From a flat index to an offset. The innermost axis is first, and the outermost needs no size. */
 typedef struct index_map {
     uint32_t divisions;
@@ -204,7 +215,7 @@ typedef struct reduce_args {
     uint32_t spread; /* their distance in the block: 1, or BLOCK_THREADS / team */
     uint32_t copies; /* of each value in a plane */
     bool merging;
-    bool f16;
+    element_type type;
 } reduce_args;
 
 /* ---- Resizing ---- */
@@ -238,7 +249,7 @@ enum { MOVE_RANK = 8 };
 typedef enum move_border { BORDER_CONSTANT, BORDER_REFLECT, BORDER_EDGE, BORDER_WRAP } move_border;
 
 /* Where `extent` is not 0, x's coordinate is y's less `before`, and the border rule brings it below
- * the extent. */
+ * the extent. In a gather it is the index at y's coordinate instead. */
 typedef struct move_axis {
     cuda_divisor size;
     uint32_t x_stride, y_stride;
@@ -247,7 +258,8 @@ typedef struct move_axis {
 
 /* A thread moves one unit: an element, or a chunk of them. */
 typedef struct move_args {
-    void *data[SLOT_W];
+    void *data[SLOT_LINKS];
+    element_type index_type; /* of a gather's indices, at SLOT_W; otherwise none */
     uint32_t count, rank;
     move_axis axes[MOVE_RANK]; /* innermost first */
     uint32_t x_start, y_start;
@@ -256,12 +268,33 @@ typedef struct move_args {
     uint64_t fill; /* the constant's bytes, repeated */
 } move_args;
 
-/* Between u8 and a float type. */
-typedef struct cast_args {
-    void *data[SLOT_W];
+/* ---- Elementwise work on any type, one element to a thread ---- */
+
+/* clang-format off */
+#define SCALAR_FUNCTIONS(X)                                                                        \
+    X(add) X(sub) X(mul) X(div) X(mod) X(fmod) X(pow) X(min) X(max) X(equal) X(less) X(greater)    \
+    X(and) X(or) X(not) X(neg) X(abs) X(clip) X(where) X(cast)
+
+#define SCALAR_CONSTANT(name) SCALAR_##name,
+typedef enum scalar_function { SCALAR_FUNCTIONS(SCALAR_CONSTANT) } scalar_function;
+#undef SCALAR_CONSTANT
+/* clang-format on */
+
+enum { SCALAR_INPUTS = 3 };
+
+typedef struct scalar_input {
+    element_type type; /* none if the node has no such input */
+    index_map map;
+} scalar_input;
+
+/* The inputs are at SLOT_LINKS and after it, and y is plain. */
+typedef struct scalar_args {
+    void *data[SLOT_COUNT];
     uint32_t count;
-    bool to_bytes;
-    bool f16;
-} cast_args;
+    scalar_function function;
+    element_type y_type;
+    scalar_input inputs[SCALAR_INPUTS];
+    int64_t low, high; /* for clip */
+} scalar_args;
 
 #endif

@@ -1,4 +1,5 @@
 /* Ops that only move elements, of any type. */
+#include "integer.cuh"
 #include "octet.cuh"
 
 /* Brings a coordinate that is outside back below `extent`. Not for BORDER_CONSTANT. */
@@ -33,6 +34,14 @@ DEVICE void move_unit(const move_args &p, char *to, const char *from) {
         move_elements<uint8_t>(p, to, from);
 }
 
+/* The coordinate that a gather's index names, or -1, which lies in the constant border. */
+DEVICE int look_up(const move_args &p, uint32_t position, int extent) {
+    int64_t index = load_integer(p.data[SLOT_W], position, p.index_type);
+    if (index < -extent || index >= extent)
+        return -1;
+    return static_cast<int>(index < 0 ? index + extent : index);
+}
+
 KERNEL(move, move_args, BLOCK_THREADS, 4) {
     uint32_t index = thread_index(), x = p.x_start, y = p.y_start;
     if (index >= p.count)
@@ -44,6 +53,8 @@ KERNEL(move, move_args, BLOCK_THREADS, 4) {
         int coordinate = static_cast<int>(peel(index, axis.size));
         y += coordinate * axis.y_stride;
         coordinate -= axis.before;
+        if (axis.extent != 0 && p.index_type)
+            coordinate = look_up(p, coordinate, axis.extent);
         if (axis.extent != 0 && (coordinate < 0 || coordinate >= axis.extent)) {
             constant = p.border == BORDER_CONSTANT;
             coordinate = constant ? 0 : fold_coordinate(p.border, coordinate, axis.extent);
@@ -53,18 +64,4 @@ KERNEL(move, move_args, BLOCK_THREADS, 4) {
     const char *from = static_cast<const char *>(p.data[SLOT_X]);
     move_unit(p, static_cast<char *>(p.data[SLOT_Y]) + size_t{y} * p.element_bytes,
               constant ? nullptr : from + size_t{x} * p.element_bytes);
-}
-
-KERNEL(cast_bytes, cast_args, BLOCK_THREADS, 4) {
-    uint32_t index = thread_index();
-    if (index >= p.count)
-        return;
-    if (p.to_bytes) {
-        float x = load_float(p.data[SLOT_X], index, p.f16);
-        static_cast<uint8_t *>(p.data[SLOT_Y])[index] =
-            static_cast<uint8_t>(x > 0 ? fminf(x, UINT8_MAX) : 0);
-    } else {
-        store_float(p.data[SLOT_Y], index, p.f16,
-                    static_cast<const uint8_t *>(p.data[SLOT_X])[index]);
-    }
 }

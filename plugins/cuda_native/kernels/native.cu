@@ -4,3 +4,4 @@
 #include "move.cuh"
 #include "reduce.cuh"
 #include "sampling.cuh"
+#include "scalar.cuh"

@@ -1,5 +1,6 @@
 /* Every reduction, as the merging of partial results in a fixed order. */
 #include "chain.cuh"
+#include "integer.cuh"
 
 /* `count` is the number of elements, or for argmax the best one's index plus 1. 0: none yet. */
 struct alignas(REDUCE_PARTIAL_BYTES) Partial {
@@ -81,7 +82,7 @@ DEVICE Partial gather(const reduce_args &p, uint32_t start, float origin, uint32
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
             uint32_t offset = map_index(p.reduced, min(index + i * step, p.length - 1));
-            values[i] = load_float(p.data[SLOT_X], start + offset, p.f16) - origin;
+            values[i] = load_float(p.data[SLOT_X], start + offset, p.type == TYPE_F16) - origin;
         }
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
@@ -115,7 +116,7 @@ DEVICE void store_result(const reduce_args &p, uint32_t output, float origin,
     else if (p.function >= REDUCE_ARGMAX_FIRST)
         static_cast<int64_t *>(p.data[SLOT_Y])[output] = total.count - 1;
     else
-        store_float(p.data[SLOT_Y], output, p.f16,
+        store_float(p.data[SLOT_Y], output, p.type == TYPE_F16,
                     p.function == REDUCE_MEAN ? total.value / static_cast<float>(p.length)
                     : p.function == REDUCE_L2 ? sqrtf(total.value)
                                               : total.value);
@@ -133,7 +134,7 @@ KERNEL(reduce, reduce_args, BLOCK_THREADS, 4) {
         uint32_t start = map_index(p.kept, output);
         /* Moments about one of the values keep their digits when the mean is large. */
         if (p.function == REDUCE_MOMENTS)
-            origin = load_float(p.data[SLOT_X], start, p.f16);
+            origin = load_float(p.data[SLOT_X], start, p.type == TYPE_F16);
         if (!p.merging)
             total = gather(p, start, origin, blockIdx.y * p.team + member, p.parts * p.team);
 #pragma unroll 1
@@ -149,4 +150,28 @@ KERNEL(reduce, reduce_args, BLOCK_THREADS, 4) {
         partials[output * p.parts + blockIdx.y] = total;
     else
         store_result(p, output, origin, total);
+}
+
+/* The other types, which serve for masks and counts: a thread takes all of one output's elements.
+ */
+KERNEL(reduce_integers, reduce_args, BLOCK_THREADS, 4) {
+    uint32_t output = thread_index();
+    if (output >= p.outputs)
+        return;
+    uint32_t start = map_index(p.kept, output), best = 0;
+    int64_t total = load_integer(p.data[SLOT_X], start, p.type);
+#pragma unroll 1
+    for (uint32_t i = 1; i < p.length; i++) {
+        int64_t x = load_integer(p.data[SLOT_X], start + map_index(p.reduced, i), p.type);
+        if (p.function == REDUCE_SUM) {
+            total = static_cast<int64_t>(static_cast<uint64_t>(total) + static_cast<uint64_t>(x));
+        } else if (p.function == REDUCE_MIN
+                       ? x < total
+                       : x > total || (x == total && p.function == REDUCE_ARGMAX_LAST)) {
+            total = x;
+            best = i;
+        }
+    }
+    bool argmax = p.function >= REDUCE_ARGMAX_FIRST;
+    store_integer(p.data[SLOT_Y], output, argmax ? TYPE_I64 : p.type, argmax ? best : total);
 }
