@@ -4,6 +4,7 @@
 
 #include <fenv.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -37,7 +38,19 @@ void graft_os_leave_default_floats(os_float_state previous);
 
 /* ---- Threads ---- */
 
-typedef pthread_mutex_t os_mutex;
+/* The process that an object's threads and locks belong to; at first zero, for none. */
+typedef atomic_int os_owner;
+
+/* Makes this process the owner. If it was not, as after a fork, `reset` is called once, and no
+ * caller returns before it has. */
+void graft_os_claim(os_owner *owner, void (*reset)(void *object), void *object);
+
+/* In the child of a fork it is unlocked, whichever thread of the parent held it. */
+typedef struct os_mutex {
+    pthread_mutex_t native;
+    os_owner owner;
+} os_mutex;
+
 typedef pthread_cond_t os_condition;
 typedef pthread_t os_thread;
 
@@ -49,14 +62,27 @@ void graft_os_condition_init(os_condition *condition);
 void graft_os_condition_destroy(os_condition *condition);
 void graft_os_sleep_on(os_condition *condition, os_mutex *mutex);
 void graft_os_wake_all(os_condition *condition);
-bool graft_os_thread_start(os_thread *thread, void *(*body)(void *), void *argument);
+
+enum { OS_MAX_CPUS = 1024 };
+
+/* Those that any thread of the process may run on: a pinned thread does not speak for the rest. */
+typedef struct os_cpus {
+    uint64_t mask[OS_MAX_CPUS / 64];
+    unsigned count;
+} os_cpus;
+
+os_cpus graft_os_process_cpus(void);
+
+/* The thread runs on `cpus`, at the process's priority, which is its main thread's. A caller below
+ * that priority may have no right to grant it; then the thread stays lower, and `*demoted` is set.
+ */
+bool graft_os_thread_start(os_thread *thread, void (*body)(void *), void *argument,
+                           const os_cpus *cpus, bool *demoted);
+bool graft_os_has_process_priority(void);
 void graft_os_thread_join(os_thread thread);
 
 /* One turn of a busy wait. Now and then it gives way to other threads. */
 void graft_os_spin(unsigned turn);
-
-/* The CPUs that this process may run on. */
-unsigned graft_os_cpu_count(void);
 
 /* ---- Files ---- */
 
@@ -83,7 +109,7 @@ bool graft_os_list_folder(const char *path, bool (*visit)(void *user, const char
 
 /* ---- Libraries ---- */
 
-/* The path of the library or program that holds this code. */
+/* The real path of the library or program that holds this code, even after a chdir. */
 bool graft_os_own_path(char path[OS_PATH_MAX]);
 
 /* Maps the file that is at the absolute `path` now, even if an earlier one is still mapped. */

@@ -8,11 +8,13 @@
 #include <link.h>
 #include <locale.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -76,20 +78,41 @@ void graft_os_leave_default_floats(os_float_state previous) {
     (void)fesetenv(&previous);
 }
 
+/* pthread_atfork would need a global list of runtimes. A negated id marks a reset under way. */
+void graft_os_claim(os_owner *owner, void (*reset)(void *object), void *object) {
+    int self = getpid();
+    int seen;
+    for (unsigned turn = 0; (seen = atomic_load(owner)) != self; turn++) {
+        if (seen != -self && atomic_compare_exchange_strong(owner, &seen, -self)) {
+            reset(object);
+            atomic_store(owner, self);
+        } else {
+            graft_os_spin(turn);
+        }
+    }
+}
+
+static void reset_mutex(void *native) {
+    pthread_mutex_init(native, NULL);
+}
+
 void graft_os_mutex_init(os_mutex *mutex) {
-    pthread_mutex_init(mutex, NULL);
+    reset_mutex(&mutex->native);
+    atomic_init(&mutex->owner, getpid());
 }
 
 void graft_os_mutex_destroy(os_mutex *mutex) {
-    pthread_mutex_destroy(mutex);
+    graft_os_claim(&mutex->owner, reset_mutex, &mutex->native);
+    pthread_mutex_destroy(&mutex->native);
 }
 
 void graft_os_lock(os_mutex *mutex) {
-    pthread_mutex_lock(mutex);
+    graft_os_claim(&mutex->owner, reset_mutex, &mutex->native);
+    pthread_mutex_lock(&mutex->native);
 }
 
 void graft_os_unlock(os_mutex *mutex) {
-    pthread_mutex_unlock(mutex);
+    pthread_mutex_unlock(&mutex->native);
 }
 
 void graft_os_condition_init(os_condition *condition) {
@@ -101,14 +124,77 @@ void graft_os_condition_destroy(os_condition *condition) {
 }
 
 void graft_os_sleep_on(os_condition *condition, os_mutex *mutex) {
-    pthread_cond_wait(condition, mutex);
+    pthread_cond_wait(condition, &mutex->native);
 }
 
 void graft_os_wake_all(os_condition *condition) {
     pthread_cond_broadcast(condition);
 }
 
-bool graft_os_thread_start(os_thread *thread, void *(*body)(void *), void *argument) {
+static bool add_cpus_of(void *all, const char *thread_id) {
+    cpu_set_t allowed;
+    if (thread_id[0] != '.' &&
+        sched_getaffinity((pid_t)strtol(thread_id, NULL, 10), sizeof allowed, &allowed) == 0)
+        CPU_OR((cpu_set_t *)all, (cpu_set_t *)all, &allowed);
+    return true;
+}
+
+os_cpus graft_os_process_cpus(void) {
+    cpu_set_t all;
+    os_cause ignored;
+    /* The main thread and this one are known even without /proc. */
+    if (sched_getaffinity(getpid(), sizeof all, &all) != 0)
+        CPU_ZERO(&all);
+    add_cpus_of(&all, "0");
+    (void)graft_os_list_folder("/proc/self/task", add_cpus_of, &all, &ignored);
+    long count = CPU_COUNT(&all) ? CPU_COUNT(&all) : sysconf(_SC_NPROCESSORS_ONLN);
+    os_cpus cpus = {.count = count > 0 ? (unsigned)count : 1};
+    _Static_assert(sizeof cpus.mask == sizeof all, "OS_MAX_CPUS is CPU_SETSIZE");
+    memcpy(cpus.mask, &all, sizeof all);
+    return cpus;
+}
+
+/* Linux keeps these for each thread. The process's id names its main thread, and 0 the caller. */
+static int policy_of(pid_t thread) {
+    return sched_getscheduler(thread) & ~SCHED_RESET_ON_FORK;
+}
+
+static int niceness_of(pid_t thread) {
+    return getpriority(PRIO_PROCESS, (id_t)thread);
+}
+
+bool graft_os_has_process_priority(void) {
+    pid_t process = getpid();
+    return niceness_of(0) <= niceness_of(process) &&
+           (policy_of(0) != SCHED_IDLE || policy_of(process) == SCHED_IDLE);
+}
+
+typedef struct thread_launch {
+    void (*body)(void *);
+    void *argument;
+    bool demoted;
+    sem_t settled;
+} thread_launch;
+
+static void *settle_and_run(void *argument) {
+    thread_launch *launch = argument;
+    void (*body)(void *) = launch->body;
+    argument = launch->argument;
+    pid_t process = getpid();
+    struct sched_param parameters;
+    (void)setpriority(PRIO_PROCESS, 0, niceness_of(process));
+    if (sched_getparam(process, &parameters) == 0)
+        (void)sched_setscheduler(0, policy_of(process), &parameters);
+    launch->demoted = !graft_os_has_process_priority();
+    sem_post(&launch->settled);
+    body(argument);
+    return NULL;
+}
+
+bool graft_os_thread_start(os_thread *thread, void (*body)(void *), void *argument,
+                           const os_cpus *cpus, bool *demoted) {
+    thread_launch launch = {.body = body, .argument = argument};
+    sem_init(&launch.settled, 0, 0);
     /* The host's signals are for its own threads; faults must still reach its crash handler. */
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF};
     sigset_t blocked;
@@ -117,10 +203,18 @@ bool graft_os_thread_start(os_thread *thread, void *(*body)(void *), void *argum
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    bool started = pthread_create(thread, NULL, body, argument) == 0;
+    bool started = pthread_create(thread, NULL, settle_and_run, &launch) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (started)
+    if (started) {
+        cpu_set_t allowed;
+        memcpy(&allowed, cpus->mask, sizeof allowed);
+        (void)pthread_setaffinity_np(*thread, sizeof allowed, &allowed);
         pthread_setname_np(*thread, "graft");
+        while (sem_wait(&launch.settled) != 0 && errno == EINTR) {
+        }
+        *demoted |= launch.demoted;
+    }
+    sem_destroy(&launch.settled);
     return started;
 }
 
@@ -136,14 +230,6 @@ void graft_os_spin(unsigned turn) {
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
-}
-
-unsigned graft_os_cpu_count(void) {
-    cpu_set_t allowed;
-    long count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                     ? CPU_COUNT(&allowed)
-                     : sysconf(_SC_NPROCESSORS_ONLN);
-    return count > 0 ? (unsigned)count : 1;
 }
 
 bool graft_os_file_open(const char *path, os_file *file, os_cause *cause) {
@@ -206,7 +292,15 @@ bool graft_os_own_path(char path[OS_PATH_MAX]) {
     Dl_info info;
     struct link_map *map = NULL;
     bool in_library = dladdr1(&here, &info, (void **)&map, RTLD_DL_LINKMAP) && map->l_name[0];
-    return realpath(in_library ? map->l_name : "/proc/self/exe", path) != NULL;
+    if (!in_library || map->l_name[0] == '/')
+        return realpath(in_library ? map->l_name : "/proc/self/exe", path) != NULL;
+    /* A relative name may mean something else by now, but the loader noted the folder at once. */
+    char loaded[OS_PATH_MAX];
+    if (dlinfo(map, RTLD_DI_ORIGIN, loaded) != 0)
+        return false;
+    size_t used = strlen(loaded);
+    (void)snprintf(loaded + used, sizeof loaded - used, "/%s", basename(map->l_name));
+    return realpath(loaded, path) != NULL;
 }
 
 /* dlopen knows a mapped library by its name before it looks at the file. Spelling the inode into
@@ -248,7 +342,10 @@ void *graft_os_library_open(const char *path, os_cause *cause) {
     char spelled[OS_PATH_MAX];
     void *earlier = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     const char *name = earlier && spell_by_inode(path, spelled) ? spelled : path;
+    /* A library that was built with -ffast-math turns on flush-to-zero as it loads. */
+    os_float_state floats = graft_os_enter_default_floats();
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    graft_os_leave_default_floats(floats);
     if (!library) {
         const char *text = dlerror();
         size_t length = strlen(name);

@@ -47,12 +47,16 @@ graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
     bool done = graft_backends_hold(runtime, &held, &memory);
     for (size_t i = 0; done && i < held.count; i++) {
         graft_plugin_info info;
+        os_float_state host = graft_os_enter_default_floats();
         done = describe(held.items[i], open_devices, &memory, &info) &&
                add_examples(&held, &memory, &info);
+        graft_os_leave_default_floats(host);
         if (done)
             visit(user, &info);
     }
+    os_float_state host = graft_os_enter_default_floats();
     graft_backends_drop(runtime, &held);
+    graft_os_leave_default_floats(host);
     graft_region_clear(&memory);
     for (const broken_plugin *broken = graft_broken_plugins(runtime); done && broken;
          broken = broken->next)

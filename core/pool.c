@@ -34,6 +34,12 @@ static void work_on(void *argument, uint32_t worker) {
     }
 }
 
+static void work_on_hosts_thread(void *argument, uint32_t worker) {
+    os_float_state host = graft_os_enter_default_floats();
+    work_on(argument, worker);
+    graft_os_leave_default_floats(host);
+}
+
 static unsigned await_next_loop(pool *threads, unsigned seen) {
     for (unsigned turn = 0; turn < MOST_SPINS && atomic_load(&threads->busy_callers); turn++) {
         if (atomic_load(&threads->generation) != seen)
@@ -49,9 +55,10 @@ static unsigned await_next_loop(pool *threads, unsigned seen) {
     return atomic_load(&threads->generation);
 }
 
-static void *serve(void *argument) {
+static void serve(void *argument) {
     const pool_thread *self = argument;
     pool *threads = self->pool;
+    (void)graft_os_enter_default_floats();
     for (unsigned seen = 0;
          seen = await_next_loop(threads, seen), !atomic_load(&threads->stopping);) {
         /* Joining comes before looking, so a caller that has closed its loop sees every guest. */
@@ -61,7 +68,6 @@ static void *serve(void *argument) {
             work_on(job, self->worker);
         atomic_fetch_sub(&threads->joined, 1);
     }
-    return NULL;
 }
 
 static void announce(pool *threads) {
@@ -73,15 +79,72 @@ static void announce(pool *threads) {
     }
 }
 
+/* A thread that does not start costs only speed: the others take its share. */
+static void start_threads(pool *threads) {
+    if (threads->thread_count >= threads->threads_wanted)
+        return;
+    os_cpus cpus = graft_os_process_cpus();
+    bool demoted = threads->thread_count && atomic_load(&threads->restart);
+    while (threads->thread_count < threads->threads_wanted) {
+        pool_thread *next = &threads->threads[threads->thread_count];
+        *next = (pool_thread){.pool = threads, .worker = threads->thread_count + 1};
+        if (!graft_os_thread_start(&next->thread, serve, next, &cpus, &demoted))
+            break;
+        threads->thread_count++;
+    }
+    atomic_store(&threads->restart, demoted);
+}
+
+static void stop_threads(pool *threads) {
+    atomic_store(&threads->stopping, true);
+    announce(threads);
+    while (threads->thread_count)
+        graft_os_thread_join(threads->threads[--threads->thread_count].thread);
+    atomic_store(&threads->stopping, false);
+}
+
+/* Makes the pool one without threads. In the child of a fork they are gone, whatever they held. */
+static void reset(void *object) {
+    pool *threads = object;
+    graft_os_condition_init(&threads->woken);
+    threads->thread_count = 0;
+    atomic_store(&threads->restart, true);
+    atomic_store(&threads->taken, false);
+    atomic_store(&threads->stopping, false);
+    atomic_store(&threads->loop, NULL);
+    atomic_store(&threads->joined, 0);
+    atomic_store(&threads->sleeping, 0);
+    atomic_store(&threads->busy_callers, 0);
+}
+
+/* No loop may be open. */
+static void restart_threads(pool *threads) {
+    graft_os_lock(&threads->threads_lock);
+    bool can_do_better = graft_os_has_process_priority();
+    if (can_do_better)
+        stop_threads(threads);
+    if (!threads->thread_count)
+        start_threads(threads);
+    /* If this caller could not raise them, none will. */
+    if (can_do_better)
+        atomic_store(&threads->restart, false);
+    graft_os_unlock(&threads->threads_lock);
+}
+
 static void run_on_pool(crew *team, loop *job) {
     pool *threads = team->pool;
+    if (!team->busy_in)
+        graft_os_claim(&threads->owner, reset, threads);
     if (atomic_exchange(&threads->taken, true)) {
         work_on(job, 0);
         return;
     }
-    if (!team->busy)
+    if (!team->busy_in) {
+        if (atomic_load(&threads->restart))
+            restart_threads(threads);
         atomic_fetch_add(&threads->busy_callers, 1);
-    team->busy = true;
+        team->busy_in = atomic_load(&threads->owner);
+    }
     atomic_store(&threads->loop, job);
     announce(threads);
     work_on(job, 0);
@@ -110,24 +173,27 @@ static void parallel_for(const graft_workers *workers, size_t pieces, graft_piec
         job.shares[i].end = pieces * (i + 1) / count;
     }
     const graft_runtime_options *host = team->pool->options;
-    if (host->parallel_for)
-        host->parallel_for(host->user, count, work_on, &job);
-    else
+    if (!host->parallel_for) {
         run_on_pool(team, &job);
+        return;
+    }
+    /* While it waits, a job system may run the host's other jobs on this thread. */
+    os_float_state own = graft_os_enter_default_floats();
+    host->parallel_for(host->user, count, work_on_hosts_thread, &job);
+    graft_os_leave_default_floats(own);
 }
 
 void graft_pool_init(pool *threads, const graft_runtime_options *options) {
     threads->options = options;
     graft_os_mutex_init(&threads->lock);
-    graft_os_condition_init(&threads->woken);
+    graft_os_mutex_init(&threads->threads_lock);
 }
 
 void graft_pool_destroy(pool *threads) {
-    atomic_store(&threads->stopping, true);
-    announce(threads);
-    for (uint32_t i = 0; i < threads->thread_count; i++)
-        graft_os_thread_join(threads->threads[i].thread);
+    graft_os_claim(&threads->owner, reset, threads);
+    stop_threads(threads);
     graft_os_condition_destroy(&threads->woken);
+    graft_os_mutex_destroy(&threads->threads_lock);
     graft_os_mutex_destroy(&threads->lock);
 }
 
@@ -135,20 +201,16 @@ void graft_crew_init(crew *team, pool *threads, uint32_t count) {
     *team = (crew){.workers = {sizeof team->workers, count, parallel_for}, .pool = threads};
     if (count <= 1 || threads->options->parallel_for)
         return;
-    graft_os_lock(&threads->lock);
-    /* A thread that does not start costs only speed: the others take its share. */
-    while (threads->thread_count + 1 < count) {
-        pool_thread *next = &threads->threads[threads->thread_count];
-        *next = (pool_thread){.pool = threads, .worker = threads->thread_count + 1};
-        if (!graft_os_thread_start(&next->thread, serve, next))
-            break;
-        threads->thread_count++;
-    }
-    graft_os_unlock(&threads->lock);
+    graft_os_claim(&threads->owner, reset, threads);
+    graft_os_lock(&threads->threads_lock);
+    if (threads->threads_wanted < count - 1)
+        threads->threads_wanted = count - 1;
+    start_threads(threads);
+    graft_os_unlock(&threads->threads_lock);
 }
 
 void graft_crew_rest(crew *team) {
-    if (team->busy)
+    if (team->busy_in && team->busy_in == atomic_load(&team->pool->owner))
         atomic_fetch_sub(&team->pool->busy_callers, 1);
-    team->busy = false;
+    team->busy_in = 0;
 }

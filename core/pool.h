@@ -19,10 +19,15 @@ typedef struct pool_thread {
 
 typedef struct pool {
     const graft_runtime_options *options;
+    os_owner owner;
     os_mutex lock;
     os_condition woken;
+
+    os_mutex threads_lock; /* for these three */
     pool_thread threads[MAX_WORKERS];
-    uint32_t thread_count;
+    uint32_t thread_count, threads_wanted;
+    /* The threads were lost in a fork, or started at a low priority, and a run may start anew. */
+    atomic_bool restart;
 
     atomic_bool taken;            /* one loop at a time; others run on their callers */
     _Atomic(struct loop *) loop;  /* open for threads to join */
@@ -40,7 +45,7 @@ typedef struct crew {
     graft_workers workers;
     pool *pool;
     bool alone;             /* keep loops on the calling thread */
-    bool busy;              /* counted in busy_callers */
+    int busy_in;            /* the process whose busy_callers counts it, or 0 */
     atomic_bool *cancelled; /* while set, loops watch it */
 } crew;
 

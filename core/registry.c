@@ -79,9 +79,11 @@ static bool add(graft_runtime *runtime, const char *path, graft_plugin_entry_fn 
     raised->file = entry ? "a linked plugin" : path;
     if (!entry && !graft_os_absolute_path(path, absolute, &cause))
         return RAISE(raised, GRAFT_IO_ERROR, "%s", cause.text);
+    os_float_state host = graft_os_enter_default_floats();
     graft_os_lock(&runtime->lock);
     bool added = add_locked(runtime, absolute, entry, repeat, raised);
     graft_os_unlock(&runtime->lock);
+    graft_os_leave_default_floats(host);
     return added;
 }
 
@@ -217,11 +219,13 @@ static bool reload(backend *old, fault *raised) {
 static graft_status change(graft_runtime *runtime, const char *name,
                            bool (*action)(backend *, fault *), graft_error *error) {
     fault raised = {0};
+    os_float_state host = graft_os_enter_default_floats();
     graft_os_lock(&runtime->lock);
     backend *listed = *link_to(runtime, name);
     bool done =
         listed ? action(listed, &raised) : INVALID(&raised, "no plugin named '%s' is loaded", name);
     graft_os_unlock(&runtime->lock);
+    graft_os_leave_default_floats(host);
     return graft_conclude(done, &raised, &runtime->heap, error);
 }
 

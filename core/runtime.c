@@ -41,7 +41,7 @@ static bool read_options(graft_runtime_options *options, const graft_runtime_opt
     if (!options->allocate != !options->release)
         return INVALID(raised, "give both of the hooks 'allocate' and 'release', or neither");
     if (!options->threads)
-        options->threads = graft_os_cpu_count();
+        options->threads = graft_os_process_cpus().count;
     if (options->threads > MAX_WORKERS)
         options->threads = MAX_WORKERS;
     return true;
@@ -84,6 +84,7 @@ void graft_runtime_hold(graft_runtime *runtime) {
 void graft_runtime_destroy(graft_runtime *runtime) {
     if (!runtime || atomic_fetch_sub(&runtime->holds, 1) != 1)
         return;
+    os_float_state host = graft_os_enter_default_floats();
     graft_pool_destroy(&runtime->pool);
     for (backend *next, *listed = runtime->backends; listed; listed = next) {
         next = listed->next;
@@ -95,4 +96,5 @@ void graft_runtime_destroy(graft_runtime *runtime) {
     }
     graft_os_mutex_destroy(&runtime->lock);
     graft_heap_give(&runtime->heap, runtime);
+    graft_os_leave_default_floats(host);
 }

@@ -1,7 +1,10 @@
 /* What may happen at once. CI also runs this under ThreadSanitizer. */
-#include "scene.h"
+#include "puppet.h"
 
 #include <dirent.h>
+#include <fenv.h>
+#include <float.h>
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -207,7 +210,134 @@ START_TEST(a_run_spread_over_frames_gives_the_same_bits) {
 }
 END_TEST
 
+/* ---- A host with its own floating-point habits ---- */
+
+static atomic_int calls, spoilt_calls, pieces_begun;
+
+static void take_up_habits(void) {
+    fesetround(FE_TOWARDZERO);
+    feclearexcept(FE_ALL_EXCEPT);
+    feraiseexcept(FE_OVERFLOW);
+    feenableexcept(FE_INVALID | FE_DIVBYZERO); /* most ARM processors cannot trap */
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040); /* flush subnormals */
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(UINT64_C(7) << 22)); /* and still round to zero */
+#endif
+}
+
+static bool keeps_subnormals(void) {
+    volatile float least = FLT_MIN;
+    least /= 2;
+    return least * 2 == FLT_MIN;
+}
+
+static void check_habits(void) {
+    ck_assert_int_eq(fetestexcept(FE_OVERFLOW | FE_INVALID | FE_DIVBYZERO), FE_OVERFLOW);
+    ck_assert_int_eq(fegetround(), FE_TOWARDZERO);
+    ck_assert(!keeps_subnormals());
+}
+
+static void compute(void) {
+    volatile float zero = 0;
+    volatile float three = 3;
+    calls++;
+    spoilt_calls +=
+        1 / three != 0x1.555556p-2F || !keeps_subnormals() || !isnan(1 / zero - three / zero);
+}
+
+static void *do_job_with_habits(void *argument) {
+    take_up_habits();
+    do_job(argument);
+    check_habits();
+    return NULL;
+}
+
+static void jobs_with_habits(void *user, uint32_t count, void (*work)(void *, uint32_t),
+                             void *argument) {
+    (void)user;
+    job jobs[THREADS];
+    for (uint32_t i = 0; i < count; i++)
+        jobs[i] = (job){work, argument, i};
+    at_once(do_job_with_habits, jobs, sizeof *jobs, count);
+    take_up_habits();
+}
+
+/* Waiting for the others gives each worker one piece. */
+static void compute_piece(void *argument, size_t piece, uint32_t worker) {
+    (void)argument, (void)piece;
+    if (worker)
+        compute();
+    for (pieces_begun++; pieces_begun < THREADS;)
+        sched_yield();
+}
+
+static graft_status compute_in_jobs(void *kernel, const graft_call *call, graft_reason *reason) {
+    (void)kernel, (void)reason;
+    call->workers->parallel_for(call->workers, THREADS, compute_piece, NULL);
+    compute();
+    return GRAFT_OK;
+}
+
+START_TEST(jobs_compute_in_the_default_floating_point_state) {
+    puppet.run = compute_in_jobs;
+    graft_runtime *runtime = mock_runtime(
+        &(graft_runtime_options){.threads = THREADS, .parallel_for = _i ? jobs_with_habits : NULL});
+    assert_ok(graft_plugin_register(runtime, puppet_entry, &error));
+    take_up_habits();
+    scene s = scene_of_node(runtime, "neg", "f32[3]", "");
+    graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "puppet"));
+    fesetenv(FE_DFL_ENV);
+    test_tensors results = test_run(executor, &s.inputs);
+    ck_assert_int_eq(calls, THREADS);
+    ck_assert_int_eq(spoilt_calls, 0);
+    test_tensors_free(&results);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
+static const graft_plugin *compute_at_entry(uint32_t abi_version) {
+    compute();
+    return puppet_entry(abi_version);
+}
+
+static graft_status compute_at_open(void *instance, graft_session *session, graft_reason *reason) {
+    (void)instance, (void)session, (void)reason;
+    compute();
+    return GRAFT_OK;
+}
+
+static void compute_at_end(void *instance) {
+    (void)instance;
+    compute();
+}
+
+static void visit_with_habits(void *user, const graft_plugin_info *info) {
+    (void)user, (void)info;
+    check_habits();
+}
+
+START_TEST(so_do_plugins_as_they_come_and_go) {
+    puppet.open = compute_at_open;
+    puppet.close = puppet.destroy = compute_at_end;
+    take_up_habits();
+    graft_runtime *runtime = test_runtime();
+    assert_ok(graft_plugin_register(runtime, compute_at_entry, &error));
+    assert_ok(graft_plugin_list(runtime, true, visit_with_habits, NULL, &error));
+    if (_i)
+        assert_ok(graft_plugin_unload(runtime, "puppet", &error));
+    graft_runtime_destroy(runtime);
+    check_habits();
+    fesetenv(FE_DFL_ENV);
+    ck_assert_int_eq(calls, 4);
+    ck_assert_int_eq(spoilt_calls, 0);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_loop_test(tests, jobs_compute_in_the_default_floating_point_state, 0, 2);
+    tcase_add_loop_test(tests, so_do_plugins_as_they_come_and_go, 0, 2);
     tcase_add_test(tests, executors_of_one_graph_run_at_once);
     tcase_add_test(tests, deriving_and_reloading_go_on_beside_frames);
     tcase_add_test(tests, the_hosts_jobs_may_run_in_any_way);
