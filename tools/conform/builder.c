@@ -5,7 +5,7 @@
 
 static int add_value(builder *b, value_role role, graft_dtype dtype, extent shape, fill numbers) {
     b->graph.values[b->graph.value_count] =
-        (sketch_value){.role = role, .dtype = dtype, .shape = shape, .fill = numbers};
+        (value_spec){.role = role, .dtype = dtype, .shape = shape, .fill = numbers};
     return b->graph.value_count++;
 }
 
@@ -37,15 +37,15 @@ int first_input(builder *b, int x, uint32_t dtypes, int low_rank, int high_rank,
     return add_input(b, dtype, choose_shape(b, choose_rank(b, low_rank, high_rank)), numbers);
 }
 
-int add_unchecked(builder *b, const sketch_node *node, graft_dtype dtype, extent shape) {
-    sketch_node *added = &b->graph.nodes[b->graph.node_count++];
+int add_unchecked(builder *b, const node_spec *node, graft_dtype dtype, extent shape) {
+    node_spec *added = &b->graph.nodes[b->graph.node_count++];
     *added = *node;
     added->output = add_value(b, ROLE_COMPUTED, dtype, shape, UNIT_FILL);
     return added->output;
 }
 
 int add_copy(builder *b, int x, graft_layout from, graft_layout to) {
-    sketch_node node = {.op = HELPER_OP, .input_count = 1, .inputs = {x}};
+    node_spec node = {.op = HELPER_OP, .input_count = 1, .inputs = {x}};
     if (from)
         node_attr(&node, "from_layout", "%d", from);
     if (to)
@@ -53,19 +53,19 @@ int add_copy(builder *b, int x, graft_layout from, graft_layout to) {
     return add_unchecked(b, &node, dtype_of(b, x), shape_of(b, x));
 }
 
-int add_node(builder *b, const sketch_node *node) {
+int add_node(builder *b, const node_spec *node) {
     enum { MAX_GROWTH = 16, MIN_LIMIT = 4096 };
     int y = add_unchecked(b, node, GRAFT_F32, (extent){0});
     if (is_subject(b))
         b->graph.subject = y;
-    reflection seen;
-    if (!mirror_reflect(b->mirror, &b->graph, &seen) || seen.flops > b->max_flops)
+    node_summary seen;
+    if (!stub_describe(b->stub, &b->graph, &seen) || seen.flops > b->max_flops)
         return NO_VALUE;
     if (!b->recipe->frozen &&
         extent_count(&seen.shape) > MAX_GROWTH * element_budget(b) + MIN_LIMIT)
         return NO_VALUE;
     if (is_subject(b)) {
-        if (b->mirror->first_row != ANY_ROW && seen.row != b->mirror->first_row)
+        if (b->stub->first_row != ANY_ROW && seen.row != b->stub->first_row)
             return NO_VALUE;
         b->subject = seen;
     }

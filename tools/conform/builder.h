@@ -6,7 +6,7 @@
 #ifndef GRAFT_CONFORM_BUILDER_H
 #define GRAFT_CONFORM_BUILDER_H
 
-#include "mirror.h"
+#include "stub.h"
 
 enum { MAX_CHOICES = 384, SUBJECT_SCOPE = 0 };
 
@@ -38,15 +38,15 @@ typedef struct recipe {
 
 typedef struct builder {
     const plugin_table *table;
-    const mirror *mirror;
+    const stub_backend *stub;
     double max_flops;
 
     recipe *recipe;
-    sketch graph;
+    graph_spec graph;
     uint64_t random;
     const plugin_row *row; /* the limits of the node being made */
     int scope;
-    reflection subject;
+    node_summary subject;
     double flops;
 } builder;
 
@@ -81,12 +81,12 @@ int64_t within_row(const builder *b, const char *name, int64_t wanted);
 int64_t choose_attribute(builder *b, const char *name, int index, int64_t usual, int64_t proposal);
 
 /* These also write the attribute into the node, unless it is at its default. */
-bool add_switch(builder *b, sketch_node *node, const char *name, bool usual);
-void add_number(builder *b, sketch_node *node, const char *name, double proposal);
-int add_axis(builder *b, sketch_node *node, int rank, int likely);
+bool add_switch(builder *b, node_spec *node, const char *name, bool usual);
+void add_number(builder *b, node_spec *node, const char *name, double proposal);
+int add_axis(builder *b, node_spec *node, int rank, int likely);
 
 /* `words` ends in NULL, and its first is the default. Returns the chosen index. */
-int add_word(builder *b, sketch_node *node, const char *name, const char *const *words);
+int add_word(builder *b, node_spec *node, const char *name, const char *const *words);
 
 typedef struct function_spec {
     const char *name;
@@ -96,7 +96,7 @@ typedef struct function_spec {
 } function_spec;
 
 /* Adds `function`, for `x` or for a new input. NULL if the row admits none of them. */
-const function_spec *add_function(builder *b, sketch_node *node, int x,
+const function_spec *add_function(builder *b, node_spec *node, int x,
                                   const function_spec *functions, size_t count);
 
 /* One of the row's types that is among `dtypes`. `period` cases in a row get the same. */
@@ -130,10 +130,10 @@ int add_parameter(builder *b, graft_dtype dtype, extent shape, fill numbers);
 int first_input(builder *b, int x, uint32_t dtypes, int low_rank, int high_rank, fill numbers);
 
 /* Adds a node whose output the caller knows, or the helper's copy of `x`. */
-int add_unchecked(builder *b, const sketch_node *node, graft_dtype dtype, extent shape);
+int add_unchecked(builder *b, const node_spec *node, graft_dtype dtype, extent shape);
 int add_copy(builder *b, int x, graft_layout from, graft_layout to);
 
-/* Adds a node if the mirror admits it, and returns as a generator does. */
-int add_node(builder *b, const sketch_node *node);
+/* Adds a node if the stub admits it, and returns as a generator does. */
+int add_node(builder *b, const node_spec *node);
 
 #endif

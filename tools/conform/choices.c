@@ -71,20 +71,20 @@ int64_t choose_attribute(builder *b, const char *name, int index, int64_t usual,
     return decide(b, name, index, usual, listed ? within_row(b, name, proposal) : usual);
 }
 
-bool add_switch(builder *b, sketch_node *node, const char *name, bool usual) {
+bool add_switch(builder *b, node_spec *node, const char *name, bool usual) {
     bool value = choose_attribute(b, name, 0, usual, odds(b, 40) != usual);
     if (value != usual)
         node_attr(node, name, "%s", value ? "true" : "false");
     return value;
 }
 
-void add_number(builder *b, sketch_node *node, const char *name, double proposal) {
+void add_number(builder *b, node_spec *node, const char *name, double proposal) {
     const char *term = term_find(b->row->terms, name);
     if (term && flag(b, name, 0, 60))
         node_attr(node, name, "%.9g", term_nearest(term, proposal));
 }
 
-int add_axis(builder *b, sketch_node *node, int rank, int likely) {
+int add_axis(builder *b, node_spec *node, int rank, int likely) {
     int64_t proposal = odds(b, 40) && likely < rank ? likely : roll(b, 0, rank - 1);
     int64_t axis = choose_attribute(b, "axis", 0, 0, proposal);
     axis = axis >= 0 && axis < rank ? axis : 0;
@@ -92,7 +92,7 @@ int add_axis(builder *b, sketch_node *node, int rank, int likely) {
     return (int)axis;
 }
 
-int add_word(builder *b, sketch_node *node, const char *name, const char *const *words) {
+int add_word(builder *b, node_spec *node, const char *name, const char *const *words) {
     const char *term = term_find(b->row->terms, name);
     int admitted[MAX_OPTIONS] = {0};
     int count = 0;
@@ -118,7 +118,7 @@ graft_dtype choose_dtype(builder *b, uint32_t dtypes, size_t period) {
     return (graft_dtype)decide(b, "dtype", 0, GRAFT_F32, proposal);
 }
 
-const function_spec *add_function(builder *b, sketch_node *node, int x,
+const function_spec *add_function(builder *b, node_spec *node, int x,
                                   const function_spec *functions, size_t count) {
     const char *term = term_find(b->row->terms, "function");
     uint32_t dtypes = x == NO_VALUE ? b->row->dtypes : GRAFT_BIT(dtype_of(b, x));

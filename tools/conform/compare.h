@@ -2,7 +2,7 @@
 #ifndef GRAFT_CONFORM_COMPARE_H
 #define GRAFT_CONFORM_COMPARE_H
 
-#include "specimen.h"
+#include "test_case.h"
 
 /* For one op or for several, in a type and an accuracy class. */
 double tolerance_for(bool several_ops, bool halves, graft_accuracy accuracy);

@@ -16,19 +16,19 @@ enum { EXAMPLE_CASES = 4, PLANNED_DRAWS = 12, MOST_DRAWS = 400 };
 /* A case gets one more timeout for each such amount of work. */
 #define FLOPS_PER_TIMEOUT 5e7
 
-typedef struct campaign {
+typedef struct suite {
     conform_options options;
     plugin_table table;
     worker child;
-    mirror glass;
+    stub_backend stub;
     builder builder;
     recipe plan;
     results results;
     unsigned planned; /* cases in all, about */
     bool on_terminal;
-} campaign;
+} suite;
 
-static void show_progress(const campaign *c, const char *activity) {
+static void show_progress(const suite *c, const char *activity) {
     if (!c->on_terminal)
         return;
     fputs("\r\033[K", stderr);
@@ -42,19 +42,19 @@ static void show_progress(const campaign *c, const char *activity) {
 
 /* ---- One case ---- */
 
-static void describe_case(const campaign *c, char *text, size_t size) {
-    const sketch *graph = &c->builder.graph;
+static void describe_case(const suite *c, char *text, size_t size) {
+    const graph_spec *graph = &c->builder.graph;
     for (int i = 0; i < graph->node_count; i++) {
-        const sketch_node *node = &graph->nodes[i];
+        const node_spec *node = &graph->nodes[i];
         char name[NAME_BYTES];
-        sketch_name(graph, node->output, name);
+        value_name(graph, node->output, name);
         text_append(text, size, "\n%s = %s(", name, node->op);
         for (int j = 0; j < node->input_count; j++) {
             if (node->inputs[j] == NO_VALUE)
                 continue;
-            const sketch_value *value = &graph->values[node->inputs[j]];
+            const value_spec *value = &graph->values[node->inputs[j]];
             shape_text shape = shape_format(value->shape.rank, value->shape.size, NULL);
-            sketch_name(graph, node->inputs[j], name);
+            value_name(graph, node->inputs[j], name);
             text_append(text, size, "%s%s %s%s", j ? ", " : "", name,
                         graft_dtype_name(value->dtype), shape.text);
         }
@@ -62,7 +62,7 @@ static void describe_case(const campaign *c, char *text, size_t size) {
     }
 }
 
-static void report_failure(campaign *c, int row, const specimen *sample, verdict *result,
+static void report_failure(suite *c, int row, const test_case *sample, verdict *result,
                            char *what) {
     char folder[PATH_MAX], replay[3 * PATH_MAX] = "";
     /* Named by its contents, a case never lands on the files of another. */
@@ -75,7 +75,7 @@ static void report_failure(campaign *c, int row, const specimen *sample, verdict
              (unsigned)hash);
     conform_options_replay(&c->options, folder, sample->precision, replay, sizeof replay);
     graft_error error;
-    bool saved = specimen_save(sample, c->glass.runtime, folder, &error);
+    bool saved = test_case_save(sample, c->stub.runtime, folder, &error);
     show_progress(c, NULL);
     if (!saved)
         complain(EXIT_DONE, "warning: the failing case was not saved: %s", error.message);
@@ -84,12 +84,12 @@ static void report_failure(campaign *c, int row, const specimen *sample, verdict
 }
 
 /* Runs the case that the builder holds. */
-static void run_built_case(campaign *c, const char *kind) {
-    reflection subject = c->builder.subject;
+static void run_built_case(suite *c, const char *kind) {
+    node_summary subject = c->builder.subject;
     double seconds = c->options.timeout * (1 + c->builder.flops / FLOPS_PER_TIMEOUT);
-    specimen sample;
+    test_case sample;
     verdict result;
-    sketch_realize(&c->builder.graph, true, &sample);
+    graph_spec_write(&c->builder.graph, true, &sample);
     show_progress(c, c->plan.row->op);
     worker_try(&c->child, &sample, seconds, &result);
     results_count(&c->results, &subject, &result);
@@ -101,10 +101,10 @@ static void run_built_case(campaign *c, const char *kind) {
         describe_case(c, what, sizeof what);
         report_failure(c, subject.row, &sample, &result, what);
     }
-    specimen_free(&sample);
+    test_case_free(&sample);
 }
 
-static bool has_given_up(const campaign *c, int row) {
+static bool has_given_up(const suite *c, int row) {
     return c->results.rows[row].failed >= c->options.max_failures;
 }
 
@@ -118,7 +118,7 @@ static size_class draw_size(uint64_t *random) {
 }
 
 /* Draws until the row admits a case: at first as planned, and then of any size and function. */
-static bool draw_case(campaign *c, int row, uint32_t ordinal, bool edge) {
+static bool draw_case(suite *c, int row, uint32_t ordinal, bool edge) {
     uint64_t random = c->options.seed;
     random = random_next(&random) ^ ((uint64_t)row << 32) ^ ordinal;
     size_class size = edge ? SIZE_EDGE : draw_size(&random);
@@ -139,26 +139,26 @@ static bool draw_case(campaign *c, int row, uint32_t ordinal, bool edge) {
     return false;
 }
 
-static void run_example(campaign *c, int row) {
+static void run_example(suite *c, int row) {
     const char *json = c->table.examples[row];
     c->results.rows[row].unverified = !json;
     char what[2 * NAME_BYTES];
     snprintf(what, sizeof what, "row %d, the example of %s", row, c->table.rows[row].op);
     for (int i = 0; json && i < EXAMPLE_CASES && !has_given_up(c, row); i++) {
-        specimen sample;
+        test_case sample;
         verdict result = {.outcome = OUTCOME_FAILED};
-        if (specimen_of_example(&sample, c->glass.runtime, json, c->options.seed + i,
-                                &result.reason))
+        if (test_case_of_example(&sample, c->stub.runtime, json, c->options.seed + i,
+                                 &result.reason))
             worker_try(&c->child, &sample, c->options.timeout, &result);
-        results_count(&c->results, &(reflection){.row = row}, &result);
+        results_count(&c->results, &(node_summary){.row = row}, &result);
         if (result.outcome >= OUTCOME_FAILED)
             report_failure(c, row, &sample, &result, what);
-        specimen_free(&sample);
+        test_case_free(&sample);
     }
 }
 
 /* The rows of one op split its share of the sweep. */
-static double row_weight(const campaign *c, size_t row) {
+static double row_weight(const suite *c, size_t row) {
     const op_generator *op = generator_find(c->table.rows[row].op);
     if (!op || !c->results.rows[row].selected)
         return 0;
@@ -168,7 +168,7 @@ static double row_weight(const campaign *c, size_t row) {
     return (double)op->weight / rows;
 }
 
-static uint32_t sweep_cases(const campaign *c, size_t row) {
+static uint32_t sweep_cases(const suite *c, size_t row) {
     double before = 0, own = row_weight(c, row), total = 0;
     for (size_t i = 0; i < c->table.row_count; i++) {
         before = i == row ? total : before;
@@ -178,7 +178,7 @@ static uint32_t sweep_cases(const campaign *c, size_t row) {
     return (uint32_t)(round((before + own) * scale) - round(before * scale));
 }
 
-static void run_row(campaign *c, int row) {
+static void run_row(suite *c, int row) {
     const op_generator *op = generator_find(c->table.rows[row].op);
     if (!op) {
         run_example(c, row);
@@ -194,7 +194,7 @@ static void run_row(campaign *c, int row) {
     }
 }
 
-static void run_hard_cases(campaign *c) {
+static void run_hard_cases(suite *c) {
     const char *why;
     for (size_t i = 0; (why = hard_case(i, &c->plan)); i++) {
         if (!build_case(&c->builder, &c->plan) || has_given_up(c, c->builder.subject.row)) {
@@ -210,14 +210,14 @@ static void run_hard_cases(campaign *c) {
 
 /* ---- The whole ---- */
 
-static int aim_at(campaign *c, int row) {
+static int select_row(suite *c, int row) {
     graft_error error;
-    mirror_close(&c->glass);
-    graft_status status = mirror_open(&c->glass, &c->table, row, &error);
+    stub_close(&c->stub);
+    graft_status status = stub_open(&c->stub, &c->table, row, &error);
     return status ? complain_of(status, error.message) : EXIT_DONE;
 }
 
-static int run_table(campaign *c) {
+static int run_table(suite *c) {
     int status = conform_options_check_ops(&c->options, &c->table);
     if (status)
         return status;
@@ -235,9 +235,9 @@ static int run_table(campaign *c) {
         c->planned++;
 
     for (int row = 0; row < (int)c->table.row_count && !status; row++)
-        if (c->results.rows[row].selected && !(status = aim_at(c, row)))
+        if (c->results.rows[row].selected && !(status = select_row(c, row)))
             run_row(c, row);
-    if (any_conv && !status && !(status = aim_at(c, ANY_ROW)))
+    if (any_conv && !status && !(status = select_row(c, ANY_ROW)))
         run_hard_cases(c);
     show_progress(c, NULL);
     if (!status)
@@ -245,16 +245,16 @@ static int run_table(campaign *c) {
     return status;
 }
 
-static int replay(campaign *c) {
-    int status = aim_at(c, ANY_ROW);
+static int replay(suite *c) {
+    int status = select_row(c, ANY_ROW);
     if (status)
         return status;
-    specimen sample;
+    test_case sample;
     verdict result;
-    if (specimen_load(&sample, c->glass.runtime, c->options.replay_folder, &result.reason)) {
+    if (test_case_load(&sample, c->stub.runtime, c->options.replay_folder, &result.reason)) {
         sample.precision = c->options.precision;
         worker_try(&c->child, &sample, c->options.timeout, &result);
-        results_count(&c->results, &(reflection){.row = ANY_ROW}, &result);
+        results_count(&c->results, &(node_summary){.row = ANY_ROW}, &result);
         if (result.outcome == OUTCOME_REFUSED || result.outcome == OUTCOME_BYPASSED)
             complain(EXIT_DONE, "warning: the case did not run: %s", result.reason.message);
         if (result.outcome >= OUTCOME_FAILED)
@@ -265,13 +265,13 @@ static int replay(campaign *c) {
     } else {
         status = complain(EXIT_BAD_INPUT, "%s", result.reason.message);
     }
-    specimen_free(&sample);
+    test_case_free(&sample);
     return status;
 }
 
-static int run_campaign(campaign *c) {
+static int run_suite(suite *c) {
     c->builder.table = &c->table;
-    c->builder.mirror = &c->glass;
+    c->builder.stub = &c->stub;
     c->builder.max_flops = c->options.max_flops;
     c->on_terminal = isatty(STDERR_FILENO);
     results_create(&c->results, &c->table, &c->options);
@@ -293,15 +293,15 @@ static int run_campaign(campaign *c) {
 }
 
 int conform_main(int argc, char **argv) {
-    campaign *c = blob_allocate(sizeof *c).data;
+    suite *c = blob_allocate(sizeof *c).data;
     c->child.options = &c->options;
     int status = conform_options_parse(&c->options, argc, argv);
     if (!status && c->options.help)
         conform_options_print_help();
     else if (!status && !(status = worker_start(&c->child, &c->table)))
-        status = run_campaign(c);
+        status = run_suite(c);
     results_free(&c->results);
-    mirror_close(&c->glass);
+    stub_close(&c->stub);
     plugin_table_free(&c->table);
     free(c);
     return status;

@@ -59,7 +59,7 @@ static int64_t roll_row(builder *b, const char *op, graft_dtype dtype) {
 }
 
 /* The mean of normalised numbers is zero, so all that would be left of it is rounding error. */
-static bool averages_a_norm(const sketch *graph, const char *op) {
+static bool averages_a_norm(const graph_spec *graph, const char *op) {
     bool normalised = false;
     for (int i = 0; i < graph->node_count; i++)
         normalised |= strcmp(graph->nodes[i].op, "group_norm") == 0 ||
@@ -119,10 +119,10 @@ static int add_epilogue(builder *b, int y) {
 }
 
 /* Special, tied or far-flung numbers suit the one op that they were chosen for. */
-static bool has_ordinary_numbers(const sketch *graph) {
+static bool has_ordinary_numbers(const graph_spec *graph) {
     enum { ORDINARY_LIMIT = 10 };
     for (int i = 0; i < graph->value_count; i++) {
-        const sketch_value *value = &graph->values[i];
+        const value_spec *value = &graph->values[i];
         if (!dtype_is_float(value->dtype) || value->fill.kind != FILL_SMOOTH ||
             value->fill.high > ORDINARY_LIMIT)
             return false;
@@ -132,15 +132,15 @@ static bool has_ordinary_numbers(const sketch *graph) {
 
 /* Another value like `x`, from a copy of the node that writes it, and so in the same layout. */
 static int add_twin(builder *b, int x) {
-    sketch_value value = b->graph.values[x];
+    value_spec value = b->graph.values[x];
     if (value.role != ROLE_COMPUTED) {
         b->graph.values[b->graph.value_count] = value;
         return b->graph.value_count++;
     }
-    const sketch_node *writer = b->graph.nodes;
+    const node_spec *writer = b->graph.nodes;
     while (writer->output != x)
         writer++;
-    sketch_node twin = *writer;
+    node_spec twin = *writer;
     /* Its first input is new too, or the two would have the same numbers. */
     int source = twin.inputs[0];
     twin.inputs[0] =
@@ -151,7 +151,7 @@ static int add_twin(builder *b, int x) {
 /* Joins `x` and a neighbour along the channels, which invites the core to make both slices. */
 static int add_concatenation(builder *b, int x, int neighbour) {
     bool second = flag(b, "second_slice", x, 60);
-    sketch_node node = {.op = "concat", .input_count = 2};
+    node_spec node = {.op = "concat", .input_count = 2};
     b->graph.slices = true;
     node.inputs[second] = x;
     node.inputs[!second] = neighbour;
@@ -164,8 +164,8 @@ static int add_concatenation(builder *b, int x, int neighbour) {
 static int add_neighbour(builder *b, int x, graft_layout layout) {
     extent shape = shape_of(b, x);
     shape.size[1] = pick(b, "neighbour_channels", x, 1, 9);
-    sketch_value *input = &b->graph.values[b->graph.value_count];
-    *input = (sketch_value){ROLE_INPUT, dtype_of(b, x), shape, UNIT_FILL, false};
+    value_spec *input = &b->graph.values[b->graph.value_count];
+    *input = (value_spec){ROLE_INPUT, dtype_of(b, x), shape, UNIT_FILL, false};
     return add_copy(b, b->graph.value_count++, GRAFT_LAYOUT_PLAIN, layout);
 }
 
@@ -204,7 +204,7 @@ bool build_case(builder *b, recipe *plan) {
     b->graph.slices = false;
     b->graph.precision = GRAFT_PRECISION_GRAPH;
     b->graph.seed = plan->seed;
-    b->subject = (reflection){.row = b->mirror->first_row};
+    b->subject = (node_summary){.row = b->stub->first_row};
     b->flops = 0;
     enter_scope(b, SUBJECT_SCOPE, plan->row);
     int y = op->generate(b, NO_VALUE);

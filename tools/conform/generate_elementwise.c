@@ -41,7 +41,7 @@ int generate_unary(builder *b, int x) {
         {"exp", FLOATS, USUAL, false},       {"log", FLOATS, POSITIVE, false},
         {"floor", FLOATS, TIED, false},      {"ceil", FLOATS, TIED, false},
         {"round", FLOATS, TIED, false},      {"not", BOOLS, USUAL, false}};
-    sketch_node node = {.op = "unary", .input_count = 1};
+    node_spec node = {.op = "unary", .input_count = 1};
     const function_spec *function = add_function(b, &node, x, functions, COUNT_OF(functions));
     if (!function)
         return NO_VALUE;
@@ -82,7 +82,7 @@ static extent choose_broadcast(builder *b, int operand, extent full) {
 static int find_residual(const builder *b, int x) {
     extent shape = shape_of(b, x);
     for (int i = 0; i < x; i++) {
-        const sketch_value *value = &b->graph.values[i];
+        const value_spec *value = &b->graph.values[i];
         if (value->role != ROLE_CONSTANT && value->dtype == dtype_of(b, x) &&
             value->shape.rank == shape.rank &&
             memcmp(value->shape.size, shape.size, shape.rank * sizeof *shape.size) == 0)
@@ -124,7 +124,7 @@ int generate_binary(builder *b, int x) {
         {"equal", ALL_TYPES, TIED, false}, {"less", NUMBERS, TIED, false},
         {"greater", NUMBERS, TIED, false}, {"and", BOOLS, USUAL, false},
         {"or", BOOLS, USUAL, false}};
-    sketch_node node = {.op = "binary", .input_count = 2};
+    node_spec node = {.op = "binary", .input_count = 2};
     const function_spec *function = add_function(b, &node, x, functions, COUNT_OF(functions));
     if (!function)
         return NO_VALUE;
@@ -154,7 +154,7 @@ int generate_binary(builder *b, int x) {
 int generate_where(builder *b, int x) {
     x = first_input(b, x, ALL_TYPES, 0, GRAFT_MAX_RANK, (fill)SPECIAL);
     bool swapped = flag(b, "swapped", 0, 50);
-    sketch_node node = {.op = "where", .input_count = 3};
+    node_spec node = {.op = "where", .input_count = 3};
     node.inputs[0] = add_operand(b, 0, GRAFT_BOOL, shape_of(b, x), UNIT_FILL);
     node.inputs[1 + swapped] = x;
     node.inputs[2 - swapped] = add_operand(b, 1, dtype_of(b, x), shape_of(b, x), UNIT_FILL);
@@ -164,7 +164,7 @@ int generate_where(builder *b, int x) {
 int generate_cast(builder *b, int x) {
     x = first_input(b, x, ALL_TYPES, 0, GRAFT_MAX_RANK, (fill){FILL_SPECIAL, -300, 300});
     graft_dtype to = (graft_dtype)pick(b, "to", 0, GRAFT_F32, GRAFT_BOOL);
-    sketch_node node = {.op = "cast", .input_count = 1, .inputs = {x}};
+    node_spec node = {.op = "cast", .input_count = 1, .inputs = {x}};
     node_attr(&node, "to", "\"%s\"", graft_dtype_name(to));
     return to == dtype_of(b, x) ? NO_VALUE : add_node(b, &node);
 }

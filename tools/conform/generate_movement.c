@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
-static sketch_node node_on_any(builder *b, const char *op, int x, int low_rank) {
+static node_spec node_on_any(builder *b, const char *op, int x, int low_rank) {
     x = first_input(b, x, ALL_TYPES, low_rank, GRAFT_MAX_RANK, UNIT_FILL);
-    return (sketch_node){.op = op, .input_count = 1, .inputs = {x}};
+    return (node_spec){.op = op, .input_count = 1, .inputs = {x}};
 }
 
 /* Most cases, and all within a run of nodes, leave batch and channels alone. */
@@ -15,7 +15,7 @@ static int choose_first_axis(builder *b, int rank) {
     return 2;
 }
 
-static void add_scales(builder *b, sketch_node *node, extent shape) {
+static void add_scales(builder *b, node_spec *node, extent shape) {
     static const double scales[] = {1, 2, 0.5, 3, 4, 1.5, 0.75, 2.25, 0.25};
     const char *term = term_find(b->row->terms, "scales");
     int first = choose_first_axis(b, shape.rank);
@@ -36,7 +36,7 @@ static void add_scales(builder *b, sketch_node *node, extent shape) {
         node_attr(node, "scales", "[%s]", text);
 }
 
-static void add_region(builder *b, sketch_node *node, int rank) {
+static void add_region(builder *b, node_spec *node, int rank) {
     char text[ATTRS_BYTES] = "";
     for (int i = 0; i < 2 * rank; i++) {
         bool end = i >= rank;
@@ -58,7 +58,7 @@ int generate_resize(builder *b, int x) {
                                             "ceil", NULL};
     x = first_input(b, x, FLOATS | GRAFT_BIT(GRAFT_U8), 1, 5, UNIT_FILL);
     extent shape = shape_of(b, x);
-    sketch_node node = {.op = "resize", .input_count = 1, .inputs = {x}};
+    node_spec node = {.op = "resize", .input_count = 1, .inputs = {x}};
     int mode = add_word(b, &node, "mode", modes);
     if (add_word(b, &node, "coordinates", coordinates) == CROP_AND_RESIZE &&
         term_find(b->row->terms, "roi"))
@@ -77,7 +77,7 @@ int generate_resize(builder *b, int x) {
 
 int generate_pad(builder *b, int x) {
     static const char *const modes[] = {"constant", "reflect", "edge", "wrap", NULL};
-    sketch_node node = node_on_any(b, "pad", x, 1);
+    node_spec node = node_on_any(b, "pad", x, 1);
     int rank = shape_of(b, node.inputs[0]).rank;
     int first = choose_first_axis(b, rank);
     int64_t padding[2 * GRAFT_MAX_RANK] = {0};
@@ -104,7 +104,7 @@ static int generate_blocks(builder *b, int x, const char *op, bool to_space) {
         }
         x = add_input(b, choose_dtype(b, ALL_TYPES, 1), shape, UNIT_FILL);
     }
-    sketch_node node = {.op = op, .input_count = 1, .inputs = {x}};
+    node_spec node = {.op = op, .input_count = 1, .inputs = {x}};
     node_attr(&node, "block", "%" PRId64, block);
     add_word(b, &node, "order", orders);
     return add_node(b, &node);
@@ -119,7 +119,7 @@ int generate_space_to_depth(builder *b, int x) {
 }
 
 int generate_transpose(builder *b, int x) {
-    sketch_node node = node_on_any(b, "transpose", x, 2);
+    node_spec node = node_on_any(b, "transpose", x, 2);
     int rank = shape_of(b, node.inputs[0]).rank;
     int64_t perm[GRAFT_MAX_RANK] = {0};
     for (int axis = 0; axis < rank; axis++) {
@@ -132,7 +132,7 @@ int generate_transpose(builder *b, int x) {
 }
 
 int generate_concat(builder *b, int x) {
-    sketch_node node = node_on_any(b, "concat", x, 1);
+    node_spec node = node_on_any(b, "concat", x, 1);
     extent shape = shape_of(b, node.inputs[0]);
     graft_dtype dtype = dtype_of(b, node.inputs[0]);
     int axis = add_axis(b, &node, shape.rank, 1);
@@ -149,7 +149,7 @@ int generate_concat(builder *b, int x) {
 
 int generate_slice(builder *b, int x) {
     static const int64_t likely_steps[] = {1, 1, 1, 1, 2, 3, -1, -2};
-    sketch_node node = node_on_any(b, "slice", x, 1);
+    node_spec node = node_on_any(b, "slice", x, 1);
     extent shape = shape_of(b, node.inputs[0]);
     int64_t starts[GRAFT_MAX_RANK], ends[GRAFT_MAX_RANK], steps[GRAFT_MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -170,7 +170,7 @@ int generate_slice(builder *b, int x) {
 }
 
 int generate_gather(builder *b, int x) {
-    sketch_node node = node_on_any(b, "gather", x, 1);
+    node_spec node = node_on_any(b, "gather", x, 1);
     extent shape = shape_of(b, node.inputs[0]);
     double size = (double)shape.size[add_axis(b, &node, shape.rank, 0)];
     extent indices = {(int32_t)pick(b, "index_rank", 0, 0, 2), {0}};
@@ -183,7 +183,7 @@ int generate_gather(builder *b, int x) {
 }
 
 int generate_tile(builder *b, int x) {
-    sketch_node node = node_on_any(b, "tile", x, 1);
+    node_spec node = node_on_any(b, "tile", x, 1);
     int rank = shape_of(b, node.inputs[0]).rank;
     int64_t repeats[GRAFT_MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
@@ -197,19 +197,19 @@ int generate_expand(builder *b, int x) {
     for (int axis = (int)pick(b, "new_axes", 0, 0, full.rank / 2); axis < full.rank; axis++)
         shape.size[shape.rank++] = flag(b, "broadcast", axis, 50) ? 1 : full.size[axis];
     x = add_input(b, choose_dtype(b, ALL_TYPES, 1), shape, UNIT_FILL);
-    sketch_node node = {.op = "expand", .input_count = 1, .inputs = {x}};
+    node_spec node = {.op = "expand", .input_count = 1, .inputs = {x}};
     node_attr_list(&node, "shape", full.size, full.rank, ALWAYS);
     return add_node(b, &node);
 }
 
-/* Its inputs are constants, so it is folded and the mirror would never see it. */
+/* Its inputs are constants, so it is folded and the stub would never see it. */
 int generate_range(builder *b, int x) {
     (void)x;
     graft_dtype dtype = choose_dtype(b, NUMBERS, 1);
     int64_t start = pick(b, "start", 0, 0, 9), step = pick(b, "step", 0, 1, 3);
     int64_t count = pick(b, "count", 0, 1, 40);
     const int64_t numbers[] = {start, start + count * step, step};
-    sketch_node node = {.op = "range", .input_count = 3};
+    node_spec node = {.op = "range", .input_count = 3};
     for (int i = 0; i < node.input_count; i++) {
         fill number = {FILL_WHOLE, (double)numbers[i], (double)numbers[i]};
         node.inputs[i] = add_constant(b, dtype, (extent){0}, number);

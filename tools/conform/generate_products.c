@@ -79,7 +79,7 @@ static window choose_window(builder *b, const conv_family *family, int axes, boo
     return w;
 }
 
-static void add_window(sketch_node *node, const window *w) {
+static void add_window(node_spec *node, const window *w) {
     node_attr_list(node, "stride", w->stride, w->axes, 1);
     node_attr_list(node, "dilation", w->dilation, w->axes, 1);
     node_attr_list(node, "padding", w->padding, 2 * w->axes, 0);
@@ -160,7 +160,7 @@ static extent choose_conv_input(builder *b, const conv_plan *plan) {
     return shape;
 }
 
-static void add_output_padding(builder *b, sketch_node *node, const window *w) {
+static void add_output_padding(builder *b, node_spec *node, const window *w) {
     int64_t padding[MAX_AXES];
     bool full = odds(b, 40);
     for (int axis = 0; axis < w->axes; axis++) {
@@ -202,7 +202,7 @@ int generate_conv(builder *b, int x) {
     if (x == NO_VALUE)
         x = add_prologue(b, add_input(b, dtype, choose_conv_input(b, &plan), UNIT_FILL));
 
-    sketch_node node = {.op = "conv", .input_count = 2, .inputs = {x}};
+    node_spec node = {.op = "conv", .input_count = 2, .inputs = {x}};
     node.inputs[1] = add_parameter(b, dtype, weights, weight_fill(plan.in * plan.taps));
     if (flag(b, "bias", 0, 70))
         node.inputs[node.input_count++] =
@@ -225,7 +225,7 @@ int generate_pool(builder *b, int x) {
         {"max", FLOATS | GRAFT_BIT(GRAFT_U8), {FILL_SMOOTH, -1, 1}, true},
         {"average", FLOATS, {FILL_SMOOTH, -1, 1}, true}};
     static const conv_family usual = {.kernel = {2, 3}, .stride = {1, 2}, .dilation = {1, 1}};
-    sketch_node node = {.op = "pool", .input_count = 1};
+    node_spec node = {.op = "pool", .input_count = 1};
     const function_spec *function = add_function(b, &node, x, functions, COUNT_OF(functions));
     if (!function)
         return NO_VALUE;
@@ -264,7 +264,7 @@ static int add_dense_layer(builder *b, int x) {
         return NO_VALUE;
     int64_t depth = shape.size[shape.rank - 1];
     extent weights = {2, {depth, decide(b, "columns", 0, 1, roll_size(b, 4, 64))}};
-    sketch_node node = {.op = "matmul", .input_count = 2, .inputs = {x}};
+    node_spec node = {.op = "matmul", .input_count = 2, .inputs = {x}};
     node.inputs[1] = add_parameter(b, dtype_of(b, x), weights, weight_fill(depth));
     return add_node(b, &node);
 }
@@ -291,7 +291,7 @@ int generate_matmul(builder *b, int x) {
     int64_t depth = roll_size(b, 1 + side / 4, 4 * side);
     depth = decide(b, "depth", 0, 1, term_find(b->row->terms, "empty") && odds(b, 3) ? 0 : depth);
 
-    sketch_node node = {.op = "matmul", .input_count = 2};
+    node_spec node = {.op = "matmul", .input_count = 2};
     extent shapes[2] = {{1, {depth}}, {1, {depth}}};
     for (int i = 0; i < 2; i++) {
         if (ranks[i] == 1)

@@ -14,7 +14,7 @@ int generate_reduce(builder *b, int x) {
                                               {"min", ALL_TYPES, {FILL_SMOOTH, -0.125, 2}, false},
                                               {"l2", NUMBERS, {FILL_SMOOTH, -1, 1}, true},
                                               {"prod", NUMBERS, {FILL_SMOOTH, 0.9, 1.1}, false}};
-    sketch_node node = {.op = "reduce", .input_count = 1};
+    node_spec node = {.op = "reduce", .input_count = 1};
     const function_spec *function = add_function(b, &node, x, functions, COUNT_OF(functions));
     if (!function)
         return NO_VALUE;
@@ -39,7 +39,7 @@ int generate_reduce(builder *b, int x) {
 
 int generate_argmax(builder *b, int x) {
     x = first_input(b, x, NUMBERS, 1, GRAFT_MAX_RANK, (fill){FILL_COARSE, -2, 2});
-    sketch_node node = {.op = "argmax", .input_count = 1, .inputs = {x}};
+    node_spec node = {.op = "argmax", .input_count = 1, .inputs = {x}};
     add_axis(b, &node, shape_of(b, x).rank, 1);
     add_switch(b, &node, "keep_dims", true);
     add_switch(b, &node, "select_last", false);
@@ -51,7 +51,7 @@ int generate_softmax(builder *b, int x) {
     fill numbers = flag(b, "hard_numbers", 0, 30) ? (fill){0, 96, 104} : (fill){0, -4, 4};
     x = first_input(b, x, FLOATS, 1, GRAFT_MAX_RANK, numbers);
     int rank = shape_of(b, x).rank;
-    sketch_node node = {.op = "softmax", .input_count = 1, .inputs = {x}};
+    node_spec node = {.op = "softmax", .input_count = 1, .inputs = {x}};
     add_axis(b, &node, rank, rank - 1);
     add_switch(b, &node, "log", false);
     return add_node(b, &node);
@@ -63,7 +63,7 @@ static int norm_input(builder *b, int x, int low_rank) {
     return shape_of(b, x).rank < low_rank ? NO_VALUE : x;
 }
 
-static int finish_norm(builder *b, sketch_node *node, extent shape, bool optional) {
+static int finish_norm(builder *b, node_spec *node, extent shape, bool optional) {
     graft_dtype dtype = dtype_of(b, node->inputs[0]);
     bool scaled = !optional || flag(b, "scale", 0, 80);
     bool shifted = !optional || flag(b, "bias", 0, 80);
@@ -79,7 +79,7 @@ int generate_batch_norm(builder *b, int x) {
     if ((x = norm_input(b, x, 2)) == NO_VALUE)
         return NO_VALUE;
     extent channels = {1, {shape_of(b, x).size[1]}};
-    sketch_node node = {.op = "batch_norm", .input_count = 5, .inputs = {x}};
+    node_spec node = {.op = "batch_norm", .input_count = 5, .inputs = {x}};
     node.inputs[3] = add_parameter(b, dtype_of(b, x), channels, (fill){FILL_SMOOTH, -0.25, 0.25});
     node.inputs[4] = add_parameter(b, dtype_of(b, x), channels, POSITIVE_FILL);
     return finish_norm(b, &node, channels, false);
@@ -98,7 +98,7 @@ int generate_group_norm(builder *b, int x) {
         groups--;
     if (groups < 1 || extent_count(&shape) / shape.size[0] / groups < FEWEST_TO_NORMALISE)
         return NO_VALUE;
-    sketch_node node = {.op = "group_norm", .inputs = {x}};
+    node_spec node = {.op = "group_norm", .inputs = {x}};
     node_attr(&node, "groups", "%" PRId64, groups);
     return finish_norm(b, &node, (extent){1, {channels}}, true);
 }
@@ -107,7 +107,7 @@ int generate_layer_norm(builder *b, int x) {
     if ((x = norm_input(b, x, 1)) == NO_VALUE)
         return NO_VALUE;
     extent shape = shape_of(b, x), tail = {0};
-    sketch_node node = {.op = "layer_norm", .inputs = {x}};
+    node_spec node = {.op = "layer_norm", .inputs = {x}};
     for (int axis = add_axis(b, &node, shape.rank, shape.rank - 1); axis < shape.rank; axis++)
         tail.size[tail.rank++] = shape.size[axis];
     if (extent_count(&tail) < FEWEST_TO_NORMALISE)

@@ -18,24 +18,24 @@ void guarded_create(guarded *buffer, const graft_port *port) {
     *array = (ndarray){.dtype = port->dtype, .rank = port->rank, .bytes = port->bytes};
     array->count = width ? port->bytes / width : 0;
     memcpy(array->shape, port->shape, sizeof array->shape);
-    buffer->room_bytes = (port->bytes + width + page - 1) / page * page;
+    buffer->mapped_bytes = (port->bytes + width + page - 1) / page * page;
     unsigned char *map =
-        mmap(NULL, buffer->room_bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, buffer->mapped_bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     bool mapped =
-        map != MAP_FAILED && !mprotect(map + page, buffer->room_bytes, PROT_READ | PROT_WRITE);
-    buffer->room = must_have(mapped ? map + page : NULL);
+        map != MAP_FAILED && !mprotect(map + page, buffer->mapped_bytes, PROT_READ | PROT_WRITE);
+    buffer->pages = must_have(mapped ? map + page : NULL);
 }
 
 void guarded_destroy(guarded *buffer) {
-    munmap(buffer->room - page_bytes(), buffer->room_bytes + 2 * page_bytes());
+    munmap(buffer->pages - page_bytes(), buffer->mapped_bytes + 2 * page_bytes());
 }
 
 void guarded_move(guarded *buffer, guarded_place place) {
     const size_t offsets[] = {[AT_START] = 0,
-                              [AT_END] = buffer->room_bytes - buffer->array.bytes,
+                              [AT_END] = buffer->mapped_bytes - buffer->array.bytes,
                               [MISALIGNED] = graft_dtype_size(buffer->array.dtype)};
-    memset(buffer->room, poisons[place], buffer->room_bytes);
-    buffer->array.data = buffer->room + offsets[place];
+    memset(buffer->pages, poisons[place], buffer->mapped_bytes);
+    buffer->array.data = buffer->pages + offsets[place];
 }
 
 static bool is_poison(const unsigned char *from, const unsigned char *to, guarded_place place) {
@@ -44,9 +44,9 @@ static bool is_poison(const unsigned char *from, const unsigned char *to, guarde
 
 const char *guarded_damage(const guarded *buffer, guarded_place place) {
     const unsigned char *data = buffer->array.data;
-    if (!is_poison(buffer->room, data, place))
+    if (!is_poison(buffer->pages, data, place))
         return "before the start";
-    if (!is_poison(data + buffer->array.bytes, buffer->room + buffer->room_bytes, place))
+    if (!is_poison(data + buffer->array.bytes, buffer->pages + buffer->mapped_bytes, place))
         return "past the end";
     return NULL;
 }

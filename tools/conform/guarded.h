@@ -2,7 +2,7 @@
 #ifndef GRAFT_CONFORM_GUARDED_H
 #define GRAFT_CONFORM_GUARDED_H
 
-#include "specimen.h"
+#include "test_case.h"
 
 typedef enum guarded_place {
     AT_START,   /* a read before the buffer crashes */
@@ -11,9 +11,9 @@ typedef enum guarded_place {
 } guarded_place;
 
 typedef struct guarded {
-    ndarray array; /* its data lies within `room` */
-    unsigned char *room;
-    size_t room_bytes;
+    ndarray array; /* its data lies within `pages` */
+    unsigned char *pages;
+    size_t mapped_bytes;
 } guarded;
 
 void guarded_create(guarded *buffer, const graft_port *port);

@@ -48,7 +48,7 @@ static void count_trait(results *all, counter_kind kind, int row, const char *la
 }
 
 /* A claim is a type, an attribute, or one of the words that an attribute may be. */
-static void count_claims(results *all, const reflection *subject, bool accepted) {
+static void count_claims(results *all, const node_summary *subject, bool accepted) {
     const char *dtype = graft_dtype_name(subject->dtype);
     if (all->table->rows[subject->row].dtypes & GRAFT_BIT(subject->dtype))
         count_trait(all, COUNT_CLAIM, subject->row, dtype, strlen(dtype), accepted);
@@ -60,7 +60,7 @@ static void count_claims(results *all, const reflection *subject, bool accepted)
     }
 }
 
-void results_count(results *all, const reflection *subject, const verdict *result) {
+void results_count(results *all, const node_summary *subject, const verdict *result) {
     if (result->outcome == OUTCOME_BYPASSED)
         return;
     all->cases++;

@@ -2,8 +2,8 @@
 #ifndef GRAFT_CONFORM_RESULTS_H
 #define GRAFT_CONFORM_RESULTS_H
 
-#include "mirror.h"
-#include "trial.h"
+#include "checks.h"
+#include "stub.h"
 
 typedef struct row_result {
     bool selected;
@@ -44,7 +44,7 @@ void results_create(results *all, const plugin_table *table, const conform_optio
 void results_free(results *all);
 
 /* Counts one case. `subject` is its node under test, and has at least the row. */
-void results_count(results *all, const reflection *subject, const verdict *result);
+void results_count(results *all, const node_summary *subject, const verdict *result);
 
 /* The strings are copied. */
 void results_add_failure(results *all, failure found);

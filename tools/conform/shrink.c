@@ -4,13 +4,13 @@
 #include <time.h>
 
 /* Every step towards a smaller hang waits out a timeout, so those get a fraction of it. */
-enum { MOST_TRIALS = 500, HANG_PATIENCE_DIVISOR = 20 };
+enum { MOST_TRIALS = 500, HANG_TIMEOUT_DIVISOR = 20 };
 
 typedef struct shrinker {
     builder *builder;
     worker *child;
     recipe *plan;
-    specimen *sample;
+    test_case *sample;
     verdict *result;
     int trials_left;
     time_t deadline;
@@ -20,7 +20,7 @@ static bool is_spent(const shrinker *s) {
     return !s->trials_left || time(NULL) > s->deadline;
 }
 
-static bool same_graph(const specimen *a, const specimen *b) {
+static bool same_graph(const test_case *a, const test_case *b) {
     /* The start of the weights is their header, which has their shapes. */
     size_t header = a->weights.bytes - weights_payload(a->weights).bytes;
     return a->precision == b->precision && strcmp(a->json.data, b->json.data) == 0 &&
@@ -35,17 +35,17 @@ static bool try_value(shrinker *s, int index, int64_t value) {
     *chosen = value;
     bool kept = false;
     if (!is_spent(s) && build_case(s->builder, s->plan)) {
-        specimen candidate;
-        sketch_realize(&s->builder->graph, true, &candidate);
+        test_case candidate;
+        graph_spec_write(&s->builder->graph, true, &candidate);
         bool hung = s->result->outcome == OUTCOME_HUNG;
         verdict result = {.outcome = OUTCOME_PASSED};
         if (!same_graph(&candidate, s->sample)) {
             s->trials_left--;
             worker_try(s->child, &candidate,
-                       s->child->options->timeout / (hung ? HANG_PATIENCE_DIVISOR : 1), &result);
+                       s->child->options->timeout / (hung ? HANG_TIMEOUT_DIVISOR : 1), &result);
         }
         kept = result.outcome >= OUTCOME_FAILED && hung == (result.outcome == OUTCOME_HUNG);
-        specimen_free(kept ? s->sample : &candidate);
+        test_case_free(kept ? s->sample : &candidate);
         if (kept)
             *s->sample = candidate;
         if (kept && !hung)
@@ -70,7 +70,7 @@ static bool shrink_choice(shrinker *s, int index) {
     return progress;
 }
 
-void shrink(builder *b, worker *child, recipe *plan, specimen *sample, verdict *result) {
+void shrink(builder *b, worker *child, recipe *plan, test_case *sample, verdict *result) {
     time_t seconds = 1 + (time_t)child->options->timeout;
     shrinker s = {b, child, plan, sample, result, MOST_TRIALS, time(NULL) + seconds};
     plan->frozen = true;

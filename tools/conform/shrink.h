@@ -7,6 +7,6 @@
 
 /* `sample` was built from `plan` and got `result`. All three become those of the simplest failing
  * case found, which `b` is then left holding. */
-void shrink(builder *b, worker *child, recipe *plan, specimen *sample, verdict *result);
+void shrink(builder *b, worker *child, recipe *plan, test_case *sample, verdict *result);
 
 #endif

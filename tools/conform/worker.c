@@ -15,7 +15,7 @@
 #endif
 
 /* Time is counted in ticks spent waiting, so that a job that was suspended has not hung. */
-enum { TICK_MILLISECONDS = 50, FOREVER = -1, OPENING_PATIENCE = 3 };
+enum { TICK_MILLISECONDS = 50, FOREVER = -1, OPENING_TIMEOUTS = 3 };
 
 static void allow(worker *child, double seconds) {
     child->ticks_left = 1 + (int)(seconds * 1000 / TICK_MILLISECONDS);
@@ -51,7 +51,7 @@ static bool receive_bytes(worker *link, void *data, size_t bytes) {
 
 /* ---- Messages: a struct, and then what its pointers lead to ---- */
 
-static bool send_specimen(const worker *link, const specimen *sample) {
+static bool send_test_case(const worker *link, const test_case *sample) {
     bool sent = send_bytes(link, sample, sizeof *sample) &&
                 send_bytes(link, sample->json.data, sample->json.bytes) &&
                 send_bytes(link, sample->weights.data, sample->weights.bytes);
@@ -66,10 +66,10 @@ static void *receive_block(worker *link, size_t bytes, bool *received) {
     return data;
 }
 
-static bool receive_specimen(worker *link, specimen *sample) {
+static bool receive_test_case(worker *link, test_case *sample) {
     bool received = receive_bytes(link, sample, sizeof *sample);
     if (!received)
-        *sample = (specimen){0};
+        *sample = (test_case){0};
     sample->json.data = receive_block(link, sample->json.bytes, &received);
     sample->weights.data = receive_block(link, sample->weights.bytes, &received);
     for (size_t i = 0; i < sample->input_count; i++)
@@ -115,24 +115,24 @@ static void detach_from_parent(void) {
 
 /* A case without a graph asks it to shut down. */
 static void serve(worker *link) {
-    lab room = {0};
-    int status = lab_open(&room, link->options);
+    harness host = {0};
+    int status = harness_open(&host, link->options);
     send_bytes(link, &status, sizeof status);
     if (status)
         return;
-    send_table(link, &room.table);
+    send_table(link, &host.table);
     for (bool more = true; more;) {
-        specimen sample;
+        test_case sample;
         verdict result = {.outcome = OUTCOME_PASSED};
-        more = receive_specimen(link, &sample) && sample.json.bytes;
-        size_t leaked = more ? 0 : lab_close(&room);
+        more = receive_test_case(link, &sample) && sample.json.bytes;
+        size_t leaked = more ? 0 : harness_close(&host);
         if (more)
-            trial_run(&room, &sample, &result);
+            check_case(&host, &sample, &result);
         if (leaked) {
             result.outcome = OUTCOME_FAILED;
             error_set(&result.reason, "it never released %zu bytes", leaked);
         }
-        specimen_free(&sample);
+        test_case_free(&sample);
         fflush(stdout);
         send_bytes(link, &result, sizeof result);
     }
@@ -150,7 +150,7 @@ static int stop(worker *child) {
     return status;
 }
 
-static void explain_silence(worker *child, double seconds, verdict *result) {
+static void explain_no_answer(worker *child, double seconds, verdict *result) {
     bool hung = child->ticks_left == 0;
     int status = stop(child);
     *result = (verdict){.outcome = hung ? OUTCOME_HUNG : OUTCOME_CRASHED};
@@ -185,7 +185,7 @@ int worker_start(worker *child, plugin_table *table) {
         _exit(EXIT_DONE);
     }
     child->process = process;
-    double seconds = OPENING_PATIENCE * child->options->timeout;
+    double seconds = OPENING_TIMEOUTS * child->options->timeout;
     allow(child, seconds);
     int status = EXIT_FAILED;
     bool answered = receive_bytes(child, &status, sizeof status);
@@ -196,20 +196,20 @@ int worker_start(worker *child, plugin_table *table) {
     if (answered && receive_table(child, table))
         return EXIT_DONE;
     verdict result;
-    explain_silence(child, seconds, &result);
+    explain_no_answer(child, seconds, &result);
     return complain(EXIT_FAILED, "while loading and opening %s, %s", child->options->plugin,
                     result.reason.message);
 }
 
-static void exchange(worker *child, const specimen *sample, double seconds, verdict *result) {
+static void exchange(worker *child, const test_case *sample, double seconds, verdict *result) {
     allow(child, seconds);
-    if (!send_specimen(child, sample) || !receive_bytes(child, result, sizeof *result))
-        explain_silence(child, seconds, result);
+    if (!send_test_case(child, sample) || !receive_bytes(child, result, sizeof *result))
+        explain_no_answer(child, seconds, result);
     else if (result->outcome >= OUTCOME_FAILED)
         stop(child);
 }
 
-static bool revive(worker *child, verdict *result) {
+static bool restart(worker *child, verdict *result) {
     if (child->process)
         return true;
     plugin_table table;
@@ -219,13 +219,13 @@ static bool revive(worker *child, verdict *result) {
     return !status || error_set(&result->reason, "it could not be opened again");
 }
 
-void worker_try(worker *child, const specimen *sample, double seconds, verdict *result) {
-    if (revive(child, result))
+void worker_try(worker *child, const test_case *sample, double seconds, verdict *result) {
+    if (restart(child, result))
         exchange(child, sample, seconds, result);
 }
 
 void worker_finish(worker *child, verdict *result) {
-    static const specimen none;
+    static const test_case none;
     *result = (verdict){.outcome = OUTCOME_PASSED};
     if (child->process)
         exchange(child, &none, child->options->timeout, result);

@@ -3,7 +3,7 @@
 #ifndef GRAFT_CONFORM_WORKER_H
 #define GRAFT_CONFORM_WORKER_H
 
-#include "trial.h"
+#include "checks.h"
 
 #include <sys/types.h>
 
@@ -18,7 +18,7 @@ typedef struct worker {
  * and returns an exit status. */
 int worker_start(worker *child, plugin_table *table);
 
-void worker_try(worker *child, const specimen *sample, double seconds, verdict *result);
+void worker_try(worker *child, const test_case *sample, double seconds, verdict *result);
 
 /* Shuts the plugin down, which fails if that crashes, hangs or leaves memory behind. */
 void worker_finish(worker *child, verdict *result);

@@ -1,5 +1,5 @@
 #define _POSIX_C_SOURCE 200809L
-#include "lab.h"
+#include "harness.h"
 
 #include "../setup.h"
 #include "../suggest.h"
@@ -9,18 +9,18 @@
 #include <string.h>
 
 static void *allocate(void *user, size_t bytes, size_t alignment) {
-    lab *room = user;
+    harness *host = user;
     void *memory = NULL;
     if (posix_memalign(&memory, alignment > sizeof memory ? alignment : sizeof memory, bytes))
         return NULL;
-    room->bytes_held += bytes;
-    room->allocations++;
+    host->bytes_held += bytes;
+    host->allocations++;
     return memory;
 }
 
 static void release(void *user, void *memory, size_t bytes) {
-    lab *room = user;
-    room->bytes_held -= bytes;
+    harness *host = user;
+    host->bytes_held -= bytes;
     free(memory);
 }
 
@@ -51,34 +51,34 @@ static graft_status read_names(const char *path, plugin_table *names, graft_erro
 
 /* A file takes the place of any installed plugin of its name, so that a new build can be tested.
  * Only a reference may take the place of the reference. */
-static int load_subject(lab *room, const char *plugin) {
-    char *name = room->table.name;
+static int load_subject(harness *host, const char *plugin) {
+    char *name = host->table.name;
     copy_name(name, plugin);
     if (!strchr(plugin, '/') && !text_ends_with(plugin, ".so"))
         return EXIT_DONE;
     graft_error error;
     plugin_table installed = {0};
-    graft_status status = graft_plugin_list(room->runtime, false, note_names, &installed, &error);
+    graft_status status = graft_plugin_list(host->runtime, false, note_names, &installed, &error);
     if (!status)
-        status = read_names(plugin, &room->table, &error);
+        status = read_names(plugin, &host->table, &error);
     if (!status) {
-        if (is_reference(&room->table) || strcmp(name, installed.reference) != 0)
-            (void)graft_plugin_unload(room->runtime, name, NULL);
-        status = graft_plugin_load(room->runtime, plugin, &error);
+        if (is_reference(&host->table) || strcmp(name, installed.reference) != 0)
+            (void)graft_plugin_unload(host->runtime, name, NULL);
+        status = graft_plugin_load(host->runtime, plugin, &error);
     }
     return status ? complain(EXIT_BAD_INPUT, "%s", error.message) : EXIT_DONE;
 }
 
-typedef struct survey {
+typedef struct plugin_search {
     plugin_table *table;
     bool found, available;
     char reason[TEXT_BYTES];
     char other_device[NAME_BYTES]; /* a plugin that would open a device for nothing */
     suggestion nearest;
-} survey;
+} plugin_search;
 
 static void find_other_device(void *user, const graft_plugin_info *info) {
-    survey *seen = user;
+    plugin_search *seen = user;
     if (info->domain && info->available && strcmp(info->name, seen->table->name) != 0)
         copy_name(seen->other_device, info->name);
     suggest_consider(&seen->nearest, info->name);
@@ -101,7 +101,7 @@ static void copy_rows(plugin_table *table, const graft_plugin_info *info) {
 }
 
 static void read_plugin(void *user, const graft_plugin_info *info) {
-    survey *seen = user;
+    plugin_search *seen = user;
     plugin_table *table = seen->table;
     if (info->reference)
         copy_name(table->reference, info->name);
@@ -115,45 +115,45 @@ static void read_plugin(void *user, const graft_plugin_info *info) {
     copy_rows(table, info);
 }
 
-static int read_table(lab *room) {
-    const char *name = room->table.name;
-    survey seen = {.table = &room->table, .nearest = suggest_for(name, strlen(name))};
+static int read_table(harness *host) {
+    const char *name = host->table.name;
+    plugin_search seen = {.table = &host->table, .nearest = suggest_for(name, strlen(name))};
     graft_error error;
     graft_status status;
     do {
         seen.other_device[0] = '\0';
-        status = graft_plugin_list(room->runtime, false, find_other_device, &seen, &error);
-    } while (seen.other_device[0] && !graft_plugin_unload(room->runtime, seen.other_device, NULL));
+        status = graft_plugin_list(host->runtime, false, find_other_device, &seen, &error);
+    } while (seen.other_device[0] && !graft_plugin_unload(host->runtime, seen.other_device, NULL));
     if (!status)
-        status = graft_plugin_list(room->runtime, true, read_plugin, &seen, &error);
+        status = graft_plugin_list(host->runtime, true, read_plugin, &seen, &error);
     if (!status)
-        status = helper_register(room->runtime, &error);
+        status = helper_register(host->runtime, &error);
     if (status)
         return complain_of(status, error.message);
     if (!seen.found)
         return complain(EXIT_BAD_INPUT, "no plugin is named '%s'%s", name, seen.nearest.hint);
     if (!seen.available)
         return complain(EXIT_FAILED, "%s is unavailable: %s", name, seen.reason);
-    if (!room->table.reference[0])
+    if (!host->table.reference[0])
         return complain(EXIT_FAILED, "the reference plugin, cpu_ref, is not installed");
     return EXIT_DONE;
 }
 
-int lab_open(lab *room, const conform_options *options) {
+int harness_open(harness *host, const conform_options *options) {
     graft_runtime_options hooks = {.size = sizeof hooks,
                                    .threads = options->threads,
-                                   .user = room,
+                                   .user = host,
                                    .allocate = allocate,
                                    .release = release};
     int outcome =
-        runtime_open(&hooks, options->plugin_files, options->plugin_count, &room->runtime);
+        runtime_open(&hooks, options->plugin_files, options->plugin_count, &host->runtime);
     if (!outcome)
-        outcome = load_subject(room, options->plugin);
-    return outcome ? outcome : read_table(room);
+        outcome = load_subject(host, options->plugin);
+    return outcome ? outcome : read_table(host);
 }
 
-size_t lab_close(lab *room) {
-    graft_runtime_destroy(room->runtime);
-    plugin_table_free(&room->table);
-    return room->bytes_held;
+size_t harness_close(harness *host) {
+    graft_runtime_destroy(host->runtime);
+    plugin_table_free(&host->table);
+    return host->bytes_held;
 }

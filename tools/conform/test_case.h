@@ -1,6 +1,6 @@
 /* One test case as a host would hold it: a graph, its weights and its inputs. */
-#ifndef GRAFT_CONFORM_SPECIMEN_H
-#define GRAFT_CONFORM_SPECIMEN_H
+#ifndef GRAFT_CONFORM_TEST_CASE_H
+#define GRAFT_CONFORM_TEST_CASE_H
 
 #include "../ndarray.h"
 #include "../text.h"
@@ -20,12 +20,12 @@ typedef struct blob {
     size_t bytes;
 } blob;
 
-typedef struct specimen {
+typedef struct test_case {
     blob json, weights;
     ndarray inputs[MAX_PORTS];
     size_t input_count;
     graft_precision precision;
-} specimen;
+} test_case;
 
 static inline bool dtype_is_float(graft_dtype dtype) {
     return dtype == GRAFT_F32 || dtype == GRAFT_F16;
@@ -41,20 +41,20 @@ ndarray array_allocate(graft_dtype dtype, int32_t rank, const int64_t *shape);
 /* What follows the header of a valid safetensors file. */
 blob weights_payload(blob file);
 
-/* The graph borrows the specimen's weights. */
-graft_status specimen_graph(const specimen *sample, graft_runtime *runtime, graft_graph **graph,
-                            graft_error *error);
+/* The graph borrows the case's weights. */
+graft_status test_case_graph(const test_case *sample, graft_runtime *runtime, graft_graph **graph,
+                             graft_error *error);
 
 /* In these three, `runtime` serves only to read the graph's inputs. A folder holds GRAPH_FILE,
  * WEIGHTS_FILE and NAME.npy for each input. An example gets random inputs. */
-bool specimen_save(const specimen *sample, graft_runtime *runtime, const char *folder,
-                   graft_error *error);
-bool specimen_load(specimen *sample, graft_runtime *runtime, const char *folder,
-                   graft_error *error);
-bool specimen_of_example(specimen *sample, graft_runtime *runtime, const char *json, uint64_t seed,
-                         graft_error *error);
+bool test_case_save(const test_case *sample, graft_runtime *runtime, const char *folder,
+                    graft_error *error);
+bool test_case_load(test_case *sample, graft_runtime *runtime, const char *folder,
+                    graft_error *error);
+bool test_case_of_example(test_case *sample, graft_runtime *runtime, const char *json,
+                          uint64_t seed, graft_error *error);
 
 /* Also for one that failed to load. */
-void specimen_free(specimen *sample);
+void test_case_free(test_case *sample);
 
 #endif

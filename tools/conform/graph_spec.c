@@ -1,5 +1,5 @@
 #define _POSIX_C_SOURCE 200809L
-#include "sketch.h"
+#include "graph_spec.h"
 
 #include "helper.h"
 
@@ -21,7 +21,7 @@ int64_t extent_count(const extent *shape) {
     return count;
 }
 
-void node_attr(sketch_node *node, const char *name, const char *format, ...) {
+void node_attr(node_spec *node, const char *name, const char *format, ...) {
     char value[ATTRS_BYTES / 2];
     va_list arguments;
     va_start(arguments, format);
@@ -36,7 +36,7 @@ static void format_list(char text[ATTRS_BYTES], const int64_t *list, int count) 
         text_append(text, ATTRS_BYTES, "%s%" PRId64, i ? ", " : "", list[i]);
 }
 
-void node_attr_list(sketch_node *node, const char *name, const int64_t *list, int count,
+void node_attr_list(node_spec *node, const char *name, const int64_t *list, int count,
                     int64_t usual) {
     bool unusual = false;
     for (int i = 0; i < count; i++)
@@ -47,7 +47,7 @@ void node_attr_list(sketch_node *node, const char *name, const int64_t *list, in
         node_attr(node, name, "[%s]", text);
 }
 
-void sketch_name(const sketch *graph, int value, char name[NAME_BYTES]) {
+void value_name(const graph_spec *graph, int value, char name[NAME_BYTES]) {
     static const char letters[] = {
         [ROLE_INPUT] = 'x', [ROLE_CONSTANT] = 'w', [ROLE_COMPUTED] = 't'};
     if (value == graph->subject)
@@ -58,7 +58,7 @@ void sketch_name(const sketch *graph, int value, char name[NAME_BYTES]) {
 
 /* ---- Numbers ---- */
 
-static double draw_number(const sketch_value *value, uint64_t *random) {
+static double draw_number(const value_spec *value, uint64_t *random) {
     static const double specials[] = {NAN, INFINITY, -INFINITY, -0.0};
     const fill *range = &value->fill;
     double fraction = random_uniform(random, 0, 1);
@@ -78,9 +78,9 @@ static double draw_number(const sketch_value *value, uint64_t *random) {
 
 /* The relative error of a handful of elements means nothing if their terms happen to cancel, so
  * graphs with such a value get positive numbers. */
-static bool has_few_elements(const sketch *graph) {
+static bool has_few_elements(const graph_spec *graph) {
     for (int i = 0; i < graph->node_count; i++) {
-        const sketch_node *node = &graph->nodes[i];
+        const node_spec *node = &graph->nodes[i];
         if (strcmp(node->op, HELPER_OP) != 0 &&
             (extent_count(&graph->values[node->output].shape) < FEW_ELEMENTS ||
              extent_count(&graph->values[node->inputs[0]].shape) < FEW_ELEMENTS))
@@ -89,8 +89,8 @@ static bool has_few_elements(const sketch *graph) {
     return false;
 }
 
-static ndarray numbers_of(const sketch *graph, int index) {
-    sketch_value value = graph->values[index];
+static ndarray numbers_of(const graph_spec *graph, int index) {
+    value_spec value = graph->values[index];
     if (dtype_is_float(value.dtype) && value.fill.kind == FILL_SMOOTH && value.fill.low < 0 &&
         has_few_elements(graph))
         value.fill.low = value.fill.high / 8;
@@ -113,10 +113,10 @@ static FILE *open_text(char **text, size_t *length) {
     return must_have(open_memstream(text, length));
 }
 
-static void write_name(FILE *out, const sketch *graph, int value, bool first) {
+static void write_name(FILE *out, const graph_spec *graph, int value, bool first) {
     char name[NAME_BYTES] = "";
     if (value != NO_VALUE)
-        sketch_name(graph, value, name);
+        value_name(graph, value, name);
     fprintf(out, "%s\"%s\"", first ? "" : ", ", name);
 }
 
@@ -126,10 +126,10 @@ static void write_shape(FILE *out, const extent *shape) {
     fprintf(out, "\"shape\": [%s]", text);
 }
 
-static void write_inputs(FILE *out, const sketch *graph) {
+static void write_inputs(FILE *out, const graph_spec *graph) {
     const char *separator = "";
     for (int i = 0; i < graph->value_count; i++) {
-        const sketch_value *value = &graph->values[i];
+        const value_spec *value = &graph->values[i];
         if (value->role != ROLE_INPUT)
             continue;
         fprintf(out, "%s\n    {\"name\": ", separator);
@@ -141,7 +141,7 @@ static void write_inputs(FILE *out, const sketch *graph) {
     }
 }
 
-static void write_node(FILE *out, const sketch *graph, const sketch_node *node) {
+static void write_node(FILE *out, const graph_spec *graph, const node_spec *node) {
     fprintf(out, "\n    {\"op\": \"%s\", \"inputs\": [", node->op);
     for (int i = 0; i < node->input_count; i++)
         write_name(out, graph, node->inputs[i], i == 0);
@@ -154,11 +154,11 @@ static void write_node(FILE *out, const sketch *graph, const sketch_node *node) 
 }
 
 /* The helper's copies of inputs come first, so that they do not break up a run of nodes. */
-static void write_nodes(FILE *out, const sketch *graph) {
+static void write_nodes(FILE *out, const graph_spec *graph) {
     const char *separator = "";
     for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < graph->node_count; i++) {
-            const sketch_node *node = &graph->nodes[i];
+            const node_spec *node = &graph->nodes[i];
             bool early = strcmp(node->op, HELPER_OP) == 0 &&
                          graph->values[node->inputs[0]].role == ROLE_INPUT;
             if (early != (pass == 0))
@@ -169,7 +169,7 @@ static void write_nodes(FILE *out, const sketch *graph) {
         }
 }
 
-static void write_outputs(FILE *out, const sketch *graph) {
+static void write_outputs(FILE *out, const graph_spec *graph) {
     bool read[MAX_VALUES] = {false};
     for (int i = 0; i < graph->node_count; i++)
         for (int j = 0; j < graph->nodes[i].input_count; j++)
@@ -183,7 +183,7 @@ static void write_outputs(FILE *out, const sketch *graph) {
         }
 }
 
-static blob write_graph(const sketch *graph, bool has_weights) {
+static blob write_graph(const graph_spec *graph, bool has_weights) {
     char *text;
     size_t length;
     FILE *out = open_text(&text, &length);
@@ -203,9 +203,9 @@ static blob write_graph(const sketch *graph, bool has_weights) {
     return (blob){text, length};
 }
 
-static void write_weight_entry(FILE *out, const sketch *graph, int index, size_t begin,
+static void write_weight_entry(FILE *out, const graph_spec *graph, int index, size_t begin,
                                size_t end) {
-    const sketch_value *value = &graph->values[index];
+    const value_spec *value = &graph->values[index];
     fputs(": {\"dtype\": \"", out);
     for (const char *letter = graft_dtype_name(value->dtype); *letter; letter++)
         fputc(toupper(*letter), out);
@@ -215,7 +215,7 @@ static void write_weight_entry(FILE *out, const sketch *graph, int index, size_t
 }
 
 /* Wider types come first, which aligns every tensor with no gaps. */
-static blob write_weights(const sketch *graph, bool numbers) {
+static blob write_weights(const graph_spec *graph, bool numbers) {
     size_t offsets[MAX_VALUES] = {0};
     size_t total = 0, length;
     char *header;
@@ -224,7 +224,7 @@ static blob write_weights(const sketch *graph, bool numbers) {
     fputc('{', out);
     for (size_t width = sizeof(int64_t); width; width /= 2)
         for (int i = 0; i < graph->value_count; i++) {
-            const sketch_value *value = &graph->values[i];
+            const value_spec *value = &graph->values[i];
             if (value->role != ROLE_CONSTANT || graft_dtype_size(value->dtype) != width)
                 continue;
             offsets[i] = total;
@@ -254,8 +254,8 @@ static blob write_weights(const sketch *graph, bool numbers) {
     return file;
 }
 
-void sketch_realize(const sketch *graph, bool numbers, specimen *result) {
-    *result = (specimen){.precision = graph->precision, .weights = write_weights(graph, numbers)};
+void graph_spec_write(const graph_spec *graph, bool numbers, test_case *result) {
+    *result = (test_case){.precision = graph->precision, .weights = write_weights(graph, numbers)};
     result->json = write_graph(graph, result->weights.bytes > 0);
     for (int i = 0; numbers && i < graph->value_count; i++)
         if (graph->values[i].role == ROLE_INPUT)

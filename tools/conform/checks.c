@@ -1,6 +1,6 @@
 /* A case runs on two executors. In the first, the core checks each step on its own, in poisoned and
  * guarded memory. The second is what a host would make, and is checked from outside. */
-#include "trial.h"
+#include "checks.h"
 
 #include "compare.h"
 #include "guarded.h"
@@ -10,9 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct trial {
-    lab *room;
-    const specimen *sample;
+typedef struct case_run {
+    harness *host;
+    const test_case *sample;
     verdict *result;
     graft_graph *graph;
     graft_executor *executor;
@@ -26,9 +26,9 @@ typedef struct trial {
     int ops, products;
     bool halves, custom;
     graft_accuracy accuracy;
-} trial;
+} case_run;
 
-GRAFT_PRINTF(3, 4) static bool conclude(trial *t, outcome end, const char *format, ...) {
+GRAFT_PRINTF(3, 4) static bool conclude(case_run *t, outcome end, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(t->result->reason.message, sizeof t->result->reason.message, format, arguments);
@@ -43,7 +43,7 @@ static bool same(const char *a, const char *b) {
 
 /* ---- Placement ---- */
 
-static graft_status create_executor(trial *t, graft_verify verify, graft_error *error) {
+static graft_status create_executor(case_run *t, graft_verify verify, graft_error *error) {
     graft_executor_options options = {.size = sizeof options,
                                       .backends = t->backends,
                                       .precision = t->sample->precision,
@@ -55,8 +55,8 @@ static graft_status create_executor(trial *t, graft_verify verify, graft_error *
 }
 
 /* Alone, the plugin cannot defer. The reference joins only if some node would be left over. */
-static bool place(trial *t) {
-    const plugin_table *table = &t->room->table;
+static bool place(case_run *t) {
+    const plugin_table *table = &t->host->table;
     graft_error error;
     snprintf(t->backends, sizeof t->backends, HELPER_NAME ",%s", table->name);
     graft_status status = create_executor(t, GRAFT_VERIFY_MEMORY, &error);
@@ -68,15 +68,15 @@ static bool place(trial *t) {
     return !status || conclude(t, end, "%s", error.message);
 }
 
-static const graft_refusal *refusal_of(const trial *t, const graft_node_info *node) {
+static const graft_refusal *refusal_of(const case_run *t, const graft_node_info *node) {
     const graft_refusal *last = NULL;
     for (size_t i = 0; i < node->refusal_count; i++)
-        if (same(node->refusals[i]->backend, t->room->table.name))
+        if (same(node->refusals[i]->backend, t->host->table.name))
             last = node->refusals[i];
     return last;
 }
 
-static void note_step(trial *t, const graft_report *report, const graft_node_info *first) {
+static void note_step(case_run *t, const graft_report *report, const graft_node_info *first) {
     char ops[sizeof t->result->fusion] = "";
     for (size_t i = 0; i < report->node_count; i++) {
         const graft_node_info *node = report->nodes[i];
@@ -90,7 +90,7 @@ static void note_step(trial *t, const graft_report *report, const graft_node_inf
         memcpy(t->result->fusion, ops, sizeof ops);
 }
 
-static void note_bounds(trial *t, const graft_node_info *node) {
+static void note_bounds(case_run *t, const graft_node_info *node) {
     t->halves |= node->dtype == GRAFT_F16;
     t->accuracy = node->accuracy > t->accuracy ? node->accuracy : t->accuracy;
     if (node->added || same(node->op, HELPER_OP) || same(node->op, "concat"))
@@ -101,17 +101,17 @@ static void note_bounds(trial *t, const graft_node_info *node) {
 }
 
 /* A refusal that is not the plugin's own free choice is a fault. */
-static bool judge_refusal(trial *t, const graft_node_info *node, const graft_refusal *refusal) {
+static bool judge_refusal(case_run *t, const graft_node_info *node, const graft_refusal *refusal) {
     if (refusal->status != GRAFT_UNSUPPORTED && refusal->status != GRAFT_DEFERRED)
         return conclude(t, OUTCOME_FAILED, "%s '%s': %s: %s", node->op, node->name,
                         graft_status_name(refusal->status), refusal->reason);
-    return !same(node->name, SUBJECT_NAME) || same(node->backend, t->room->table.name) ||
+    return !same(node->name, SUBJECT_NAME) || same(node->backend, t->host->table.name) ||
            conclude(t, OUTCOME_REFUSED, "%s", refusal->reason);
 }
 
 /* Without a node under test, as for `convert` or an example, any node of the plugin's will do. */
-static bool read_placement(trial *t, const graft_report *report) {
-    const plugin_table *table = &t->room->table;
+static bool read_placement(case_run *t, const graft_report *report) {
+    const plugin_table *table = &t->host->table;
     const char *declined = NULL;
     bool any = false;
     t->ops = t->products = 0;
@@ -136,7 +136,7 @@ static bool read_placement(trial *t, const graft_report *report) {
                            declined ? declined : "no node of the case reaches the plugin");
 }
 
-static bool check_placement(trial *t) {
+static bool check_placement(case_run *t) {
     graft_report *report = NULL;
     graft_error error;
     if (graft_report_create(t->executor, &report, &error))
@@ -148,12 +148,12 @@ static bool check_placement(trial *t) {
 
 /* ---- Runs ---- */
 
-static const graft_port *port_of(const trial *t, size_t buffer) {
+static const graft_port *port_of(const case_run *t, size_t buffer) {
     return buffer < t->input_count ? graft_executor_input(t->executor, buffer)
                                    : graft_executor_output(t->executor, buffer - t->input_count);
 }
 
-static void create_buffers(trial *t) {
+static void create_buffers(case_run *t) {
     t->input_count = graft_graph_input_count(t->graph);
     t->output_count = graft_graph_output_count(t->graph);
     for (size_t i = 0; i < t->input_count + t->output_count; i++)
@@ -168,7 +168,7 @@ static void copy_reversed(ndarray *to, const ndarray *from) {
 
 /* The run at the start of the buffers gets other numbers, so that a kernel which keeps something of
  * its first inputs goes wrong in the next. */
-static void fill_buffers(trial *t, guarded_place where) {
+static void fill_buffers(case_run *t, guarded_place where) {
     for (size_t i = 0; i < t->input_count + t->output_count; i++)
         guarded_move(&t->buffers[i], where);
     for (size_t i = 0; i < t->input_count; i++) {
@@ -180,7 +180,7 @@ static void fill_buffers(trial *t, guarded_place where) {
     }
 }
 
-static graft_status run_buffers(const trial *t, graft_executor *executor, graft_error *error) {
+static graft_status run_buffers(const case_run *t, graft_executor *executor, graft_error *error) {
     graft_input inputs[MAX_PORTS] = {{0}};
     graft_output outputs[MAX_PORTS] = {{0}};
     for (size_t i = 0; i < t->input_count + t->output_count; i++) {
@@ -194,7 +194,7 @@ static graft_status run_buffers(const trial *t, graft_executor *executor, graft_
     return graft_run(executor, inputs, t->input_count, outputs, t->output_count, error);
 }
 
-static bool run_guarded(trial *t, guarded_place where) {
+static bool run_guarded(case_run *t, guarded_place where) {
     graft_error error;
     fill_buffers(t, where);
     graft_status status = run_buffers(t, t->executor, &error);
@@ -213,7 +213,7 @@ static bool run_guarded(trial *t, guarded_place where) {
     return true;
 }
 
-static void keep_outputs(const trial *t, ndarray *kept) {
+static void keep_outputs(const case_run *t, ndarray *kept) {
     for (size_t i = 0; i < t->output_count; i++) {
         const ndarray *output = &t->buffers[t->input_count + i].array;
         kept[i] = array_allocate(output->dtype, output->rank, output->shape);
@@ -221,17 +221,17 @@ static void keep_outputs(const trial *t, ndarray *kept) {
     }
 }
 
-static bool check_as_host(trial *t) {
+static bool check_as_host(case_run *t) {
     graft_error error;
     if (create_executor(t, GRAFT_VERIFY_OFF, &error))
         return conclude(t, OUTCOME_FAILED, "it accepted the case only once: %s", error.message);
-    size_t allocations = t->room->allocations;
+    size_t allocations = t->host->allocations;
     if (!run_guarded(t, AT_START) || !run_guarded(t, AT_END))
         return false;
     keep_outputs(t, t->outputs);
     if (!run_guarded(t, MISALIGNED))
         return false;
-    allocations = t->room->allocations - allocations;
+    allocations = t->host->allocations - allocations;
     if (!check_placement(t))
         return false;
     for (size_t i = 0; i < t->output_count; i++)
@@ -244,9 +244,9 @@ static bool check_as_host(trial *t) {
 /* ---- Numbers ---- */
 
 /* Runs the nodes as written, in the plain layout, on the inputs that are in the buffers. */
-static bool run_reference(trial *t, graft_graph *graph, ndarray *kept) {
+static bool run_reference(case_run *t, graft_graph *graph, ndarray *kept) {
     char backends[2 * NAME_BYTES];
-    snprintf(backends, sizeof backends, PLAIN_HELPER_NAME ",%s", t->room->table.reference);
+    snprintf(backends, sizeof backends, PLAIN_HELPER_NAME ",%s", t->host->table.reference);
     graft_executor_options options = {
         .size = sizeof options, .backends = backends, .no_rewrites = true, .no_fusion = true};
     graft_executor *executor = NULL;
@@ -267,17 +267,17 @@ static void clear_signs(void *data, size_t bytes, graft_dtype dtype) {
 }
 
 /* The same product on absolute values gives each element's sum of |x||w|. */
-static bool find_magnitudes(trial *t) {
+static bool find_magnitudes(case_run *t) {
     graft_dtype dtype = t->outputs[0].dtype;
-    specimen positive = {.json = t->sample->json,
-                         .weights = blob_copy(t->sample->weights.data, t->sample->weights.bytes)};
+    test_case positive = {.json = t->sample->json,
+                          .weights = blob_copy(t->sample->weights.data, t->sample->weights.bytes)};
     blob payload = weights_payload(positive.weights);
     clear_signs(payload.data, payload.bytes, dtype);
     for (size_t i = 0; i < t->input_count; i++)
         clear_signs(t->buffers[i].array.data, t->buffers[i].array.bytes, dtype);
     graft_graph *graph = NULL;
     graft_error error;
-    bool found = specimen_graph(&positive, t->room->runtime, &graph, &error)
+    bool found = test_case_graph(&positive, t->host->runtime, &graph, &error)
                      ? conclude(t, OUTCOME_FAILED, "%s", error.message)
                      : run_reference(t, graph, t->magnitudes);
     graft_graph_destroy(graph);
@@ -285,7 +285,7 @@ static bool find_magnitudes(trial *t) {
     return found;
 }
 
-static bool check_numbers(trial *t) {
+static bool check_numbers(case_run *t) {
     if (t->custom)
         return conclude(t, OUTCOME_UNVERIFIED, "a custom op has no reference");
     if (!run_reference(t, t->graph, t->expected))
@@ -309,14 +309,14 @@ static bool check_numbers(trial *t) {
     return true;
 }
 
-static void run_once(lab *room, const specimen *sample, verdict *result) {
-    trial *t = blob_allocate(sizeof *t).data;
-    t->room = room;
+static void run_once(harness *host, const test_case *sample, verdict *result) {
+    case_run *t = blob_allocate(sizeof *t).data;
+    t->host = host;
     t->sample = sample;
     t->result = result;
     *result = (verdict){.outcome = OUTCOME_PASSED};
     graft_error error;
-    if (specimen_graph(sample, room->runtime, &t->graph, &error)) {
+    if (test_case_graph(sample, host->runtime, &t->graph, &error)) {
         conclude(t, OUTCOME_FAILED, "%s", error.message);
     } else if (place(t) && check_placement(t)) {
         create_buffers(t);
@@ -336,16 +336,16 @@ static void run_once(lab *room, const specimen *sample, verdict *result) {
 }
 
 /* A plugin may keep something that it made for the case, such as a tuned plan, but only once. */
-void trial_run(lab *room, const specimen *sample, verdict *result) {
+void check_case(harness *host, const test_case *sample, verdict *result) {
     size_t before = 0;
     for (int round = 0; round < 2; round++) {
-        before = room->bytes_held;
-        run_once(room, sample, result);
-        if (result->outcome >= OUTCOME_FAILED || room->bytes_held <= before)
+        before = host->bytes_held;
+        run_once(host, sample, result);
+        if (result->outcome >= OUTCOME_FAILED || host->bytes_held <= before)
             return;
     }
     result->outcome = OUTCOME_FAILED;
     error_set(&result->reason,
               "it leaks %zu bytes each time that the case is prepared and released",
-              room->bytes_held - before);
+              host->bytes_held - before);
 }

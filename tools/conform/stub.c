@@ -1,4 +1,4 @@
-#include "mirror.h"
+#include "stub.h"
 
 #include "helper.h"
 
@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#define MIRROR_NAME "conform_mirror"
+#define STUB_NAME "conform_stub"
 
 static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
     (void)state, (void)step, (void)reason;
@@ -15,13 +15,13 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
 
 static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {
     (void)kernel, (void)call;
-    return graft_fail(reason, GRAFT_KERNEL_FAILED, NULL, "the mirror computes nothing");
+    return graft_fail(reason, GRAFT_KERNEL_FAILED, NULL, "the stub computes nothing");
 }
 
 /* An entry function takes no argument of ours, so the rows reach it here. */
 static graft_plugin description = {.size = sizeof description,
                                    .abi_version = GRAFT_ABI_VERSION,
-                                   .name = MIRROR_NAME,
+                                   .name = STUB_NAME,
                                    .version = "1",
                                    .prepare = prepare,
                                    .run = run};
@@ -32,42 +32,42 @@ static const graft_plugin *entry(uint32_t abi_version) {
 }
 
 /* The first row and row 0 trade places, so this maps both ways. */
-static int swapped(const mirror *glass, int row) {
-    if (glass->first_row == ANY_ROW || (row != 0 && row != glass->first_row))
+static int swapped(const stub_backend *stub, int row) {
+    if (stub->first_row == ANY_ROW || (row != 0 && row != stub->first_row))
         return row;
-    return glass->first_row - row;
+    return stub->first_row - row;
 }
 
-graft_status mirror_open(mirror *glass, const plugin_table *table, int first_row,
-                         graft_error *error) {
-    *glass = (mirror){.first_row = first_row};
-    glass->rows = blob_allocate(table->row_count * sizeof *glass->rows).data;
+graft_status stub_open(stub_backend *stub, const plugin_table *table, int first_row,
+                       graft_error *error) {
+    *stub = (stub_backend){.first_row = first_row};
+    stub->rows = blob_allocate(table->row_count * sizeof *stub->rows).data;
     for (int i = 0; i < (int)table->row_count; i++) {
-        const plugin_row *row = &table->rows[swapped(glass, i)];
-        glass->rows[i] = (graft_row)GRAFT_ROW(row->op, row->dtypes, row->ranks, 0, row->terms);
+        const plugin_row *row = &table->rows[swapped(stub, i)];
+        stub->rows[i] = (graft_row)GRAFT_ROW(row->op, row->dtypes, row->ranks, 0, row->terms);
     }
-    description.rows = glass->rows;
+    description.rows = stub->rows;
     description.row_count = table->row_count;
     graft_runtime_options options = {.size = sizeof options, .threads = 1};
     options.no_default_plugins = true;
-    graft_status status = graft_runtime_create(&options, &glass->runtime, error);
+    graft_status status = graft_runtime_create(&options, &stub->runtime, error);
     if (!status)
-        status = helper_register(glass->runtime, error);
+        status = helper_register(stub->runtime, error);
     if (!status)
-        status = graft_plugin_register(glass->runtime, entry, error);
+        status = graft_plugin_register(stub->runtime, entry, error);
     if (status)
-        mirror_close(glass);
+        stub_close(stub);
     return status;
 }
 
-void mirror_close(mirror *glass) {
-    graft_runtime_destroy(glass->runtime);
-    free(glass->rows);
-    *glass = (mirror){0};
+void stub_close(stub_backend *stub) {
+    graft_runtime_destroy(stub->runtime);
+    free(stub->rows);
+    *stub = (stub_backend){0};
 }
 
-static bool read_report(const mirror *glass, const graft_report *report, const char *name,
-                        reflection *seen) {
+static bool read_report(const stub_backend *stub, const graft_report *report, const char *name,
+                        node_summary *seen) {
     bool runs = false;
     seen->flops = 0;
     for (size_t i = 0; i < report->node_count; i++) {
@@ -76,7 +76,7 @@ static bool read_report(const mirror *glass, const graft_report *report, const c
         if (node->fate != GRAFT_FATE_RUNS || !node->backend || strcmp(node->name, name) != 0)
             continue;
         runs = true;
-        seen->row = swapped(glass, node->row);
+        seen->row = swapped(stub, node->row);
         seen->dtype = node->dtype;
         seen->shape.rank = node->rank;
         memcpy(seen->shape.size, node->shape, sizeof node->shape);
@@ -85,23 +85,23 @@ static bool read_report(const mirror *glass, const graft_report *report, const c
     return runs && extent_count(&seen->shape) > 0;
 }
 
-bool mirror_reflect(const mirror *glass, const sketch *graph, reflection *seen) {
+bool stub_describe(const stub_backend *stub, const graph_spec *graph, node_summary *seen) {
     graft_executor_options options = {
-        .size = sizeof options, .backends = PLAIN_HELPER_NAME "," MIRROR_NAME, .no_rewrites = true};
+        .size = sizeof options, .backends = PLAIN_HELPER_NAME "," STUB_NAME, .no_rewrites = true};
     char name[NAME_BYTES];
-    sketch_name(graph, graph->nodes[graph->node_count - 1].output, name);
-    specimen empty;
-    sketch_realize(graph, false, &empty);
+    value_name(graph, graph->nodes[graph->node_count - 1].output, name);
+    test_case empty;
+    graph_spec_write(graph, false, &empty);
     graft_graph *loaded = NULL;
     graft_executor *executor = NULL;
     graft_report *report = NULL;
-    bool admitted = !specimen_graph(&empty, glass->runtime, &loaded, NULL) &&
+    bool admitted = !test_case_graph(&empty, stub->runtime, &loaded, NULL) &&
                     !graft_executor_create(loaded, &options, &executor, NULL) &&
                     !graft_report_create(executor, &report, NULL) &&
-                    read_report(glass, report, name, seen);
+                    read_report(stub, report, name, seen);
     graft_report_destroy(report);
     graft_executor_destroy(executor);
     graft_graph_destroy(loaded);
-    specimen_free(&empty);
+    test_case_free(&empty);
     return admitted;
 }

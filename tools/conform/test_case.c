@@ -1,5 +1,5 @@
 #define _POSIX_C_SOURCE 200809L
-#include "specimen.h"
+#include "test_case.h"
 
 #include "../files.h"
 #include "../npy.h"
@@ -45,8 +45,8 @@ blob weights_payload(blob file) {
     return (blob){(char *)file.data + start, file.bytes - start};
 }
 
-graft_status specimen_graph(const specimen *sample, graft_runtime *runtime, graft_graph **graph,
-                            graft_error *error) {
+graft_status test_case_graph(const test_case *sample, graft_runtime *runtime, graft_graph **graph,
+                             graft_error *error) {
     graft_graph_options options = {.size = sizeof options,
                                    .name = GRAPH_FILE,
                                    .weights = sample->weights.bytes ? sample->weights.data : NULL,
@@ -65,12 +65,12 @@ graft_status specimen_graph(const specimen *sample, graft_runtime *runtime, graf
     return GRAFT_INVALID;
 }
 
-void specimen_free(specimen *sample) {
+void test_case_free(test_case *sample) {
     free(sample->json.data);
     free(sample->weights.data);
     for (size_t i = 0; i < sample->input_count; i++)
         ndarray_free(&sample->inputs[i]);
-    *sample = (specimen){0};
+    *sample = (test_case){0};
 }
 
 /* ---- Files ---- */
@@ -108,11 +108,11 @@ static bool save_file(const char *folder, const char *name, blob bytes, const nd
     return saved;
 }
 
-bool specimen_save(const specimen *sample, graft_runtime *runtime, const char *folder,
-                   graft_error *error) {
+bool test_case_save(const test_case *sample, graft_runtime *runtime, const char *folder,
+                    graft_error *error) {
     graft_graph *graph = NULL;
     bool saved =
-        !specimen_graph(sample, runtime, &graph, error) && make_folders(folder, error) &&
+        !test_case_graph(sample, runtime, &graph, error) && make_folders(folder, error) &&
         save_file(folder, GRAPH_FILE, sample->json, NULL, error) &&
         (!sample->weights.bytes || save_file(folder, WEIGHTS_FILE, sample->weights, NULL, error));
     for (size_t i = 0; saved && i < sample->input_count; i++)
@@ -152,17 +152,17 @@ static bool load_input(const char *folder, const graft_port *port, ndarray *arra
     return error_set(error, "%s has the shape %s, not %s", path, found.text, wanted.text);
 }
 
-bool specimen_load(specimen *sample, graft_runtime *runtime, const char *folder,
-                   graft_error *error) {
+bool test_case_load(test_case *sample, graft_runtime *runtime, const char *folder,
+                    graft_error *error) {
     char graph_path[PATH_MAX], weights_path[PATH_MAX];
     path_in(graph_path, folder, GRAPH_FILE, false);
     path_in(weights_path, folder, WEIGHTS_FILE, false);
-    *sample = (specimen){0};
+    *sample = (test_case){0};
     graft_graph *graph = NULL;
     bool loaded =
         load_file(graph_path, &sample->json, error) &&
         (access(weights_path, F_OK) != 0 || load_file(weights_path, &sample->weights, error)) &&
-        !specimen_graph(sample, runtime, &graph, error);
+        !test_case_graph(sample, runtime, &graph, error);
     for (size_t i = 0; loaded && i < graft_graph_input_count(graph); i++)
         loaded = load_input(folder, graft_graph_input(graph, i),
                             &sample->inputs[sample->input_count++], error);
@@ -170,11 +170,11 @@ bool specimen_load(specimen *sample, graft_runtime *runtime, const char *folder,
     return loaded;
 }
 
-bool specimen_of_example(specimen *sample, graft_runtime *runtime, const char *json, uint64_t seed,
-                         graft_error *error) {
-    *sample = (specimen){.json = blob_copy(json, strlen(json))};
+bool test_case_of_example(test_case *sample, graft_runtime *runtime, const char *json,
+                          uint64_t seed, graft_error *error) {
+    *sample = (test_case){.json = blob_copy(json, strlen(json))};
     graft_graph *graph = NULL;
-    bool made = !specimen_graph(sample, runtime, &graph, error);
+    bool made = !test_case_graph(sample, runtime, &graph, error);
     for (size_t i = 0; made && i < graft_graph_input_count(graph); i++) {
         const graft_port *port = graft_graph_input(graph, i);
         ndarray *input = &sample->inputs[sample->input_count++];

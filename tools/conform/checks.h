@@ -1,8 +1,8 @@
 /* Every check on one case. */
-#ifndef GRAFT_CONFORM_TRIAL_H
-#define GRAFT_CONFORM_TRIAL_H
+#ifndef GRAFT_CONFORM_CHECKS_H
+#define GRAFT_CONFORM_CHECKS_H
 
-#include "lab.h"
+#include "harness.h"
 
 typedef enum outcome {
     OUTCOME_PASSED,
@@ -22,6 +22,6 @@ typedef struct verdict {
     char fusion[2 * NAME_BYTES]; /* the ops of a step with several, as "conv+unary" */
 } verdict;
 
-void trial_run(lab *room, const specimen *sample, verdict *result);
+void check_case(harness *host, const test_case *sample, verdict *result);
 
 #endif
