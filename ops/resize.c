@@ -22,6 +22,7 @@ static const graft_attr_spec resize_specs[] = {
     {.name = "exclude_outside", .type = GRAFT_ATTR_BOOL},
     {.name = "antialias", .type = GRAFT_ATTR_BOOL},
     {.name = "fractional_corners", .type = GRAFT_ATTR_BOOL},
+    {.name = "copy_same_size", .type = GRAFT_ATTR_BOOL},
     {.name = "extrapolation", .type = GRAFT_ATTR_FLOAT},
     {.name = "roi", .type = GRAFT_ATTR_FLOATS},
     {.name = "scales", .type = GRAFT_ATTR_FLOATS},
@@ -80,6 +81,15 @@ static graft_status apply_sizes(const graft_node *node, resizing *r, graft_reaso
             scale_axis(r, r->axes.list[i], common, 0.5);
     }
     return GRAFT_OK;
+}
+
+/* Scales of 1 make the backends copy, unless a crop tells them otherwise. */
+static void copy_if_same_size(const graft_tensor *x, resizing *r) {
+    if (memcmp(r->shape.sizes, x->shape, (size_t)x->rank * sizeof *x->shape) != 0)
+        return;
+    r->fractional = false;
+    for (int axis = 0; axis < x->rank; axis++)
+        r->scales[axis] = 1;
 }
 
 /* Restates two rules as simpler ones, for the backends. */
@@ -178,6 +188,8 @@ static graft_status resolve_resize(const graft_node *node, op_resolved *resolved
     OP_REQUIRE(!scales->count != !graft_attr_find(node, "sizes")->count, "scales",
                "give either scales or sizes");
     OP_TRY(scales->count ? apply_scales(scales, &r, reason) : apply_sizes(node, &r, reason));
+    if (graft_attr_int(node, "copy_same_size"))
+        copy_if_same_size(x, &r);
     OP_TRY(restate_coordinates(node, &r, reason));
     /* The symmetric rule shifts by an amount that depends on the scale too. */
     if (op_string_is(node, "mode", "nearest") && strcmp(r.coordinates, "half_pixel_symmetric") != 0)

@@ -73,6 +73,9 @@ bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const
     onnx_import import;
     graft_status status = onnx_import_file(path, "model.safetensors", &import);
     graft_graph_options options = {sizeof options, path, import.weights, import.weights_size, true};
+    if (run->weights)
+        options =
+            (graft_graph_options){sizeof options, path, run->weights, run->weights_size, true};
     graft_graph *graph = NULL;
     graft_error error;
     bool done = succeeded(run, status, import.message) && run->job.status == GRAFT_OK &&

@@ -13,6 +13,8 @@ typedef struct model_run {
     onnx_job job;
     const onnx_tensor *inputs[MAX_PORTS];
     size_t input_count;
+    const void *weights; /* in place of the model's own, unless NULL */
+    size_t weights_size;
     const onnx_tensor *outputs[MAX_PORTS];
     size_t output_count;
 } model_run;

@@ -71,7 +71,8 @@ START_TEST(deep_nesting_costs_nothing) {
     onnx_text file = {0};
     writer_field(&file, 7, nested.data, nested.size);
     onnx_text_add(&file, model.data + 2 + model.data[1], model.size - 2 - (size_t)model.data[1]);
-    expect_bad_bytes(file.data, file.size, "it has no outputs");
+    writer_save("model.onnx", file.data, file.size);
+    expect_path("model.onnx", GRAFT_OK, "");
     free(file.data);
     free(nested.data);
     free(model.data);

@@ -4,7 +4,8 @@
 
 START_TEST(the_graph_is_readable) {
     onnx_import import = writer_import(
-        "opset 13; in x f32[batch:1,1,_:4,4]; const w f32[2,1,3,3]; const b f32[2]=0.1,-2; "
+        "opset 13; in x f32[batch:1,1,_:4,4]; const w f32[2,1,3,3]; Constant _ b "
+        "value=f32[2]=0.1,-2; "
         "const s i64[2]=0,-1; Conv x,w,b t #conv1 pads=[1,1,1,1] strides=[1,1] group=1; "
         "LeakyRelu t u alpha=0.2; Reshape u,s y #flat; out y",
         GRAFT_OK);
@@ -42,9 +43,12 @@ static const char *const written[][2] = {
     {X "const __metadata__ f32[9,1,1]; Add x,__metadata__ y", "\"constants\""},
     {X "const unused f64[3]=1; Neg x y", "\"neg\""},
     {X "in z f32[-1,N:1]=0; Add x,z y", "[\"axis0_of_z\", \"N\"]"},
+    {X "in z f32[N:1]; in w f32[N:1]; Neg x y", "[\"N_of_w\"]"},
+    {X "in q i8[2]; Neg q unused; Neg x y", "\"shape\": [2, 2]}\n  ]"},
+    {X "in h f16[2]; const three f16[]=3; Pow h,three c; Tanh c y", "[\"h\", \"three\"]"},
     {X "Neg x y; out x; out y", "\"outputs\": [\"y\", \"x\"]\n}"},
-    {X "const q i8[2]; Cast q a to=1; Cast q y to=1", "[\"a/constant\"], \"outputs\": [\"y\"]"},
-    {X "const b f32[]=6; Identity b c; Clip x,_,c y", "\"attrs\": {\"beta\": 6}"},
+    {X "const q i8[2]; Cast q a to=1; Cast q y to=1; out a", "[\"q\"], \"outputs\": [\"y\"]"},
+    {X "Constant _ b value=f32[]=6; Identity b c; Clip x,_,c y", "\"attrs\": {\"beta\": 6}"},
     {X "acme:Blur x,_,x y,_ #b up=2 gain=0.5 pad=[1,2] taps=[0.25,1] mode=soft",
      "{\"name\": \"b\", \"op\": \"acme.Blur\", \"inputs\": [\"x\", \"\", \"x\"], "
      "\"outputs\": [\"y\", \"b/custom\"], \"attrs\": {\"up\": 2, \"gain\": 0.5, \"pad\": [1, 2], "
@@ -99,7 +103,7 @@ static const char *const unsupported[][2] = {
     {X "const w f32[1,1,1,1,1,1,1,1,1]; Add x,w y", "more than 8 axes"},
     {X "in i i32[2]; Sigmoid i y", "not supported on the type int32"},
     {X "in i i32[2,2]; Gemm i,i y alpha=0.5", "fractional"},
-    {X "in q i8[2]; Neg x y", "input \"q\" has the type int8"},
+    {X "in q i8[2]; Neg q y", "input \"q\" has the type int8"},
     {X "ai.onnx.ml:Scaler x y", "the domain ai.onnx.ml"},
     {X "function pkg Block; pkg:Block x y", "inline_local_functions"},
     {X "acme:Blur x y taps=f32[2]", "the attribute \"taps\""},
@@ -124,6 +128,18 @@ START_TEST(one_message_lists_every_unsupported_node) {
     }
     free(description);
     onnx_import_free(&import);
+}
+END_TEST
+
+START_TEST(a_list_of_refusals_ends_after_a_thousand) {
+    enum { NODES = 60000 };
+    onnx_text description = {0};
+    onnx_text_print(&description, "opset 13; in v0 f32[2]; out v%d", NODES);
+    for (int i = 0; i < NODES; i++)
+        onnx_text_print(&description, "; If v%d v%d", i, i + 1);
+    writer_expect_failure(description.data, GRAFT_UNSUPPORTED,
+                          "\"v1000\" (If): the op is not supported\n  and 59000 more");
+    free(description.data);
 }
 END_TEST
 
@@ -176,6 +192,7 @@ static void add_tests(TCase *tests) {
     tcase_add_test(tests, weights_are_aligned_without_holes);
     tcase_add_loop_test(tests, what_graft_lacks_is_refused, 0, TEST_COUNT(unsupported));
     tcase_add_test(tests, one_message_lists_every_unsupported_node);
+    tcase_add_test(tests, a_list_of_refusals_ends_after_a_thousand);
     tcase_add_loop_test(tests, invalid_models_are_explained, 0, TEST_COUNT(invalid));
     tcase_add_test(tests, a_long_chain_imports);
 }

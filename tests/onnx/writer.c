@@ -222,8 +222,7 @@ static onnx_text node_message(onnx_job *job, char *op, char *rest) {
 
 static void add_statement(model_run *run, onnx_text *model, onnx_text *graph, char *rest) {
     char *keyword = next_word(&rest, " ");
-    if (!strstr(" opset producer in const out function ",
-                onnx_format(&run->job, " %s ", keyword))) {
+    if (!strstr(" opset in const out function ", onnx_format(&run->job, " %s ", keyword))) {
         add_part(graph, 1, node_message(&run->job, keyword, rest));
         return;
     }
@@ -233,8 +232,6 @@ static void add_statement(model_run *run, onnx_text *model, onnx_text *graph, ch
     if (strcmp(keyword, "opset") == 0) {
         add_integer(&part, 2, strtoll(name, NULL, 10));
         add_part(model, 8, part);
-    } else if (strcmp(keyword, "producer") == 0) {
-        add_string(model, 2, name);
     } else if (strcmp(keyword, "in") == 0) {
         add_part(graph, 11, input_message(run, name, detail));
     } else if (strcmp(keyword, "const") == 0) {

@@ -10,7 +10,7 @@
  *
  * A node is OP INPUTS OUTPUTS and then attributes: i=1, f=1.5, s=word, ints=[1,2], floats=[1.5,2],
  * or a tensor. Its op may begin with DOMAIN:, the word #NAME names it, and _ is an empty name.
- * `function DOMAIN NAME` declares a function, and `producer NAME` the exporter. */
+ * `function DOMAIN NAME` declares a function. */
 #ifndef GRAFT_TESTS_ONNX_WRITER_H
 #define GRAFT_TESTS_ONNX_WRITER_H
 

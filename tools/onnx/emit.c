@@ -257,16 +257,24 @@ onnx_value *emit_number_like(lowering *l, float value, onnx_value *like) {
  * to the nodes that make attributes of such. */
 static onnx_value *convert_constant(lowering *l, onnx_value *value, onnx_type type) {
     const onnx_type_info *from = onnx_type_of(value->type);
+    const onnx_tensor *known = value->known;
     bool to_float = onnx_type_of(type)->is_float;
-    if (!value->known || (!value->constant && !from->dtype) || (from->is_float && !to_float) ||
-        (from->dtype && (type != ONNX_F32 || value->known->count > 1)))
+    if (!known || (!value->constant && !from->dtype) || (from->is_float && !to_float) ||
+        (from->dtype && (type != ONNX_F32 || known->count > 1 || known->is_weight)))
         return value;
-    onnx_graph *graph = l->graph;
-    if (!value->converted[to_float])
-        value->converted[to_float] =
-            emit_constant(l, onnx_tensor_convert(&graph->job, &graph->file, value->known,
-                                                 to_float ? ONNX_F32 : ONNX_I64));
-    return value->converted[to_float];
+    if (value->converted[to_float])
+        return value->converted[to_float];
+    /* libgraft itself reads the other float types of a weights file as f32. */
+    onnx_type wide = to_float ? ONNX_F32 : ONNX_I64;
+    if (!known->is_weight || !from->safetensors)
+        known = onnx_tensor_convert(&l->graph->job, &l->graph->file, known, wide);
+    if (!known)
+        return &l->spare;
+    onnx_value *converted = emit_constant(l, known);
+    converted->type = wide;
+    if (known->is_weight && !value->converted[!to_float])
+        converted->name = value->name;
+    return value->converted[to_float] = converted;
 }
 
 onnx_value *emit_cast(lowering *l, onnx_value *value, onnx_type type) {
@@ -277,10 +285,11 @@ onnx_value *emit_cast(lowering *l, onnx_value *value, onnx_type type) {
         value = convert_constant(l, value, type);
     if (value->type == type && to->dtype)
         return value;
-    value = emit(l, "cast", value, NULL);
+    onnx_value *cast = emit(l, "cast", value, NULL);
     emit_word(l, "to", graft_dtype_name(to->dtype));
-    value->type = type;
-    return value;
+    cast->type = type;
+    cast->known = value->known && value->known->is_weight ? value->known : NULL;
+    return cast;
 }
 
 onnx_value *emit_cast_like(lowering *l, onnx_value *value, onnx_value *like) {

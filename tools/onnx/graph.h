@@ -12,10 +12,13 @@ typedef struct onnx_value {
     const onnx_tensor *known; /* its elements, where the file states them */
     size_t producer;          /* one more than the index of the ONNX node that gives it, or 0 */
     bool constant;            /* no Graft node gives it: `known` goes in the file */
-    bool wanted;              /* by an ONNX node, or as an output */
+    bool wanted;              /* as an output, or by an ONNX node that an output needs */
+    bool ambiguous;           /* defined twice */
+    bool needs_range;         /* it reaches a sum or a root; see widen.c */
     bool used;                /* by a Graft node, or as an output */
     bool listed;              /* among the outputs */
     struct onnx_value *converted[2]; /* a constant as ONNX_I64 and as ONNX_F32, once asked for */
+    struct onnx_value *wide;         /* the f32 value from which this f16 one was rounded */
     struct onnx_value *next_constant;
 } onnx_value;
 
@@ -51,24 +54,30 @@ typedef struct onnx_graph {
     onnx_text inputs; /* these three hold JSON */
     onnx_text outputs;
     onnx_text attributes;
-    onnx_text refusals; /* a line for each thing that Graft lacks */
+    onnx_text refusals; /* a line for each thing that Graft lacks, up to a limit */
+    size_t refusal_count;
 } onnx_graph;
 
 /* graph.c: builds the graph from `graph->model`. */
 bool onnx_build_graph(onnx_graph *graph);
 
-/* Adds a line to the refusals, after which the import goes on, to find the others. */
-GRAFT_PRINTF(2, 3) void onnx_list_refusal(onnx_graph *graph, const char *format, ...);
+/* Adds a line to the refusals, after which the import goes on, to find the others. False if the
+ * list is full. */
+GRAFT_PRINTF(2, 3) bool onnx_list_refusal(onnx_graph *graph, const char *format, ...);
 
-/* Makes `value` a constant. Its elements stay unknown if Graft could never use them. */
-void onnx_define_constant(onnx_graph *graph, onnx_value *value, const Onnx__Tensor *proto);
+/* Makes `value` a constant, and returns its elements; or NULL, if Graft could never use them. */
+onnx_tensor *onnx_define_constant(onnx_graph *graph, onnx_value *value, const Onnx__Tensor *proto);
 
 /* Notes that the graph needs `value`, and returns why it cannot have it, or NULL. */
 const char *onnx_use_value(onnx_graph *graph, onnx_value *value);
 
-/* inputs.c: adds an input's entry to `graph->inputs`. `symbols` holds those of earlier inputs. */
+/* inputs.c: adds an input's entry to `graph->inputs`. `symbols` holds those of earlier inputs.
+ * An input that Graft cannot take is left out if no output needs it. */
 void onnx_declare_input(onnx_graph *graph, const Onnx__ValueInfo *info, onnx_value *value,
                         onnx_names *symbols);
+
+/* widen.c: sets `needs_range` on a node's inputs. Its readers must have been marked. */
+void onnx_mark_range(onnx_graph *graph, const Onnx__Node *proto);
 
 /* lower.c: adds the Graft nodes for one ONNX node, whose producers have been lowered. */
 void onnx_lower_node(onnx_graph *graph, const Onnx__Node *proto);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Axes that share a symbol must be equal, but some exporters give every dynamic axis one word. */
+/* Words that exporters write for an axis without a name. */
 static bool is_placeholder(const char *name) {
     static const char *const words[] = {"None",    "none",    "null", "unk", "unknown", "Unknown",
                                         "dynamic", "Dynamic", "dyn",  "_",   "inf",     "nan"};
@@ -13,21 +13,18 @@ static bool is_placeholder(const char *name) {
     return (uint8_t)name[0] < 'A'; /* "", "?", "*", "-1" */
 }
 
+/* Axes that share a symbol must be equal, while those that share a name in ONNX need not be. So the
+ * first axis of each name keeps it, and every other gets a symbol of its own. */
 static const char *symbol_of(onnx_graph *graph, const Onnx__Shape *shape, size_t axis,
                              onnx_value *input, onnx_names *symbols) {
+    onnx_job *job = &graph->job;
     const char *name = onnx_or_empty(shape->dim[axis]->dim_param);
-    /* A made-up symbol maps to its input, and one from the file to the graph. */
-    const void *owner = onnx_names_find(symbols, name);
-    bool usable = !is_placeholder(name) && (!owner || owner == graph);
-    for (size_t earlier = 0; earlier < axis; earlier++)
-        usable = usable && strcmp(name, onnx_or_empty(shape->dim[earlier]->dim_param)) != 0;
-    if (usable) {
-        onnx_names_add(&graph->job, symbols, name, graph);
-        return name;
-    }
-    name = onnx_format(&graph->job, "axis%zu_of_%s", axis, input->name);
-    while (!onnx_names_add(&graph->job, symbols, name, input) && graph->job.status == GRAFT_OK)
-        name = onnx_format(&graph->job, "axis_%zu", ++graph->renamed);
+    if (is_placeholder(name))
+        name = onnx_format(job, "axis%zu_of_%s", axis, input->name);
+    else if (onnx_names_find(symbols, name))
+        name = onnx_format(job, "%s_of_%s", name, input->name);
+    while (!onnx_names_add(job, symbols, name, input) && job->status == GRAFT_OK)
+        name = onnx_format(job, "axis_%zu", ++graph->renamed);
     return name;
 }
 
@@ -46,10 +43,10 @@ void onnx_declare_input(onnx_graph *graph, const Onnx__ValueInfo *info, onnx_val
                         onnx_names *symbols) {
     const Onnx__TensorType *type = info->type ? info->type->tensor_type : NULL;
     const char *obstacle = obstacle_to(graph, type, value);
-    if (obstacle) {
+    if (obstacle && value->wanted)
         onnx_list_refusal(graph, "input \"%s\" %s", value->name, obstacle);
+    if (obstacle)
         return;
-    }
     onnx_text *text = &graph->inputs;
     onnx_text_put(text, text->size ? ",\n    {\"name\": " : "\n    {\"name\": ");
     onnx_json_string(text, value->name);

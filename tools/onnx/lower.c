@@ -51,7 +51,10 @@ static void lower_standard(lowering *l) {
     l->attribute_read = onnx_allocate(&l->graph->job, l->proto->n_attribute, sizeof(bool));
     if (l->graph->job.status != GRAFT_OK)
         return;
-    l->rule->lower(l);
+    if (lower_needs_widening(l))
+        lower_widened(l);
+    else
+        l->rule->lower(l);
     if (!l->defined)
         emit_output(l, 0);
     check_leftovers(l);
@@ -83,9 +86,7 @@ void onnx_lower_node(onnx_graph *graph, const Onnx__Node *proto) {
     lowering l = {.graph = graph, .proto = proto, .name = name_of(proto), .opset = graph->opset};
     onnx_node *previous = graph->last_node;
     const char *domain = onnx_or_empty(proto->domain);
-    if (!proto->n_output)
-        lower_invalid(&l, "it has no outputs");
-    else if (!*domain || strcmp(domain, "ai.onnx") == 0)
+    if (!*domain || strcmp(domain, "ai.onnx") == 0)
         lower_standard(&l);
     else
         lower_custom(&l, domain);

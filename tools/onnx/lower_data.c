@@ -19,6 +19,13 @@ static onnx_value *filled_input(const lowering *l, size_t index) {
     return value && value->known && !value->known->count ? NULL : value;
 }
 
+/* Where the scales leave every size as it was, the frameworks copy. */
+static void emit_scales(lowering *l, onnx_value *scales) {
+    emit_parameter(l, "scales", 2, scales);
+    if (scales)
+        emit_flag(l, "copy_same_size", true);
+}
+
 static onnx_value *emit_old_resize(lowering *l, onnx_value *x, onnx_value *scales, const char *mode,
                                    const char *rounding) {
     onnx_value *y = emit(l, "resize", x, NULL);
@@ -26,7 +33,7 @@ static onnx_value *emit_old_resize(lowering *l, onnx_value *x, onnx_value *scale
     emit_word(l, "coordinates", "asymmetric");
     if (strcmp(mode, "nearest") == 0)
         emit_word(l, "rounding", rounding);
-    emit_parameter(l, "scales", 2, scales);
+    emit_scales(l, scales);
     return y;
 }
 
@@ -106,31 +113,40 @@ static void lower_resize(lowering *l) {
     pass_attribute(l, "axes", KIND_INTS, "axes");
     pass_flag(l, "exclude_outside", "exclude_outside");
     pass_flag(l, "antialias", "antialias");
-    /* ONNX aligns with the size before it is rounded. PyTorch writes this op, but means after. */
-    if (strcmp(mapping, "align_corners") == 0 &&
-        strcmp(onnx_or_empty(l->graph->model->producer_name), "pytorch") != 0)
-        emit_flag(l, "fractional_corners", true);
     if (strcmp(mapping, "tf_crop_and_resize") == 0)
         emit_parameter(l, "roi", 1, filled_input(l, 1));
-    emit_parameter(l, "scales", 2, filled_input(l, 2));
+    emit_scales(l, filled_input(l, 2));
     emit_parameter(l, "sizes", 3, filled_input(l, 3));
+}
+
+/* Whether `value` may be an integer that the op's attribute, a double, would round. */
+static bool may_exceed_double(const onnx_value *value) {
+    const onnx_tensor *known = source_small(value);
+    return value && value->type == ONNX_I64 &&
+           !(known && onnx_fits_double(onnx_tensor_integer(known, 0)));
 }
 
 static void lower_pad(lowering *l) {
     static const char *const modes[] = {SAME("constant"), SAME("reflect"), SAME("edge"),
                                         SAME("wrap"), NULL};
+    onnx_value *x = source_input(l, 0);
     onnx_value *value = filled_input(l, 2);
     const onnx_tensor *known = source_small(value);
-    emit_with_inputs(l, "pad", 1);
+    /* Such a value is taken off, and added back after padding with 0. Integers wrap exactly. */
+    bool shifted = may_exceed_double(value);
+    onnx_value *y = emit(l, "pad", shifted ? emit(l, "sub", x, value) : x, NULL);
+    l->principal = l->node;
     pass_word(l, "mode", "mode", modes);
     pass_parameter(l, "pads", "padding", 1);
     if (!value)
         pass_attribute(l, "value", KIND_FLOAT, "value");
     else if (known && onnx_type_of(known->type)->is_float)
         emit_float(l, "value", onnx_tensor_float(known, 0));
-    else
+    else if (!shifted)
         emit_input(l, 2, value);
     emit_parameter(l, "axes", 3, source_input(l, 3));
+    if (shifted)
+        emit(l, "add", y, value);
 }
 
 static void lower_blocks(lowering *l) {
@@ -250,8 +266,9 @@ static void lower_identity(lowering *l) {
     emit_with_inputs(l, "identity", 1)->known = source_input(l, 0)->known;
 }
 
+/* It may read a weight, since it only decides whether a node is refused. */
 static bool is_zero(const onnx_value *value) {
-    const onnx_tensor *known = source_small(value);
+    const onnx_tensor *known = value ? value->known : NULL;
     return known && known->count == 1 && onnx_tensor_float(known, 0) == 0;
 }
 
@@ -310,7 +327,7 @@ static void lower_constant_of_shape(lowering *l) {
     onnx_job *job = &l->graph->job;
     const float zero = 0;
     const Onnx__Attribute *given = source_attribute(l, "value", KIND_TENSOR);
-    onnx_value fill = {.name = l->name, .wanted = true};
+    onnx_value fill = {.name = l->name};
     if (given)
         onnx_define_constant(l->graph, &fill, given->t);
     else

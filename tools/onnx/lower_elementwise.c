@@ -122,7 +122,7 @@ static bool may_have_fraction(const onnx_value *value) {
 }
 
 /* The exponent may have a type of its own. It takes that of the base, unless that would round it.
- */
+ * Whole powers of integers stay exact. */
 static void lower_pow(lowering *l) {
     onnx_value *base = source_input(l, 0);
     onnx_value *exponent = second_operand(l);
@@ -133,7 +133,13 @@ static void lower_pow(lowering *l) {
     onnx_value *wide = emit_cast(l, base, ONNX_F32);
     onnx_value *power = emit(l, "pow", wide, emit_cast(l, exponent, ONNX_F32));
     l->principal = l->node;
-    emit_cast_like(l, power, base);
+    power = emit_cast_like(l, power, base);
+    if (base->type != ONNX_I32 && base->type != ONNX_I64)
+        return;
+    onnx_value *exact = emit(l, "pow", base, emit_cast_like(l, exponent, base));
+    onnx_value *is_whole = emit(l, "equal", emit(l, "floor", exponent, NULL), exponent);
+    emit(l, "where", is_whole, exact)->type = base->type;
+    emit_input(l, 2, power);
 }
 
 static void lower_variadic(lowering *l) {

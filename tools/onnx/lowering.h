@@ -35,12 +35,18 @@ struct lowering {
     const char *name;
     int64_t opset;
     bool *attribute_read; /* one that stays unread is refused */
+    onnx_value **inputs;  /* in place of the ONNX node's, unless NULL */
     bool refused;
     size_t defined;       /* outputs */
     onnx_node *node;      /* the newest, which takes inputs and attributes */
     onnx_node *principal; /* the one that keeps the ONNX node's name; by default the last */
     onnx_value spare;     /* stands in for a value that could not be had */
 };
+
+/* ---- widen.c: f16 nodes that compute in f32 ---- */
+
+bool lower_needs_widening(const lowering *l);
+void lower_widened(lowering *l);
 
 /* ---- source.c: reading the ONNX node ---- */
 
@@ -55,7 +61,7 @@ onnx_value *source_input(const lowering *l, size_t index);
 onnx_value *source_output(const lowering *l, size_t index);
 bool source_output_wanted(const lowering *l, size_t index);
 
-/* The elements of a value, if they are known, few and in memory; otherwise NULL. */
+/* The elements of a value, if they are few and the same in every checkpoint; otherwise NULL. */
 const onnx_tensor *source_small(const onnx_value *value);
 
 typedef enum attribute_kind {

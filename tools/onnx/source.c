@@ -11,9 +11,10 @@ void lower_refuse(lowering *l, const char *format, ...) {
     if (l->refused)
         return;
     l->refused = true;
+    if (!onnx_list_refusal(l->graph, "%s", ""))
+        return;
     va_list arguments;
     va_start(arguments, format);
-    onnx_list_refusal(l->graph, "%s", "");
     describe(l, &l->graph->refusals, format, arguments);
     va_end(arguments);
 }
@@ -30,8 +31,10 @@ void lower_invalid(lowering *l, const char *format, ...) {
 }
 
 onnx_value *source_input(const lowering *l, size_t index) {
-    return index < l->proto->n_input ? onnx_names_find(&l->graph->values, l->proto->input[index])
-                                     : NULL;
+    if (index >= l->proto->n_input)
+        return NULL;
+    return l->inputs ? l->inputs[index]
+                     : onnx_names_find(&l->graph->values, l->proto->input[index]);
 }
 
 onnx_value *source_output(const lowering *l, size_t index) {
@@ -45,7 +48,8 @@ bool source_output_wanted(const lowering *l, size_t index) {
 }
 
 const onnx_tensor *source_small(const onnx_value *value) {
-    return value && value->known && value->known->count <= ONNX_SMALL_COUNT ? value->known : NULL;
+    const onnx_tensor *known = value ? value->known : NULL;
+    return known && !known->is_weight && known->count <= ONNX_SMALL_COUNT ? known : NULL;
 }
 
 /* The oldest files do not state the kind. */

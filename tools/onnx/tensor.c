@@ -15,8 +15,8 @@ const onnx_type_info *onnx_type_of(onnx_type type) {
         [ONNX_I32] = {"int32", 4, false, GRAFT_I32, "I32"},
         [ONNX_I64] = {"int64", 8, false, GRAFT_I64, "I64"},
         [ONNX_BOOL] = {"bool", 1, false, GRAFT_BOOL, "BOOL"},
-        [ONNX_F64] = {.name = "double", .size = 8, .is_float = true},
-        [ONNX_BF16] = {.name = "bfloat16", .size = 2, .is_float = true},
+        [ONNX_F64] = {.name = "double", .size = 8, .is_float = true, .safetensors = "F64"},
+        [ONNX_BF16] = {.name = "bfloat16", .size = 2, .is_float = true, .safetensors = "BF16"},
         [ONNX_I8] = {.name = "int8", .size = 1},
         [ONNX_I16] = {.name = "int16", .size = 2},
         [ONNX_U16] = {.name = "uint16", .size = 2},
@@ -256,7 +256,7 @@ onnx_tensor *onnx_tensor_make(onnx_job *job, onnx_type type, size_t rank, size_t
     if (bytes)
         memcpy(data, elements, bytes);
     made->length = (int64_t)count;
-    made->tensor = (onnx_tensor){type, rank, &made->length, count, bytes, data, NULL, 0};
+    made->tensor = (onnx_tensor){type, rank, &made->length, count, bytes, data, NULL, 0, false};
     return &made->tensor;
 }
 
@@ -274,6 +274,9 @@ onnx_tensor *onnx_tensor_convert(onnx_job *job, const onnx_file *model, const on
         else
             ((int64_t *)data)[i] = onnx_tensor_integer(&from, i);
     }
-    *to = (onnx_tensor){type, from.rank, from.shape, from.count, from.count * size, data, NULL, 0};
+    *to = from;
+    to->type = type;
+    to->bytes = from.count * size;
+    to->data = data;
     return to;
 }

@@ -29,7 +29,7 @@ typedef struct onnx_type_info {
     size_t size; /* 0 if the importer cannot read it */
     bool is_float;
     graft_dtype dtype;       /* 0 if Graft lacks it */
-    const char *safetensors; /* its name there, if Graft has it */
+    const char *safetensors; /* its name there, if Graft loads it from there */
 } onnx_type_info;
 
 const onnx_type_info *onnx_type_of(onnx_type type);
@@ -46,6 +46,7 @@ typedef struct onnx_tensor {
     const uint8_t *data; /* unaligned; if NULL, the bytes lie in a file at `offset` */
     const char *path;    /* that file, or NULL for the model's own */
     uint64_t offset;
+    bool is_weight; /* another checkpoint may replace its elements, so nothing depends on them */
 } onnx_tensor;
 
 /* Checks a tensor of a readable type and finds its data. `name` is for messages. */

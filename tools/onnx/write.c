@@ -1,4 +1,5 @@
-/* Writes the graph as JSON, a line to an item, and its larger constants as safetensors. */
+/* Writes the graph as JSON, a line to an item, and its weights and larger constants as safetensors.
+ */
 #include "graph.h"
 
 #include <stdlib.h>
@@ -8,7 +9,8 @@ enum { MAX_WEIGHT_GIB = 16, INLINE_COUNT = GRAFT_MAX_RANK };
 
 /* safetensors keeps one name for itself. */
 static bool is_inline(const onnx_value *constant) {
-    return constant->known->count <= INLINE_COUNT || strcmp(constant->name, "__metadata__") == 0;
+    return (!constant->known->is_weight && constant->known->count <= INLINE_COUNT) ||
+           strcmp(constant->name, "__metadata__") == 0;
 }
 
 static void write_shape(onnx_text *text, const onnx_tensor *tensor) {
@@ -29,7 +31,7 @@ static void write_constant(onnx_text *text, onnx_graph *graph, const onnx_value 
     const onnx_tensor *tensor = &loaded;
     if (!onnx_tensor_load(&graph->job, &graph->file, &loaded))
         return;
-    const onnx_type_info *type = onnx_type_of(tensor->type);
+    const onnx_type_info *type = onnx_type_of(constant->type);
     onnx_text_put(text, "\"name\": ");
     onnx_json_string(text, constant->name);
     onnx_text_print(text, ", \"dtype\": \"%s\", ", graft_dtype_name(type->dtype));
