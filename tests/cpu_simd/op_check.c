@@ -2,8 +2,17 @@
 
 #include <stdio.h>
 
+/* With AVX-512, cpu_simd itself has 16 lanes, and it is AVX2 that would go untested. */
+static const char *other_width(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f"))
+        return "simd_avx2";
+#endif
+    return "simd_wide";
+}
+
 op_check op_check_begin(int form) {
-    static const char *const backends[] = {"cpu_simd", "simd_portable", "simd_wide"};
+    const char *const backends[] = {"cpu_simd", "simd_portable", other_width()};
     op_check check = {test_runtime(), backends[form], (uint64_t)form + 1};
     graft_error error = {""};
     text path = text_of("%s/tests/cpu_simd/.libs/%s.so", BUILD_DIR, check.backend);

@@ -286,7 +286,7 @@ START_TEST(enlarging_layers_shuffle_in_the_same_step) {
 END_TEST
 
 START_TEST(a_large_step_can_be_spread_over_frames) {
-    op_check check = op_check_begin(0);
+    op_check check = op_check_begin(_i);
     const conv_shape conv = plain_conv(64, 3, 2);
     network net = network_begin("f32", 4, (int64_t[]){1, 32, 128, 128}, true);
     network_conv(&net, &conv);
@@ -519,7 +519,7 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, huge_distances_cost_nothing, 0, 3);
     tcase_add_loop_test(tests, narrow_groups_with_long_strides_keep_to_their_workspace, 0,
                         OP_FORMS);
-    tcase_add_test(tests, a_large_step_can_be_spread_over_frames);
+    tcase_add_loop_test(tests, a_large_step_can_be_spread_over_frames, 0, OP_FORMS);
     tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_FORMS);
     tcase_add_test(tests, a_deep_normalised_network_stays_within_the_model_bound);
     tcase_add_loop_test(tests, random_matmuls_match_the_reference, 0, OP_FORMS);
