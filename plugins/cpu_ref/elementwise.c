@@ -5,65 +5,14 @@
 #define SQRT_2_OVER_PI 0.79788456080286535588
 #define GELU_CUBIC 0.044715
 
-/* Each list yields an enumeration, its names, and the function's result on floats. */
 /* clang-format off */
-#define UNARY_FUNCTIONS(X) \
-    X(relu, ref_max(x, 0)) \
-    X(leaky_relu, x > 0 ? x : alpha * x) \
-    X(clip, clip(x, alpha, beta)) \
-    X(hard_sigmoid, clip(alpha * x + beta, 0, 1)) \
-    X(hard_swish, x * clip(x / 6 + 0.5, 0, 1)) \
-    X(elu, beta * (x > 0 ? x : alpha * expm1(x))) \
-    X(sigmoid, 1 / (1 + exp(-x))) \
-    X(silu, x / (1 + exp(-x))) \
-    X(tanh, tanh(x)) \
-    X(gelu, x * erfc(-x * SQRT_HALF) / 2) \
-    X(gelu_tanh, x * (1 + tanh(SQRT_2_OVER_PI * (x + GELU_CUBIC * x * x * x))) / 2) \
-    X(softplus, softplus(x)) \
-    X(mish, x * tanh(softplus(x))) \
-    X(erf, erf(x)) \
-    X(sqrt, sqrt(x)) \
-    X(reciprocal, 1 / x) \
-    X(exp, exp(x)) \
-    X(log, log(x)) \
-    X(sin, sin(x)) \
-    X(cos, cos(x)) \
-    X(floor, floor(x)) \
-    X(ceil, ceil(x)) \
-    X(round, nearbyint(x)) \
-    X(neg, -x) \
-    X(abs, fabs(x)) \
-    X(not, x == 0)
-
-/* The third column is the result on integers. */
-#define BINARY_FUNCTIONS(X) \
-    X(add, a + b, (int64_t)((uint64_t)a + (uint64_t)b)) \
-    X(sub, a - b, (int64_t)((uint64_t)a - (uint64_t)b)) \
-    X(mul, a * b, (int64_t)((uint64_t)a * (uint64_t)b)) \
-    X(div, a / b, b == -1 ? negate(a) : a / b) \
-    X(mod, float_mod(a, b), integer_mod(a, b)) \
-    X(fmod, fmod(a, b), b == -1 ? 0 : a % b) \
-    X(pow, pow(a, b), integer_pow(a, b)) \
-    X(min, ref_min(a, b), a < b ? a : b) \
-    X(max, ref_max(a, b), a > b ? a : b) \
-    X(prelu, a > 0 ? a : a * b, 0) \
-    X(equal, a == b, a == b) \
-    X(less, a < b, a < b) \
-    X(greater, a > b, a > b) \
-    X(and, a != 0 && b != 0, a && b) \
-    X(or, a != 0 || b != 0, a || b)
-
-#define AS_ENUM(name, ...) FUNCTION_##name,
-#define AS_NAME(name, ...) #name,
-#define AS_UNARY_CASE(name, floats) case FUNCTION_##name: return (floats);
-#define AS_FLOAT_CASE(name, floats, integers) case FUNCTION_##name: return (floats);
-#define AS_INTEGER_CASE(name, floats, integers) case FUNCTION_##name: return (integers);
+#define AS_UNARY_CASE(constant, name, floats) case constant: return (floats);
+#define AS_FLOAT_CASE(constant, name, floats, integers) case constant: return (floats);
+#define AS_INTEGER_CASE(constant, name, floats, integers) case constant: return (integers);
 /* clang-format on */
 
-typedef enum unary_function { UNARY_FUNCTIONS(AS_ENUM) } unary_function;
-typedef enum binary_function { BINARY_FUNCTIONS(AS_ENUM) } binary_function;
-static const char *const unary_names[] = {UNARY_FUNCTIONS(AS_NAME)};
-static const char *const binary_names[] = {BINARY_FUNCTIONS(AS_NAME)};
+typedef enum unary_function { UNARY_FUNCTIONS(AS_CONSTANT, ) } unary_function;
+typedef enum binary_function { BINARY_FUNCTIONS(AS_CONSTANT, ) } binary_function;
 
 static double clip(double x, double low, double high) {
     return ref_min(ref_max(x, low), high);
@@ -78,7 +27,7 @@ static int64_t negate(int64_t x) {
 }
 
 static double unary_float(unary_function function, double x, double alpha, double beta) {
-    switch (function) { UNARY_FUNCTIONS(AS_UNARY_CASE) }
+    switch (function) { UNARY_FUNCTIONS(AS_UNARY_CASE, ) }
     return NAN;
 }
 
@@ -101,7 +50,7 @@ graft_status graft_ref_unary(const graft_node *node, const graft_call *call, gra
     (void)call, (void)reason;
     const graft_tensor *x = node->inputs[0];
     const graft_tensor *y = node->outputs[0];
-    unary_function function = REF_CHOICE(node, "function", unary_names);
+    unary_function function = REF_CHOICE(node, "function", UNARY_FUNCTIONS);
     double alpha = graft_attr_float(node, "alpha");
     double beta = graft_attr_float(node, "beta");
     int64_t low = ref_to_integer(alpha, x->dtype);
@@ -137,12 +86,12 @@ static int64_t integer_pow(int64_t base, int64_t exponent) {
 }
 
 static inline double binary_float(binary_function function, double a, double b) {
-    switch (function) { BINARY_FUNCTIONS(AS_FLOAT_CASE) }
+    switch (function) { BINARY_FUNCTIONS(AS_FLOAT_CASE, ) }
     return NAN;
 }
 
 static int64_t binary_integer(binary_function function, int64_t a, int64_t b) {
-    switch (function) { BINARY_FUNCTIONS(AS_INTEGER_CASE) }
+    switch (function) { BINARY_FUNCTIONS(AS_INTEGER_CASE, ) }
     return 0;
 }
 
@@ -172,7 +121,7 @@ static void binary_float_lines(ref_walk *walk, int64_t first, const void *argume
 graft_status graft_ref_binary(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
     binary_job job = {node->inputs[0], node->inputs[1], node->outputs[0],
-                      .function = REF_CHOICE(node, "function", binary_names)};
+                      .function = REF_CHOICE(node, "function", BINARY_FUNCTIONS)};
     ref_walk walk = ref_walk_broadcast(node);
     if (ref_is_float(job.a)) {
         job.line = ref_walk_take_line(&walk);

@@ -106,7 +106,8 @@ static graft_status copy_blocks(const graft_node *node, const graft_call *call, 
     const graft_tensor *wide = to_space ? node->outputs[0] : node->inputs[0];
     int64_t block = graft_attr_int(node, "block");
     int64_t plane = plain_stride(deep, 1);
-    bool channel_fastest = ref_attr_is(node, "order", "dcr");
+    enum { BLOCK_ORDERS(AS_CONSTANT, ) };
+    bool channel_fastest = REF_CHOICE(node, "order", BLOCK_ORDERS) == DCR;
     int64_t channel_step = channel_fastest ? plane : block * block * plane;
     int64_t block_step = channel_fastest ? wide->shape[1] * plane : plane;
     int64_t shape[] = {wide->shape[0], wide->shape[1], deep->shape[2],
@@ -159,8 +160,7 @@ graft_status graft_ref_gather(const graft_node *node, const graft_call *call,
 
 enum { NO_SOURCE = -1 };
 
-typedef enum border { CONSTANT, REFLECT, EDGE, WRAP } border;
-static const char *const border_names[] = {"constant", "reflect", "edge", "wrap"};
+typedef enum border { BORDERS(AS_CONSTANT, ) } border;
 
 double graft_ref_map_workspace(const graft_node *node) {
     double positions = 0;
@@ -215,7 +215,7 @@ static graft_status copy_continued(const graft_node *node, const graft_call *cal
 
 graft_status graft_ref_pad(const graft_node *node, const graft_call *call, graft_reason *reason) {
     (void)reason;
-    return copy_continued(node, call, REF_CHOICE(node, "mode", border_names),
+    return copy_continued(node, call, REF_CHOICE(node, "mode", BORDERS),
                           graft_attr_ints(node, "padding"), graft_attr_float(node, "value"));
 }
 

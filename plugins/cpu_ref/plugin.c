@@ -14,24 +14,26 @@ enum {
     X(conv, FLOATS, 0, "transposed groups stride dilation padding output_padding ", \
       ref_factors_workspace) \
     X(matmul, NUMBERS, 0, "transpose_a transpose_b ", ref_factors_workspace) \
-    X(unary, ANY, 0, "function alpha beta ", NULL) \
-    X(binary, ANY, 0, "function ", NULL) \
+    X(unary, ANY, 0, "function=" CHOICES(UNARY_FUNCTIONS) " alpha beta ", NULL) \
+    X(binary, ANY, 0, "function=" CHOICES(BINARY_FUNCTIONS) " ", NULL) \
     X(where, ANY, 0, "", NULL) \
     X(cast, ANY, 0, "", NULL) \
-    X(pool, PIXELS, 0, "function kernel stride dilation padding ceil_mode count_include_pad ", \
-      NULL) \
-    X(reduce, ANY, 0, "function axes keep_dims ", NULL) \
+    X(pool, PIXELS, 0, "function=" CHOICES(POOL_FUNCTIONS) \
+      " kernel stride dilation padding ceil_mode count_include_pad ", NULL) \
+    X(reduce, ANY, 0, "function=" CHOICES(REDUCTIONS) " axes keep_dims ", NULL) \
     X(argmax, NUMBERS, 0, "axis keep_dims select_last ", NULL) \
     X(softmax, FLOATS, 0, "axis log ", NULL) \
     X(batch_norm, FLOATS, 0, "epsilon ", NULL) \
     X(group_norm, FLOATS, 0, "groups epsilon ", NULL) \
     X(layer_norm, FLOATS, 0, "axis epsilon ", NULL) \
     X(resize, PIXELS, 0, \
-      "mode coordinates rounding cubic_a exclude_outside antialias extrapolation scales roi ", \
+      "mode=" CHOICES(RESIZE_MODES) " coordinates=" CHOICES(COORDINATES) \
+      " rounding=" CHOICES(ROUNDINGS) \
+      " cubic_a exclude_outside antialias extrapolation scales roi ", \
       graft_ref_resize_workspace) \
-    X(pad, ANY, 0, "mode padding value ", graft_ref_map_workspace) \
-    X(depth_to_space, ANY, 0, "block order ", NULL) \
-    X(space_to_depth, ANY, 0, "block order ", NULL) \
+    X(pad, ANY, 0, "mode=" CHOICES(BORDERS) " padding value ", graft_ref_map_workspace) \
+    X(depth_to_space, ANY, 0, "block order=" CHOICES(BLOCK_ORDERS) " ", NULL) \
+    X(space_to_depth, ANY, 0, "block order=" CHOICES(BLOCK_ORDERS) " ", NULL) \
     X(transpose, ANY, 0, "perm ", NULL) \
     X(concat, ANY, 0, "axis ", NULL) \
     X(slice, ANY, 0, "starts steps ", NULL) \

@@ -2,6 +2,7 @@
 #ifndef GRAFT_CPU_REF_H
 #define GRAFT_CPU_REF_H
 
+#include "choices.h"
 #include "tensor.h"
 
 typedef graft_status ref_run_fn(const graft_node *node, const graft_call *call,
@@ -29,19 +30,14 @@ typedef void ref_part_fn(ref_walk *part, int64_t first, const void *argument);
 void graft_ref_share(const graft_call *call, const ref_walk *walk, int64_t elements_each,
                      ref_part_fn *function, const void *argument);
 
-static inline bool ref_attr_is(const graft_node *node, const char *name, const char *value) {
-    return strcmp(graft_attr_string(node, name), value) == 0;
-}
-
-/* The index of a string attribute's value in `names`; the last if it is none of the others. */
-static inline int ref_choice(const graft_node *node, const char *name, const char *const *names,
-                             size_t count) {
-    size_t index = 0;
-    while (index + 1 < count && !ref_attr_is(node, name, names[index]))
+/* The index of a string attribute's value in `names`, which end in NULL. The table has seen to it
+ * that the value is there. */
+static inline int ref_choice(const graft_node *node, const char *name, const char *const *names) {
+    int index = 0;
+    while (names[index + 1] && strcmp(graft_attr_string(node, name), names[index]) != 0)
         index++;
-    return (int)index;
+    return index;
 }
-#define REF_CHOICE(node, name, names) ref_choice(node, name, names, sizeof(names) / sizeof *(names))
 
 /* ---- Windows ---- */
 

@@ -2,25 +2,9 @@
  * draws on and their weights; an output element is the sum over every combination of those. */
 #include "ref.h"
 
-typedef enum resize_mode { NEAREST, LINEAR, CUBIC } resize_mode;
-static const char *const mode_names[] = {"nearest", "linear", "cubic"};
-
-typedef enum coordinates {
-    HALF_PIXEL,
-    SYMMETRIC,
-    PYTORCH,
-    CORNERS,
-    ASYMMETRIC,
-    TF_NN,
-    TF_CROP
-} coordinates;
-static const char *const coordinate_names[] = {
-    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"};
-
-typedef enum rounding { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } rounding;
-static const char *const rounding_names[] = {"round_prefer_floor", "round_prefer_ceil", "floor",
-                                             "ceil"};
+typedef enum resize_mode { RESIZE_MODES(AS_CONSTANT, ) } resize_mode;
+typedef enum coordinates { COORDINATES(AS_CONSTANT, ) } coordinates;
+typedef enum rounding { ROUNDINGS(AS_CONSTANT, ) } rounding;
 
 enum { OUTSIDE = -1 };
 
@@ -44,9 +28,9 @@ typedef struct resize_axis {
 
 static resize_axis read_axis(const graft_node *node, int axis) {
     const graft_tensor *x = node->inputs[0];
-    resize_axis a = {.mode = REF_CHOICE(node, "mode", mode_names),
-                     .coordinates = REF_CHOICE(node, "coordinates", coordinate_names),
-                     .rounding = REF_CHOICE(node, "rounding", rounding_names),
+    resize_axis a = {.mode = REF_CHOICE(node, "mode", RESIZE_MODES),
+                     .coordinates = REF_CHOICE(node, "coordinates", COORDINATES),
+                     .rounding = REF_CHOICE(node, "rounding", ROUNDINGS),
                      .cubic_a = graft_attr_float(node, "cubic_a"),
                      .exclude_outside = graft_attr_int(node, "exclude_outside"),
                      .input = x->shape[axis],

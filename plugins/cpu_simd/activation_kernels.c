@@ -17,9 +17,8 @@ static void apply(const simd_activation *activation, const float *from, float *t
         apply_function(constant, activation, from, to, count);                                     \
         break;
     switch (activation->function) {
-        SIMD_FUNCTIONS(APPLY)
-    default:
-        break;
+        APPLY(SIMD_IDENTITY, "")
+        SIMD_FUNCTIONS(APPLY, )
     }
 }
 

@@ -189,7 +189,31 @@ START_TEST(a_cast_to_an_integer_takes_effect_inside_a_chain) {
 }
 END_TEST
 
+static void count_closed_rows(void *rows, const graft_plugin_info *plugin) {
+    static const char *const strings[] = {"function", "mode", "order", "coordinates", "rounding"};
+    for (size_t i = 0; strncmp(plugin->name, "cpu_", 4) == 0 && i < plugin->row_count; i++) {
+        char *terms = test_format(" %s ", plugin->rows[i]->attributes);
+        for (int name = 0; name < TEST_COUNT(strings); name++)
+            ck_assert_msg(!strstr(terms, text_of(" %s ", strings[name]).text),
+                          "%s admits any %s of %s", plugin->name, strings[name],
+                          plugin->rows[i]->op);
+        ++*(int *)rows;
+        free(terms);
+    }
+}
+
+/* Else a function that a later core adds would be run as some other one. */
+START_TEST(tables_list_the_values_of_every_string) {
+    graft_runtime *runtime = test_runtime();
+    int rows = 0;
+    ck_assert_int_eq(graft_plugin_list(runtime, false, count_closed_rows, &rows, NULL), GRAFT_OK);
+    ck_assert_int_gt(rows, 0);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_test(tests, tables_list_the_values_of_every_string);
     tcase_add_loop_test(tests, unary_functions_are_accurate_over_their_whole_range, 0, OP_FORMS);
     tcase_add_loop_test(tests, binary_functions_agree_on_special_values, 0, OP_FORMS);
     tcase_add_loop_test(tests, casts_round_saturate_and_wrap, 0, OP_FORMS);

@@ -55,11 +55,8 @@ static int small_power(const graft_tensor *exponent) {
 }
 
 static simd_value emit_binary(chain *nodes, const graft_node *node, simd_value a) {
-#define NAME(operation, name) name,
-    static const char *const names[] = {SIMD_BINARY_OPERATIONS(NAME)};
     simd_program *program = nodes->program;
-    simd_operation operation =
-        (simd_operation)simd_attr_choice(node, "function", names, sizeof names / sizeof *names);
+    simd_operation operation = SIMD_CHOICE(node, "function", SIMD_BINARY_OPERATIONS);
     int power = operation == SIMD_POW ? small_power(node->inputs[1]) : 0;
     if (power == 0)
         return simd_emit_binary(program, operation, a, value_of(nodes, node->inputs[1]));

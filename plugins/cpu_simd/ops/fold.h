@@ -45,7 +45,7 @@ simd_view simd_add_fold(simd_plan *plan, const simd_grouping *grouping, simd_fol
 /* Adds the stages for a `reduce` by `function`, whose output either keeps every axis or drops the
  * folded ones. */
 void simd_add_reduction(simd_plan *plan, const graft_node *node, uint32_t axes,
-                        const char *function);
+                        simd_reduction function);
 
 typedef struct simd_fold_kernels {
     /* Folds `count` rows, `stride` apart, into one of `width`. */

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-typedef enum pad_mode { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP } pad_mode;
+typedef enum pad_mode { SIMD_PAD_MODES(SIMD_CONSTANT, ) } pad_mode;
 
 typedef struct growing_box {
     simd_plan *plan;
@@ -71,18 +71,14 @@ static simd_view constant_view(simd_plan *plan, double value, graft_dtype dtype)
     return simd_view_of(&held->tensor, 0);
 }
 
-static pad_mode mode_of(const graft_node *node) {
-    static const char *const names[] = {"constant", "edge", "reflect", "wrap"};
-    return (pad_mode)simd_attr_choice(node, "mode", names, sizeof names / sizeof *names);
-}
-
 void simd_plan_pad(simd_plan *plan, const graft_node *node) {
     const graft_tensor *x = node->inputs[0];
     graft_tensor *y = node->outputs[0];
     const int64_t *padding = graft_attr_ints(node, "padding");
     simd_choose_layout(y, x->layout);
     plan->step->kernel_name = "copy";
-    growing_box box = {plan, mode_of(node), simd_space_of(x), simd_view_of(y, y->rank),
+    growing_box box = {plan, SIMD_CHOICE(node, "mode", SIMD_PAD_MODES), simd_space_of(x),
+                       simd_view_of(y, y->rank),
                        constant_view(plan, graft_attr_float(node, "value"), y->dtype)};
     simd_view from = simd_view_of(x, x->rank);
     for (int axis = 0; axis < x->rank; axis++) {

@@ -171,12 +171,3 @@ char *simd_view_data(const simd_view *view, const simd_job *job) {
         first += view->start[axis] * view->tensor->strides[axis];
     return (char *)view->tensor->data + first * graft_dtype_size(view->dtype);
 }
-
-size_t simd_attr_choice(const graft_node *node, const char *attribute, const char *const *names,
-                        size_t count) {
-    const char *value = graft_attr_string(node, attribute);
-    size_t choice = 0;
-    while (choice < count && strcmp(value, names[choice]) != 0)
-        choice++;
-    return choice;
-}

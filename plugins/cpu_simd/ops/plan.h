@@ -3,7 +3,7 @@
 #ifndef SIMD_OPS_PLAN_H
 #define SIMD_OPS_PLAN_H
 
-#include "../simd.h"
+#include "../choices.h"
 
 enum { SIMD_MAX_AXES = 2 * GRAFT_MAX_RANK }; /* `tile` splits each axis in two */
 
@@ -83,10 +83,6 @@ simd_view simd_view_of(const graft_tensor *tensor, int rank);
 
 /* Fills `order` with the tensor's axes as they lie in memory, outermost first. */
 void simd_memory_order(const graft_tensor *tensor, int order[GRAFT_MAX_RANK]);
-
-/* The place of a string attribute's value among `names`, or `count`. */
-size_t simd_attr_choice(const graft_node *node, const char *attribute, const char *const *names,
-                        size_t count);
 
 /* Gives an output the layout `wanted`, unless it will be needed plain. */
 void simd_choose_layout(graft_tensor *output, graft_layout wanted);

@@ -6,27 +6,10 @@
 #include "../activation.h"
 #include "walk.h"
 
-/* The operations of `binary`, and their names. Truth values are 0 and 1. */
-#define SIMD_BINARY_OPERATIONS(X)                                                                  \
-    X(SIMD_ADD, "add")                                                                             \
-    X(SIMD_SUB, "sub")                                                                             \
-    X(SIMD_MUL, "mul")                                                                             \
-    X(SIMD_DIV, "div")                                                                             \
-    X(SIMD_MOD, "mod")                                                                             \
-    X(SIMD_FMOD, "fmod")                                                                           \
-    X(SIMD_POW, "pow")                                                                             \
-    X(SIMD_MINIMUM, "min")                                                                         \
-    X(SIMD_MAXIMUM, "max")                                                                         \
-    X(SIMD_PRELU, "prelu")                                                                         \
-    X(SIMD_EQUAL, "equal")                                                                         \
-    X(SIMD_LESS, "less")                                                                           \
-    X(SIMD_GREATER, "greater")                                                                     \
-    X(SIMD_AND, "and")                                                                             \
-    X(SIMD_OR, "or")
-
+/* Truth values are 0 and 1. */
 typedef enum simd_operation {
-    SIMD_BINARY_OPERATIONS(SIMD_CONSTANT) SIMD_ACTIVATE, /* `activation` of a */
-    SIMD_AFFINE,                                         /* a * alpha + beta, from `activation` */
+    SIMD_BINARY_OPERATIONS(SIMD_CONSTANT, ) SIMD_ACTIVATE, /* `activation` of a */
+    SIMD_AFFINE,                                           /* a * alpha + beta, from `activation` */
     SIMD_ROUND_TO_F16,
     SIMD_SELECT,   /* a ? b : c */
     SIMD_NORMALISE /* (a - b) * c + d */

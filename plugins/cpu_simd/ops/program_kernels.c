@@ -93,7 +93,7 @@ static void execute(const simd_instruction *instruction, float *const *values, s
         break;
 #define RUN_BINARY(operation, name) RUN(operation, 2)
     switch (instruction->operation) {
-        SIMD_BINARY_OPERATIONS(RUN_BINARY)
+        SIMD_BINARY_OPERATIONS(RUN_BINARY, )
         RUN(SIMD_AFFINE, 1)
         RUN(SIMD_ROUND_TO_F16, 1)
         RUN(SIMD_SELECT, 3)

@@ -14,12 +14,12 @@ static void drop_folded_axes(simd_view *view, const graft_node *node, uint32_t a
 }
 
 void simd_add_reduction(simd_plan *plan, const graft_node *node, uint32_t axes,
-                        const char *function) {
-    simd_fold fold = strcmp(function, "max") == 0    ? SIMD_FOLD_MAX
-                     : strcmp(function, "min") == 0  ? SIMD_FOLD_MIN
-                     : strcmp(function, "prod") == 0 ? SIMD_FOLD_PRODUCT
-                     : strcmp(function, "l2") == 0   ? SIMD_FOLD_SQUARES
-                                                     : SIMD_FOLD_SUM;
+                        simd_reduction function) {
+    simd_fold fold = function == REDUCE_MAX    ? SIMD_FOLD_MAX
+                     : function == REDUCE_MIN  ? SIMD_FOLD_MIN
+                     : function == REDUCE_PROD ? SIMD_FOLD_PRODUCT
+                     : function == REDUCE_L2   ? SIMD_FOLD_SQUARES
+                                               : SIMD_FOLD_SUM;
     const graft_tensor *x = node->inputs[0], *y = node->outputs[0];
     simd_grouping grouping = simd_group_axes(plan, x, axes);
     simd_view results = simd_add_fold(plan, &grouping, fold);
@@ -27,7 +27,7 @@ void simd_add_reduction(simd_plan *plan, const graft_node *node, uint32_t axes,
 
     simd_program program = {.space = simd_space_of(y)};
     simd_value value = simd_load(&program, &results);
-    if (strcmp(function, "mean") == 0)
+    if (function == REDUCE_MEAN)
         value = simd_emit_affine(&program, value, 1.0F / (float)grouping.count, 0);
     else
         value = simd_emit_function(&program, fold == SIMD_FOLD_SQUARES ? SIMD_SQRT : SIMD_IDENTITY,
@@ -41,7 +41,7 @@ void simd_plan_reduce(simd_plan *plan, const graft_node *node) {
     uint32_t axes = 0;
     for (size_t i = 0; i < listed->count; i++)
         axes |= GRAFT_BIT(listed->ints[i]);
-    simd_add_reduction(plan, node, axes, graft_attr_string(node, "function"));
+    simd_add_reduction(plan, node, axes, SIMD_CHOICE(node, "function", SIMD_REDUCTIONS));
 }
 
 typedef struct argmax_stage {

@@ -3,8 +3,12 @@
 
 #include <math.h>
 
+typedef enum resize_coordinates { SIMD_COORDINATES(SIMD_CONSTANT, ) } resize_coordinates;
+typedef enum resize_rounding { SIMD_ROUNDINGS(SIMD_CONSTANT, ) } resize_rounding;
+
 typedef struct resize_axis {
-    const char *coordinates, *rounding;
+    resize_coordinates coordinates;
+    resize_rounding rounding;
     double inputs, outputs, scale;
     int radius;     /* of the filter: 0 for nearest, 1 for linear and 2 for cubic */
     double density; /* units of the filter from one input to the next; under 1 with antialiasing */
@@ -12,31 +16,26 @@ typedef struct resize_axis {
     bool exclude_outside;
 } resize_axis;
 
-static bool is(const char *value, const char *name) {
-    return strcmp(value, name) == 0;
-}
-
 /* In ONNX's order of operations, which decides ties between two nearest inputs. */
 static double place_in_input(const resize_axis *axis, double output) {
-    const char *rule = axis->coordinates;
+    const resize_coordinates rule = axis->coordinates;
     double centre = (output + 0.5) / axis->scale;
-    if (is(rule, "asymmetric"))
+    if (rule == ASYMMETRIC)
         return output / axis->scale;
-    if (is(rule, "tf_half_pixel_for_nn"))
+    if (rule == TF_NN)
         return centre;
-    if (is(rule, "half_pixel_symmetric"))
+    if (rule == SYMMETRIC)
         centre += axis->inputs / 2 * (1 - axis->outputs / (axis->scale * axis->inputs));
-    if (axis->outputs == 1 && (is(rule, "align_corners") || is(rule, "pytorch_half_pixel")))
+    if (axis->outputs == 1 && (rule == CORNERS || rule == PYTORCH))
         return 0;
-    return is(rule, "align_corners") ? output * (axis->inputs - 1) / (axis->outputs - 1)
-                                     : centre - 0.5;
+    return rule == CORNERS ? output * (axis->inputs - 1) / (axis->outputs - 1) : centre - 0.5;
 }
 
-static double nearest(const char *rounding, double place) {
+static double nearest(resize_rounding rounding, double place) {
     double below = floor(place), past = place - below;
-    if (is(rounding, "floor") || is(rounding, "ceil"))
-        return is(rounding, "floor") ? below : ceil(place);
-    return below + (past == 0.5 ? is(rounding, "round_prefer_ceil") : past > 0.5);
+    if (rounding == FLOOR || rounding == CEIL)
+        return rounding == FLOOR ? below : ceil(place);
+    return below + (past == 0.5 ? rounding == PREFER_CEIL : past > 0.5);
 }
 
 /* A triangle, or Keys' cubic. */
@@ -71,12 +70,11 @@ static size_t resize_taps(const void *argument, int64_t output, simd_tap *taps) 
 }
 
 void simd_plan_resize(simd_plan *plan, const graft_node *node) {
-    static const char *const modes[] = {"nearest", "linear", "cubic"};
     const graft_tensor *x = node->inputs[0], *y = node->outputs[0];
     resize_axis axis = {
-        .coordinates = graft_attr_string(node, "coordinates"),
-        .rounding = graft_attr_string(node, "rounding"),
-        .radius = (int)simd_attr_choice(node, "mode", modes, sizeof modes / sizeof *modes),
+        .coordinates = SIMD_CHOICE(node, "coordinates", SIMD_COORDINATES),
+        .rounding = SIMD_CHOICE(node, "rounding", SIMD_ROUNDINGS),
+        .radius = SIMD_CHOICE(node, "mode", SIMD_RESIZE_MODES),
         .cubic_a = graft_attr_float(node, "cubic_a"),
         .exclude_outside = graft_attr_int(node, "exclude_outside"),
     };

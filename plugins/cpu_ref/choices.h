@@ -1,0 +1,89 @@
+/* The values of string attributes that the kernels have. Each list gives a kernel its enumeration
+ * and the table its row, so the table admits no value that has no code. X takes a value's constant
+ * and its name, and OR stands between values. */
+#ifndef GRAFT_CPU_REF_CHOICES_H
+#define GRAFT_CPU_REF_CHOICES_H
+
+/* clang-format off */
+/* The third column is the result on floats. */
+#define UNARY_FUNCTIONS(X, OR) \
+    X(FUNCTION_relu, "relu", ref_max(x, 0)) OR \
+    X(FUNCTION_leaky_relu, "leaky_relu", x > 0 ? x : alpha * x) OR \
+    X(FUNCTION_clip, "clip", clip(x, alpha, beta)) OR \
+    X(FUNCTION_hard_sigmoid, "hard_sigmoid", clip(alpha * x + beta, 0, 1)) OR \
+    X(FUNCTION_hard_swish, "hard_swish", x * clip(x / 6 + 0.5, 0, 1)) OR \
+    X(FUNCTION_elu, "elu", beta * (x > 0 ? x : alpha * expm1(x))) OR \
+    X(FUNCTION_sigmoid, "sigmoid", 1 / (1 + exp(-x))) OR \
+    X(FUNCTION_silu, "silu", x / (1 + exp(-x))) OR \
+    X(FUNCTION_tanh, "tanh", tanh(x)) OR \
+    X(FUNCTION_gelu, "gelu", x * erfc(-x * SQRT_HALF) / 2) OR \
+    X(FUNCTION_gelu_tanh, "gelu_tanh", \
+      x * (1 + tanh(SQRT_2_OVER_PI * (x + GELU_CUBIC * x * x * x))) / 2) OR \
+    X(FUNCTION_softplus, "softplus", softplus(x)) OR \
+    X(FUNCTION_mish, "mish", x * tanh(softplus(x))) OR \
+    X(FUNCTION_erf, "erf", erf(x)) OR \
+    X(FUNCTION_sqrt, "sqrt", sqrt(x)) OR \
+    X(FUNCTION_reciprocal, "reciprocal", 1 / x) OR \
+    X(FUNCTION_exp, "exp", exp(x)) OR \
+    X(FUNCTION_log, "log", log(x)) OR \
+    X(FUNCTION_sin, "sin", sin(x)) OR \
+    X(FUNCTION_cos, "cos", cos(x)) OR \
+    X(FUNCTION_floor, "floor", floor(x)) OR \
+    X(FUNCTION_ceil, "ceil", ceil(x)) OR \
+    X(FUNCTION_round, "round", nearbyint(x)) OR \
+    X(FUNCTION_neg, "neg", -x) OR \
+    X(FUNCTION_abs, "abs", fabs(x)) OR \
+    X(FUNCTION_not, "not", x == 0)
+
+/* The fourth column is the result on integers. */
+#define BINARY_FUNCTIONS(X, OR) \
+    X(FUNCTION_add, "add", a + b, (int64_t)((uint64_t)a + (uint64_t)b)) OR \
+    X(FUNCTION_sub, "sub", a - b, (int64_t)((uint64_t)a - (uint64_t)b)) OR \
+    X(FUNCTION_mul, "mul", a * b, (int64_t)((uint64_t)a * (uint64_t)b)) OR \
+    X(FUNCTION_div, "div", a / b, b == -1 ? negate(a) : a / b) OR \
+    X(FUNCTION_mod, "mod", float_mod(a, b), integer_mod(a, b)) OR \
+    X(FUNCTION_fmod, "fmod", fmod(a, b), b == -1 ? 0 : a % b) OR \
+    X(FUNCTION_pow, "pow", pow(a, b), integer_pow(a, b)) OR \
+    X(FUNCTION_min, "min", ref_min(a, b), a < b ? a : b) OR \
+    X(FUNCTION_max, "max", ref_max(a, b), a > b ? a : b) OR \
+    X(FUNCTION_prelu, "prelu", a > 0 ? a : a * b, 0) OR \
+    X(FUNCTION_equal, "equal", a == b, a == b) OR \
+    X(FUNCTION_less, "less", a < b, a < b) OR \
+    X(FUNCTION_greater, "greater", a > b, a > b) OR \
+    X(FUNCTION_and, "and", a != 0 && b != 0, a && b) OR \
+    X(FUNCTION_or, "or", a != 0 || b != 0, a || b)
+
+#define POOL_FUNCTIONS(X, OR) \
+    X(POOL_MAX, "max") OR X(POOL_AVERAGE, "average")
+#define REDUCTIONS(X, OR) \
+    X(SUM, "sum") OR X(MEAN, "mean") OR X(MAX, "max") OR X(MIN, "min") OR X(PROD, "prod") OR \
+    X(L2, "l2")
+#define BORDERS(X, OR) \
+    X(CONSTANT, "constant") OR X(REFLECT, "reflect") OR X(EDGE, "edge") OR X(WRAP, "wrap")
+#define BLOCK_ORDERS(X, OR) \
+    X(DCR, "dcr") OR X(CRD, "crd")
+#define RESIZE_MODES(X, OR) \
+    X(NEAREST, "nearest") OR X(LINEAR, "linear") OR X(CUBIC, "cubic")
+#define COORDINATES(X, OR) \
+    X(HALF_PIXEL, "half_pixel") OR X(SYMMETRIC, "half_pixel_symmetric") OR \
+    X(PYTORCH, "pytorch_half_pixel") OR X(CORNERS, "align_corners") OR \
+    X(ASYMMETRIC, "asymmetric") OR X(TF_NN, "tf_half_pixel_for_nn") OR \
+    X(TF_CROP, "tf_crop_and_resize")
+#define ROUNDINGS(X, OR) \
+    X(PREFER_FLOOR, "round_prefer_floor") OR X(PREFER_CEIL, "round_prefer_ceil") OR \
+    X(FLOOR, "floor") OR X(CEIL, "ceil")
+/* clang-format on */
+
+#define AS_CONSTANT(constant, ...) constant,
+#define FIRST_OF(first, ...) first
+#define AS_NAME(constant, ...) FIRST_OF(__VA_ARGS__, )
+#define AS_ELEMENT(...) AS_NAME(__VA_ARGS__),
+
+/* A list's part of a row's term, such as "dcr|crd". */
+#define CHOICES(list) list(AS_NAME, "|")
+
+/* The constant of a string attribute's value. */
+#define REF_CHOICE(node, name, list)                                                               \
+    ref_choice(node, name, (const char *const[]){list(AS_ELEMENT, ) NULL})
+
+#endif
