@@ -1,32 +1,87 @@
 /* Recording consecutive steps on a device, so that a run enqueues them with one call. */
-#include "executor.h"
+#include "replay.h"
+
+static bool can_amend(const graft_replay_ext *calls) {
+    return calls->next_step && calls->amend;
+}
+
+static bool touches_port(const step *each) {
+    for (const operand *used = each->operands; used; used = used->next)
+        if (used->storage && root_of(used->storage)->port != NONE)
+            return true;
+    return false;
+}
+
+static bool can_record(const step *each) {
+    const device *on = each->site->device;
+    if (!each->recordable || !on || !on->replay.begin)
+        return false;
+    if (!can_amend(&on->replay))
+        return !touches_port(each);
+    graft_replay_ext own;
+    return graft_module_extension(each->by->backend->module, GRAFT_EXT_REPLAY, &own, sizeof own) &&
+           can_amend(&own);
+}
+
+static graft_status run_on(const step *each, void *queue, graft_reason *why) {
+    graft_call call = each->call;
+    call.queue = queue;
+    call.first_part = 0;
+    call.end_part = each->part_count;
+    return plugin_of(each->by->backend)->run(each->kernel, &call, why);
+}
+
+static graft_status record_on(void *queue, void *native, step *const *steps, size_t count,
+                              graft_reason *why) {
+    const device *on = steps[0]->site->device;
+    graft_status status = on->replay.begin(queue, why);
+    if (status != GRAFT_OK)
+        return status;
+    for (size_t i = 0; status == GRAFT_OK && i < count; i++)
+        status =
+            run_on(steps[i], can_amend(&on->replay) ? on->replay.next_step(queue) : native, why);
+    void *recording;
+    graft_reason later = {0};
+    graft_status ended = on->replay.end(queue, &recording, &later);
+    if (ended == GRAFT_OK && status == GRAFT_OK) {
+        steps[0]->recording = recording;
+        steps[0]->recorded_steps = count;
+    } else if (ended == GRAFT_OK) {
+        on->replay.release(on->state, recording);
+    } else if (status == GRAFT_OK || (ended == GRAFT_DEVICE_LOST && status != ended)) {
+        *why = later;
+        status = ended;
+    }
+    return status;
+}
+
+/* A lost device is left as a run's failure, and anything else only costs speed. */
+static void give_up(graft_executor *executor, const step *first, graft_status status,
+                    graft_reason *why) {
+    graft_reason_complete(why, status);
+    if (status == GRAFT_DEVICE_LOST)
+        graft_run_fail(executor, status, NULL, first->site, why);
+    graft_log(executor->runtime, GRAFT_LOG_WARNING,
+              "device '%s': the steps from node '%.200s' on were not recorded: %s: %s",
+              first->site->domain, first->nodes[0]->bound.name, graft_status_name(status),
+              why->text);
+}
 
 /* On a queue of its own: the executor's may be the host's, and in use on another thread. */
-static void record(step *const *steps, size_t count) {
+static void record(graft_executor *executor, step *const *steps, size_t count) {
     const device *on = steps[0]->site->device;
-    graft_reason ignored;
+    graft_reason why = {0};
     void *queue;
     void *native;
-    if (on->calls.queue_create(on->state, NULL, &queue, &native, &ignored) != GRAFT_OK)
-        return;
-    if (on->replay.begin(queue, &ignored) == GRAFT_OK) {
-        graft_status status = GRAFT_OK;
-        for (size_t i = 0; status == GRAFT_OK && i < count; i++) {
-            graft_call call = steps[i]->call;
-            call.queue = native;
-            call.end_part = steps[i]->part_count;
-            status = plugin_of(steps[i]->by->backend)->run(steps[i]->kernel, &call, &ignored);
-        }
-        void *recording;
-        bool ended = on->replay.end(queue, &recording, &ignored) == GRAFT_OK;
-        if (ended && status == GRAFT_OK) {
-            steps[0]->recording = recording;
-            steps[0]->recorded_steps = count;
-        } else if (ended) {
-            on->replay.release(on->state, recording);
-        }
+    graft_status status = on->calls.queue_create(on->state, NULL, &queue, &native, &why);
+    if (status == GRAFT_OK) {
+        status = record_on(queue, native, steps, count, &why);
+        on->calls.queue_destroy(queue);
     }
-    on->calls.queue_destroy(queue);
+    if (status != GRAFT_OK)
+        give_up(executor, steps[0], status, &why);
+    if (status == GRAFT_DEVICE_LOST)
+        executor->run.stage = RUN_NEEDS_RECOVERY;
 }
 
 void graft_record_steps(graft_executor *executor) {
@@ -37,10 +92,31 @@ void graft_record_steps(graft_executor *executor) {
     for (size_t first = 0; first < count;) {
         const site *at = steps[first]->site;
         size_t end = first;
-        while (end < count && steps[end]->site == at && steps[end]->recordable)
+        while (end < count && steps[end]->site == at && can_record(steps[end]))
             end++;
-        if (end - first > 1 && at->device && at->device->replay.begin)
-            record(steps + first, end - first);
+        if (end - first > 1 && !atomic_load(&at->device->lost))
+            record(executor, steps + first, end - first);
         first = end > first ? end : first + 1;
     }
+}
+
+static void amend(graft_executor *executor, step *const *steps) {
+    const device *on = steps[0]->site->device;
+    graft_reason why = {0};
+    graft_status status = GRAFT_OK;
+    for (size_t i = 0; status == GRAFT_OK && i < steps[0]->recorded_steps; i++)
+        if (touches_port(steps[i]))
+            status = run_on(steps[i], on->replay.amend(steps[0]->recording, i), &why);
+    if (status == GRAFT_OK)
+        return;
+    on->replay.release(on->state, steps[0]->recording);
+    steps[0]->recording = NULL;
+    give_up(executor, steps[0], status, &why);
+}
+
+void graft_amend_recordings(graft_executor *executor) {
+    step *const *steps = (step **)executor->plan.steps.items;
+    for (size_t i = 0; !executor->replay_failed && i < executor->plan.steps.count; i++)
+        if (steps[i]->recording && !atomic_load(&steps[i]->site->device->lost))
+            amend(executor, steps + i);
 }

@@ -1,5 +1,6 @@
 /* A run: a flat loop over the plan's steps, which can stop between any two and go on later. */
 #include "executor.h"
+#include "replay.h"
 
 #include <math.h>
 
@@ -186,11 +187,21 @@ static graft_status proceed(graft_executor *executor, allowance may, graft_error
     return outcome_of(executor, error);
 }
 
+/* Returns whether a buffer on a device has moved since the last run. */
+static bool point_at_ports(const graft_executor *executor) {
+    const list *operands = &executor->plan.port_operands;
+    bool moved = false;
+    for (size_t i = 0; i < operands->count; i++) {
+        operand *used = operands->items[i];
+        const graft_buffer before = used->tensor.buffer, *now = &used->tensor.buffer;
+        graft_operand_point(executor, used);
+        moved |= now->domain && (now->handle != before.handle || now->offset != before.offset);
+    }
+    return moved;
+}
+
 static void begin(graft_executor *executor, bool careful, bool verifying) {
     run_state *run = &executor->run;
-    const list *operands = &executor->plan.port_operands;
-    for (size_t i = 0; i < operands->count; i++)
-        graft_operand_point(executor, operands->items[i]);
     run->stage = RUN_ACTIVE;
     run->status = GRAFT_OK;
     run->next_step = run->next_part = 0;
@@ -201,6 +212,8 @@ static void begin(graft_executor *executor, bool careful, bool verifying) {
         if (at->failure == GRAFT_OK && atomic_load(&at->device->lost))
             graft_run_fail(executor, GRAFT_DEVICE_LOST, NULL, at,
                            &(graft_reason){"", "another executor found it lost"});
+    if (point_at_ports(executor))
+        graft_amend_recordings(executor);
 }
 
 static graft_status accept(graft_executor *executor, const graft_input *inputs, size_t input_count,

@@ -7,6 +7,16 @@
 
 enum { VERSION_PER_MAJOR = 1000, VERSION_PER_MINOR = 10 };
 
+/* Any driver of the build's major version will do. */
+#if CUDA_VERSION < 13000
+#define NEEDED_DRIVER "driver 525 or later (CUDA 12)"
+#elif CUDA_VERSION < 14000
+#define NEEDED_DRIVER "driver 580 or later (CUDA 13)"
+#else
+#define NEEDED_DRIVER "a driver for the CUDA Toolkit that made it"
+#endif
+#define TOO_OLD "the NVIDIA driver is too old: this build needs " NEEDED_DRIVER ", and "
+
 /* Errors after which every later call on the context fails too. */
 static bool is_sticky(CUresult result) {
     switch (result) {
@@ -61,8 +71,7 @@ static graft_status find_calls(cuda_driver *driver, graft_reason *reason) {
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
         void *address = dlsym(driver->library, calls[i].symbol);
         if (!address)
-            return graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
-                              "the NVIDIA driver is too old: " DRIVER_LIBRARY " lacks %s",
+            return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, TOO_OLD DRIVER_LIBRARY " lacks %s",
                               calls[i].symbol);
         memcpy((char *)driver + calls[i].offset, (const void *)&address, sizeof address);
     }
@@ -81,11 +90,9 @@ static graft_status initialise(const cuda_driver *driver, graft_reason *reason) 
         CUDA_CALL(driver, reason, cuDriverGetVersion, &version) != GRAFT_OK)
         return GRAFT_UNSUPPORTED;
     if (version / VERSION_PER_MAJOR < CUDA_VERSION / VERSION_PER_MAJOR)
-        return graft_fail(
-            reason, GRAFT_UNSUPPORTED, NULL,
-            "the NVIDIA driver is too old: it has CUDA %d.%d, and this build needs %d",
-            version / VERSION_PER_MAJOR, version % VERSION_PER_MAJOR / VERSION_PER_MINOR,
-            CUDA_VERSION / VERSION_PER_MAJOR);
+        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, TOO_OLD "this one has CUDA %d.%d",
+                          version / VERSION_PER_MAJOR,
+                          version % VERSION_PER_MAJOR / VERSION_PER_MINOR);
     return GRAFT_OK;
 }
 

@@ -10,12 +10,13 @@
     X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString)                          \
     X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute)                  \
     X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease)                                       \
-    X(cuCtxPushCurrent) X(cuCtxPopCurrent)                                                         \
-    X(cuMemAlloc) X(cuMemFree) X(cuMemAllocHost) X(cuMemFreeHost)                                  \
+    X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuThreadExchangeStreamCaptureMode)                    \
+    X(cuMemAlloc) X(cuMemFree) X(cuMemAllocHost) X(cuMemFreeHost) X(cuMemsetD8Async)               \
     X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync)                                 \
     X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamQuery) X(cuStreamSynchronize) \
-    X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphInstantiateWithFlags) X(cuGraphUpload)  \
-    X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy)                                       \
+    X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventElapsedTime)                      \
+    X(cuGraphCreate) X(cuGraphAddKernelNode) X(cuGraphInstantiateWithFlags) X(cuGraphUpload)       \
+    X(cuGraphExecKernelNodeSetParams) X(cuGraphLaunch) X(cuGraphDestroy) X(cuGraphExecDestroy)     \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction)                                   \
     X(cuFuncGetAttribute) X(cuFuncSetAttribute) X(cuLaunchKernel)
 /* clang-format on */

@@ -65,13 +65,20 @@ void cuda_gpu_close(cuda_gpu *gpu) {
     cuda_driver_unload(&gpu->driver);
 }
 
-graft_status cuda_enter(const cuda_gpu *gpu, graft_reason *reason) {
-    graft_status status = CUDA_CALL(&gpu->driver, reason, cuCtxPushCurrent, gpu->context);
-    return status == GRAFT_OK ? GRAFT_OK : GRAFT_DEVICE_LOST;
+graft_status cuda_enter(const cuda_gpu *gpu, CUstreamCaptureMode *mode, graft_reason *reason) {
+    *mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (CUDA_CALL(&gpu->driver, reason, cuCtxPushCurrent, gpu->context) != GRAFT_OK)
+        return GRAFT_DEVICE_LOST;
+    /* If this fails, the context is dead, and the next call says so. */
+    (void)gpu->driver.cuThreadExchangeStreamCaptureMode(mode);
+    return GRAFT_OK;
 }
 
-graft_status cuda_leave(const cuda_gpu *gpu, graft_status status, graft_reason *reason) {
+graft_status cuda_leave(const cuda_gpu *gpu, CUstreamCaptureMode mode, graft_status status,
+                        graft_reason *reason) {
     CUcontext ours = NULL;
+    if (mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+        (void)gpu->driver.cuThreadExchangeStreamCaptureMode(&mode);
     CUresult result = gpu->driver.cuCtxPopCurrent(&ours);
     return status == GRAFT_OK ? cuda_check(&gpu->driver, result, "cuCtxPopCurrent", reason)
                               : status;

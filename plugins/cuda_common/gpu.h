@@ -20,18 +20,28 @@ typedef struct cuda_gpu {
 graft_status cuda_gpu_open(cuda_gpu *gpu, uint32_t index, graft_reason *reason);
 void cuda_gpu_close(cuda_gpu *gpu);
 
-/* Makes the GPU's context current on this thread. If that succeeds, cuda_leave must follow;
- * if not, the device is lost. */
-graft_status cuda_enter(const cuda_gpu *gpu, graft_reason *reason);
+/* Makes the GPU's context current on this thread, and relaxes the thread's capture mode: otherwise
+ * an allocation or a wait would spoil any graph that the host is capturing on another thread. If
+ * this succeeds, cuda_leave must follow with the same `mode`; if not, the device is lost. */
+graft_status cuda_enter(const cuda_gpu *gpu, CUstreamCaptureMode *mode, graft_reason *reason);
 
-/* Restores the caller's context. Returns `status`, or its own failure if that was GRAFT_OK. */
-graft_status cuda_leave(const cuda_gpu *gpu, graft_status status, graft_reason *reason);
+/* Restores the caller's context and mode. Returns `status`, or its own failure if that was
+ * GRAFT_OK. */
+graft_status cuda_leave(const cuda_gpu *gpu, CUstreamCaptureMode mode, graft_status status,
+                        graft_reason *reason);
+
+/* Evaluates `work`, a status, between those two. */
+#define CUDA_WITHIN(gpu, reason, work)                                                             \
+    __extension__({                                                                                \
+        CUstreamCaptureMode callers_mode;                                                          \
+        cuda_enter(gpu, &callers_mode, reason) != GRAFT_OK                                         \
+            ? GRAFT_DEVICE_LOST                                                                    \
+            : cuda_leave(gpu, callers_mode, work, reason);                                         \
+    })
 
 /* One checked call in the GPU's context. */
 #define CUDA_CALL_IN(gpu, reason, name, ...)                                                       \
-    (cuda_enter(gpu, reason) != GRAFT_OK                                                           \
-         ? GRAFT_DEVICE_LOST                                                                       \
-         : cuda_leave(gpu, CUDA_CALL(&(gpu)->driver, reason, name, __VA_ARGS__), reason))
+    CUDA_WITHIN(gpu, reason, CUDA_CALL(&(gpu)->driver, reason, name, __VA_ARGS__))
 
 /* The same for a call that frees something, whose failure nobody could act on. */
 #define CUDA_FREE(gpu, name, object)                                                               \

@@ -1,25 +1,27 @@
 #include "launch.h"
 
+#include "recorder.h"
+
 #include <inttypes.h>
 
 /* What any kernel may use without opting in to more. */
 enum { DEFAULT_SHARED_BYTES = 48 * 1024 };
 
+static graft_status load_module(const cuda_gpu *gpu, const void *image, CUmodule *module,
+                                graft_reason *reason) {
+    CUresult result = gpu->driver.cuModuleLoadData(module, image);
+    if (result != CUDA_SUCCESS)
+        *module = NULL;
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
+                          "this build has no code that the driver can run on the GPU (%s)",
+                          gpu->description);
+    return cuda_check(&gpu->driver, result, "cuModuleLoadData", reason);
+}
+
 graft_status cuda_module_load(const cuda_gpu *gpu, const void *image, CUmodule *module,
                               graft_reason *reason) {
-    graft_status status = cuda_enter(gpu, reason);
-    if (status != GRAFT_OK)
-        return status;
-    CUresult result = gpu->driver.cuModuleLoadData(module, image);
-    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-        status = graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
-                            "this build has no code that the driver can run on the GPU (%s)",
-                            gpu->description);
-    else
-        status = cuda_check(&gpu->driver, result, "cuModuleLoadData", reason);
-    if (status != GRAFT_OK)
-        *module = NULL;
-    return cuda_leave(gpu, status, reason);
+    return CUDA_WITHIN(gpu, reason, load_module(gpu, image, module, reason));
 }
 
 void cuda_module_unload(const cuda_gpu *gpu, CUmodule module) {
@@ -89,15 +91,26 @@ graft_status cuda_launch_prepare(const cuda_gpu *gpu, CUmodule module, cuda_laun
 
 graft_status cuda_launch_run(const cuda_gpu *gpu, const cuda_launch *launch, const void *arguments,
                              void *stream, graft_reason *reason) {
-    graft_status status = cuda_enter(gpu, reason);
-    if (status != GRAFT_OK)
-        return status;
     void *parameters[] = {(void *)arguments};
-    CUresult result = gpu->driver.cuLaunchKernel(
-        launch->function, (unsigned)launch->grid[0], (unsigned)launch->grid[1],
-        (unsigned)launch->grid[2], (unsigned)launch->threads, 1, 1, (unsigned)launch->shared_bytes,
-        stream, parameters, NULL);
-    return cuda_leave(gpu, cuda_check(&gpu->driver, result, launch->name, reason), reason);
+    const CUDA_KERNEL_NODE_PARAMS kernel = {.func = launch->function,
+                                            .gridDimX = (unsigned)launch->grid[0],
+                                            .gridDimY = (unsigned)launch->grid[1],
+                                            .gridDimZ = (unsigned)launch->grid[2],
+                                            .blockDimX = (unsigned)launch->threads,
+                                            .blockDimY = 1,
+                                            .blockDimZ = 1,
+                                            .sharedMemBytes = (unsigned)launch->shared_bytes,
+                                            .kernelParams = parameters};
+    cuda_recorder *recorder = cuda_recorder_of(stream);
+    if (recorder)
+        return recorder->add(recorder, &kernel, reason);
+    return CUDA_WITHIN(
+        gpu, reason,
+        cuda_check(&gpu->driver,
+                   gpu->driver.cuLaunchKernel(kernel.func, kernel.gridDimX, kernel.gridDimY,
+                                              kernel.gridDimZ, kernel.blockDimX, 1, 1,
+                                              kernel.sharedMemBytes, stream, parameters, NULL),
+                   launch->name, reason));
 }
 
 graft_status cuda_check_sizes(const graft_node *node, graft_reason *reason) {

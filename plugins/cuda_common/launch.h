@@ -25,7 +25,8 @@ void cuda_module_unload(const cuda_gpu *gpu, CUmodule module);
 graft_status cuda_launch_prepare(const cuda_gpu *gpu, CUmodule module, cuda_launch *launch,
                                  graft_reason *reason);
 
-/* Enqueues the kernel with a copy of `arguments`. */
+/* Enqueues the kernel with a copy of `arguments`. The `queue` of a recordable step's call may be no
+ * real stream, so such a step must do all its work through this. */
 graft_status cuda_launch_run(const cuda_gpu *gpu, const cuda_launch *launch, const void *arguments,
                              void *stream, graft_reason *reason);
 

@@ -122,9 +122,6 @@ graft_status cuda_queue_copy(void *opaque, const graft_buffer *to, const graft_b
     if (to->domain && from->domain)
         return CUDA_CALL_IN(&queue->device->gpu, reason, cuMemcpyDtoDAsync, cuda_address(target),
                             cuda_address(source), from->bytes, queue->stream);
-    if (queue->recording)
-        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
-                          "a copy to or from the host cannot be recorded");
     return to->domain ? upload(queue, target, source, from->bytes, reason)
                       : download(queue, target, source, from->bytes, reason);
 }
@@ -145,9 +142,7 @@ static graft_status await_stream(const cuda_queue *queue, bool block, graft_reas
 graft_status cuda_queue_wait(void *opaque, bool block, graft_reason *reason) {
     cuda_queue *queue = opaque;
     const cuda_gpu *gpu = &queue->device->gpu;
-    graft_status status = cuda_enter(gpu, reason);
-    if (status == GRAFT_OK)
-        status = cuda_leave(gpu, await_stream(queue, block, reason), reason);
+    graft_status status = CUDA_WITHIN(gpu, reason, await_stream(queue, block, reason));
     if (status == GRAFT_PENDING)
         return status;
     for (size_t i = 0; status == GRAFT_OK && i < queue->download_count; i++)

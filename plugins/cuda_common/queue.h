@@ -22,9 +22,9 @@ typedef struct cuda_download {
 typedef struct cuda_queue {
     const cuda_device *device;
     CUstream stream;
-    bool borrowed; /* the stream is the host's */
-    bool recording;
-    char *staging; /* pinned, and taken from the front between two waits */
+    bool borrowed;                    /* the stream is the host's */
+    struct cuda_recording *recording; /* the one under way */
+    char *staging;                    /* pinned, and taken from the front between two waits */
     size_t staging_bytes, staging_used;
     cuda_download *downloads;
     size_t download_capacity, download_count;

@@ -54,13 +54,13 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory for a kernel");
     kernel->lane = lane;
     graft_status status = cuda_check_sizes(step->nodes[0], reason);
-    if (status != GRAFT_OK || (status = cuda_enter(gpu, reason)) != GRAFT_OK)
-        return status;
-    status = cuda_leave(gpu, prepare_kernel(kernel, step, reason), reason);
+    if (status == GRAFT_OK)
+        status = CUDA_WITHIN(gpu, reason, prepare_kernel(kernel, step, reason));
     if (status == GRAFT_OK && kernel->plan)
         kernel->plan->users++;
     step->kernel = kernel;
-    step->recordable = true;
+    /* Only stream capture could record what cuDNN launches. */
+    step->recordable = !kernel->plan;
     return status;
 }
 
@@ -73,8 +73,8 @@ static graft_status run(void *prepared, const graft_call *call, graft_reason *re
         return cuda_convert_run(gpu, &kernel->convert, node->inputs[0]->data,
                                 node->outputs[0]->data, call->queue, reason);
     graft_status status = GRAFT_OK;
-    if (kernel->plan && (status = cuda_enter(gpu, reason)) == GRAFT_OK)
-        status = cuda_leave(gpu, dnn_conv_run(kernel, call, reason), reason);
+    if (kernel->plan)
+        status = CUDA_WITHIN(gpu, reason, dnn_conv_run(kernel, call, reason));
     if (status == GRAFT_OK && kernel->epilogue.launch.function)
         status = dnn_epilogue_run(session, &kernel->epilogue, &kernel->chain, call->queue, reason);
     return status;

@@ -18,7 +18,8 @@ graft_status dnn_diagnose(const dnn_lane *lane, graft_status status, graft_reaso
 static void destroy_lane(dnn_lane *lane) {
     const dnn_session *session = lane->session;
     graft_reason ignored;
-    bool entered = cuda_enter(&session->gpu, &ignored) == GRAFT_OK;
+    CUstreamCaptureMode mode;
+    bool entered = cuda_enter(&session->gpu, &mode, &ignored) == GRAFT_OK;
     dnn_plans_trim(lane, 0);
     if (lane->handle) {
         /* The stream of the last run may be gone by now. */
@@ -28,7 +29,7 @@ static void destroy_lane(dnn_lane *lane) {
     if (lane->stream)
         (void)session->gpu.driver.cuStreamDestroy(lane->stream);
     if (entered)
-        (void)cuda_leave(&session->gpu, GRAFT_OK, &ignored);
+        (void)cuda_leave(&session->gpu, mode, GRAFT_OK, &ignored);
     session->host->release(session->host, lane);
 }
 
@@ -50,9 +51,7 @@ static graft_status create_lane(dnn_session *session, void **created, graft_reas
     if (!lane)
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory for a cuDNN handle");
     lane->session = session;
-    graft_status status = cuda_enter(&session->gpu, reason);
-    if (status == GRAFT_OK)
-        status = cuda_leave(&session->gpu, start_lane(lane, reason), reason);
+    graft_status status = CUDA_WITHIN(&session->gpu, reason, start_lane(lane, reason));
     if (status == GRAFT_OK)
         *created = lane;
     else

@@ -175,8 +175,11 @@ const void *mock_device_extension(void *instance, const char *id) {
     static const graft_device_ext device = {sizeof device, open_device,  close_device, allocate,
                                             release,       queue_create, free,         NULL,
                                             copy,          wait,         true};
-    static const graft_replay_ext recorder = {sizeof recorder, begin, end, replay,
-                                              release_recording};
+    static const graft_replay_ext recorder = {.size = sizeof recorder,
+                                              .begin = begin,
+                                              .end = end,
+                                              .replay = replay,
+                                              .release = release_recording};
     if (strcmp(id, GRAFT_EXT_DEVICE) == 0)
         return &device;
     return strcmp(id, GRAFT_EXT_REPLAY) == 0 ? &recorder : NULL;

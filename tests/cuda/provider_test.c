@@ -127,16 +127,18 @@ END_TEST
 
 START_TEST(a_recording_runs_only_when_replayed) {
     graft_tensor tensor = tensor_of(GRAFT_F32, GRAFT_LAYOUT_PLAIN, 3);
-    graft_buffer to = on_host(result);
     cuda_convert convert;
     void *spare = NULL, *spare_stream = NULL, *recording = NULL;
     ok(cuda_convert_prepare(&gpu, module, &tensor, &tensor, &convert, &reason));
     ok(ext->queue_create(device, NULL, &spare, &spare_stream, &reason));
     ok(replay->begin(spare, &reason));
-    ok(cuda_convert_run(&gpu, &convert, first.handle, second.handle, spare_stream, &reason));
-    ck_assert_int_eq(ext->copy(spare, &to, &second, &reason), GRAFT_UNSUPPORTED);
+    ok(cuda_convert_run(&gpu, &convert, NULL, NULL, replay->next_step(spare), &reason));
     ok(replay->end(spare, &recording, &reason));
     ext->queue_destroy(spare);
+    void *amending = replay->amend(recording, 0);
+    ok(cuda_convert_run(&gpu, &convert, first.handle, second.handle, amending, &reason));
+    ck_assert_int_eq(cuda_convert_run(&gpu, &convert, NULL, NULL, amending, &reason),
+                     GRAFT_KERNEL_FAILED);
     ck_assert_int_eq(emulator_count()->kernels, 0);
     ok(replay->replay(queue, recording, &reason));
     ok(download(&second));
@@ -197,7 +199,8 @@ START_TEST(the_hosts_stream_and_context_are_kept) {
     void *borrowed = NULL, *native = NULL;
     emulator_setup()->devices = 2;
     ok(cuda_gpu_open(&other, 1, &reason));
-    ok(cuda_enter(&other, &reason));
+    CUstreamCaptureMode mode;
+    ok(cuda_enter(&other, &mode, &reason));
     ck_assert_int_eq(cuStreamCreate(&foreign, 0), CUDA_SUCCESS);
     ck_assert_int_eq(ext->queue_create(device, foreign, &borrowed, &native, &reason),
                      GRAFT_UNSUPPORTED);
@@ -209,7 +212,7 @@ START_TEST(the_hosts_stream_and_context_are_kept) {
     ck_assert_int_eq(cuCtxGetCurrent(&current), CUDA_SUCCESS);
     ck_assert_ptr_eq(current, other.context);
     ck_assert_int_eq(cuStreamDestroy(foreign), CUDA_SUCCESS);
-    ok(cuda_leave(&other, GRAFT_OK, &reason));
+    ok(cuda_leave(&other, mode, GRAFT_OK, &reason));
     cuda_gpu_close(&other);
 }
 END_TEST
@@ -222,7 +225,10 @@ START_TEST(an_unusable_gpu_gives_its_reason) {
     } cases[] = {{0, 90, CUDA_VERSION, 0, "finds no GPU"},
                  {2, 90, CUDA_VERSION, 2, "no GPU 2: the NVIDIA driver finds 2"},
                  {1, 61, CUDA_VERSION, 0, "sm_61) is older than sm_75"},
-                 {1, 90, 11040, 0, "too old: it has CUDA 11.4"}};
+                 {1, 90, 11040, 0,
+                  CUDA_VERSION < 13000
+                      ? "needs driver 525 or later (CUDA 12), and this one has CUDA 11.4"
+                      : "needs driver 580 or later (CUDA 13), and this one has CUDA 11.4"}};
     void *another = NULL, *context = NULL;
     emulator_setup()->devices = cases[_i].devices;
     emulator_setup()->capability = cases[_i].capability;

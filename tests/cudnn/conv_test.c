@@ -236,15 +236,16 @@ START_TEST(unused_plans_are_dropped_and_used_ones_kept) {
 }
 END_TEST
 
-START_TEST(runs_replay_a_recording) {
+START_TEST(a_run_plans_and_allocates_nothing) {
     graft_graph *graph = layer("f16", true, BACKWARD, RELU, "'y'");
     graft_executor *executor = test_executor(graph, "cudnn");
-    long calls = stand_in_count()->calls, allocations = emulator_count()->allocations;
-    for (int run = 0; run < 2; run++)
-        ck_assert_double_le(error_of(graph, executor), test_tolerance(GRAFT_F16));
-    ck_assert_int_eq(stand_in_count()->calls, calls);
+    ck_assert_double_le(error_of(graph, executor), test_tolerance(GRAFT_F16));
+    stand_in_counts before = *stand_in_count();
+    long allocations = emulator_count()->allocations;
+    ck_assert_double_le(error_of(graph, executor), test_tolerance(GRAFT_F16));
+    ck_assert_int_eq(stand_in_count()->plans, before.plans);
+    ck_assert_int_eq(stand_in_count()->variant_packs, before.variant_packs);
     ck_assert_int_eq(emulator_count()->allocations, allocations);
-    ck_assert_int_eq(emulator_count()->graph_launches, 2);
     graft_executor_destroy(executor);
     graft_graph_destroy(graph);
 }
@@ -327,7 +328,7 @@ static void add_tests(TCase *tests) {
     tcase_add_test(tests, a_winograd_engine_says_so);
     tcase_add_test(tests, a_plan_serves_equal_layers_and_later_executors);
     tcase_add_test(tests, unused_plans_are_dropped_and_used_ones_kept);
-    tcase_add_test(tests, runs_replay_a_recording);
+    tcase_add_test(tests, a_run_plans_and_allocates_nothing);
     tcase_add_loop_test(tests, device_buffers_may_move_and_need_only_natural_alignment, 0, 4);
 }
 

@@ -166,7 +166,7 @@ static void make_expected(probe *p) {
 /* The probe is a host like any other, with a stream and buffers in the primary context. */
 static void set_up(probe *p, const char *path, int64_t size) {
     require(cuda_gpu_open(&p->gpu, 0, &p->reason) == GRAFT_OK &&
-                cuda_enter(&p->gpu, &p->reason) == GRAFT_OK,
+                cuda_enter(&p->gpu, &(CUstreamCaptureMode){0}, &p->reason) == GRAFT_OK,
             p->reason.text);
     CUDA(p, cuStreamCreate, &p->stream, CU_STREAM_NON_BLOCKING);
     require(model_open_runtime(&p->loaded, &(options){0}) == EXIT_DONE &&

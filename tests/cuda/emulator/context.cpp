@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 namespace emulator {
@@ -44,13 +45,21 @@ CUresult check_device(CUdevice device) {
     return CUDA_SUCCESS;
 }
 
+std::mutex &lock_after_a_turn() {
+    if (settings.meanwhile)
+        settings.meanwhile();
+    return lock;
+}
+
 CUresult admit(int needs) {
+    if (settings.failing_call && strstr(current_call, settings.failing_call))
+        return settings.failure;
     if (!(needs & FREES) && ++counts.calls == settings.fail_at)
         return settings.failure;
     if ((needs & CONTEXT) && !current_context())
         return violation(CUDA_ERROR_INVALID_CONTEXT, "no context is current");
     if ((needs & NO_CAPTURE) && interrupt_capture())
-        return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "this thread is capturing");
+        return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a capture forbids this call");
     return (needs & CONTEXT) && !(needs & FREES) ? current_context()->sticky : CUDA_SUCCESS;
 }
 
@@ -59,7 +68,7 @@ CUresult admit(int needs) {
 emulator_settings settings = default_settings();
 emulator_counts counts;
 
-Call::Call(const char *name, int needs) : guard(lock) {
+Call::Call(const char *name, int needs) : guard(lock_after_a_turn()) {
     current_call = name;
     error = admit(needs);
 }

@@ -41,15 +41,20 @@ typedef struct emulator_settings {
      * free or restore something are neither counted nor failed. 0: none. */
     long fail_at;
     CUresult failure;
+    /* Not NULL: it is the call of this name that returns `failure`, every time. */
+    const char *failing_call;
+    /* Not NULL: called before each call, as if another thread of the host had its turn. */
+    void (*meanwhile)(void);
 } emulator_settings;
 
 typedef struct emulator_counts {
     long calls;
     long violations; /* broken rules, of the driver or of the hardware */
-    long objects;    /* alive now: allocations, streams, graphs, modules and holds on contexts */
+    long objects;    /* alive now: allocations, streams, events, graphs, modules, held contexts */
     long allocations;
-    long launches, graph_launches; /* enqueued by the host, and not captured */
-    long kernels;                  /* that ran, by either way */
+    long launches, graph_launches; /* enqueued by the host, outside any graph */
+    long node_updates;
+    long kernels; /* that ran, by either way */
     long uploads, downloads;
     long pageable_copies; /* those of the two whose host side was not pinned */
 } emulator_counts;
@@ -62,9 +67,10 @@ GRAFT_EXPORT emulator_counts *emulator_count(void);
 GRAFT_EXPORT long emulator_runs_of(const char *kernel);
 
 /* Lets a stand-in for another library work on a stream as a kernel does: `work` gets a copy of
- * `arguments`, may touch device memory, is captured into graphs, and must not call the driver. */
+ * `arguments`, may touch device memory, and must not call the driver. Events see it take
+ * `microseconds`, where a kernel takes 1. */
 GRAFT_EXPORT CUresult emulator_enqueue(CUstream stream, void (*work)(const void *arguments),
-                                       const void *arguments, size_t bytes);
+                                       const void *arguments, size_t bytes, long microseconds);
 
 #ifdef __cplusplus
 }

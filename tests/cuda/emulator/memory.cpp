@@ -199,3 +199,14 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
         return CUDA_SUCCESS;
     });
 }
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+    DRIVER_CALL(CONTEXT);
+    if (!allocation_of(to, bytes))
+        return violation(CUDA_ERROR_INVALID_VALUE, "the range is not in one allocation");
+    return enqueue(stream, [=] {
+        open_memory();
+        memset(host_pointer(to), value, bytes);
+        return CUDA_SUCCESS;
+    });
+}

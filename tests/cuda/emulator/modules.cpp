@@ -53,6 +53,24 @@ CUresult check_launch(CUfunction function, dim3 grid, dim3 threads, unsigned sha
     return CUDA_SUCCESS;
 }
 
+Work as_kernel(const char *name, long duration, Work work) {
+    return [name, duration, body = std::move(work)] {
+        runs[name]++;
+        microseconds += duration;
+        if (++counts.kernels == settings.fault_at)
+            return CUDA_ERROR_ILLEGAL_ADDRESS;
+        if (settings.broken && strstr(name, settings.broken))
+            return CUDA_SUCCESS;
+        open_memory();
+        return body();
+    };
+}
+
+CUresult enqueue_kernel(CUstream stream, Work work) {
+    counts.launches += !is_capturing(stream);
+    return enqueue(stream, std::move(work));
+}
+
 } // namespace
 
 Kernel::Kernel(const char *kernel_name, void (*function)(const void *), size_t bytes, int threads)
@@ -60,17 +78,18 @@ Kernel::Kernel(const char *kernel_name, void (*function)(const void *), size_t b
     kernels()[name] = this;
 }
 
-CUresult enqueue_kernel(CUstream stream, const char *name, Work work) {
-    counts.launches += !is_capturing(stream);
-    return enqueue(stream, [name, body = std::move(work)] {
-        runs[name]++;
-        if (++counts.kernels == settings.fault_at)
-            return CUDA_ERROR_ILLEGAL_ADDRESS;
-        if (settings.broken && strstr(name, settings.broken))
-            return CUDA_SUCCESS;
-        open_memory();
-        return body();
-    });
+CUresult make_launch(const CUDA_KERNEL_NODE_PARAMS &launch, Work &work) {
+    dim3 grid = {launch.gridDimX, launch.gridDimY, launch.gridDimZ};
+    dim3 threads = {launch.blockDimX, launch.blockDimY, launch.blockDimZ};
+    unsigned shared_bytes = launch.sharedMemBytes;
+    if (CUresult error = check_launch(launch.func, grid, threads, shared_bytes))
+        return error;
+    const Kernel *kernel = launch.func->kernel;
+    work = as_kernel(kernel->name, 1,
+                     [=, arguments = copy_of(launch.kernelParams[0], kernel->argument_bytes)] {
+                         return run_grid(*kernel, grid, threads.x, shared_bytes, arguments.data());
+                     });
+    return CUDA_SUCCESS;
 }
 
 } // namespace emulator
@@ -83,12 +102,13 @@ long emulator_runs_of(const char *kernel) {
 }
 
 CUresult emulator_enqueue(CUstream stream, void (*work)(const void *), const void *arguments,
-                          size_t bytes) {
+                          size_t bytes, long duration) {
     DRIVER_CALL(CONTEXT);
-    return enqueue_kernel(stream, "library", [work, copy = copy_of(arguments, bytes)] {
-        work(copy.data());
-        return CUDA_SUCCESS;
-    });
+    return enqueue_kernel(stream,
+                          as_kernel("library", duration, [work, copy = copy_of(arguments, bytes)] {
+                              work(copy.data());
+                              return CUDA_SUCCESS;
+                          }));
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
@@ -147,12 +167,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **) {
     DRIVER_CALL(CONTEXT);
-    dim3 grid = {grid_x, grid_y, grid_z};
-    if (CUresult error = check_launch(function, grid, {block_x, block_y, block_z}, shared_bytes))
+    Work work;
+    if (CUresult error = make_launch({function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                      shared_bytes, parameters, nullptr, nullptr, nullptr},
+                                     work))
         return error;
-    const Kernel *kernel = function->kernel;
-    return enqueue_kernel(
-        stream, kernel->name, [=, arguments = copy_of(parameters[0], kernel->argument_bytes)] {
-            return run_grid(*kernel, grid, block_x, shared_bytes, arguments.data());
-        });
+    return enqueue_kernel(stream, std::move(work));
 }

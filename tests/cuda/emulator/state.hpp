@@ -25,7 +25,7 @@ extern emulator_counts counts;
 enum Needs {
     NOTHING = 0,
     CONTEXT = 1,    /* a current context, whose sticky error it then returns */
-    NO_CAPTURE = 2, /* no capture under way on this thread */
+    NO_CAPTURE = 2, /* no capture under way that the thread's capture mode heeds */
     FREES = 4       /* it does its work even after a sticky error, and is never made to fail */
 };
 
@@ -54,15 +54,18 @@ CUresult drain(CUstream stream);
 void drain_all();
 bool is_capturing(CUstream stream);
 
-/* Spoils this thread's capture, if it has one. */
+/* Spoils the captures that forbid this thread an unsafe call, and says whether there were any. */
 bool interrupt_capture();
+
+/* The device's clock, which only its work advances. */
+extern long microseconds;
 
 /* Device memory is accessible from open_memory until close_memory. */
 void open_memory();
 void close_memory();
 
-/* Enqueues work that counts as a kernel. */
-CUresult enqueue_kernel(CUstream stream, const char *name, Work work);
+/* Checks a launch, and makes its work, with a copy of the arguments. */
+CUresult make_launch(const CUDA_KERNEL_NODE_PARAMS &launch, Work &work);
 
 } // namespace emulator
 #endif

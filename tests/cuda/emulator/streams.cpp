@@ -1,30 +1,23 @@
 /* Streams hold their work until it is awaited, so a missing wait gives a wrong result. */
-#include "state.hpp"
+#include "graphs.hpp"
 
-#include <deque>
 #include <set>
-
-struct CUgraph_st {
-    std::deque<emulator::Work> work;
-};
-
-struct CUgraphExec_st {
-    CUcontext context;
-    std::deque<emulator::Work> work;
-};
+#include <thread>
 
 struct CUstream_st {
     CUcontext context;
     std::deque<emulator::Work> work;
-    CUgraph capture;
-    bool spoilt; /* the capture */
+    CUgraph capture = nullptr;
+    CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    std::thread::id captor = {};
+    bool spoilt = false; /* the capture */
 };
 
 namespace emulator {
 namespace {
 
 std::set<CUstream> streams;
-thread_local CUstream capturing;
+thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 CUresult check_stream(CUstream stream) {
     if (!streams.count(stream))
@@ -55,6 +48,14 @@ CUresult await(CUstream stream, size_t steps) {
     return violation(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the stream is being captured");
 }
 
+template <typename Test> bool spoil_captures(Test applies) {
+    bool found = false;
+    for (CUstream stream : streams)
+        if (stream->capture && applies(stream))
+            found = stream->spoilt = true;
+    return found;
+}
+
 } // namespace
 
 CUresult enqueue(CUstream stream, Work work) {
@@ -62,7 +63,10 @@ CUresult enqueue(CUstream stream, Work work) {
         return error;
     if (stream->spoilt)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-    (stream->capture ? stream->capture->work : stream->work).push_back(std::move(work));
+    if (stream->capture)
+        stream->capture->nodes.push_back({std::move(work)});
+    else
+        stream->work.push_back(std::move(work));
     return CUDA_SUCCESS;
 }
 
@@ -81,9 +85,12 @@ bool is_capturing(CUstream stream) {
 }
 
 bool interrupt_capture() {
-    if (capturing)
-        capturing->spoilt = true;
-    return capturing != nullptr;
+    return thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED && spoil_captures([](CUstream stream) {
+               return stream->captor == std::this_thread::get_id()
+                          ? stream->capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED
+                          : stream->capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                                thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+           });
 }
 
 } // namespace emulator
@@ -92,7 +99,7 @@ using namespace emulator;
 
 CUresult cuStreamCreate(CUstream *stream, unsigned) {
     DRIVER_CALL(CONTEXT);
-    *stream = new CUstream_st{current_context(), {}, nullptr, false};
+    *stream = new CUstream_st{current_context(), {}};
     streams.insert(*stream);
     counts.objects++;
     return CUDA_SUCCESS;
@@ -121,7 +128,7 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
 
 /* Each query lets the device do one more thing. */
 CUresult cuStreamQuery(CUstream stream) {
-    DRIVER_CALL(CONTEXT);
+    DRIVER_CALL(CONTEXT | NO_CAPTURE);
     return await(stream, 1);
 }
 
@@ -132,21 +139,36 @@ CUresult cuStreamSynchronize(CUstream stream) {
     return call.error != CUDA_SUCCESS ? call.error : error;
 }
 
+/* No mode permits this while any stream of the context is being captured, by whichever thread. */
+CUresult cuCtxSynchronize() {
+    DRIVER_CALL(CONTEXT);
+    if (spoil_captures([](CUstream stream) { return stream->context == current_context(); }))
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    drain_all();
+    return current_context()->sticky;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    std::swap(*mode, thread_mode);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-    DRIVER_CALL(CONTEXT | NO_CAPTURE);
+    DRIVER_CALL(CONTEXT);
     if (CUresult error = check_stream(stream))
         return error;
-    if (stream->capture || mode != CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
-        return violation(CUDA_ERROR_ILLEGAL_STATE, "a capture must be new, and thread-local");
+    if (stream->capture)
+        return violation(CUDA_ERROR_ILLEGAL_STATE, "the stream is being captured");
     stream->capture = new CUgraph_st;
-    capturing = stream;
+    stream->capture_mode = mode;
+    stream->captor = std::this_thread::get_id();
     counts.objects++;
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     Call call(__func__, CONTEXT);
-    if (!stream || stream != capturing)
+    if (!is_capturing(stream) || stream->captor != std::this_thread::get_id())
         return violation(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "this thread began no capture");
     if (stream->spoilt && call.error == CUDA_SUCCESS)
         call.error = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
@@ -157,43 +179,5 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     }
     stream->capture = nullptr;
     stream->spoilt = false;
-    capturing = nullptr;
     return call.error;
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long) {
-    DRIVER_CALL(CONTEXT | NO_CAPTURE);
-    *executable = new CUgraphExec_st{current_context(), graph->work};
-    counts.objects++;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphUpload(CUgraphExec, CUstream stream) {
-    DRIVER_CALL(CONTEXT);
-    return check_stream(stream);
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-    DRIVER_CALL(CONTEXT);
-    if (executable->context != current_context() || is_capturing(stream))
-        return violation(CUDA_ERROR_INVALID_VALUE, "the graph cannot run on this stream");
-    for (const Work &work : executable->work)
-        if (CUresult error = enqueue(stream, work))
-            return error;
-    counts.graph_launches++;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-    DRIVER_CALL(CONTEXT | FREES);
-    delete graph;
-    counts.objects--;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-    DRIVER_CALL(CONTEXT | FREES);
-    delete executable;
-    counts.objects--;
-    return CUDA_SUCCESS;
 }

@@ -206,11 +206,7 @@ cudnnStatus_t enqueue_plan(record *plan, const record *pack, CUstream stream) {
     if (broken || (work.workspace_bytes && !work.workspace))
         return violation(broken ? broken : "the workspace is missing");
     work.tf32 = !work.input.half && (plan->notes & GRAFT_BIT(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
-    long launches = emulator_count()->launches;
-    if (emulator_enqueue(stream, compute, &work, sizeof work) != CUDA_SUCCESS)
-        return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
-    if (!plan->has_run && emulator_count()->launches == launches)
-        return violation("a plan's first run, which loads its kernels, is being captured");
-    plan->has_run = true;
-    return CUDNN_STATUS_SUCCESS;
+    return emulator_enqueue(stream, compute, &work, sizeof work, 1) == CUDA_SUCCESS
+               ? CUDNN_STATUS_SUCCESS
+               : CUDNN_STATUS_EXECUTION_FAILED_CUDART;
 }

@@ -33,7 +33,6 @@ struct record {
     const record *graph; /* of heuristics, a configuration or a plan */
     int64_t engine, workspace_bytes;
     uint32_t notes;
-    bool has_run;
 };
 
 struct cudnnContext {

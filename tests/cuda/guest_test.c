@@ -1,0 +1,161 @@
+/* Recording on the GPU, and what the host's other threads notice of it. */
+#include "fixture.h"
+
+#include <pthread.h>
+
+#define WITH_FALLBACK "cuda_native,cpu_ref"
+#define DRIVER(call) ck_assert_int_eq(call, CUDA_SUCCESS)
+
+static graft_runtime *runtime;
+static graft_graph *graph;
+static test_tensors inputs;
+static CUcontext context;
+static CUstream stream;
+static char *logged;
+
+static void keep_log(void *user, graft_log_level level, const char *message) {
+    (void)user, (void)level;
+    test_append(&logged, "%s\n", message);
+}
+
+/* Three steps of one launch each, of which the middle one touches no port. */
+static void set_up(void) {
+    logged = test_format(" ");
+    graft_runtime_options options = {.size = sizeof options, .log = keep_log};
+    ck_assert_int_eq(graft_runtime_create(&options, &runtime, NULL), GRAFT_OK);
+    graph = test_graph(runtime,
+                       "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[4,6]}],'nodes':["
+                       "{'op':'tile','inputs':['x'],'outputs':['a'],'attrs':{'repeats':[2,1]}},"
+                       "{'op':'sin','inputs':['a'],'outputs':['b']},"
+                       "{'op':'transpose','inputs':['b'],'outputs':['y']}],'outputs':['y']}");
+    inputs = test_random_inputs(graph, 1);
+    DRIVER(cuInit(0));
+    DRIVER(cuDevicePrimaryCtxRetain(&context, 0));
+    DRIVER(cuCtxPushCurrent(context));
+    DRIVER(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+}
+
+static void tear_down(void) {
+    emulator_setup()->failing_call = NULL;
+    test_tensors_free(&inputs);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    DRIVER(cuStreamDestroy(stream));
+    DRIVER(cuCtxPopCurrent(NULL));
+    DRIVER(cuDevicePrimaryCtxRelease(0));
+    free(logged);
+    assert_device_is_clean();
+}
+
+static void assert_runs_right(graft_executor *executor) {
+    test_tensors results = test_run(executor, &inputs);
+    ck_assert_double_le(error_of(graph, &inputs, &results), test_tolerance(GRAFT_F32));
+    test_tensors_free(&results);
+}
+
+static void *use_the_gpu(void *unused) {
+    graft_executor *executor = test_executor(graph, "cuda_native");
+    assert_runs_right(executor);
+    graft_executor_destroy(executor);
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    DRIVER(cuThreadExchangeStreamCaptureMode(&mode));
+    ck_assert_int_eq(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+    return unused;
+}
+
+static void on_another_thread(void *(*work)(void *)) {
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, work, NULL), 0);
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+}
+
+static long synchronised, refused;
+
+static void *synchronise(void *unused) {
+    DRIVER(cuCtxPushCurrent(context));
+    ++*(cuCtxSynchronize() == CUDA_SUCCESS ? &synchronised : &refused);
+    DRIVER(cuCtxPopCurrent(NULL));
+    return unused;
+}
+
+static void let_the_host_synchronise(void) {
+    emulator_setup()->meanwhile = NULL;
+    on_another_thread(synchronise);
+    emulator_setup()->meanwhile = let_the_host_synchronise;
+}
+
+START_TEST(the_emulator_refuses_to_synchronise_during_any_capture) {
+    CUgraph captured = NULL;
+    DRIVER(cuStreamBeginCapture(stream, (CUstreamCaptureMode)_i));
+    on_another_thread(synchronise);
+    ck_assert_int_eq(refused, 1);
+    ck_assert_int_eq(cuStreamEndCapture(stream, &captured), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}
+END_TEST
+
+START_TEST(the_host_may_synchronise_the_device_at_any_moment) {
+    graft_executor_destroy(test_executor(graph, "cuda_native"));
+    emulator_setup()->meanwhile = let_the_host_synchronise;
+    use_the_gpu(NULL);
+    emulator_setup()->meanwhile = NULL;
+    ck_assert_int_eq(refused, 0);
+    ck_assert_int_gt(synchronised, 0);
+    ck_assert_int_eq(emulator_count()->graph_launches, 1);
+}
+END_TEST
+
+START_TEST(the_hosts_own_capture_survives) {
+    CUgraph captured = NULL;
+    DRIVER(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    on_another_thread(use_the_gpu);
+    DRIVER(cuStreamEndCapture(stream, &captured));
+    DRIVER(cuGraphDestroy(captured));
+}
+END_TEST
+
+static const char *const recording_calls[] = {"cuGraphCreate", "cuGraphAddKernelNode",
+                                              "cuGraphInstantiate", "cuGraphUpload"};
+
+START_TEST(a_failed_recording_costs_only_speed_and_says_why) {
+    emulator_setup()->failing_call = recording_calls[_i];
+    emulator_setup()->failure = CUDA_ERROR_OUT_OF_MEMORY;
+    graft_executor *executor = test_executor(graph, "cuda_native");
+    test_assert_contains(logged, "from node 'a' on were not recorded");
+    test_assert_contains(logged, recording_calls[_i]);
+    assert_runs_right(executor);
+    ck_assert_int_eq(emulator_count()->graph_launches, 0);
+    graft_executor_destroy(executor);
+}
+END_TEST
+
+START_TEST(a_device_lost_while_recording_is_not_used_again) {
+    emulator_setup()->failing_call = recording_calls[_i];
+    emulator_setup()->failure = CUDA_ERROR_LAUNCH_TIMEOUT;
+    graft_executor *executor = test_executor(graph, WITH_FALLBACK);
+    long kernels = emulator_count()->kernels;
+    assert_runs_right(executor);
+    ck_assert_int_eq(emulator_count()->kernels, kernels);
+    graft_report *report = NULL;
+    ck_assert_int_eq(graft_report_create(executor, &report, NULL), GRAFT_OK);
+    const graft_refusal *refusal = test_find_node(report, "a")->refusals[0];
+    ck_assert_int_eq(refusal->status, GRAFT_DEVICE_LOST);
+    test_assert_contains(refusal->reason, "CUDA_ERROR_LAUNCH_TIMEOUT");
+    graft_report_destroy(report);
+    graft_executor_destroy(executor);
+}
+END_TEST
+
+static void add(TCase *tests) {
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_loop_test(tests, the_emulator_refuses_to_synchronise_during_any_capture, 0, 3);
+    tcase_add_test(tests, the_host_may_synchronise_the_device_at_any_moment);
+    tcase_add_test(tests, the_hosts_own_capture_survives);
+    tcase_add_loop_test(tests, a_failed_recording_costs_only_speed_and_says_why, 0,
+                        TEST_COUNT(recording_calls));
+    tcase_add_loop_test(tests, a_device_lost_while_recording_is_not_used_again, 0,
+                        TEST_COUNT(recording_calls));
+}
+
+int main(void) {
+    return test_main("cuda as a guest", add);
+}
