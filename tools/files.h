@@ -2,6 +2,8 @@
 #ifndef GRAFT_TOOLS_FILES_H
 #define GRAFT_TOOLS_FILES_H
 
+#include "signals.h"
+
 #include <graft/graft.h>
 #include <stdio.h>
 
@@ -20,28 +22,37 @@ bool file_view_open(const char *path, bool (*is_wanted)(const unsigned char *sta
                     file_view *view, graft_error *error);
 void file_view_close(const file_view *view);
 
+/* True for a regular file that holds exactly these bytes. */
+bool file_holds(const char *path, const void *bytes, size_t size);
+
 /* Reads the start of a regular file. Returns 0 for anything else, and leaves a pipe unread. */
 size_t file_peek(const char *path, unsigned char *bytes, size_t capacity);
 
-/* True for a device or a pipe, such as /dev/stdout. */
+/* True for a device, a pipe, or a file that the command was given open, such as /dev/stdout. */
 bool file_is_stream(const char *path);
+
+/* True if writing one path would replace what was written to the other. */
+bool file_is_same_place(const char *path, const char *other);
 
 /* Tells before a long job whether its result could be written. */
 bool file_check_writable(const char *path, graft_error *error);
 
-/* A file that is written under a temporary name beside its place. */
+/* A file that takes its place only once it is complete. It must not be moved while open. */
 typedef struct output_file {
     FILE *stream;
     const char *path;
-    char *target;    /* `path` with symbolic links followed */
-    char *temporary; /* NULL for a stream, which is written directly */
+    char *target; /* `path` with symbolic links followed; NULL for a stream, written directly */
+    temporary_file temporary; /* its name meanwhile, if it has one */
+    bool is_new;
 } output_file;
 
-/* Open, write to `stream`, close, commit. Closing several before committing any keeps a full disk
- * from replacing only some. Always end with discard, which removes what was not committed. */
+/* Open, write to `stream`, close, commit. Files that are committed together take their places all
+ * or none, and zeroed ones among them are passed over. Always end with discard, which removes what
+ * was not committed. */
 bool output_open(output_file *file, const char *path, graft_error *error);
 bool output_close(output_file *file, graft_error *error);
 bool output_commit(output_file *file, graft_error *error);
+bool output_commit_all(output_file *files, size_t count, graft_error *error);
 void output_discard(output_file *file);
 
 #endif

@@ -1,4 +1,5 @@
 /* graft import */
+#define _POSIX_C_SOURCE 200809L
 #include "commands.h"
 #include "files.h"
 #include "model.h"
@@ -6,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static const char graph_ending[] = ".json";
 static const char weights_ending[] = ".safetensors";
@@ -18,17 +20,34 @@ static bool write_whole(output_file *file, const char *path, const void *bytes, 
     return output_close(file, error);
 }
 
+/* The user names only the graph, and model.safetensors is the usual name of a checkpoint. */
+static bool check_weights_place(const onnx_import *imported, const options *given, const char *path,
+                                graft_error *error) {
+    if (file_is_same_place(path, given->graph_file))
+        return error_set(error, "%s: the graph and its weights cannot go to one file", path);
+    struct stat info;
+    return given->force || lstat(path, &info) != 0 ||
+           file_holds(path, imported->weights, imported->weights_size) ||
+           error_set(
+               error,
+               "%s exists, and the weights would replace it; give -o another name, or --force",
+               path);
+}
+
 /* The weights come first, so that the graph never names a file that is not there. */
-static int write_files(const onnx_import *imported, const char *graph_path,
+static int write_files(const onnx_import *imported, const options *given,
                        const char *weights_path) {
-    output_file graph = {0}, weights = {0};
+    const char *graph_path = given->graph_file;
+    output_file files[2] = {0};
     graft_error error;
-    bool done = (!imported->weights || write_whole(&weights, weights_path, imported->weights,
-                                                   imported->weights_size, &error)) &&
-                write_whole(&graph, graph_path, imported->json, imported->json_size, &error) &&
-                output_commit(&weights, &error) && output_commit(&graph, &error);
-    output_discard(&weights);
-    output_discard(&graph);
+    bool done =
+        (!imported->weights || (check_weights_place(imported, given, weights_path, &error) &&
+                                write_whole(&files[0], weights_path, imported->weights,
+                                            imported->weights_size, &error))) &&
+        write_whole(&files[1], graph_path, imported->json, imported->json_size, &error) &&
+        output_commit_all(files, COUNT_OF(files), &error);
+    output_discard(&files[0]);
+    output_discard(&files[1]);
     if (!done)
         return complain(EXIT_BAD_INPUT, "%s", error.message);
     print_line(stdout, "wrote %s%s%s", graph_path, imported->weights ? " and " : "",
@@ -44,7 +63,7 @@ static int import_to(const options *given, const char *weights_path) {
     if (!outcome)
         outcome = model_load_onnx(&loaded, given->model, slash ? slash + 1 : weights_path);
     if (!outcome)
-        outcome = write_files(&loaded.imported, given->graph_file, weights_path);
+        outcome = write_files(&loaded.imported, given, weights_path);
     model_close(&loaded);
     return outcome;
 }

@@ -100,7 +100,7 @@ static int interpret(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    /* Past a file size limit a write should fail, so that the temporary file is removed. */
+    /* Past a file size limit a write should fail, so that the user is told why. */
     signal(SIGXFSZ, SIG_IGN);
     /* Messages are escaped a character at a time, and may list thousands of nodes. */
     setvbuf(stderr, NULL, _IOLBF, 0);

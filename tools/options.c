@@ -132,6 +132,7 @@ static const option table[] = {
      "an output: .npy or .png; repeat for each"},
     {"-o", "GRAPH.json", FOR_IMPORT, store_string, AT(graph_file),
      "the graph to write; its weights go beside it"},
+    {"--force", NULL, FOR_IMPORT, store_flag, AT(force), "replace a weights file that is there"},
     {"--shape", "[NAME=]1,3,H,W", FOR_EXECUTORS, store_item, AT(shapes), "an input's shape"},
     {"--seed", "N", FOR_RANDOM_INPUTS, store_number, AT(seed),
      "the seed of the inputs that have no file"},

@@ -32,7 +32,7 @@ typedef struct options {
     uint32_t memory_limit; /* in MB; 0: none */
     graft_precision precision;
     pixel_scale input_scale, output_scale;
-    bool no_rewrites, no_fusion, profile, json, dot, verbose, help;
+    bool no_rewrites, no_fusion, profile, json, dot, force, verbose, help;
 } options;
 
 /* Parses what follows the command's name, argv[0]. Complains and returns an exit status. Call

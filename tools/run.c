@@ -7,7 +7,6 @@
 #include "text.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static bool is_png(const char *path) {
     return text_ends_with(path, ".png");
@@ -23,7 +22,7 @@ static int check_path(const char *const *paths, size_t index) {
     if (!is_png(path) && !text_ends_with(path, ".npy"))
         return complain(EXIT_BAD_INPUT, "%s: an output's name must end in .npy or .png", path);
     for (size_t i = 0; i < index; i++) {
-        if (paths[i] && strcmp(paths[i], path) == 0)
+        if (paths[i] && file_is_same_place(paths[i], path))
             return complain(EXIT_BAD_INPUT, "%s: two outputs cannot go to one file", path);
     }
     return EXIT_DONE;
@@ -73,10 +72,9 @@ static int write_outputs(const job *work, const char *const *paths) {
     bool done = true;
     for (size_t i = 0; done && i < work->output_count; i++)
         done = !paths[i] || write_output(work, &work->outputs[i], paths[i], &files[i], &error);
-    for (size_t i = 0; i < work->output_count; i++) {
-        done = done && output_commit(&files[i], &error);
+    done = done && output_commit_all(files, work->output_count, &error);
+    for (size_t i = 0; i < work->output_count; i++)
         output_discard(&files[i]);
-    }
     free(files);
     return done ? EXIT_DONE : complain(EXIT_BAD_INPUT, "%s", error.message);
 }

@@ -36,12 +36,30 @@ END_TEST
 START_TEST(a_full_disk_leaves_both_old_files) {
     shell(0, "cp " SOURCE_DIR "/tests/fuzz/onnx/layers.onnx m.onnx; mkdir a; "
              "echo old | tee a/g.json >a/g.safetensors");
-    expect_refusal(2, "ulimit -f 1; graft import m.onnx -o a/g.json", "File too large");
+    expect_refusal(2, "ulimit -f 1; graft import m.onnx -o a/g.json --force", "File too large");
     expect_refusal(2,
-                   "mkdir a/h.json; cp a/g.json a/h.safetensors; graft import m.onnx -o a/h.json",
+                   "mkdir a/h.json; cp a/g.json a/h.safetensors; "
+                   "graft import m.onnx -o a/h.json --force",
                    "a/h.json: cannot write");
     shell(0, "ls -A a; cat a/g.* a/h.safetensors");
     ck_assert_str_eq(printed, "g.json\ng.safetensors\nh.json\nh.safetensors\nold\nold\nold\n");
+}
+END_TEST
+
+START_TEST(a_checkpoint_is_replaced_only_by_force) {
+    shell(0, "cp " SOURCE_DIR "/tests/fuzz/onnx/layers.onnx m.onnx; echo old >model.safetensors");
+    expect_refusal(2, "graft import m.onnx -o model.json", "model.safetensors exists");
+    test_assert_contains(complained, "--force");
+    shell(0, "test ! -e model.json && grep -x old model.safetensors");
+    shell(0, "graft import m.onnx -o model.json --force && graft explain model.json");
+    /* The same weights again lose nothing. Others of the same size would. */
+    shell(0, "graft import m.onnx -o model.json");
+    expect_refusal(2,
+                   "truncate -s -4 model.safetensors; printf mine >>model.safetensors; "
+                   "graft import m.onnx -o model.json",
+                   "model.safetensors exists");
+    expect_refusal(2, "ln -s elsewhere l.safetensors; graft import m.onnx -o l.json", "exists");
+    expect_refusal(2, "ln -s s.safetensors s.json; graft import m.onnx -o s.json", "to one file");
 }
 END_TEST
 
@@ -61,6 +79,7 @@ static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_test(tests, the_memory_report_counts_an_onnx_models_weights);
     tcase_add_test(tests, a_model_runs_directly_and_once_imported);
+    tcase_add_test(tests, a_checkpoint_is_replaced_only_by_force);
     tcase_add_test(tests, a_failed_import_writes_nothing);
     tcase_add_test(tests, a_full_disk_leaves_both_old_files);
 }

@@ -1,5 +1,8 @@
 /* Help, bad usage, models that are not models, and output files. */
+#define _POSIX_C_SOURCE 200809L
 #include "user.h"
+
+#include <signal.h>
 
 static const char *const commands[] = {"run",     "explain", "verify", "bench",
                                        "plugins", "import",  "conform"};
@@ -106,6 +109,10 @@ static const struct {
     {2, PAIR "--out sum=s.jpg", "must end in .npy or .png"},
     {2, PAIR "--out sum=s.png", "f32 [2] is not one image"},
     {2, PAIR "--out sum=s.npy --out difference=s.npy", "two outputs cannot go to one file"},
+    {2, PAIR "--out sum=s.npy --out difference=./s.npy", "two outputs cannot go to one file"},
+    {2, "ln -s s.npy l.npy; " PAIR "--out sum=s.npy --out difference=l.npy", "to one file"},
+    {2, "ln -s l.npy l.npy; " PAIR "--out sum=l.npy", "Too many levels"},
+    {2, PAIR "--out sum=/dev/stdin <a.npy", "/dev/stdin: cannot write"},
     {2, PAIR "--out sum=nowhere/s.npy", "nowhere/s.npy: cannot write: No such file"},
     {2, PAIR "--out sum=graphs", "graphs: cannot write: Is a directory"},
     {2, "graft --version >&-", "cannot write to standard output"},
@@ -176,21 +183,49 @@ START_TEST(a_failed_run_leaves_the_old_output) {
 }
 END_TEST
 
-/* A limit on file size stands in for a full disk: the first output fits, and the second does not.
- */
-START_TEST(a_full_disk_leaves_every_old_output) {
+static void write_growing_graph(void) {
     write_graph("grow.json",
                 "'inputs': [{'name': 'x', 'dtype': 'f32', 'shape': [1]}], 'outputs': ['y', 'z'],"
                 "'nodes': [{'op': 'neg', 'inputs': ['x'], 'outputs': ['y']},"
                 "          {'op': 'tile', 'inputs': ['x'], 'outputs': ['z'],"
-                "           'attrs': {'repeats': [50000]}}]");
+                "           'attrs': {'repeats': [500000]}}]");
     write_floats("x.npy", "(1,)", (float[]){5}, 1);
+}
+
+/* A limit on file size stands in for a full disk: the first output fits, and the second does not.
+ */
+START_TEST(a_full_disk_leaves_every_old_output) {
+    write_growing_graph();
     expect_refusal(2,
                    "mkdir out; echo old | tee out/y.npy >out/z.npy; ulimit -f 16; "
                    "graft run grow.json --in x.npy --out y=out/y.npy --out z=out/z.npy",
                    "out/z.npy: cannot write: File too large");
     shell(0, "ls -A out; cat out/*");
     ck_assert_str_eq(printed, "y.npy\nz.npy\nold\nold\n");
+}
+END_TEST
+
+START_TEST(an_open_file_is_written_where_it_stands) {
+    write_pair();
+    shell(0, PAIR "--out sum=/dev/stdout --out difference=/dev/fd/3 >s.npy 3>d.npy");
+    expect_floats("s.npy", "(2,)", (float[]){6, 9}, 2);
+    expect_floats("d.npy", "(2,)", (float[]){4, 5}, 2);
+    shell(0, "cp d.npy both; " PAIR "--out sum=/dev/stdout >>both && cat d.npy s.npy | cmp - both");
+}
+END_TEST
+
+static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP, SIGKILL};
+
+/* When the pipe opens, the first output is written, and the second cannot be finished. */
+START_TEST(an_interrupted_run_leaves_nothing_behind) {
+    write_growing_graph();
+    shell(128 + interruptions[_i],
+          "mkdir out; echo old >out/y.npy; mkfifo pipe; env --default-signal "
+          "graft run grow.json --in x.npy --out y=out/y.npy --out z=pipe & "
+          "exec 3<pipe; kill -%d $!; wait $!",
+          interruptions[_i]);
+    shell(0, "ls -A out; cat out/*");
+    ck_assert_str_eq(printed, "y.npy\nold\n");
 }
 END_TEST
 
@@ -225,6 +260,9 @@ static void add(TCase *tests) {
     tcase_add_test(tests, an_input_that_decides_a_shape_is_fixed);
     tcase_add_test(tests, a_failed_run_leaves_the_old_output);
     tcase_add_test(tests, a_full_disk_leaves_every_old_output);
+    tcase_add_test(tests, an_open_file_is_written_where_it_stands);
+    tcase_add_loop_test(tests, an_interrupted_run_leaves_nothing_behind, 0,
+                        TEST_COUNT(interruptions));
     tcase_add_test(tests, a_model_that_needs_too_much_memory_is_refused);
     tcase_add_test(tests, an_output_keeps_links_and_permissions);
 }
