@@ -1,14 +1,16 @@
 /* An executor's backend order, and opening each backend when the order first reaches it. */
 #include "executor.h"
 
-static void explain_absence(graft_executor *made, candidate *missing) {
+static void explain_absence(graft_executor *made, candidate *missing, const char *option) {
     suggestion nearest = {.typed = missing->name};
     for (size_t i = 0; i < made->held.count; i++)
         graft_suggest(&nearest, plugin_of(made->held.items[i])->name);
-    missing->reached = true;
-    missing->status =
-        graft_fail(&missing->why, GRAFT_UNSUPPORTED, NULL, "no plugin of that name is loaded%s",
-                   nearest.distance <= 2 ? nearest.hint.text : "");
+    bool is_slip = nearest.hint.text[0] && nearest.distance <= 2;
+    missing->reached = missing->logged = true;
+    missing->status = GRAFT_UNSUPPORTED;
+    graft_append(missing->why.text, sizeof missing->why.text,
+                 "no plugin of that name is loaded%s%s", is_slip ? "" : made->runtime->searched,
+                 nearest.hint.text);
     for (const broken_plugin *broken = graft_broken_plugins(made->runtime); broken;
          broken = broken->next) {
         if (strcmp(broken->name, missing->name) == 0) {
@@ -16,6 +18,8 @@ static void explain_absence(graft_executor *made, candidate *missing) {
             graft_append(missing->why.text, sizeof missing->why.text, "%s", broken->why.message);
         }
     }
+    graft_log(made->runtime, GRAFT_LOG_WARNING, "the option '%s' names '%.100s': %s", option,
+              missing->name, missing->why.text);
 }
 
 static candidate *find_candidate(const graft_executor *executor, const char *name) {
@@ -25,18 +29,23 @@ static candidate *find_candidate(const graft_executor *executor, const char *nam
     return NULL;
 }
 
-static bool add_candidate(graft_executor *made, const char *name) {
+static backend *find_held(const graft_executor *made, const char *name) {
+    for (size_t i = 0; i < made->held.count; i++)
+        if (strcmp(plugin_of(made->held.items[i])->name, name) == 0)
+            return made->held.items[i];
+    return NULL;
+}
+
+static bool add_candidate(graft_executor *made, const char *name, const char *option) {
     if (find_candidate(made, name))
         return true;
     candidate *added = NEW(&made->memory, candidate, 1);
     if (!added)
         return false;
     added->name = name;
-    for (size_t i = 0; i < made->held.count; i++)
-        if (strcmp(plugin_of(made->held.items[i])->name, name) == 0)
-            added->backend = made->held.items[i];
+    added->backend = find_held(made, name);
     if (!added->backend)
-        explain_absence(made, added);
+        explain_absence(made, added, option);
     return graft_list_add(&made->candidates, &made->memory, added);
 }
 
@@ -44,15 +53,33 @@ static bool add_listed(graft_executor *made, fault *raised) {
     for (const char *rest = made->options.backends; *(rest += strspn(rest, ", "));) {
         size_t length = strcspn(rest, ", ");
         char *name = NEW(&made->memory, char, length + 1);
-        if (!name || !add_candidate(made, memcpy(name, rest, length)))
+        if (!name || !add_candidate(made, memcpy(name, rest, length), "backends"))
             return false;
         rest += length;
     }
     for (size_t i = 0; !made->options.backends[0] && i < made->held.count; i++)
-        if (!add_candidate(made, plugin_of(made->held.items[i])->name))
+        if (!add_candidate(made, plugin_of(made->held.items[i])->name, "backends"))
             return false;
     return made->candidates.count || !made->options.backends[0] ||
            INVALID(raised, "the list of backends '%s' names none", made->options.backends);
+}
+
+/* A rule that names no plugin denies nothing. At the end of the order, the name is told of like one
+ * in the list. */
+static bool add_unknown_denied(graft_executor *made) {
+    for (size_t i = 0; i < made->deny_rules.count; i++) {
+        const char *name = ((const deny_rule *)made->deny_rules.items[i])->backend;
+        if (strcmp(name, "*") != 0 && !find_held(made, name) && !add_candidate(made, name, "deny"))
+            return false;
+    }
+    return true;
+}
+
+static bool raise_no_plugins(graft_runtime *runtime, fault *raised) {
+    graft_raise(raised, GRAFT_UNSUPPORTED, "no plugin is loaded%s", runtime->searched);
+    for (const broken_plugin *broken = graft_broken_plugins(runtime); broken; broken = broken->next)
+        graft_append(raised->error.message, sizeof raised->error, "\n  %s", broken->why.message);
+    return false;
 }
 
 static bool serves_a_binding(const graft_executor *made, const char *domain) {
@@ -80,8 +107,11 @@ static void drop_unneeded(graft_executor *made) {
 }
 
 bool graft_order_build(graft_executor *made, fault *raised) {
-    if (!graft_backends_hold(made->runtime, &made->held, &made->memory) ||
-        !add_listed(made, raised))
+    if (!graft_backends_hold(made->runtime, &made->held, &made->memory))
+        return false;
+    if (!made->held.count)
+        return raise_no_plugins(made->runtime, raised);
+    if (!add_listed(made, raised) || !add_unknown_denied(made))
         return false;
     for (size_t i = 0; i < made->held.count; i++) {
         backend *held = made->held.items[i];

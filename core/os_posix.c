@@ -269,6 +269,8 @@ bool graft_os_real_path(const char *path, char real[OS_PATH_MAX], os_cause *caus
 
 bool graft_os_absolute_path(const char *path, char absolute[OS_PATH_MAX], os_cause *cause) {
     absolute[0] = '\0';
+    if (!path[0]) /* it must not stand for the working directory */
+        return because(cause, "the path is empty");
     if (path[0] != '/' && !getcwd(absolute, OS_PATH_MAX))
         return because_of_errno(cause);
     size_t used = strlen(absolute);

@@ -72,27 +72,32 @@ static bool add_locked(graft_runtime *runtime, const char *path, graft_plugin_en
                    taken->path[0] ? taken->path : "the program itself");
 }
 
+/* `path` is absolute, so that a reload does not depend on the working directory; or empty. */
 static bool add(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
                 on_repeat repeat, fault *raised) {
-    char absolute[OS_PATH_MAX] = "";
-    os_cause cause;
     raised->file = entry ? "a linked plugin" : path;
-    if (!entry && !graft_os_absolute_path(path, absolute, &cause))
-        return RAISE(raised, GRAFT_IO_ERROR, "%s", cause.text);
     os_float_state host = graft_os_enter_default_floats();
     graft_os_lock(&runtime->lock);
-    bool added = add_locked(runtime, absolute, entry, repeat, raised);
+    bool added = add_locked(runtime, path, entry, repeat, raised);
     graft_os_unlock(&runtime->lock);
     graft_os_leave_default_floats(host);
     return added;
+}
+
+static bool make_absolute(const char *path, char absolute[OS_PATH_MAX], fault *raised) {
+    os_cause cause;
+    return graft_os_absolute_path(path, absolute, &cause) ||
+           RAISE(raised, GRAFT_IO_ERROR, "%.200s: %s", path, cause.text);
 }
 
 graft_status graft_plugin_load(graft_runtime *runtime, const char *path, graft_error *error) {
     if (!runtime || !path)
         return graft_null_argument(__func__, error);
     fault raised = {0};
-    return graft_conclude(add(runtime, path, NULL, REPEAT_FAILS, &raised), &raised, &runtime->heap,
-                          error);
+    char absolute[OS_PATH_MAX];
+    bool done = make_absolute(path, absolute, &raised) &&
+                add(runtime, absolute, NULL, REPEAT_FAILS, &raised);
+    return graft_conclude(done, &raised, &runtime->heap, error);
 }
 
 graft_status graft_plugin_register(graft_runtime *runtime, graft_plugin_entry_fn *entry,
@@ -100,7 +105,7 @@ graft_status graft_plugin_register(graft_runtime *runtime, graft_plugin_entry_fn
     if (!runtime || !entry)
         return graft_null_argument(__func__, error);
     fault raised = {0};
-    return graft_conclude(add(runtime, NULL, entry, REPEAT_FAILS, &raised), &raised, &runtime->heap,
+    return graft_conclude(add(runtime, "", entry, REPEAT_FAILS, &raised), &raised, &runtime->heap,
                           error);
 }
 
@@ -147,9 +152,13 @@ static int by_name(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static bool add_from_folder(graft_runtime *runtime, const char *folder, const char *file) {
-    char path[OS_PATH_MAX] = "";
-    graft_append(path, sizeof path, "%s/%s", folder, file);
+static bool add_from_folder(graft_runtime *runtime, const char *folder, const char *file,
+                            region *from) {
+    size_t bytes = strlen(folder) + strlen(file) + sizeof "/";
+    char *path = NEW(from, char, bytes);
+    if (!path)
+        return false;
+    graft_append(path, bytes, "%s/%s", folder, file);
     fault raised = {0};
     if (add(runtime, path, NULL, REPEAT_IS_SKIPPED, &raised))
         return true;
@@ -167,7 +176,7 @@ static bool add_folder(graft_runtime *runtime, const char *folder, fault *raised
     if (scan.files.count)
         qsort(scan.files.items, scan.files.count, sizeof(void *), by_name);
     for (size_t i = 0; done && i < scan.files.count; i++)
-        done = add_from_folder(runtime, folder, scan.files.items[i]);
+        done = add_from_folder(runtime, folder, scan.files.items[i], &scan.memory);
     graft_region_clear(&scan.memory);
     return done;
 }
@@ -177,16 +186,22 @@ graft_status graft_plugin_load_folder(graft_runtime *runtime, const char *folder
     if (!runtime || !folder)
         return graft_null_argument(__func__, error);
     fault raised = {0};
-    return graft_conclude(add_folder(runtime, folder, &raised), &raised, &runtime->heap, error);
+    char absolute[OS_PATH_MAX];
+    bool done = make_absolute(folder, absolute, &raised) && add_folder(runtime, absolute, &raised);
+    return graft_conclude(done, &raised, &runtime->heap, error);
 }
 
 bool graft_load_default_plugins(graft_runtime *runtime) {
     char folder[OS_PATH_MAX];
     fault raised = {0};
-    if (!graft_os_own_path(folder))
+    if (!graft_os_own_path(folder)) {
+        graft_append(runtime->searched, sizeof runtime->searched,
+                     "; Graft cannot find its own folder");
         return true;
+    }
     strrchr(folder, '/')[1] = '\0';
     graft_append(folder, sizeof folder, "graft");
+    graft_append(runtime->searched, sizeof runtime->searched, "; Graft looked in %s", folder);
     return add_folder(runtime, folder, &raised) || raised.status == GRAFT_IO_ERROR;
 }
 
@@ -216,14 +231,20 @@ static bool reload(backend *old, fault *raised) {
     return enlist(code, old->path, raised) && unload(old, raised);
 }
 
+static bool raise_unknown(const graft_runtime *runtime, const char *name, fault *raised) {
+    suggestion nearest = {.typed = name};
+    for (const backend *listed = runtime->backends; listed; listed = listed->next)
+        graft_suggest(&nearest, plugin_of(listed)->name);
+    return INVALID(raised, "no plugin named '%s' is loaded%s", name, nearest.hint.text);
+}
+
 static graft_status change(graft_runtime *runtime, const char *name,
                            bool (*action)(backend *, fault *), graft_error *error) {
     fault raised = {0};
     os_float_state host = graft_os_enter_default_floats();
     graft_os_lock(&runtime->lock);
     backend *listed = *link_to(runtime, name);
-    bool done =
-        listed ? action(listed, &raised) : INVALID(&raised, "no plugin named '%s' is loaded", name);
+    bool done = listed ? action(listed, &raised) : raise_unknown(runtime, name, &raised);
     graft_os_unlock(&runtime->lock);
     graft_os_leave_default_floats(host);
     return graft_conclude(done, &raised, &runtime->heap, error);

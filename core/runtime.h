@@ -74,6 +74,7 @@ struct graft_runtime {
     atomic_size_t holds;
     atomic_uint_least64_t last_constant_id;
     pool pool;
+    char searched[400]; /* "; Graft looked in FOLDER" for the default plugins, or empty */
 
     os_mutex
         lock; /* for the lists below, their counts, and what graphs share; runs never take it */

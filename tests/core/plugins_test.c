@@ -253,7 +253,75 @@ START_TEST(a_plugin_whose_name_is_taken_is_listed_once) {
 }
 END_TEST
 
+static const struct {
+    const char *backends, *deny, *logged;
+} misnamed[] = {
+    {"cpu_smid,cpu_ref", "",
+     "2 the option 'backends' names 'cpu_smid': no plugin of that name is loaded; did you mean "
+     "'cpu_simd'?\n"},
+    {"cpu_simd,ref", "", "/core/.libs/graft; did you mean 'cpu_ref'?"},
+    {"", "*:conv,CPU_SIMD:neg",
+     "2 the option 'deny' names 'CPU_SIMD': no plugin of that name is loaded; did you mean "
+     "'cpu_simd'?\n"},
+    {"opengl,cpu_ref", "opengl", "/core/.libs/graft\n"},
+    {"cpu_ref", "cpu_simd,*:conv", NULL}};
+
+START_TEST(a_name_that_matches_no_plugin_is_told_once) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_runtime *runtime;
+    assert_ok(graft_runtime_create(&hooks, &runtime, &error));
+    scene s = scene_of_node(runtime, "neg", "f32[3]", "");
+    book.log[0] = '\0';
+    graft_executor *executor =
+        scene_executor(&s, OPTIONS(.backends = misnamed[_i].backends, .deny = misnamed[_i].deny));
+    const char *told = strstr(book.log, "2 the option");
+    if (misnamed[_i].logged) {
+        test_assert_contains(book.log, misnamed[_i].logged);
+        ck_assert(told && !strstr(told + 1, "2 the option"));
+    } else {
+        ck_assert_ptr_null(told);
+    }
+    assert_right(&s, executor);
+    assert_fails(graft_plugin_unload(s.runtime, "cpu_smid", &error), GRAFT_INVALID,
+                 "did you mean 'cpu_simd'?");
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
+static void note_paths(void *lines, const graft_plugin_info *info) {
+    test_append(lines, "%s\n", info->path);
+}
+
+START_TEST(relative_paths_outlast_a_change_of_folder) {
+    char folder[] = BUILD_DIR "/tests/core/plugins-XXXXXX";
+    char *listed = NULL;
+    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
+    ck_assert(symlink("../.libs/stamp1.so", "stamp.so") == 0 && symlink("gone", "bad.so") == 0);
+    graft_runtime *runtime = test_runtime();
+    assert_ok(graft_plugin_load_folder(runtime, ".", &error));
+    char *nowhere = test_format("%s/nowhere: cannot", strrchr(folder, '/'));
+    assert_fails(graft_plugin_load_folder(runtime, "nowhere", &error), GRAFT_IO_ERROR, nowhere);
+    assert_fails(graft_plugin_load(runtime, "nowhere", &error), GRAFT_IO_ERROR, nowhere);
+    assert_fails(graft_plugin_load_folder(runtime, "", &error), GRAFT_IO_ERROR, "empty");
+    ck_assert_int_eq(chdir("/"), 0);
+    assert_ok(graft_plugin_reload(runtime, "stamp", &error));
+    assert_ok(graft_plugin_list(runtime, false, note_paths, &listed, &error));
+    char *bad = test_format("%s/./bad.so\n", strrchr(folder, '/'));
+    test_assert_contains(listed, bad);
+    ck_assert(chdir(folder) == 0 && remove("stamp.so") == 0 && remove("bad.so") == 0 &&
+              chdir("..") == 0 && rmdir(folder) == 0);
+    free(nowhere);
+    free(bad);
+    free(listed);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_loop_test(tests, a_name_that_matches_no_plugin_is_told_once, 0, TEST_COUNT(misnamed));
+    tcase_add_test(tests, relative_paths_outlast_a_change_of_folder);
     tcase_add_test(tests, a_wrong_description_is_refused_with_its_cause);
     tcase_add_loop_test(tests, a_wrong_answer_passes_the_node_on, 0, TEST_COUNT(wrong_answers));
     tcase_add_loop_test(tests, a_custom_op_has_empty_outputs_only_if_its_row_says_so, 0, 4);
