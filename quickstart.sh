@@ -18,7 +18,8 @@ END
 # Each entry is a Debian package and the program, path or pkg-config module that shows it is there.
 REQUIRED=(build-essential:gcc build-essential:g++ build-essential:make autoconf:autoreconf
     automake:automake libtool:libtoolize pkg-config:pkg-config libcjson-dev:libcjson.pc
-    libstb-dev:stb.pc)
+    libjpeg-dev:libjpeg.pc libpng-dev:libpng.pc libwebp-dev:libwebpmux.pc libexif-dev:libexif.pc
+    liblcms2-dev:lcms2.pc)
 FOR_TESTS=(check:check.pc libonnx-testdata:/usr/share/libonnx-testdata)
 FOR_ONNX=(libprotobuf-c-dev:libprotobuf-c.pc protobuf-c-compiler:protoc-c)
 

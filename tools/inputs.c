@@ -61,23 +61,23 @@ static bool decode_npy(const unsigned char *bytes, size_t size, const graft_port
 static bool decode_image(const unsigned char *bytes, size_t size, const graft_port *port,
                          const options *given, ndarray *tensor, pixel_origin *origin,
                          graft_error *error) {
-    image picture;
-    pixel_form form = {0};
-    bool done = image_decode(bytes, size, &picture, error) &&
-                pixels_to_tensor(&picture, port, &given->input_scale, tensor, &form, error);
+    pixel_origin read = {.tensor = tensor};
+    bool done =
+        image_decode(bytes, size, &read.picture, error) &&
+        pixels_to_tensor(&read.picture, port, &given->input_scale, tensor, &read.form, error);
+    if (!channels_have_alpha(read.picture.channels)) {
+        free(read.picture.samples);
+        read.picture.samples = NULL;
+    }
     if (done && origin)
-        origin->channels_last = form.channels_last;
-    if (done && origin && channels_have_alpha(picture.channels) &&
-        !channels_have_alpha(form.channels))
-        origin->transparent = picture;
+        *origin = read;
     else
-        image_free(&picture);
+        image_free(&read.picture);
     return done;
 }
 
 static bool is_tensor_or_image(const unsigned char *start, size_t size) {
-    file_type type = sniff(start, size);
-    return type.kind == KIND_NPY || type.kind == KIND_PNG || type.kind == KIND_JPEG;
+    return kind_is_input(sniff(start, size).kind);
 }
 
 /* Sets `*origin` to NULL once an image has filled it. */
@@ -91,11 +91,11 @@ static int read_input(const char *path, const graft_port *port, const options *g
     bool done;
     if (type.kind == KIND_NPY) {
         done = decode_npy(file.bytes, file.size, port, tensor, &error);
-    } else if (type.kind == KIND_PNG || type.kind == KIND_JPEG) {
+    } else if (kind_is_image(type.kind)) {
         done = decode_image(file.bytes, file.size, port, given, tensor, *origin, &error);
         *origin = NULL;
     } else {
-        done = sniff_refuse(&type, "a .npy, PNG or JPEG file", &error);
+        done = sniff_refuse(&type, "a .npy, PNG, JPEG or WebP file", &error);
     }
     file_view_close(&file);
     return done ? EXIT_DONE

@@ -188,7 +188,7 @@ static void job_close(job *work) {
         ndarray_free(&work->inputs[i]);
     for (size_t i = 0; i < work->output_count; i++)
         ndarray_free(&work->outputs[i]);
-    image_free(&work->origin.transparent);
+    image_free(&work->origin.picture);
     free(work->inputs);
     free(work->outputs);
     free(work->input_buffers);

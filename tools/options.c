@@ -127,9 +127,9 @@ enum { FOR_RANDOM_INPUTS = FOR_EXECUTORS & ~FOR_RUN, FOR_RUNTIMES = FOR_EXECUTOR
 
 static const option table[] = {
     {"--in", "[NAME=]FILE", FOR_EXECUTORS, store_item, AT(inputs),
-     "an input: .npy, PNG or JPEG; repeat for each"},
+     "an input: .npy, PNG, JPEG or WebP; repeat for each"},
     {"--out", "[NAME=]FILE", FOR_RUN, store_item, AT(outputs),
-     "an output: .npy or .png; repeat for each"},
+     "an output: .npy, .png, .jpg or .webp; repeat for each"},
     {"-o", "GRAPH.json", FOR_IMPORT, store_string, AT(graph_file),
      "the graph to write; its weights go beside it"},
     {"--force", NULL, FOR_IMPORT, store_flag, AT(force), "replace a weights file that is there"},

@@ -1,10 +1,11 @@
 #include "pixels.h"
 
+#include "image_alpha.h"
 #include "text.h"
 
-#include <math.h>
+#include <stdlib.h>
 
-enum { GREY = 1, RGB = 3, RGBA = 4, ALPHA_CHANNEL = 3, ANY_SIZE = -1 };
+enum { ALPHA_CHANNEL = 3, ANY_SIZE = -1 };
 
 /* A shape read as an image. A symbol is ANY_SIZE. */
 typedef struct reading {
@@ -66,7 +67,7 @@ static bool find_input_form(const image *picture, const graft_port *port, pixel_
     if (!size_fits(&chosen, picture))
         return error_set(error, "the image is %zux%zu, but shape %s takes %zux%zu; resize it first",
                          picture->width, picture->height, shape.text, width, height);
-    size_t own_channels = picture->channels >= RGB ? RGB : GREY;
+    size_t own_channels = colour_channels(picture->channels);
     *form = (pixel_form){chosen.channels == ANY_SIZE ? own_channels : (size_t)chosen.channels,
                          height, width, chosen.channels_last};
     return true;
@@ -82,7 +83,7 @@ static double sample(const image *picture, size_t pixel, size_t channel, size_t 
     const uint16_t *own = picture->samples + pixel * picture->channels;
     double value;
     if (channel == ALPHA_CHANNEL)
-        value = channels_have_alpha(picture->channels) ? own[picture->channels - 1] : IMAGE_WHITE;
+        value = image_alpha(picture, pixel);
     else if (picture->channels < RGB)
         value = own[0];
     else if (channels == GREY)
@@ -109,8 +110,8 @@ static bool check_count(const number_list *list, const char *option, size_t chan
 }
 
 /* Rounded and clamped; NaN becomes 0. */
-static uint8_t to_byte(double value) {
-    return value >= UINT8_MAX ? UINT8_MAX : value > 0 ? (uint8_t)lround(value) : 0;
+static uint16_t to_level(double value, uint16_t highest) {
+    return value >= highest ? highest : value > 0 ? (uint16_t)(value + 0.5) : 0;
 }
 
 static bool create_tensor(const graft_port *port, const pixel_form *form, ndarray *tensor,
@@ -125,14 +126,9 @@ static bool create_tensor(const graft_port *port, const pixel_form *form, ndarra
     return ndarray_create(tensor, port->dtype, port->rank, shape, error);
 }
 
-bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
-                      ndarray *tensor, pixel_form *form, graft_error *error) {
-    if (!find_input_form(picture, port, form, error) ||
-        !check_count(&scale->mean, "--mean", form->channels, error) ||
-        !check_count(&scale->deviation, "--std", form->channels, error) ||
-        !create_tensor(port, form, tensor, error))
-        return false;
-    number_list range = range_for(scale, port->dtype);
+static void fill_tensor(const image *picture, const pixel_form *form, const pixel_scale *scale,
+                        ndarray *tensor) {
+    number_list range = range_for(scale, tensor->dtype);
     double span = range.values[1] - range.values[0];
     for (size_t channel = 0; channel < form->channels; channel++) {
         double offset = range.values[0] - for_channel(&scale->mean, channel, 0);
@@ -141,73 +137,123 @@ bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_
             double value =
                 (sample(picture, pixel, channel, form->channels) * span + offset) / deviation;
             ndarray_set(tensor, element_index(form, pixel, channel),
-                        port->dtype == GRAFT_U8 ? to_byte(value) : value);
+                        tensor->dtype == GRAFT_U8 ? to_level(value, UINT8_MAX) : value);
         }
     }
+}
+
+bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
+                      ndarray *tensor, pixel_form *form, graft_error *error) {
+    if (!find_input_form(picture, port, form, error) ||
+        !check_count(&scale->mean, "--mean", form->channels, error) ||
+        !check_count(&scale->deviation, "--std", form->channels, error) ||
+        !create_tensor(port, form, tensor, error))
+        return false;
+    fill_tensor(picture, form, scale, tensor);
     return true;
 }
 
-bool pixels_find_form(const ndarray *tensor, const pixel_origin *origin, pixel_form *form,
-                      graft_error *error) {
+bool pixels_bleed(const pixel_origin *origin, const pixel_scale *scale, graft_error *error) {
+    if (!image_has_alpha_below(&origin->picture, 1))
+        return true;
+    image bled;
+    bool done = image_bleed(&origin->picture, &bled, error);
+    if (done)
+        fill_tensor(&bled, &origin->form, scale, origin->tensor);
+    image_free(&bled);
+    return done;
+}
+
+/* Alpha that is opaque throughout is no reason to refuse JPEG. */
+static bool carries_alpha(const pixel_origin *origin, const pixel_form *form, file_kind kind) {
+    return origin->picture.samples && origin->form.channels != RGBA && form->channels != RGBA &&
+           (kind != KIND_JPEG || image_has_alpha_below(&origin->picture, IMAGE_WHITE));
+}
+
+bool pixels_find_form(const ndarray *tensor, const pixel_origin *origin, file_kind kind,
+                      pixel_form *form, image *picture, graft_error *error) {
     reading found;
     shape_text shape = shape_format(tensor->rank, tensor->shape, NULL);
     if (!holds_pixels(tensor->dtype) || tensor->count == 0 ||
-        !(read_shape(tensor->rank, tensor->shape, origin->channels_last, &found) ||
-          read_shape(tensor->rank, tensor->shape, !origin->channels_last, &found)))
+        !(read_shape(tensor->rank, tensor->shape, origin->form.channels_last, &found) ||
+          read_shape(tensor->rank, tensor->shape, !origin->form.channels_last, &found)))
         return error_set(error, "%s %s is not %s; write a .npy file",
                          graft_dtype_name(tensor->dtype), shape.text, image_shapes);
     *form = (pixel_form){(size_t)found.channels, (size_t)found.height, (size_t)found.width,
                          found.channels_last};
-    return form->height * form->width <= IMAGE_MAX_PIXELS ||
-           error_set(error, "%s is too large for an image; write a .npy file", shape.text);
+    *picture = (image){.width = form->width,
+                       .height = form->height,
+                       .channels = form->channels + carries_alpha(origin, form, kind),
+                       .depth = kind == KIND_PNG && origin->picture.depth == 16 ? 16 : 8};
+    if (form->height * form->width > IMAGE_MAX_PIXELS)
+        return error_set(error, "%s is too large for an image; write a .npy file", shape.text);
+    return image_check_format(kind, picture, error);
 }
 
-/* Where the centre of pixel `index` of `size` falls among `source_size` pixels. */
-static double source_position(size_t index, size_t size, size_t source_size) {
-    double position = ((double)index + 0.5) * (double)source_size / (double)size - 0.5;
-    return fmin(fmax(position, 0), (double)(source_size - 1));
-}
-
-/* The picture's alpha, from 0 to 1, resized bilinearly to the form. */
-static double resized_alpha(const image *picture, const pixel_form *form, size_t pixel) {
-    double x = source_position(pixel % form->width, form->width, picture->width);
-    double y = source_position(pixel / form->width, form->height, picture->height);
-    size_t columns[] = {(size_t)floor(x), (size_t)ceil(x)};
-    size_t rows[] = {(size_t)floor(y), (size_t)ceil(y)};
-    double across[] = {1 - (x - floor(x)), x - floor(x)};
-    double down[] = {1 - (y - floor(y)), y - floor(y)};
-    double alpha = 0;
-    for (size_t i = 0; i < 2; i++) {
-        for (size_t j = 0; j < 2; j++)
-            alpha += down[i] * across[j] *
-                     sample(picture, rows[i] * picture->width + columns[j], ALPHA_CHANNEL, RGBA);
+static void fill_picture(const ndarray *tensor, const pixel_form *form, const pixel_scale *scale,
+                         const image *source, image *picture) {
+    number_list range = range_for(scale, tensor->dtype);
+    uint16_t highest = picture->depth == 16 ? IMAGE_WHITE : UINT8_MAX;
+    uint16_t step = IMAGE_WHITE / highest;
+    double gain = highest / (range.values[1] - range.values[0]);
+    uint16_t *next = picture->samples;
+    for (size_t y = 0; y < form->height; y++) {
+        for (size_t x = 0; x < form->width; x++) {
+            for (size_t channel = 0; channel < form->channels; channel++) {
+                double value =
+                    ndarray_get(tensor, element_index(form, y * form->width + x, channel));
+                *next++ = step * to_level((value - range.values[0]) * gain, highest);
+            }
+            if (picture->channels > form->channels)
+                *next++ =
+                    step * to_level(image_resized_alpha(source, picture, x, y) * highest, highest);
+        }
     }
-    return alpha;
 }
 
-bool pixels_write(FILE *stream, const ndarray *tensor, const pixel_scale *scale,
+/* Undoes pixels_bleed where pixels still correspond. Textures may keep data under zero alpha. */
+static void restore_hidden_colours(const pixel_origin *origin, image *picture) {
+    const image *source = &origin->picture;
+    size_t colours = colour_channels(picture->channels);
+    if (!source->samples || source->width != picture->width || source->height != picture->height ||
+        colours != colour_channels(origin->form.channels))
+        return;
+    for (size_t pixel = 0; pixel < picture->width * picture->height; pixel++) {
+        bool hidden = !image_alpha(source, pixel) && !image_alpha(picture, pixel);
+        for (size_t channel = 0; hidden && channel < colours; channel++)
+            picture->samples[pixel * picture->channels + channel] =
+                to_level(sample(source, pixel, channel, colours) * IMAGE_WHITE, IMAGE_WHITE);
+    }
+}
+
+static void make_grey_if_colourless(image *picture) {
+    size_t count = picture->width * picture->height * picture->channels;
+    uint16_t *samples = picture->samples, *next = samples;
+    for (size_t i = 0; i < count; i += picture->channels) {
+        if (samples[i] != samples[i + 1] || samples[i] != samples[i + 2])
+            return;
+    }
+    for (size_t i = 0; i < count; i += picture->channels) {
+        *next++ = samples[i];
+        if (picture->channels == RGBA)
+            *next++ = samples[i + ALPHA_CHANNEL];
+    }
+    picture->channels -= RGB - GREY;
+}
+
+bool pixels_write(FILE *stream, file_kind kind, const ndarray *tensor, const pixel_scale *scale,
                   const pixel_origin *origin, graft_error *error) {
     pixel_form form = {0};
-    if (!pixels_find_form(tensor, origin, &form, error))
+    image picture = {0};
+    if (!pixels_find_form(tensor, origin, kind, &form, &picture, error) ||
+        !image_allocate(&picture, error))
         return false;
-    bool carry_alpha = origin->transparent.samples && form.channels != RGBA;
-    size_t channels = form.channels + carry_alpha;
-    ndarray bytes;
-    int64_t shape[] = {(int64_t)form.height, (int64_t)form.width, (int64_t)channels};
-    if (!ndarray_create(&bytes, GRAFT_U8, COUNT_OF(shape), shape, error))
-        return false;
-    number_list range = range_for(scale, tensor->dtype);
-    double gain = UINT8_MAX / (range.values[1] - range.values[0]);
-    uint8_t *next = bytes.data;
-    for (size_t pixel = 0; pixel < form.height * form.width; pixel++) {
-        for (size_t channel = 0; channel < form.channels; channel++) {
-            double value = ndarray_get(tensor, element_index(&form, pixel, channel));
-            *next++ = to_byte((value - range.values[0]) * gain);
-        }
-        if (carry_alpha)
-            *next++ = to_byte(resized_alpha(&origin->transparent, &form, pixel) * UINT8_MAX);
-    }
-    bool written = image_write_png(stream, bytes.data, form.width, form.height, channels, error);
-    ndarray_free(&bytes);
+    picture.colour = origin->picture.colour;
+    fill_picture(tensor, &form, scale, &origin->picture, &picture);
+    restore_hidden_colours(origin, &picture);
+    if (origin->tensor && origin->picture.channels < RGB && picture.channels >= RGB)
+        make_grey_if_colourless(&picture);
+    bool written = image_write(stream, kind, &picture, error);
+    free(picture.samples);
     return written;
 }

@@ -15,28 +15,34 @@ typedef struct pixel_scale {
     number_list range, mean, deviation;
 } pixel_scale;
 
-/* What an input image tells about the images that come out. */
-typedef struct pixel_origin {
-    bool channels_last;
-    image transparent; /* the picture, if it has alpha that the model did not take */
-} pixel_origin;
-
 /* Where an image lies in a tensor. */
 typedef struct pixel_form {
     size_t channels, height, width;
     bool channels_last;
 } pixel_form;
 
+/* The first input image, which the images that come out are to look like. All zero if none. */
+typedef struct pixel_origin {
+    image picture; /* its samples are kept only if it has alpha */
+    pixel_form form;
+    ndarray *tensor;
+} pixel_origin;
+
 /* Makes the tensor that `port` asks for, and sets `*form` to how it read the port's shape. */
 bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
                       ndarray *tensor, pixel_form *form, graft_error *error);
 
-/* Finds the image in an output. Where the shape leaves it open, channels lie as in the origin. */
-bool pixels_find_form(const ndarray *tensor, const pixel_origin *origin, pixel_form *form,
-                      graft_error *error);
+/* Finds the image in an output, and gives `picture` the size, channels and depth that a file of
+ * this kind gets. Where the shape leaves it open, channels lie as in the origin. */
+bool pixels_find_form(const ndarray *tensor, const pixel_origin *origin, file_kind kind,
+                      pixel_form *form, image *picture, graft_error *error);
 
-/* Writes the tensor as a PNG file, rounded and clamped, with the origin's alpha if it has none. */
-bool pixels_write(FILE *stream, const ndarray *tensor, const pixel_scale *scale,
+/* Fills the origin's tensor again, with the visible colours spread over transparent pixels. */
+bool pixels_bleed(const pixel_origin *origin, const pixel_scale *scale, graft_error *error);
+
+/* Writes the tensor as an image, rounded and clamped, with the origin's depth and colour space, and
+ * with its alpha if the model did not take that. */
+bool pixels_write(FILE *stream, file_kind kind, const ndarray *tensor, const pixel_scale *scale,
                   const pixel_origin *origin, graft_error *error);
 
 #endif

@@ -8,10 +8,6 @@
 
 #include <stdlib.h>
 
-static bool is_png(const char *path) {
-    return text_ends_with(path, ".png");
-}
-
 static int check_path(const char *const *paths, size_t index) {
     const char *path = paths[index];
     graft_error error;
@@ -19,8 +15,9 @@ static int check_path(const char *const *paths, size_t index) {
         return complain(EXIT_BAD_INPUT, "%s", error.message);
     if (file_is_stream(path))
         return EXIT_DONE;
-    if (!is_png(path) && !text_ends_with(path, ".npy"))
-        return complain(EXIT_BAD_INPUT, "%s: an output's name must end in .npy or .png", path);
+    if (!image_kind_of_name(path) && !text_ends_with(path, ".npy"))
+        return complain(EXIT_BAD_INPUT,
+                        "%s: an output's name must end in .npy, .png, .jpg or .webp", path);
     for (size_t i = 0; i < index; i++) {
         if (paths[i] && file_is_same_place(paths[i], path))
             return complain(EXIT_BAD_INPUT, "%s: two outputs cannot go to one file", path);
@@ -41,25 +38,33 @@ static int choose_paths(const job *work, const char **paths) {
 }
 
 /* Before the run, which may be long. */
-static int check_images(const job *work, const char *const *paths) {
+static int prepare_images(const job *work, const char *const *paths) {
+    graft_error error;
+    bool any_alpha = false;
     for (size_t i = 0; i < work->output_count; i++) {
+        file_kind kind = paths[i] ? image_kind_of_name(paths[i]) : KIND_UNKNOWN;
         pixel_form form;
-        graft_error error;
-        if (paths[i] && is_png(paths[i]) &&
-            !pixels_find_form(&work->outputs[i], &work->origin, &form, &error))
+        image picture;
+        if (kind &&
+            !pixels_find_form(&work->outputs[i], &work->origin, kind, &form, &picture, &error))
             return complain(EXIT_BAD_INPUT, "%s: output '%s': %s", paths[i],
                             graft_executor_output(work->executor, i)->name, error.message);
+        any_alpha |= kind && channels_have_alpha(picture.channels);
     }
-    return EXIT_DONE;
+    return !any_alpha || pixels_bleed(&work->origin, &work->given->input_scale, &error)
+               ? EXIT_DONE
+               : complain(EXIT_FAILED, "%s", error.message);
 }
 
 static bool write_output(const job *work, const ndarray *tensor, const char *path,
                          output_file *file, graft_error *error) {
     if (!output_open(file, path, error))
         return false;
-    if (!is_png(path))
+    file_kind kind = image_kind_of_name(path);
+    if (!kind)
         npy_write(file->stream, tensor->dtype, tensor->rank, tensor->shape, tensor->data);
-    else if (!pixels_write(file->stream, tensor, &work->given->output_scale, &work->origin, error))
+    else if (!pixels_write(file->stream, kind, tensor, &work->given->output_scale, &work->origin,
+                           error))
         return false;
     return output_close(file, error);
 }
@@ -89,7 +94,7 @@ static int run_to_files(job *work) {
     if (!outcome)
         outcome = job_allocate(work);
     if (!outcome)
-        outcome = check_images(work, paths);
+        outcome = prepare_images(work, paths);
     if (!outcome)
         outcome = job_run(work);
     if (!outcome)

@@ -15,7 +15,6 @@ typedef struct signature {
 
 #define AT(offset, literal) offset, literal, sizeof(literal) - 1
 
-static const char to_png[] = "convert it to PNG or JPEG";
 static const char from_torch[] =
     "export a model with torch.onnx.export, or save a tensor with numpy.save";
 
@@ -23,6 +22,7 @@ static const signature signatures[] = {
     {AT(0, NPY_MAGIC), NULL, {KIND_NPY, "a .npy tensor", NULL}},
     {AT(0, "\x89PNG\r\n\x1a\n"), NULL, {KIND_PNG, "a PNG image", NULL}},
     {AT(0, "\xff\xd8\xff"), NULL, {KIND_JPEG, "a JPEG image", NULL}},
+    {AT(8, "WEBP"), "RIFF", {KIND_WEBP, "a WebP image", NULL}},
     {AT(0, "version https://git-lfs"),
      NULL,
      {KIND_FOREIGN, "a Git LFS pointer", "fetch the real file with 'git lfs pull'"}},
@@ -36,13 +36,12 @@ static const signature signatures[] = {
     {AT(0, "\x1f\x8b\x08"), NULL, {KIND_FOREIGN, "a gzip archive", "unpack it"}},
     {AT(4, "\0\0\0\0{\""), NULL, {KIND_FOREIGN, "a safetensors file of weights", NULL}},
     {AT(4, "TFL3"), NULL, {KIND_FOREIGN, "a TensorFlow Lite model", "convert it to ONNX"}},
-    {AT(0, "GIF8"), NULL, {KIND_FOREIGN, "a GIF image", to_png}},
-    {AT(0, "BM"), NULL, {KIND_FOREIGN, "a BMP image", to_png}},
-    {AT(0, "II*\0"), NULL, {KIND_FOREIGN, "a TIFF image", to_png}},
-    {AT(0, "MM\0*"), NULL, {KIND_FOREIGN, "a TIFF image", to_png}},
-    {AT(0, "RIFF"), "WEBP", {KIND_FOREIGN, "a WebP image", to_png}},
-    {AT(4, "ftyphei"), NULL, {KIND_FOREIGN, "a HEIC image", to_png}},
-    {AT(4, "ftypavif"), NULL, {KIND_FOREIGN, "an AVIF image", to_png}},
+    {AT(0, "GIF8"), NULL, {KIND_FOREIGN, "a GIF image", NULL}},
+    {AT(0, "BM"), NULL, {KIND_FOREIGN, "a BMP image", NULL}},
+    {AT(0, "II*\0"), NULL, {KIND_FOREIGN, "a TIFF image", NULL}},
+    {AT(0, "MM\0*"), NULL, {KIND_FOREIGN, "a TIFF image", NULL}},
+    {AT(4, "ftyphei"), NULL, {KIND_FOREIGN, "a HEIC image", NULL}},
+    {AT(4, "ftypavif"), NULL, {KIND_FOREIGN, "an AVIF image", NULL}},
     {AT(0, "<!"), "html", {KIND_FOREIGN, "a web page", "download the file itself"}},
     {AT(0, "{"), NULL, {KIND_JSON, "JSON text", NULL}},
     {AT(0, "\x08"), NULL, {KIND_ONNX, "an ONNX model", NULL}},

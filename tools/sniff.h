@@ -11,6 +11,7 @@ typedef enum file_kind {
     KIND_NPY,
     KIND_PNG,
     KIND_JPEG,
+    KIND_WEBP,
     KIND_JSON,
     KIND_ONNX,
     KIND_FOREIGN /* known, and of no use to the command */
@@ -23,6 +24,14 @@ typedef struct file_type {
 } file_type;
 
 file_type sniff(const unsigned char *bytes, size_t size);
+
+static inline bool kind_is_image(file_kind kind) {
+    return kind == KIND_PNG || kind == KIND_JPEG || kind == KIND_WEBP;
+}
+
+static inline bool kind_is_input(file_kind kind) {
+    return kind == KIND_NPY || kind_is_image(kind);
+}
 
 /* Says what the file is instead of what was `wanted`, and returns false. */
 bool sniff_refuse(const file_type *type, const char *wanted, graft_error *error);

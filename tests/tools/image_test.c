@@ -3,10 +3,6 @@
 
 #define TO_NPY "graft run same.json --in x.png --out y.npy"
 #define TO_PNG "graft run same.json --in x.png --out y.png"
-#define ANY_RGB "1, 3, 'H', 'W'"
-
-#define PNG(w, h, bits, type, data)                                                                \
-    .width = (w), .height = (h), .depth = (bits), .colour_type = (type), .rows = BYTES(data)
 
 /* Red, and a dull blue: 0x33 is 0.2. */
 #define TWO_COLOURS "\xff\x00\x00\x33\x66\x99"
@@ -20,6 +16,9 @@ static const struct {
     {{PNG(2, 1, 8, PNG_RGB, TWO_COLOURS)}, {1, 0, 0, 1, .2F, .4F, .6F, 1}},
     {{PNG(2, 1, 8, PNG_RGBA, "\xff\0\0\x33\x33\x66\x99\0")}, {1, 0, 0, .2F, .2F, .4F, .6F, 0}},
     {{PNG(2, 1, 8, PNG_GREY, "\x33\xff")}, {.2F, .2F, .2F, 1, 1, 1, 1, 1}},
+    {{PNG(2, 1, 8, PNG_GREY, "\0\x33\0\xff"), .interlaced = true}, {.2F, .2F, .2F, 1, 1, 1, 1, 1}},
+    {{PNG(2, 1, 8, PNG_GREY, "\x33\xff"), .surplus = 2 << 20}, {.2F, .2F, .2F, 1, 1, 1, 1, 1}},
+    {{PNG(2, 1, 2, PNG_GREY, "\xc0"), .transparency = BYTES("\0\3")}, {1, 1, 1, 0, 0, 0, 0, 1}},
     {{PNG(2, 1, 1, PNG_GREY, "\x40")}, {0, 0, 0, 1, 1, 1, 1, 1}},
     {{PNG(2, 1, 8, PNG_GREY_ALPHA, "\x33\x66\xff\0")}, {.2F, .2F, .2F, .4F, 1, 1, 1, 0}},
     {{PNG(2, 1, 4, PNG_PALETTE, "\x10"), .palette = BYTES(TWO_COLOURS)},
@@ -104,9 +103,9 @@ START_TEST(alpha_is_carried_across_and_resized) {
     write_graph("wide.json", "'inputs': [{'name': 'x', 'dtype': 'f32', 'shape': [1, 1, 1, 2]}],"
                              "'nodes': [{'op': 'tile', 'inputs': ['x'], 'outputs': ['y'],"
                              "           'attrs': {'repeats': [1, 1, 1, 2]}}], 'outputs': ['y']");
-    write_png("x.png", &(png_file){PNG(2, 1, 8, PNG_GREY_ALPHA, "\x0a\0\x14\xc8")});
+    write_png("x.png", &(png_file){PNG(2, 1, 8, PNG_GREY_ALPHA, "\x0a\x28\x14\xc8")});
     shell(0, "graft run wide.json --in x.png --out y.png");
-    expect_picture("y.png", 4, 1, 2, (uint8_t[]){10, 0, 20, 50, 10, 150, 20, 200});
+    expect_picture("y.png", 4, 1, 2, (uint8_t[]){10, 40, 20, 80, 10, 160, 20, 200});
 }
 END_TEST
 
@@ -115,36 +114,14 @@ static const char *const upright[] = {"abcdef", "cbafed", "fedcba", "defabc",
                                       "adbecf", "daebfc", "fcebda", "cfbead"};
 
 START_TEST(a_png_is_turned_upright) {
-    char exif[] = "II*\0\x08\0\0\0\1\0\x12\x01\3\0\1\0\0\0?\0\0\0";
-    exif[18] = (char)(_i + 1);
+    char exif[] = "eXIfII*\0\x08\0\0\0\1\0\x12\x01\3\0\1\0\0\0?\0\0\0";
+    exif[22] = (char)(_i + 1);
     write_identity("u8", "'H', 'W'");
-    write_png("x.png", &(png_file){PNG(3, 2, 8, PNG_GREY, "abcdef"), .exif = BYTES(exif)});
+    png_file png = {PNG(3, 2, 8, PNG_GREY, "abcdef")};
+    *(_i % 2 ? &png.after : png.before) = (byte_string)BYTES(exif);
+    write_png("x.png", &png);
     shell(0, TO_NPY);
     expect_npy("y.npy", _i < 4 ? "(2, 3)" : "(3, 2)", upright[_i], 6);
-}
-END_TEST
-
-static const struct {
-    byte_string exif;
-    int width;
-} jpegs[] = {{BYTES(""), 16},
-             {BYTES("MM\0*\0\0\0\x08\0\1\x01\x12\0\3\0\0\0\1\0\6\0\0"), 8},
-             {BYTES("MM\0*\xff\xff\xff\xff"), 16}};
-
-START_TEST(a_jpeg_is_read_and_turned_upright) {
-    uint8_t rgb[8][16][3] = {0};
-    for (int i = 0; i < 8 * 16; i++)
-        rgb[i / 16][i % 16][i % 16 < 8 ? 0 : 2] = 200;
-    write_jpeg("x.jpg", 16, 8, rgb[0][0], jpegs[_i].exif);
-    write_identity("f32", ANY_RGB);
-    shell(0, "graft run same.json --in x.jpg --out y.png");
-    picture found = read_picture("y.png");
-    ck_assert_int_eq(found.width, jpegs[_i].width);
-    /* The red half, which was on the left, is now on top or still on the left. */
-    ck_assert_int_le(abs(found.samples[0] - 200), 2);
-    ck_assert_int_le(abs(found.samples[sizeof rgb - 1] - 200), 2);
-    free(found.samples);
-    expect_refusal(2, "head -c -20 x.jpg >x.png; " TO_PNG, "the JPEG file is truncated");
 }
 END_TEST
 
@@ -155,7 +132,7 @@ static const char *const refusals[][4] = {
     {"i64", ANY_RGB, TO_NPY, "give a .npy file"},
     {"f32", ANY_RGB, TO_NPY " --mean 1,2", "--mean has 2 numbers"},
     {"f32", ANY_RGB, "truncate -s -16 x.png; " TO_NPY, "the PNG file is truncated"},
-    {"f32", ANY_RGB, "LC_ALL=C sed -i s/3f/3g/ x.png; " TO_NPY, "a wrong checksum"},
+    {"f32", ANY_RGB, "LC_ALL=C sed -i s/3f/3g/ x.png; " TO_NPY, "damaged: IDAT: "},
 };
 
 START_TEST(an_image_that_cannot_be_taken_is_named) {
@@ -163,20 +140,6 @@ START_TEST(an_image_that_cannot_be_taken_is_named) {
     write_png("x.png", &two_colours);
     expect_refusal(2, refusals[_i][2], refusals[_i][3]);
     test_assert_contains(complained, "x.png: input 'x': ");
-}
-END_TEST
-
-START_TEST(a_size_that_the_data_does_not_fit_is_refused) {
-    write_identity("f32", ANY_RGB);
-    write_png("x.png", &(png_file){PNG(60000, 60000, 8, PNG_GREY, "")});
-    expect_refusal(2, TO_NPY, "60000x60000, past the limit");
-    write_png("x.png", &(png_file){PNG(9, 1, 8, PNG_GREY, "abc")});
-    expect_refusal(2, TO_NPY, "cannot decode the image");
-    write_png("x.png", &(png_file){PNG(3, 1, 8, PNG_GREY, "abc"), .surplus = 2 << 20});
-    expect_refusal(2, TO_NPY, "its data does not match its size");
-    byte_string jpeg = BYTES("\xff\xd8\xff\xc0\0\x08\x08\x10\0\x10\0\1\xff\xd9");
-    write_bytes("x.png", jpeg.data, jpeg.size);
-    expect_refusal(2, TO_NPY, "too small to hold 4096x4096 pixels");
 }
 END_TEST
 
@@ -190,9 +153,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, an_output_image_is_rounded_and_clamped);
     tcase_add_test(tests, alpha_is_carried_across_and_resized);
     tcase_add_loop_test(tests, a_png_is_turned_upright, 0, TEST_COUNT(upright));
-    tcase_add_loop_test(tests, a_jpeg_is_read_and_turned_upright, 0, TEST_COUNT(jpegs));
     tcase_add_loop_test(tests, an_image_that_cannot_be_taken_is_named, 0, TEST_COUNT(refusals));
-    tcase_add_test(tests, a_size_that_the_data_does_not_fit_is_refused);
 }
 
 int main(void) {

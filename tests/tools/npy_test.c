@@ -108,12 +108,12 @@ static const struct {
     const char *message;
 } impostors[] = {
     {BYTES(""), "an empty file"},
-    {BYTES("1,2\n"), "a file of an unknown kind, not a .npy, PNG or JPEG file"},
+    {BYTES("1,2\n"), "a file of an unknown kind, not a .npy, PNG, JPEG or WebP file"},
     {BYTES("\x93NUMPY\1\0\x76\0{'descr"), "truncated within its .npy header"},
     {BYTES("version https://git-lfs.github.com/spec/v1\n"), "a Git LFS pointer"},
     {BYTES("PK\3\4\0\0\0\0arr_0.npy"), "a NumPy .npz archive"},
     {BYTES("PK\3\4\0\0\0\0x/data.pkl"), "a PyTorch .pt file"},
-    {BYTES("RIFF\0\0\0\0WEBPVP8 "), "a WebP image"},
+    {BYTES("GIF89a"), "a GIF image, not a .npy, PNG, JPEG or WebP file"},
 };
 
 START_TEST(another_kind_of_file_is_recognised) {

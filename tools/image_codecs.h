@@ -1,0 +1,33 @@
+/* What image.c asks of each format. */
+#ifndef GRAFT_TOOLS_IMAGE_CODECS_H
+#define GRAFT_TOOLS_IMAGE_CODECS_H
+
+#include "image.h"
+
+typedef struct decoding {
+    const unsigned char *bytes;
+    size_t size;
+    /* The decoder sets these. */
+    image *picture;
+    uint32_t orientation; /* EXIF's, or 0 */
+    size_t end;           /* where the picture, and what is attached to it, ends */
+    graft_error *error;
+} decoding;
+
+bool decode_png(decoding *file);
+bool decode_jpeg(decoding *file);
+bool decode_webp(decoding *file);
+
+bool encode_png(FILE *stream, const image *picture, graft_error *error);
+bool encode_jpeg(FILE *stream, const image *picture, graft_error *error);
+bool encode_webp(FILE *stream, const image *picture, graft_error *error);
+
+/* These return false. */
+bool image_lacks_memory(graft_error *error);
+bool image_refuse_animation(uint32_t frames, graft_error *error);
+
+static inline uint8_t sample_to_byte(uint16_t sample) {
+    return (uint8_t)((sample + BYTE_TO_SAMPLE / 2) / BYTE_TO_SAMPLE);
+}
+
+#endif
