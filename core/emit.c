@@ -59,6 +59,7 @@ static node *resolve(program *built, const emission *what) {
         tensors[i] = (graft_tensor *)what->inputs[i];
     tensors[what->input_count] = &output->tensor;
     made->origin = what->origin;
+    made->op = op;
     made->is_view = op->kind == OP_VIEW;
     made->bound = (graft_node){.size = sizeof made->bound,
                                .name = what->name,

@@ -54,10 +54,12 @@ static bool build(graft_executor *made, const graft_executor_options *options,
         return false;
     graft_crew_init(&made->crew, &made->runtime->pool, made->options.threads);
     made->crew.alone = parent != NULL;
+    bound->prefers_f16 = made->options.precision == GRAFT_PRECISION_F16;
     bound->workers = &made->crew.workers;
     if (!graft_order_build(made, raised) || !graft_bind(bound, made->options.bindings) ||
         (!made->options.no_rewrites && !rewrite(made)) || !graft_schedule(bound))
         return false;
+    graft_choose_precision(bound);
     bound->raised = NULL;
     for (size_t i = 0; i < made->port_count; i++)
         if (!describe_port(made, i, raised))

@@ -120,6 +120,7 @@ typedef struct step {
     size_t recorded_steps;
     double milliseconds, error;
     bool not_finite;
+    const char *compared_with; /* a plugin's name */
 } step;
 
 typedef struct plan {

@@ -88,6 +88,10 @@ static form *convert(graft_executor *executor, value *of, const form *from, cons
     if (!add_form(executor, &ends[0], tensors[0], from->storage) ||
         !graft_place_convert(executor, conversion, from->storage->site, at, raised))
         return NULL;
+    /* The value may have been copied to where it was converted. */
+    for (const form *copy = ends[0].forms->next; copy; copy = copy->next)
+        if (!add_form(executor, of, tensors[0], copy->storage))
+            return NULL;
     return add_form(executor, of, as, ends[1].forms->storage);
 }
 
@@ -114,7 +118,9 @@ static form *need(graft_executor *executor, value *of, site *at, const graft_ten
         bool same = each->dtype == as->dtype && graft_same_order(&held, as->strides);
         if (same && (!alike || each->storage->site == at))
             alike = each;
-        if (each->storage->site == at && nearest->storage->site != at)
+        /* What has been narrowed to f16 is no source of f32. */
+        if (each->storage->site == at && nearest->storage->site != at &&
+            (each->dtype == first->dtype || each->dtype == as->dtype))
             nearest = each;
     }
     /* A conversion on the spot is cheaper than a copy between devices. */

@@ -67,6 +67,8 @@ static operand *operand_for(offer *made, const node *user, value *of, bool writt
         tensor->hints |= GRAFT_HINT_ALIGNED;
     if (written && of->needed_plain)
         tensor->hints |= GRAFT_HINT_PLAIN;
+    if (written && (of->sensitivity & (OP_STEP | OP_POLE)))
+        tensor->hints |= GRAFT_HINT_EXACT;
     size_t last_use = of->needed_until - made->step->nodes[0]->position;
     bool ends_here = of->needed_until != NONE && of->readers && last_use < made->public.node_count;
     tensor->last_use = written && ends_here ? (uint32_t)last_use : UINT32_MAX;

@@ -59,7 +59,7 @@ static bool admits(const graft_executor *executor, const candidate *entry, node 
     if (graft_denies(&executor->deny_rules, entry->name, &each->bound, NULL))
         return false;
     const graft_session *table = &entry->session->answer;
-    if (executor->options.precision == GRAFT_PRECISION_F16 && !is_convert(each) &&
+    if (executor->program.prefers_f16 && !each->f32_reason && !is_convert(each) &&
         (flags_of(entry) & GRAFT_PLUGIN_FAST_F16))
         each->row = graft_table_admits(table, &each->bound, true, NULL);
     each->as_f16 = each->row >= 0;

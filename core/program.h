@@ -22,6 +22,10 @@ typedef struct value {
     bool needed_plain;
     bool meets_caller; /* it may lie in a caller's buffer */
 
+    /* From precision.c. */
+    unsigned sensitivity;        /* of what reads it, before any further layer */
+    const struct hazard *hazard; /* why it may not fit f16, or NULL */
+
     /* From placement. */
     struct form *forms;
     struct operand *offered;
@@ -31,6 +35,7 @@ typedef struct value {
 typedef struct node {
     graft_node bound; /* first, likewise */
     size_t origin;    /* the index of the graph's node that it stands for, or NONE */
+    const op_def *op; /* NULL for a custom op or a conversion */
     bool is_view;
     bool live;
     struct node *heir; /* a dead node's work is now part of this one */
@@ -39,6 +44,7 @@ typedef struct node {
     struct node *follows;
     bool is_followed;
     size_t position;
+    const char *f32_reason; /* why it is never offered in f16, or NULL */
 
     /* From placement. */
     list refusals;
@@ -65,7 +71,8 @@ typedef struct program {
     const graft_workers *workers; /* for folding */
     const list *definers;         /* backends that may define custom ops */
     double fold_budget;           /* bytes that folding may still take */
-    bool failed;                  /* so that a chain of graft_emit needs one check */
+    bool prefers_f16;
+    bool failed; /* so that a chain of graft_emit needs one check */
 
     value **inputs, **outputs;
     outcome *outcomes;
@@ -139,5 +146,14 @@ void graft_find_live(program *built);
 /* A rewrite never hides a node from a rule that denies it to `first_backend`, which may be NULL. */
 bool graft_rewrite(program *built, const list *deny_rules, const char *first_backend);
 bool graft_schedule(program *built);
+
+/* ---- precision.c ---- */
+
+/* Gives each value its `sensitivity`, and with `prefers_f16` each node its `f32_reason`. Layers
+ * must have been counted. */
+void graft_choose_precision(program *built);
+
+/* Whether a constant is so large that what it is added to would lose its digits in f16. */
+bool graft_swamps_f16(const value *constant_value);
 
 #endif

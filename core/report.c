@@ -134,6 +134,8 @@ static void add_step(report *into, const graft_graph *graph, const step *describ
         entry->backend = keep(into, described->by->name);
         entry->row = each->row;
         entry->step = index;
+        if (plugin_of(described->by->backend)->flags & GRAFT_PLUGIN_FAST_F16)
+            entry->f32_reason = each->f32_reason ? keep(into, each->f32_reason) : NULL;
         describe_output(entry, described->call.nodes[i]->outputs[0]);
     }
     if (!first)
@@ -147,6 +149,7 @@ static void add_step(report *into, const graft_graph *graph, const step *describ
     first->milliseconds = described->milliseconds;
     first->error = described->error;
     first->not_finite = described->not_finite;
+    first->compared_with = described->compared_with ? keep(into, described->compared_with) : NULL;
 }
 
 /* One of the graph's nodes that is not in any step. */

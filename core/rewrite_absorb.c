@@ -38,11 +38,16 @@ static node *sole_constant_conv(const program *built, const value *of) {
                : NULL;
 }
 
+/* As a bias, a mask or a large offset would keep the whole layer out of f16. */
+static bool stays_apart(const rewriter *work, const value *addend) {
+    return !addend->constant || (work->built->prefers_f16 && graft_swamps_f16(addend));
+}
+
 /* A finite constant that varies along the channels at most, as f32 of shape [channels]. */
 static value *per_channel(rewriter *work, value *of, const graft_tensor *output) {
     int64_t count = graft_element_count(&of->tensor);
     int axis = of->tensor.rank - output->rank + 1;
-    if (!of->constant || of->tensor.rank > output->rank ||
+    if (stays_apart(work, of) || of->tensor.rank > output->rank ||
         (count != 1 && (axis < 0 || of->tensor.shape[axis] != count || count != output->shape[1])))
         return NULL;
     for (size_t i = 0; i < (size_t)count; i++)
@@ -99,7 +104,8 @@ static value *absorb_batch_norm(rewriter *work, node *conv) {
 value *graft_absorb_affine(rewriter *work) {
     const value *output = output_of(work->at);
     /* A factor alone could push f16 weights out of their narrow range. */
-    bool scales = graft_made_by(output, "mul") && output->tensor.dtype == GRAFT_F32;
+    bool scales = graft_made_by(output, "mul") && output->tensor.dtype == GRAFT_F32 &&
+                  !work->built->prefers_f16;
     bool normalises = graft_is_op(&work->at->bound, "batch_norm");
     if (!scales && !normalises && !graft_made_by(output, "add"))
         return NULL;
@@ -122,7 +128,7 @@ value *graft_absorb_matmul_bias(rewriter *work) {
         const value *product = input_of(work->at, side);
         value *bias = input_of(work->at, !side);
         node *matmul = graft_made_by(product, "matmul");
-        if (matmul && product->readers == 1 && !input_of(matmul, 2) && bias->constant &&
+        if (matmul && product->readers == 1 && !input_of(matmul, 2) && !stays_apart(work, bias) &&
             graft_same_shape(&product->tensor, &output->tensor))
             return graft_make(work, "matmul", input_of(matmul, 0), input_of(matmul, 1), bias,
                               matmul->bound.attrs, matmul->bound.attr_count, matmul);

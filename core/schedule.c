@@ -54,7 +54,7 @@ static void note_needs(const node *reader) {
 }
 
 static size_t is_layer(const node *each) {
-    return graft_is_op(&each->bound, "conv") || graft_is_op(&each->bound, "matmul");
+    return each->op && each->op->range == OP_LAYER;
 }
 
 /* Carries the counts of layers over a node's inputs, towards it or away from it. */

@@ -5,7 +5,9 @@
 
 typedef struct function_def {
     const char *name;
+    op_range range;
     uint32_t types;
+    unsigned sensitivity[2];
     bool gives_bool;
     size_t parameter_count; /* of `alpha` and `beta` */
     double defaults[2];
@@ -14,52 +16,52 @@ typedef struct function_def {
 /* Each list yields both the table and the attribute's choices. */
 /* clang-format off */
 #define UNARY_FUNCTIONS(X) \
-    X("relu", .types = OP_NUMBERS) \
-    X("leaky_relu", .types = OP_FLOATS, .parameter_count = 1, .defaults = {0.01}) \
-    X("clip", .types = OP_NUMBERS, .parameter_count = 2, .defaults = {-INFINITY, INFINITY}) \
-    X("hard_sigmoid", .types = OP_FLOATS, .parameter_count = 2, .defaults = {0.2, 0.5}) \
-    X("hard_swish", .types = OP_FLOATS) \
-    X("elu", .types = OP_FLOATS, .parameter_count = 2, .defaults = {1, 1}) \
-    X("sigmoid", .types = OP_FLOATS) \
-    X("silu", .types = OP_FLOATS) \
-    X("tanh", .types = OP_FLOATS) \
-    X("gelu", .types = OP_FLOATS) \
-    X("gelu_tanh", .types = OP_FLOATS) \
-    X("softplus", .types = OP_FLOATS) \
-    X("mish", .types = OP_FLOATS) \
-    X("erf", .types = OP_FLOATS) \
-    X("sqrt", .types = OP_FLOATS) \
-    X("reciprocal", .types = OP_FLOATS) \
-    X("exp", .types = OP_FLOATS) \
-    X("log", .types = OP_FLOATS) \
-    X("sin", .types = OP_FLOATS) \
-    X("cos", .types = OP_FLOATS) \
-    X("floor", .types = OP_FLOATS) \
-    X("ceil", .types = OP_FLOATS) \
-    X("round", .types = OP_FLOATS) \
-    X("neg", .types = OP_NUMBERS) \
-    X("abs", .types = OP_NUMBERS) \
-    X("not", .types = OP_BOOLS)
+    X("relu", OP_KEEPS, .types = OP_NUMBERS) \
+    X("leaky_relu", OP_KEEPS, .types = OP_FLOATS, .parameter_count = 1, .defaults = {0.01}) \
+    X("clip", OP_KEEPS, .types = OP_NUMBERS, .parameter_count = 2, .defaults = {-INFINITY, INFINITY}) \
+    X("hard_sigmoid", OP_BOUNDS, .types = OP_FLOATS, .parameter_count = 2, .defaults = {0.2, 0.5}) \
+    X("hard_swish", OP_KEEPS, .types = OP_FLOATS) \
+    X("elu", OP_KEEPS, .types = OP_FLOATS, .parameter_count = 2, .defaults = {1, 1}) \
+    X("sigmoid", OP_BOUNDS, .types = OP_FLOATS) \
+    X("silu", OP_KEEPS, .types = OP_FLOATS) \
+    X("tanh", OP_BOUNDS, .types = OP_FLOATS) \
+    X("gelu", OP_KEEPS, .types = OP_FLOATS) \
+    X("gelu_tanh", OP_KEEPS, .types = OP_FLOATS) \
+    X("softplus", OP_KEEPS, .types = OP_FLOATS) \
+    X("mish", OP_KEEPS, .types = OP_FLOATS) \
+    X("erf", OP_BOUNDS, .types = OP_FLOATS) \
+    X("sqrt", OP_KEEPS, .types = OP_FLOATS, .sensitivity = {OP_POLE}) \
+    X("reciprocal", OP_INVERTS, .types = OP_FLOATS, .sensitivity = {OP_POLE}) \
+    X("exp", OP_GROWS, .types = OP_FLOATS) \
+    X("log", OP_BOUNDS, .types = OP_FLOATS, .sensitivity = {OP_POLE}) \
+    X("sin", OP_BOUNDS, .types = OP_FLOATS, .sensitivity = {OP_PHASE}) \
+    X("cos", OP_BOUNDS, .types = OP_FLOATS, .sensitivity = {OP_PHASE}) \
+    X("floor", OP_KEEPS, .types = OP_FLOATS, .sensitivity = {OP_STEP}) \
+    X("ceil", OP_KEEPS, .types = OP_FLOATS, .sensitivity = {OP_STEP}) \
+    X("round", OP_KEEPS, .types = OP_FLOATS, .sensitivity = {OP_STEP}) \
+    X("neg", OP_KEEPS, .types = OP_NUMBERS) \
+    X("abs", OP_KEEPS, .types = OP_NUMBERS) \
+    X("not", OP_KEEPS, .types = OP_BOOLS)
 
 #define BINARY_FUNCTIONS(X) \
-    X("add", .types = OP_NUMBERS) \
-    X("sub", .types = OP_NUMBERS) \
-    X("mul", .types = OP_NUMBERS) \
-    X("div", .types = OP_NUMBERS) \
-    X("mod", .types = OP_NUMBERS) \
-    X("fmod", .types = OP_NUMBERS) \
-    X("pow", .types = OP_NUMBERS) \
-    X("min", .types = OP_NUMBERS) \
-    X("max", .types = OP_NUMBERS) \
-    X("prelu", .types = OP_FLOATS) \
-    X("equal", .types = OP_ANY_TYPE, .gives_bool = true) \
-    X("less", .types = OP_NUMBERS, .gives_bool = true) \
-    X("greater", .types = OP_NUMBERS, .gives_bool = true) \
-    X("and", .types = OP_BOOLS) \
-    X("or", .types = OP_BOOLS)
+    X("add", OP_KEEPS, .types = OP_NUMBERS) \
+    X("sub", OP_KEEPS, .types = OP_NUMBERS) \
+    X("mul", OP_MULTIPLIES, .types = OP_NUMBERS) \
+    X("div", OP_DIVIDES, .types = OP_NUMBERS, .sensitivity = {0, OP_POLE}) \
+    X("mod", OP_KEEPS, .types = OP_NUMBERS, .sensitivity = {OP_STEP, OP_STEP}) \
+    X("fmod", OP_KEEPS, .types = OP_NUMBERS, .sensitivity = {OP_STEP, OP_STEP}) \
+    X("pow", OP_GROWS, .types = OP_NUMBERS, .sensitivity = {OP_POLE}) \
+    X("min", OP_KEEPS, .types = OP_NUMBERS) \
+    X("max", OP_KEEPS, .types = OP_NUMBERS) \
+    X("prelu", OP_KEEPS, .types = OP_FLOATS) \
+    X("equal", OP_BOUNDS, .types = OP_ANY_TYPE, .gives_bool = true, .sensitivity = {OP_STEP, OP_STEP}) \
+    X("less", OP_BOUNDS, .types = OP_NUMBERS, .gives_bool = true, .sensitivity = {OP_STEP, OP_STEP}) \
+    X("greater", OP_BOUNDS, .types = OP_NUMBERS, .gives_bool = true, .sensitivity = {OP_STEP, OP_STEP}) \
+    X("and", OP_KEEPS, .types = OP_BOOLS) \
+    X("or", OP_KEEPS, .types = OP_BOOLS)
 /* clang-format on */
 
-#define AS_DEF(text, ...) {.name = (text), __VA_ARGS__},
+#define AS_DEF(text, effect, ...) {.name = (text), .range = (effect), __VA_ARGS__},
 #define AS_CHOICE(text, ...) "|" text
 
 static const function_def unary_functions[] = {UNARY_FUNCTIONS(AS_DEF){0}};
@@ -80,6 +82,21 @@ const op_def *graft_op_find_function(const char *name, const char **function) {
         return &graft_op_unary;
     *function = find_function(binary_functions, name)->name;
     return *function ? &graft_op_binary : NULL;
+}
+
+static op_numerics function_numerics(const graft_node *node) {
+    const function_def *def =
+        find_function(node->input_count == 1 ? unary_functions : binary_functions,
+                      graft_attr_string(node, "function"));
+    op_numerics numerics = {def->range, {def->sensitivity[0], def->sensitivity[1]}};
+    const graft_tensor *exponent = strcmp(def->name, "pow") == 0 ? node->inputs[1] : NULL;
+    if (exponent && exponent->constant && exponent->dtype == GRAFT_F32 &&
+        graft_element_count(exponent) == 1) {
+        float power = *(const float *)exponent->constant;
+        numerics.range = power < 0 ? OP_INVERTS : power > 1 ? OP_GROWS : OP_KEEPS;
+        numerics.sensitivity[0] = power > 0 && power == floorf(power) ? 0 : OP_POLE;
+    }
+    return numerics;
 }
 
 static const graft_attr_spec unary_specs[] = {
@@ -106,8 +123,11 @@ static graft_status resolve_unary(const graft_node *node, op_resolved *resolved,
     return graft_op_same_output(node, reason);
 }
 
-const op_def graft_op_unary = {
-    .name = "unary", OP_INPUTS(1, 1), OP_ATTRS(unary_specs), .resolve = resolve_unary};
+const op_def graft_op_unary = {.name = "unary",
+                               OP_INPUTS(1, 1),
+                               OP_ATTRS(unary_specs),
+                               .numerics = function_numerics,
+                               .resolve = resolve_unary};
 
 static graft_status broadcast_output(const graft_node *node, graft_dtype dtype,
                                      graft_reason *reason) {
@@ -135,8 +155,11 @@ static graft_status resolve_binary(const graft_node *node, op_resolved *resolved
     return broadcast_output(node, def->gives_bool ? GRAFT_BOOL : node->inputs[0]->dtype, reason);
 }
 
-const op_def graft_op_binary = {
-    .name = "binary", OP_INPUTS(2, 2), OP_ATTRS(binary_specs), .resolve = resolve_binary};
+const op_def graft_op_binary = {.name = "binary",
+                                OP_INPUTS(2, 2),
+                                OP_ATTRS(binary_specs),
+                                .numerics = function_numerics,
+                                .resolve = resolve_binary};
 
 static graft_status resolve_where(const graft_node *node, op_resolved *resolved,
                                   graft_reason *reason) {
@@ -166,5 +189,18 @@ static graft_status resolve_cast(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, dtype, &shape, reason);
 }
 
-const op_def graft_op_cast = {
-    .name = "cast", OP_INPUTS(1, 2), OP_ATTRS(cast_specs), .resolve = resolve_cast};
+static op_numerics cast_numerics(const graft_node *node) {
+    graft_dtype from = node->inputs[0]->dtype;
+    graft_dtype to = node->outputs[0]->dtype;
+    if (!(GRAFT_BIT(to) & OP_FLOATS))
+        return (op_numerics){OP_BOUNDS, {OP_STEP}};
+    return (op_numerics){.range = GRAFT_BIT(from) & OP_INDICES           ? OP_COUNTS
+                                  : from == GRAFT_F16 && to == GRAFT_F32 ? OP_WIDENS
+                                                                         : OP_MOVES};
+}
+
+const op_def graft_op_cast = {.name = "cast",
+                              OP_INPUTS(1, 2),
+                              OP_ATTRS(cast_specs),
+                              .numerics = cast_numerics,
+                              .resolve = resolve_cast};

@@ -50,5 +50,8 @@ static graft_status resolve_matmul(const graft_node *node, op_resolved *resolved
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 
-const op_def graft_op_matmul = {
-    .name = "matmul", OP_INPUTS(2, 3), OP_ATTRS(matmul_specs), .resolve = resolve_matmul};
+const op_def graft_op_matmul = {.name = "matmul",
+                                OP_INPUTS(2, 3),
+                                OP_ATTRS(matmul_specs),
+                                .range = OP_LAYER,
+                                .resolve = resolve_matmul};

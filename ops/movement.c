@@ -46,6 +46,7 @@ const op_def graft_op_pad = {.name = "pad",
                              OP_INPUTS(1, 1),
                              OP_ATTRS(pad_specs),
                              .parameters = {"padding", "value", "axes"},
+                             .fill = "value",
                              .resolve = resolve_pad};
 
 static const graft_attr_spec block_specs[] = {

@@ -24,6 +24,35 @@ typedef struct op_resolved {
     size_t float_count;
 } op_resolved;
 
+/* What an op does to the size of its numbers. */
+typedef enum op_range {
+    OP_MOVES,      /* picks or blends its inputs' elements */
+    OP_KEEPS,      /* arithmetic whose result is about as large as its largest input */
+    OP_BOUNDS,     /* each element comes back to an ordinary size, as by a sigmoid */
+    OP_NORMALISES, /* likewise, by statistics of many elements */
+    OP_AVERAGES,   /* a mean, or a sum of few */
+    OP_SUMS,       /* a sum of many */
+    OP_GROWS,      /* a power or an exponential */
+    OP_MULTIPLIES,
+    OP_DIVIDES,
+    OP_INVERTS,
+    OP_COUNTS, /* makes floats of integers */
+    OP_WIDENS, /* makes f32 of f16 */
+    OP_LAYER   /* sums of products with weights: a convolution or a matrix product */
+} op_range;
+
+/* Ways in which a small error in an operand can become a large one in the result. */
+enum {
+    OP_STEP = 1, /* it jumps, as at a comparison or a rounding */
+    OP_POLE = 2, /* it is steep or undefined near zero, as for a root or a divisor */
+    OP_PHASE = 4 /* it repeats, so a large operand needs all its digits */
+};
+
+typedef struct op_numerics {
+    op_range range;
+    unsigned sensitivity[2]; /* to the first two inputs */
+} op_numerics;
+
 typedef struct op_def {
     const char *name;
     op_kind kind;
@@ -41,6 +70,12 @@ typedef struct op_def {
      * trusted: nothing overflows here, and the caller checks the output's total size.
      * `resolved` comes zeroed. */
     graft_status (*resolve)(const graft_node *node, op_resolved *resolved, graft_reason *reason);
+
+    /* From these the core decides what may be computed in f16, and where a fast method must give
+     * way to an exact one. An op that only moves data needs neither. */
+    op_range range;
+    op_numerics (*numerics)(const graft_node *resolved); /* in place of `range`, if it varies */
+    const char *fill; /* the attribute whose number may be written as it is, or NULL */
 } op_def;
 
 /* Every op that a graph may name; NULL past the last. */

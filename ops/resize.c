@@ -204,4 +204,5 @@ const op_def graft_op_resize = {.name = "resize",
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(resize_specs),
                                 .parameters = {"roi", "scales", "sizes"},
+                                .fill = "extrapolation",
                                 .resolve = resolve_resize};

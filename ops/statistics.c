@@ -50,10 +50,23 @@ static graft_status resolve_reduce(const graft_node *node, op_resolved *resolved
     return reduced_output(node, axes.has, x->dtype, reason);
 }
 
+static op_numerics reduce_numerics(const graft_node *node) {
+    enum { FEW_TERMS = 16 };
+    if (op_string_is(node, "function", "max") || op_string_is(node, "function", "min"))
+        return (op_numerics){.range = OP_MOVES};
+    if (op_string_is(node, "function", "prod"))
+        return (op_numerics){.range = OP_GROWS};
+    bool few =
+        graft_element_count(node->inputs[0]) <= FEW_TERMS * graft_element_count(node->outputs[0]);
+    return (op_numerics){.range =
+                             few || op_string_is(node, "function", "mean") ? OP_AVERAGES : OP_SUMS};
+}
+
 const op_def graft_op_reduce = {.name = "reduce",
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(reduce_specs),
                                 .parameters = {"axes"},
+                                .numerics = reduce_numerics,
                                 .resolve = resolve_reduce};
 
 static const graft_attr_spec argmax_specs[] = {
@@ -100,8 +113,16 @@ static graft_status resolve_softmax(const graft_node *node, op_resolved *resolve
     return graft_op_same_output(node, reason);
 }
 
-const op_def graft_op_softmax = {
-    .name = "softmax", OP_INPUTS(1, 1), OP_ATTRS(softmax_specs), .resolve = resolve_softmax};
+/* The logarithm of a masked element is as large as the mask. */
+static op_numerics softmax_numerics(const graft_node *node) {
+    return (op_numerics){.range = graft_attr_int(node, "log") ? OP_AVERAGES : OP_NORMALISES};
+}
+
+const op_def graft_op_softmax = {.name = "softmax",
+                                 OP_INPUTS(1, 1),
+                                 OP_ATTRS(softmax_specs),
+                                 .numerics = softmax_numerics,
+                                 .resolve = resolve_softmax};
 
 static const char *const norm_inputs[] = {"the input", "scale", "bias", "mean", "variance"};
 
@@ -135,6 +156,7 @@ static graft_status resolve_batch_norm(const graft_node *node, op_resolved *reso
 const op_def graft_op_batch_norm = {.name = "batch_norm",
                                     OP_INPUTS(5, 5),
                                     OP_ATTRS(batch_norm_specs),
+                                    .range = OP_BOUNDS,
                                     .resolve = resolve_batch_norm};
 
 static const graft_attr_spec group_norm_specs[] = {
@@ -158,6 +180,7 @@ static graft_status resolve_group_norm(const graft_node *node, op_resolved *reso
 const op_def graft_op_group_norm = {.name = "group_norm",
                                     OP_INPUTS(1, 3),
                                     OP_ATTRS(group_norm_specs),
+                                    .range = OP_NORMALISES,
                                     .resolve = resolve_group_norm};
 
 static const graft_attr_spec layer_norm_specs[] = {LAST_AXIS_SPEC, EPSILON_SPEC};
@@ -174,4 +197,5 @@ static graft_status resolve_layer_norm(const graft_node *node, op_resolved *reso
 const op_def graft_op_layer_norm = {.name = "layer_norm",
                                     OP_INPUTS(1, 3),
                                     OP_ATTRS(layer_norm_specs),
+                                    .range = OP_NORMALISES,
                                     .resolve = resolve_layer_norm};

@@ -192,8 +192,11 @@ static graft_status resolve_conv(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, x->dtype, &shape, reason);
 }
 
-const op_def graft_op_conv = {
-    .name = "conv", OP_INPUTS(2, 3), OP_ATTRS(conv_specs), .resolve = resolve_conv};
+const op_def graft_op_conv = {.name = "conv",
+                              OP_INPUTS(2, 3),
+                              OP_ATTRS(conv_specs),
+                              .range = OP_LAYER,
+                              .resolve = resolve_conv};
 
 static graft_status pool_sizes(const graft_node *node, window *w, int64_t *sizes,
                                graft_reason *reason) {

@@ -171,6 +171,8 @@ void json_open_node(size_t index, const graft_node_info *node) {
         json_text("kernel", node->kernel);
         json_tensor(node->dtype, node->rank, node->shape);
         json_text("layout", node->layout == GRAFT_LAYOUT_CHANNELS_LAST ? "channels_last" : "plain");
+        if (node->f32_reason)
+            json_text("f32_reason", node->f32_reason);
     }
     json_refusals(node);
 }

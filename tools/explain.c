@@ -90,6 +90,10 @@ static void fill_steps(table *rows, const void *source) {
         table_cell(rows, "%s", runner_of(node));
         table_cell(rows, "%s", first ? node->kernel : "");
         table_note(rows, "%s", output.text);
+        if (node->f32_reason) {
+            table_cell(rows, "%s", "");
+            table_note(rows, "  stays in f32: %s", node->f32_reason);
+        }
         fill_refusals(rows, view, node);
     }
 }

@@ -1,54 +1,6 @@
 /* Each rewrite gives the result of the graph as written, and leaves the work that it should. */
 #include "scene.h"
 
-/* In a sketch, items end in ';'. "x[1,2]" is an input, "w:[2,3]" a constant of random values from
- * 0.5 to 1.5, "c=3" a constant number, and "y=op a b {attrs}" a node. The output is `y`. */
-static void add_item(const char *item, char **parts, uint64_t *random) {
-    char name[32];
-    char rest[512];
-    char kind;
-    ck_assert_int_eq(sscanf(item, " %31[a-z0-9]%c%511[^;]", name, &kind, rest), 3);
-    bool is_node = kind == '=' && rest[0] >= 'a';
-    char **part = &parts[kind == '[' ? 0 : is_node ? 2 : 1];
-    test_append(part, "%s{'name':'%s',", **part ? "," : "", name);
-    if (kind == '[') {
-        test_append(part, "'dtype':'f32','shape':[%s}", rest);
-    } else if (kind == ':') {
-        long count = 1;
-        for (char *at = rest; *at != ']';)
-            count *= strtol(at + 1, &at, 10);
-        test_append(part, "'dtype':'f32','shape':%s,'values':[", rest);
-        for (long i = 0; i < count; i++)
-            test_append(part, "%s%.3f", i ? "," : "", 1 + test_random_real(random) / 2);
-        test_append(part, "]}");
-    } else if (!is_node) {
-        test_append(part, "'dtype':'f32','shape':[],'values':[%s]}", rest);
-    } else {
-        char *attrs = strchr(rest, '{');
-        test_append(part, "'attrs':%s,'outputs':['%s'],", attrs ? attrs : "{}", name);
-        *(attrs ? attrs : rest + strlen(rest)) = '\0';
-        test_append(part, "'op':'%s','inputs':[", strtok(rest, " "));
-        for (char *input, *comma = ""; (input = strtok(NULL, " ")); comma = ",")
-            test_append(part, "%s'%s'", comma, input);
-        test_append(part, "]}");
-    }
-}
-
-static scene sketch(const char *text) {
-    char *parts[] = {test_format("%s", ""), test_format("%s", ""), test_format("%s", "")};
-    uint64_t random = 1;
-    for (; *text; text = strchr(text, ';') + 1)
-        add_item(text, parts, &random);
-    char *json =
-        test_format("{'graft':1,'inputs':[%s],'constants':[%s],'nodes':[%s],'outputs':['y']}",
-                    parts[0], parts[1], parts[2]);
-    scene made = scene_of(mock_runtime(NULL), json);
-    for (int i = 0; i < 3; i++)
-        free(parts[i]);
-    free(json);
-    return made;
-}
-
 #define X "x[2,4,5,6];"
 #define NORM "g:[6];h:[6];m:[6];v:[6];y=batch_norm c g h m v;"
 #define STYLED                                                                                     \
@@ -124,7 +76,7 @@ static const struct {
 };
 
 START_TEST(it_equals_the_graph_as_written) {
-    scene s = sketch(cases[_i].graph);
+    scene s = scene_of_text(cases[_i].graph);
     graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "cpu_ref"));
     char *work = test_format("%s", "");
     int count = scene_count(&s, executor, NULL);
@@ -149,8 +101,9 @@ START_TEST(it_equals_the_graph_as_written) {
 END_TEST
 
 START_TEST(the_report_names_the_users_own_nodes) {
-    scene s = sketch(X "z:[6,4,3,3];w=neg z;p=pad x {'padding':[0,0,1,1,0,0,1,1]};i=identity "
-                       "p;c=conv i w;u=exp x;" NORM);
+    scene s =
+        scene_of_text(X "z:[6,4,3,3];w=neg z;p=pad x {'padding':[0,0,1,1,0,0,1,1]};i=identity "
+                        "p;c=conv i w;u=exp x;" NORM);
     graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "mock"));
     ck_assert_int_eq(scene_node(&s, executor, "c")->fate, GRAFT_FATE_RUNS);
     ck_assert_uint_eq(s.report->node_count, 6);
@@ -170,8 +123,9 @@ START_TEST(the_report_names_the_users_own_nodes) {
 END_TEST
 
 START_TEST(a_concatenation_of_convolutions_is_written_in_place) {
-    scene s = sketch(X "w:[16,4,1,1];v:[8,24,1,1];k:[8,4,3,3];a=conv x w;b=conv x k {'padding':1};"
-                       "c=concat a b {'axis':1};y=conv c v;");
+    scene s =
+        scene_of_text(X "w:[16,4,1,1];v:[8,24,1,1];k:[8,4,3,3];a=conv x w;b=conv x k {'padding':1};"
+                        "c=concat a b {'axis':1};y=conv c v;");
     graft_executor *executor = scene_executor(
         &s, OPTIONS(.backends = "cpu_simd", .verify = _i ? GRAFT_VERIFY_MEMORY : GRAFT_VERIFY_OFF));
     ck_assert_int_eq(scene_node(&s, executor, "c")->fate, GRAFT_FATE_VIEW);
@@ -182,7 +136,7 @@ START_TEST(a_concatenation_of_convolutions_is_written_in_place) {
 END_TEST
 
 START_TEST(a_concatenation_on_the_host_is_whole_before_it_goes_back_to_the_device) {
-    scene s = sketch("x[1,2,3,4];a=relu x;b=exp x;c=concat a b {'axis':1};y=neg c;");
+    scene s = scene_of_text("x[1,2,3,4];a=relu x;b=exp x;c=concat a b {'axis':1};y=neg c;");
     graft_executor *executor =
         scene_executor(&s, OPTIONS(.backends = "vault,cpu_ref", .deny = "vault:concat"));
     ck_assert_int_eq(scene_node(&s, executor, "c")->fate, GRAFT_FATE_VIEW);
@@ -194,7 +148,7 @@ END_TEST
 
 /* With one channel both layouts have the same bytes, but not once they lie in a wider tensor. */
 START_TEST(a_kernel_is_never_given_the_strides_of_another_layout) {
-    scene s = sketch(X "w:[1,4,1,1];a=conv x w;b=conv x w;y=concat a b {'axis':1};");
+    scene s = scene_of_text(X "w:[1,4,1,1];a=conv x w;b=conv x w;y=concat a b {'axis':1};");
     graft_executor *executor =
         scene_executor(&s, OPTIONS(.backends = "cpu_simd,cpu_ref", .deny = "cpu_simd:concat"));
     ck_assert_int_eq(scene_node(&s, executor, "a")->layout, GRAFT_LAYOUT_CHANNELS_LAST);
@@ -214,7 +168,7 @@ START_TEST(rewriting_takes_memory_in_proportion_to_the_graph) {
     for (int i = 0; i < COUNT; i++)
         test_append(&text, "c%d=conv p%d w;s%d=add s%d c%d;", i, COUNT, i + 1, i, i);
     test_append(&text, "y=neg s%d;", COUNT);
-    scene s = sketch(text);
+    scene s = scene_of_text(text);
     graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "cpu_ref"));
     ck_assert_int_eq(scene_node(&s, executor, "y")->fate, GRAFT_FATE_RUNS);
     ck_assert_uint_lt(s.report->memory->total, 16 << 20);

@@ -1,6 +1,7 @@
 #include "scene.h"
 
 #include <math.h>
+#include <stdio.h>
 
 const char small_modconv[] =
     "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[2,6,3,4]},"
@@ -31,6 +32,52 @@ scene scene_of(graft_runtime *runtime, const char *json) {
 scene scene_of_node(graft_runtime *runtime, const char *op, const char *inputs, const char *attrs) {
     char *json = test_node_json(op, inputs, attrs);
     scene made = scene_of(runtime, json);
+    free(json);
+    return made;
+}
+
+static void add_item(const char *item, char **parts, uint64_t *random) {
+    char name[32];
+    char rest[512];
+    char kind;
+    ck_assert_int_eq(sscanf(item, " %31[a-z0-9]%c%511[^;]", name, &kind, rest), 3);
+    bool is_node = kind == '=' && rest[0] >= 'a';
+    char **part = &parts[kind == '[' ? 0 : is_node ? 2 : 1];
+    test_append(part, "%s{'name':'%s',", **part ? "," : "", name);
+    if (kind == '[') {
+        test_append(part, "'dtype':'f32','shape':[%s}", rest);
+    } else if (kind == ':') {
+        long count = 1;
+        for (char *at = rest; *at != ']';)
+            count *= strtol(at + 1, &at, 10);
+        test_append(part, "'dtype':'f32','shape':%s,'values':[", rest);
+        for (long i = 0; i < count; i++)
+            test_append(part, "%s%.3f", i ? "," : "", 1 + test_random_real(random) / 2);
+        test_append(part, "]}");
+    } else if (!is_node) {
+        test_append(part, "'dtype':'f32','shape':[],'values':[%s]}", rest);
+    } else {
+        char *attrs = strchr(rest, '{');
+        test_append(part, "'attrs':%s,'outputs':['%s'],", attrs ? attrs : "{}", name);
+        *(attrs ? attrs : rest + strlen(rest)) = '\0';
+        test_append(part, "'op':'%s','inputs':[", strtok(rest, " "));
+        for (char *input, *comma = ""; (input = strtok(NULL, " ")); comma = ",")
+            test_append(part, "%s'%s'", comma, input);
+        test_append(part, "]}");
+    }
+}
+
+scene scene_of_text(const char *text) {
+    char *parts[] = {test_format("%s", ""), test_format("%s", ""), test_format("%s", "")};
+    uint64_t random = 1;
+    for (; *text; text = strchr(text, ';') + 1)
+        add_item(text, parts, &random);
+    char *json =
+        test_format("{'graft':1,'inputs':[%s],'constants':[%s],'nodes':[%s],'outputs':['y']}",
+                    parts[0], parts[1], parts[2]);
+    scene made = scene_of(mock_runtime(NULL), json);
+    for (int i = 0; i < 3; i++)
+        free(parts[i]);
     free(json);
     return made;
 }

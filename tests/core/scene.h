@@ -41,6 +41,11 @@ scene scene_of(graft_runtime *runtime, const char *json);
 scene scene_of_node(graft_runtime *runtime, const char *op, const char *inputs, const char *attrs);
 scene scene_upscaler(graft_runtime *runtime, int64_t height, int64_t width);
 
+/* On the mock runtime. Items end in ';': "x[1,2]" is an input, "w:[2,3]" a constant of random
+ * values from 0.5 to 1.5, "c=3" a constant number, and "y=op a b {attrs}" a node. The output is
+ * `y`. */
+scene scene_of_text(const char *text);
+
 /* Also checks that the test plugins have had everything back. */
 void scene_end(scene *over);
 

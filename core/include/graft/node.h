@@ -18,8 +18,11 @@ typedef struct graft_buffer {
 
 /* Facts that the core states in graft_tensor.hints. */
 enum {
-    GRAFT_HINT_PLAIN = 1,  /* an output that will be needed in the plain layout */
-    GRAFT_HINT_ALIGNED = 2 /* on a device: its address is a multiple of 16 in every run */
+    GRAFT_HINT_PLAIN = 1,   /* an output that will be needed in the plain layout */
+    GRAFT_HINT_ALIGNED = 2, /* on a device: its address is a multiple of 16 in every run */
+    /* An output whose small errors matter: before any further conv or matmul it reaches a
+     * comparison, a rounding, a root, a logarithm or a divisor. Zeros must stay zeros. */
+    GRAFT_HINT_EXACT = 4
 };
 
 /* What a plugin may set in graft_tensor.flags during prepare. */

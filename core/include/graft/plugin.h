@@ -82,6 +82,10 @@ typedef struct graft_step {
     graft_accuracy accuracy;
     bool recordable;         /* on a device: run may be recorded once and replayed from then on */
     const char *kernel_name; /* for reports; valid until release; may be NULL */
+
+    /* Since 1.1, and part of the offer: memory is short, so pick the kernel with the smallest packs
+     * and workspace. */
+    bool lean;
 } graft_step;
 
 typedef struct graft_call {

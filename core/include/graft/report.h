@@ -95,6 +95,12 @@ typedef struct graft_node_info {
     double milliseconds; /* the last run, with `profile` */
     double error;        /* the last run's distance from the reference, with `verify` */
     bool not_finite;     /* with `verify`: the step wrote a NaN or an infinity */
+
+    /* Since 1.1. Under GRAFT_PRECISION_F16, on a backend that gains from it: why this node stays in
+     * f32. Otherwise NULL. */
+    const char *f32_reason;
+    /* With `verify`: the plugin that the step was compared with, or NULL if it was not compared. */
+    const char *compared_with;
 } graft_node_info;
 
 /* Host memory is counted in every member but `device`. */
@@ -129,6 +135,25 @@ GRAFT_EXPORT void graft_report_destroy(graft_report *report);
 GRAFT_EXPORT graft_status graft_executor_measure(graft_graph *graph,
                                                  const graft_executor_options *options,
                                                  graft_memory_info *memory, graft_error *error);
+
+/* ---- Verification ---- */
+
+/* The output that is furthest from the reference. */
+typedef struct graft_comparison {
+    uint32_t size;
+    size_t output; /* its index */
+    double error;  /* relative, in the Euclidean norm */
+    double bound;  /* only an output that is sensitive to rounding passes with a larger error */
+} graft_comparison;
+
+/* Compares what a run wrote to `outputs` with the reference's result for the same inputs, from the
+ * graph as written and in its own types. GRAFT_MISMATCH means that an output is outside the bounds
+ * of docs/accuracy.md. The buffers must be tensors in host memory. Slow, and it allocates.
+ * `comparison` may be NULL; otherwise the caller sets its `size`. */
+GRAFT_EXPORT graft_status graft_verify_outputs(graft_executor *executor, const graft_input *inputs,
+                                               size_t input_count, const graft_output *outputs,
+                                               size_t output_count, graft_comparison *comparison,
+                                               graft_error *error);
 
 #ifdef __cplusplus
 }
