@@ -87,7 +87,7 @@ bool image_bleed(const image *picture, image *copy, graft_error *error) {
         return false;
     size_t count = picture->width * picture->height;
     memcpy(copy->samples, picture->samples, count * picture->channels * sizeof *copy->samples);
-    bleeding work = {copy, malloc(count), malloc(count * sizeof *work.queue), 0};
+    bleeding work = {copy, calloc(count, 1), malloc(count * sizeof *work.queue), 0};
     bool done = work.states && work.queue;
     if (done)
         spread(&work, count);

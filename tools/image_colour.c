@@ -1,6 +1,7 @@
 #include "image_colour.h"
 
 #include <lcms2.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,9 +73,7 @@ static cmsToneCurve *measure_curve(cmsHPROFILE profile, bool is_grey) {
     cmsDeleteTransform(transform);
     cmsUInt16Number table[CURVE_POINTS];
     for (int i = 0; i < CURVE_POINTS; i++)
-        table[i] = luminance[i] >= 1  ? UINT16_MAX
-                   : luminance[i] > 0 ? (cmsUInt16Number)(luminance[i] * UINT16_MAX + 0.5F)
-                                      : 0;
+        table[i] = (cmsUInt16Number)lroundf(fminf(fmaxf(luminance[i], 0), 1) * UINT16_MAX);
     return cmsBuildTabulatedToneCurve16(NULL, CURVE_POINTS, table);
 }
 

@@ -7,12 +7,11 @@
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 /* Lists of chunk names, as libpng takes them. */
 static const png_byte parsed_chunks[] = "cHRM\0eXIf\0gAMA\0iCCP\0sRGB";
 static const png_byte raw_chunks[] = "acTL\0cICP";
-enum { NAME_BYTES = 5 };
+enum { NAME_BYTES = 5, COMPRESSION_LEVEL = 2 };
 
 static void ignore_warning(png_structp png, png_const_charp message) {
     (void)png, (void)message;
@@ -157,9 +156,9 @@ static void write_header(png_structp png, png_infop info, const image *picture) 
 
 static void write_png(png_structp png, png_infop info, const image *picture, png_bytep row) {
     be_lenient(png);
-    /* On photos this is several times faster than zlib's defaults, and about as small. */
-    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_PAETH);
-    png_set_compression_strategy(png, Z_RLE);
+    /* Several times faster than libpng's defaults, for files that are somewhat larger. */
+    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP);
+    png_set_compression_level(png, COMPRESSION_LEVEL);
     write_header(png, info, picture);
     size_t row_size = picture->width * picture->channels;
     for (size_t y = 0; y < picture->height; y++) {
@@ -186,7 +185,7 @@ bool encode_png(FILE *stream, const image *picture, graft_error *error) {
     png_structp png =
         png_create_write_struct(PNG_LIBPNG_VER_STRING, error, fail_to_write, ignore_warning);
     png_infop info = png_create_info_struct(png);
-    png_bytep row = malloc(picture->width * picture->channels * sizeof *picture->samples);
+    png_bytep row = malloc(picture->width * picture->channels * (size_t)picture->depth / 8);
     png_set_write_fn(png, stream, write_bytes, NULL);
     bool done = info && row ? try_to_write(png, info, picture, row) : image_lacks_memory(error);
     free(row);

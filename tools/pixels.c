@@ -3,6 +3,7 @@
 #include "image_alpha.h"
 #include "text.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { ALPHA_CHANNEL = 3, ANY_SIZE = -1 };
@@ -111,7 +112,7 @@ static bool check_count(const number_list *list, const char *option, size_t chan
 
 /* Rounded and clamped; NaN becomes 0. */
 static uint16_t to_level(double value, uint16_t highest) {
-    return value >= highest ? highest : value > 0 ? (uint16_t)(value + 0.5) : 0;
+    return value >= highest ? highest : value > 0 ? (uint16_t)lround(value) : 0;
 }
 
 static bool create_tensor(const graft_port *port, const pixel_form *form, ndarray *tensor,

@@ -157,9 +157,9 @@ START_TEST(jpeg_and_webp_are_turned_upright) {
     ck_assert_int_eq(found.width, turn < 4 ? WIDTH : HEIGHT);
     for (int i = 0; i < 2 * 3; i++) {
         int corner = corners[turn][i / 3];
+        int wanted = level(corner % 2 * (WIDTH - 1), corner / 2 * (HEIGHT - 1), i % 3);
         ck_assert_double_eq_tol(found.samples[i / 3 * (found.width - 1) * found.channels + i % 3],
-                                level(corner % 2 * (WIDTH - 1), corner / 2 * (HEIGHT - 1), i % 3),
-                                3.5);
+                                wanted, 3.5);
     }
     free(found.samples);
 }
