@@ -133,7 +133,6 @@ bool graft_arena_lay_out(graft_executor *executor) {
             const storage *root = touch(used->storage, i);
             if (!root || root->port == NONE)
                 continue;
-            each->recordable = false;
             if (!graft_list_add(&executor->plan.port_operands, &executor->plan.memory, used))
                 return false;
         }

@@ -113,6 +113,8 @@ typedef struct step {
     graft_accuracy accuracy;
     const char *kernel_name;
     bool recordable;
+    graft_status (*check)(void *kernel, graft_reason *reason);
+    struct step *checked_before; /* the latest step with a check that was prepared before it */
     size_t packed_bytes;
     bool dropped; /* a concatenation whose inputs are written in place */
 

@@ -154,7 +154,9 @@ static void take_answer(const offer *made) {
     accepted->accuracy = answer->accuracy;
     accepted->kernel_name = answer->kernel_name;
     accepted->recordable = answer->recordable;
-    accepted->prepared_before = made->executor->plan.prepared;
+    accepted->check = answer->check;
+    step *before = accepted->prepared_before = made->executor->plan.prepared;
+    accepted->checked_before = before && !before->check ? before->checked_before : before;
     made->executor->plan.prepared = accepted;
 }
 

@@ -34,6 +34,18 @@ static void clear(graft_reason *why) {
     why->attribute[0] = why->text[0] = '\0';
 }
 
+/* Asks every kernel, even after a failure, so that none keeps a bad value for the next run. */
+static void check_kernels(graft_executor *executor, site *drained) {
+    for (step *each = executor->plan.prepared; each; each = each->checked_before) {
+        graft_reason why;
+        clear(&why);
+        graft_status status =
+            each->check && each->site == drained ? each->check(each->kernel, &why) : GRAFT_OK;
+        if (status != GRAFT_OK)
+            graft_run_fail(executor, status, each, drained, &why);
+    }
+}
+
 /* False while the device is still working. `suspect` is the only step that it can be working on. */
 static bool drain(graft_executor *executor, bool block, step *suspect) {
     site *busy = executor->run.pending;
@@ -46,6 +58,8 @@ static bool drain(graft_executor *executor, bool block, step *suspect) {
     executor->run.downloading = false;
     if (status != GRAFT_OK)
         graft_run_fail(executor, status, suspect, busy, &why);
+    if (busy && status != GRAFT_DEVICE_LOST)
+        check_kernels(executor, busy);
     return true;
 }
 

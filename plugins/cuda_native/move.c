@@ -40,6 +40,13 @@ static int simplify(const box *b, box_axis *axes) {
     return joined;
 }
 
+static graft_status explain_index(const graft_node *node, int64_t index, graft_reason *reason) {
+    int axis = (int)graft_attr_int(node, "axis");
+    return graft_fail(reason, GRAFT_INVALID, NULL,
+                      "index %lld is out of range for axis %d of size %lld", (long long)index, axis,
+                      (long long)node->inputs[0]->shape[axis]);
+}
+
 static void plan_box(native_plan *plan, const box *b) {
     box_axis axes[MOVE_RANK] = {0};
     uint32_t element_bytes = (uint32_t)graft_dtype_size(b->x->dtype);
@@ -68,6 +75,8 @@ static void plan_box(native_plan *plan, const box *b) {
     native_place places[SLOT_COUNT] = {[SLOT_X] = place_of(b->x),
                                        [SLOT_Y] = place_of(plan->node->outputs[0]),
                                        [SLOT_W] = place_of(b->indices)};
+    if (b->indices)
+        places[SLOT_LINKS] = plan_error_word(plan, explain_index);
     plan_threads(plan, FAMILY_move, args.count, &args, sizeof args, places);
 }
 

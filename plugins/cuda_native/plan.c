@@ -12,6 +12,9 @@ struct native_kernel {
     const native_session *session;
     native_pass *first, *last;
     void *table;
+    const graft_node *node;
+    int64_t *error_word;
+    native_explain *explain;
     char name[96]; /* the launches, joined by '+' */
 };
 
@@ -114,6 +117,29 @@ native_place plan_table(native_plan *plan, const void *table, size_t bytes) {
         plan->status = session->memory->allocate(session->device, bytes, table,
                                                  &plan->kernel->table, plan->reason);
     return (native_place){.buffer.handle = plan->kernel->table};
+}
+
+static graft_status check(void *opaque, graft_reason *reason) {
+    const native_kernel *kernel = opaque;
+    int64_t word = *kernel->error_word;
+    *kernel->error_word = 0;
+    return word ? kernel->explain(kernel->node, word, reason) : GRAFT_OK;
+}
+
+native_place plan_error_word(native_plan *plan, native_explain *explain) {
+    void *word = NULL;
+    if (plan->step->size < offsetof(graft_step, check) + sizeof plan->step->check)
+        PLAN_REFUSE(plan, NULL, "this libgraft is too old to hear of a bad value from the GPU");
+    if (plan->status == GRAFT_OK)
+        plan->status = CUDA_CALL_IN(&plan->session->device->gpu, plan->reason, cuMemAllocHost,
+                                    &word, sizeof(int64_t));
+    if (plan->status != GRAFT_OK)
+        return place_of(NULL);
+    plan->kernel->node = plan->node;
+    plan->kernel->error_word = memset(word, 0, sizeof(int64_t));
+    plan->kernel->explain = explain;
+    plan->step->check = check;
+    return (native_place){.buffer.handle = word};
 }
 
 typedef struct transposition {
@@ -223,4 +249,6 @@ graft_status native_run(void *opaque, const graft_call *call, graft_reason *reas
 void native_release(void *opaque) {
     const native_kernel *kernel = opaque;
     kernel->session->memory->release(kernel->session->device, kernel->table);
+    if (kernel->error_word)
+        CUDA_FREE(&kernel->session->device->gpu, cuMemFreeHost, kernel->error_word);
 }

@@ -71,6 +71,11 @@ native_place plan_scratch(native_plan *plan, int64_t bytes);
 /* Puts a table on the device for as long as the kernel lasts. A kernel has at most one. */
 native_place plan_table(native_plan *plan, const void *table, size_t bytes);
 
+/* A word in pinned memory, which a launch sets when it meets a bad value. `explain` then gives the
+ * reason with which the run ends. A kernel has at most one. */
+typedef graft_status native_explain(const graft_node *node, int64_t word, graft_reason *reason);
+native_place plan_error_word(native_plan *plan, native_explain *explain);
+
 /* Gives a dense [batch, rows, columns] tensor as [batch, columns, rows]: packed once if it is a
  * constant, and otherwise in each run. */
 native_place plan_transposed(native_plan *plan, graft_tensor *tensor, int64_t rows,

@@ -26,12 +26,24 @@ static void set_function(const graft_node *node, scalar_args *args) {
     }
 }
 
+static bool divides(scalar_function function) {
+    return function == SCALAR_div || function == SCALAR_mod || function == SCALAR_fmod ||
+           function == SCALAR_pow;
+}
+
+static graft_status explain_division(const graft_node *node, int64_t word, graft_reason *reason) {
+    (void)node, (void)word;
+    return graft_fail(reason, GRAFT_INVALID, NULL, "integer division by zero");
+}
+
 void plan_scalar(native_plan *plan) {
     const graft_node *node = plan->node;
     graft_tensor *y = node->outputs[0];
     scalar_args args = {.count = (uint32_t)graft_element_count(y), .y_type = type_of(y)};
     native_place places[SLOT_COUNT] = {[SLOT_Y] = place_of(y)};
     set_function(node, &args);
+    if (divides(args.function) && !is_float(y))
+        places[SLOT_W] = plan_error_word(plan, explain_division);
     for (size_t i = 0; i < node->input_count; i++) {
         graft_tensor *x = node->inputs[i];
         args.inputs[i].type = type_of(x);

@@ -306,18 +306,35 @@ START_TEST(masks_and_indices_equal_the_reference) {
 }
 END_TEST
 
-/* The emulator faults on a read beyond an allocation, and what lies between tensors is NaN. */
-START_TEST(an_index_out_of_range_reads_nothing) {
+/* The emulator faults on a read beyond an allocation. */
+START_TEST(a_bad_value_ends_the_run_and_spares_the_next) {
+    static const char *const bad[][3] = {
+        {"gather", "f32[5,8] i64[2]=0,5", "index 5 is out of range for axis 0 of size 5"},
+        {"gather", "f16[5,3] i32[2]=-6,1", "index -6 is out"},
+        {"gather", "f32[5,8] i64[1]=4294967297", "index 4294967297 is out"},
+        {"gather", "u8[5] i64[1]=-9223372036854775808", "index -9223372036854775808 is out"},
+        {"div", "i32[3] i32[3]=1,0,1", "integer division by zero"},
+        {"mod", "i64[3] i64[]=0", "integer division by zero"},
+        {"pow", "i32[]=0 i32[]=-1", "integer division by zero"}};
     graft_runtime *runtime = test_runtime();
-    test_tensors values;
-    graft_graph *graph = node_with_inputs(
-        runtime, "gather", "f32[5,8] i64[5]=5,-6,4294967297,1e9,-9223372036854775808", "", &values);
-    test_tensors results = test_run_on(graph, "cuda_native", &values);
-    for (size_t i = 0; i < results.at[0].count; i++)
-        ck_assert_double_eq(test_get(&results.at[0], i), 0);
-    test_tensors_free(&values);
-    test_tensors_free(&results);
-    graft_graph_destroy(graph);
+    for (int i = 0; i < TEST_COUNT(bad); i++) {
+        test_tensors values, results;
+        graft_error error = {""};
+        graft_graph *graph = node_with_inputs(runtime, bad[i][0], bad[i][1], "", &values);
+        graft_executor *executor = test_executor(graph, "cuda_native");
+        ck_assert_int_eq(test_try_run(executor, &values, &results, &error), GRAFT_INVALID);
+        test_assert_contains(error.message, "node 'y' on cuda_native");
+        test_assert_contains(error.message, bad[i][2]);
+        test_tensors_free(&results);
+        for (size_t at = 0; at < values.at[1].count; at++)
+            test_set(&values.at[1], at, 2);
+        results = test_run(executor, &values);
+        ck_assert_double_eq(error_of(graph, &values, &results), 0);
+        test_tensors_free(&values);
+        test_tensors_free(&results);
+        graft_executor_destroy(executor);
+        graft_graph_destroy(graph);
+    }
     graft_runtime_destroy(runtime);
     assert_device_is_clean();
 }
@@ -445,7 +462,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, small_images_split_the_sum, 0, TEST_COUNT(setups));
     tcase_add_test(tests, axes_may_be_longer_than_a_grid);
     tcase_add_test(tests, masks_and_indices_equal_the_reference);
-    tcase_add_test(tests, an_index_out_of_range_reads_nothing);
+    tcase_add_test(tests, a_bad_value_ends_the_run_and_spares_the_next);
     tcase_add_test(tests, kernels_compute_f16_nodes_in_f32);
     tcase_add_test(tests, elementwise_nodes_join_the_kernel_before_them);
     tcase_add_test(tests, norms_keep_their_digits_when_the_mean_is_large);

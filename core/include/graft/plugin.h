@@ -86,6 +86,12 @@ typedef struct graft_step {
     /* Since 1.1, and part of the offer: memory is short, so pick the kernel with the smallest packs
      * and workspace. */
     bool lean;
+
+    /* On a device, for a kernel that can meet a bad value, such as an index out of range. Called
+     * each time the queue has drained, whether or not the kernel ran. It returns GRAFT_INVALID,
+     * once, if the kernel met one, and like run it allocates nothing. Set it only if `size` covers
+     * it. */
+    graft_status (*check)(void *kernel, graft_reason *reason);
 } graft_step;
 
 typedef struct graft_call {

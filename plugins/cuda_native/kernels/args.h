@@ -258,8 +258,8 @@ typedef struct move_axis {
 
 /* A thread moves one unit: an element, or a chunk of them. */
 typedef struct move_args {
-    void *data[SLOT_LINKS];
-    element_type index_type; /* of a gather's indices, at SLOT_W; otherwise none */
+    void *data[SLOT_LINKS + 1]; /* a gather leaves an index that is out of range at SLOT_LINKS */
+    element_type index_type;    /* of a gather's indices, at SLOT_W; otherwise none */
     uint32_t count, rank;
     move_axis axes[MOVE_RANK]; /* innermost first */
     uint32_t x_start, y_start;
@@ -287,7 +287,8 @@ typedef struct scalar_input {
     index_map map;
 } scalar_input;
 
-/* The inputs are at SLOT_LINKS and after it, and y is plain. */
+/* The inputs are at SLOT_LINKS and after it, and y is plain. A division by zero sets the word at
+ * SLOT_W. */
 typedef struct scalar_args {
     void *data[SLOT_COUNT];
     uint32_t count;

@@ -37,8 +37,10 @@ DEVICE void move_unit(const move_args &p, char *to, const char *from) {
 /* The coordinate that a gather's index names, or -1, which lies in the constant border. */
 DEVICE int look_up(const move_args &p, uint32_t position, int extent) {
     int64_t index = load_integer(p.data[SLOT_W], position, p.index_type);
-    if (index < -extent || index >= extent)
+    if (index < -extent || index >= extent) {
+        *static_cast<int64_t *>(p.data[SLOT_LINKS]) = index;
         return -1;
+    }
     return static_cast<int>(index < 0 ? index + extent : index);
 }
 

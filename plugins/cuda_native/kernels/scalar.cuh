@@ -72,12 +72,15 @@ DEVICE int64_t integer_power(int64_t base, int64_t exponent) {
 }
 
 DEVICE int64_t integer_division(scalar_function function, int64_t a, int64_t b) {
-    if (b == 0)
-        return 0;
     if (b == -1) /* the quotient of the lowest number would overflow */
         return function == SCALAR_div ? negated(a) : 0;
     int64_t quotient = a / b, rest = a - quotient * b;
     return function == SCALAR_div ? quotient : function == SCALAR_mod ? floored(rest, b) : rest;
+}
+
+DEVICE int64_t divided_by_zero(const scalar_args &p) {
+    *static_cast<int64_t *>(p.data[SLOT_W]) = 1;
+    return 0;
 }
 
 /* Unsigned arithmetic wraps. */
@@ -92,9 +95,9 @@ DEVICE int64_t compute(const scalar_args &p, int64_t a, int64_t b) {
     case SCALAR_div:
     case SCALAR_mod:
     case SCALAR_fmod:
-        return integer_division(p.function, a, b);
+        return b == 0 ? divided_by_zero(p) : integer_division(p.function, a, b);
     case SCALAR_pow:
-        return integer_power(a, b);
+        return a == 0 && b < 0 ? divided_by_zero(p) : integer_power(a, b);
     case SCALAR_min:
     case SCALAR_and:
         return a < b ? a : b;
