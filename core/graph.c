@@ -83,9 +83,19 @@ static bool parse(graft_graph *graph, loading *job, const char *text, size_t siz
         mistaken = "an ONNX model, it seems; convert it with 'graft import'";
     if (mistaken)
         return INVALID(raised, "not a JSON graph: it is %s", mistaken);
-    static const json_limit limits[] = {
-        {"nodes", 1, MAX_NODES}, {"inputs", 1, MAX_PORTS}, {"values", 3, JSON_MAX_VALUES}, {0}};
-    cJSON *json = graft_json_parse(text, size, limits, &graph->runtime->heap, raised);
+    enum { FEW = MAX_GIVEN_ATTRS + 1 }; /* more than any object or shape may have */
+    static const json_rule rules[] = {{"*", 0, .built = FEW},
+                                      {"nodes", 1, .built = SIZE_MAX, .limit = MAX_NODES},
+                                      {"inputs", 1, .built = SIZE_MAX, .limit = MAX_PORTS},
+                                      {"outputs", 1, .built = MAX_PORTS + 1},
+                                      {"constants", 1, .built = SIZE_MAX},
+                                      {"*", 2, .built = FEW},
+                                      {"inputs|outputs", 3, .built = SIZE_MAX},
+                                      {"shape|attrs", 3, .built = FEW},
+                                      {"values", 3, .limit = JSON_MAX_VALUES, .as_text = true},
+                                      {"*", 4, .as_text = true},
+                                      {0}};
+    cJSON *json = graft_json_parse(text, size, rules, &graph->runtime->heap, raised);
     bool read = json && graft_graph_read(graph, json, &job->weights, raised);
     cJSON_Delete(json);
     graft_safetensors_close(&job->weights.file);

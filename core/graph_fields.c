@@ -72,10 +72,21 @@ static bool read_element(const cJSON *item, graft_dtype dtype, void *values, siz
     return true;
 }
 
+static bool read_value(const cJSON *item, graft_dtype dtype, void *values, size_t index,
+                       fault *raised) {
+    json_number ignored;
+    if (!cJSON_IsBool(item) && !graft_json_number(item, &ignored))
+        return INVALID(raised, "value %zu is not a number%s", index,
+                       cJSON_IsString(item) ? ": a string may spell only an integer, inf or nan"
+                                            : "");
+    return read_element(item, dtype, values, index) ||
+           INVALID(raised, "value %zu does not fit the type %s%s", index, graft_dtype_name(dtype),
+                   dtype == GRAFT_I64 ? " (past 2^53, write it as a string)" : "");
+}
+
 constant *graft_read_values(const cJSON *values, const graft_tensor *type, store *into,
                             fault *raised) {
-    bool is_list = cJSON_IsArray(values);
-    int64_t count = is_list ? cJSON_GetArraySize(values) : values != NULL;
+    int64_t count = (int64_t)graft_json_item_count(values);
     if (!values || count != graft_element_count(type)) {
         graft_raise(raised, GRAFT_INVALID,
                     "its shape %s needs a flat list of %" PRId64 " 'values', but it has %" PRId64,
@@ -84,29 +95,19 @@ constant *graft_read_values(const cJSON *values, const graft_tensor *type, store
         return NULL;
     }
     void *read = graft_region_block(&into->memory, graft_tensor_bytes(type));
-    const cJSON *item = is_list ? values->child : values;
-    for (size_t i = 0; read && i < (size_t)count; i++, item = item->next) {
-        json_number ignored;
-        if (!cJSON_IsBool(item) && !graft_json_number(item, &ignored)) {
-            graft_raise(raised, GRAFT_INVALID, "value %zu is not a number%s", i,
-                        cJSON_IsString(item) ? ": a string may spell only an integer, inf or nan"
-                                             : "");
+    for (size_t i = 0, cursor = 0; read && i < (size_t)count; i++) {
+        cJSON *item = graft_json_next_item(values, &cursor);
+        bool fits = item && read_value(item, type->dtype, read, i, raised);
+        cJSON_Delete(item);
+        if (!fits)
             return NULL;
-        }
-        if (!read_element(item, type->dtype, read, i)) {
-            graft_raise(raised, GRAFT_INVALID, "value %zu does not fit the type %s%s", i,
-                        graft_dtype_name(type->dtype),
-                        type->dtype == GRAFT_I64 ? " (past 2^53, write it as a string)" : "");
-            return NULL;
-        }
     }
     into->bytes += graft_tensor_bytes(type);
     return read ? graft_store_add(into, read) : NULL;
 }
 
 bool graft_read_attr(const cJSON *item, graft_attr *attr, region *from, fault *raised) {
-    bool is_list = cJSON_IsArray(item);
-    size_t count = is_list ? (size_t)cJSON_GetArraySize(item) : 1;
+    size_t count = graft_json_item_count(item);
     int64_t *ints = NEW(from, int64_t, count);
     double *floats = NEW(from, double, count);
     *attr = (graft_attr){.name = graft_region_string(from, item->string),
@@ -117,10 +118,14 @@ bool graft_read_attr(const cJSON *item, graft_attr *attr, region *from, fault *r
     if (!attr->name || !ints || !floats ||
         (cJSON_IsString(item) && !(attr->string = graft_region_string(from, item->valuestring))))
         return false;
-    const cJSON *element = is_list ? item->child : item;
-    for (size_t i = 0; i < count; i++, element = element->next) {
+    for (size_t i = 0, cursor = 0; i < count; i++) {
+        cJSON *element = graft_json_next_item(item, &cursor);
+        if (!element)
+            return false;
         json_number number = {cJSON_IsTrue(item), cJSON_IsTrue(item), true};
-        if (!cJSON_IsBool(item) && !graft_json_number(element, &number)) {
+        bool is_number = cJSON_IsBool(item) || graft_json_number(element, &number);
+        cJSON_Delete(element);
+        if (!is_number) {
             attr->ints = NULL;
             attr->floats = NULL;
             return attr->string ||

@@ -33,8 +33,7 @@ static const cJSON *first_item(const cJSON *array) {
 
 /* Nothing reads it, but a repeated key is an error there too. */
 static bool check_metadata(reader *in, const cJSON *item) {
-    return graft_json_check_keys(cJSON_GetObjectItemCaseSensitive(item, "metadata"),
-                                 in->memory->heap, in->raised);
+    return graft_json_check_keys(cJSON_GetObjectItemCaseSensitive(item, "metadata"), in->raised);
 }
 
 /* Until an item has been read, messages name it as well as they can. */

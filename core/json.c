@@ -1,17 +1,12 @@
 #include "json.h"
 
-#include "json_scan.h"
-#include "map.h"
-#include "os.h"
+#include "json_tree.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* What cJSON takes for a value with a short key and a short string. */
-enum { TREE_BYTES_PER_VALUE = 144 };
 
 const char *graft_mistaken_file(const void *start, size_t size) {
     json_text file = {start, size};
@@ -26,8 +21,7 @@ const char *graft_mistaken_file(const void *start, size_t size) {
     return NULL;
 }
 
-static cJSON *parse_utf8(json_text source, const json_limit *limits, const heap *memory,
-                         fault *raised) {
+static cJSON *parse_utf8(json_text source, const json_rule *rules, heap *memory, fault *raised) {
     if (starts_with(source, "\xef\xbb\xbf"))
         source = (json_text){source.at + 3, source.size - 3};
     /* This also drops the terminator that a host may have counted. */
@@ -35,29 +29,9 @@ static cJSON *parse_utf8(json_text source, const json_limit *limits, const heap 
         source.size--;
     if (!source.size)
         graft_raise(raised, GRAFT_INVALID, "the file is empty");
-    size_t values;
-    if (!source.size || !graft_json_scan(source, limits, &values, raised))
-        return NULL;
-    /* cJSON cannot be given the runtime's allocator, but its tree must fit the limit too. */
-    if (memory->limit && memory->used + values * TREE_BYTES_PER_VALUE + source.size > memory->limit)
-        return NULL;
-    const char *stop = source.at;
-    void *locale = graft_os_enter_c_locale();
-    errno = 0;
-    cJSON *tree = cJSON_ParseWithLengthOpts(source.at, source.size, &stop, false);
-    bool out_of_memory = !tree && errno == ENOMEM; /* cJSON itself does not tell */
-    graft_os_leave_c_locale(locale);
-    if (out_of_memory)
-        return NULL;
-    size_t end = (size_t)(stop - source.at);
-    if (tree && end == source.size)
-        return tree;
-    while (tree && (unsigned char)source.at[end] <= ' ')
-        end++;
-    graft_json_fail_at(
-        source, end, tree ? "text follows the end of the JSON" : "this is not valid JSON", raised);
-    cJSON_Delete(tree);
-    return NULL;
+    return source.size && graft_json_scan(source, rules, raised)
+               ? graft_json_build(source, rules, memory, raised)
+               : NULL;
 }
 
 /* `to` has room for three bytes per unit. A lone surrogate comes out as bad UTF-8. */
@@ -82,7 +56,7 @@ static size_t utf16_to_utf8(const unsigned char *from, size_t units, bool big_en
     return used;
 }
 
-cJSON *graft_json_parse(const void *bytes, size_t size, const json_limit *limits, heap *memory,
+cJSON *graft_json_parse(const void *bytes, size_t size, const json_rule *rules, heap *memory,
                         fault *raised) {
     const unsigned char *start = bytes;
     bool big_endian = size >= 2 && (start[0] == 0 || start[0] == 0xfe);
@@ -92,45 +66,14 @@ cJSON *graft_json_parse(const void *bytes, size_t size, const json_limit *limits
         return NULL;
     }
     if (!is_utf16)
-        return parse_utf8((json_text){bytes, size}, limits, memory, raised);
+        return parse_utf8((json_text){bytes, size}, rules, memory, raised);
     char *converted = graft_heap_take(memory, size / 2 * 3);
     if (!converted)
         return NULL;
     json_text source = {converted, utf16_to_utf8(start, size / 2, big_endian, converted)};
-    cJSON *tree = parse_utf8(source, limits, memory, raised);
+    cJSON *tree = parse_utf8(source, rules, memory, raised);
     graft_heap_give(memory, converted);
     return tree;
-}
-
-static bool has_distinct_keys(const cJSON *object, const cJSON *root, heap *memory, fault *raised) {
-    region scratch = {.heap = memory};
-    map seen = {0};
-    bool distinct = true;
-    for (cJSON *member = object->child; distinct && member; member = member->next)
-        distinct = graft_map_get_name(&seen, member->string)
-                       ? INVALID(raised, "duplicate key '%.100s' in '%.100s'", member->string,
-                                 root->string)
-                       : graft_map_add_name(&seen, &scratch, member->string, member);
-    graft_region_clear(&scratch);
-    return distinct;
-}
-
-bool graft_json_check_keys(const cJSON *root, heap *memory, fault *raised) {
-    const cJSON *parents[JSON_MAX_DEPTH];
-    size_t depth = 0;
-    for (const cJSON *item = root; item;) {
-        if (cJSON_IsObject(item) && !has_distinct_keys(item, root, memory, raised))
-            return false;
-        if (item->child) {
-            parents[depth++] = item;
-            item = item->child;
-            continue;
-        }
-        while (depth && !item->next)
-            item = parents[--depth];
-        item = depth ? item->next : NULL;
-    }
-    return true;
 }
 
 bool graft_json_members(const cJSON *object, const char *what, const char *keys,

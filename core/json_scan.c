@@ -59,13 +59,21 @@ static const char *slip_at(json_text rest) {
     return c == '`' ? "remove the Markdown fence around the JSON" : NULL;
 }
 
+const json_rule *graft_json_rule(const json_rule *rules, size_t depth, json_text key) {
+    while (rules->keys &&
+           (rules->depth != depth ||
+            (rules->keys[0] != '*' && graft_choice_index(rules->keys, key.at, key.size) < 0)))
+        rules++;
+    return rules;
+}
+
 typedef struct bracket {
-    const json_limit *limit;
+    const json_rule *rule;
     size_t items;
 } bracket;
 
 typedef struct scanner {
-    const json_limit *limits;
+    const json_rule *rules;
     json_text key; /* the latest string, without its quotes */
     bracket open[JSON_MAX_DEPTH + 1];
     size_t depth, values;
@@ -73,30 +81,27 @@ typedef struct scanner {
 } scanner;
 
 static const char *count_item(scanner *in) {
-    const json_limit *limit = in->open[in->depth].limit;
-    size_t most = limit->key ? limit->items : JSON_MAX_ITEMS;
+    const json_rule *rule = in->open[in->depth].rule;
+    size_t most = rule->limit ? rule->limit : JSON_MAX_ITEMS;
     if (++in->values > JSON_MAX_VALUES)
         return "past the limit of 4 million values; large constants belong in the weights file";
     if (++in->open[in->depth].items <= most)
         return NULL;
     graft_append(in->problem.text, sizeof in->problem, "past the limit of %zu %s", most,
-                 limit->key ? limit->key : "items in one list or object");
+                 rule->limit ? rule->keys : "items in one list or object");
     return in->problem.text;
 }
 
 static const char *open_bracket(scanner *in) {
     if (in->depth == JSON_MAX_DEPTH)
         return "nesting is deeper than the limit of 64";
-    const json_limit *limit = in->limits;
-    while (limit->key && (limit->depth != in->depth || strlen(limit->key) != in->key.size ||
-                          !starts_with(in->key, limit->key)))
-        limit++;
-    in->open[++in->depth] = (bracket){limit, 0};
+    const json_rule *rule = graft_json_rule(in->rules, in->depth, in->key);
+    in->open[++in->depth] = (bracket){rule, 0};
     return count_item(in);
 }
 
-bool graft_json_scan(json_text source, const json_limit *limits, size_t *values, fault *raised) {
-    scanner in = {.limits = limits, .key = {source.at, 0}};
+bool graft_json_scan(json_text source, const json_rule *rules, fault *raised) {
+    scanner in = {.rules = rules, .key = {source.at, 0}};
     size_t last = 0; /* the latest character that is not space */
     for (size_t i = 0; i < source.size; i++) {
         char c = source.at[i];
@@ -123,7 +128,6 @@ bool graft_json_scan(json_text source, const json_limit *limits, size_t *values,
             return graft_json_fail_at(source, i, problem, raised);
         last = i;
     }
-    *values = in.values;
     return !in.depth || graft_json_fail_at(source, source.size,
                                            "the text ends early: a bracket is not closed", raised);
 }

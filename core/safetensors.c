@@ -77,8 +77,13 @@ static bool read_header(safetensors *weights, region *scratch, fault *raised) {
     char *header = graft_region_block(scratch, (size_t)length);
     if (!header || !read_bytes(weights, LENGTH_BYTES, header, (size_t)length, raised))
         return false;
-    weights->header =
-        graft_json_parse(header, (size_t)length, &(json_limit){0}, scratch->heap, raised);
+    enum { FEW = GRAFT_MAX_RANK + 1 }; /* more than an entry or its lists may have */
+    static const json_rule rules[] = {{"*", 0, .built = SIZE_MAX},
+                                      {"__metadata__", 1, .built = 0},
+                                      {"*", 1, .built = FEW},
+                                      {"shape|data_offsets", 2, .built = FEW},
+                                      {0}};
+    weights->header = graft_json_parse(header, (size_t)length, rules, scratch->heap, raised);
     if (!weights->header)
         return false;
     if (!cJSON_IsObject(weights->header))

@@ -4,6 +4,15 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+/* AddressSanitizer holds freed blocks back, so the peak then counts all that was ever taken. */
+#ifdef __has_feature
+enum { KEEPS_FREED_MEMORY = __has_feature(address_sanitizer) };
+#elif defined(__SANITIZE_ADDRESS__)
+enum { KEEPS_FREED_MEMORY = 1 };
+#else
+enum { KEEPS_FREED_MEMORY = 0 };
+#endif
+
 #define GRAPH(rest) "{'graft':1,'outputs':['y']," rest
 #define INPUT(name) "{'name':'" name "','dtype':'u8','shape':[]}"
 
@@ -57,6 +66,81 @@ START_TEST(past_a_limit_the_refusal_takes_little_memory) {
 }
 END_TEST
 
+/* Each is given lists or objects of nearly four million values in all, between head and tail. */
+static const struct {
+    const char *head, *tail;
+    enum { OBJECTS, LISTS, ONE_LIST } padding;
+    bool in_weights;
+    const char *cause;
+} padded[] = {{GRAPH("'inputs':[" INPUT("y") "],'metadata':["), "]}", OBJECTS, false, NULL},
+              {GRAPH("'inputs':[{'name':'y','dtype':'u8','shape':[],'metadata':["), "]}]}", LISTS,
+               false, NULL},
+              {GRAPH("'constants':[{'name':'y','dtype':'u8','shape':[3960000],'values':["), "]}]}",
+               ONE_LIST, false, NULL},
+              {"{'__metadata__':[", "]}", OBJECTS, true, NULL},
+              {GRAPH("'padding':["), "]}", OBJECTS, false, "unknown key 'padding'"},
+              {GRAPH("'nodes':["), "]}", OBJECTS, false, "unknown key '0'"},
+              {GRAPH("'nodes':[{'op':'a.b','outputs':['y'],'attrs':{'a':["), "]}}]}", LISTS, false,
+               "attribute 'a' must be"}};
+
+START_TEST(below_the_limits_padding_takes_little_memory) {
+    enum { GROUPS = 4, ITEMS = 990000, MOST_KILOBYTES = 100000 };
+    static const char small[] = "{\"graft\":1,\"outputs\":[\"y\"],\"inputs\":[{\"name\":\"y\","
+                                "\"dtype\":\"u8\",\"shape\":[]}]}";
+    const char *brackets = (const char *[]){"{}", "[]", "  "}[padded[_i].padding];
+    char *file = malloc((size_t)GROUPS * ITEMS * sizeof "'990000':'1',");
+    ck_assert_ptr_nonnull(file);
+    char *json = file + sizeof(uint64_t);
+    char *end = stpcpy(json, padded[_i].head);
+    for (int group = 0; group < GROUPS; group++) {
+        end += sprintf(end, "%s%c", group ? "," : "", brackets[0]);
+        for (int i = 0; i < ITEMS; i++)
+            end = padded[_i].padding == OBJECTS ? end + sprintf(end, "'%d':'1',", i)
+                                                : stpcpy(end, "1,");
+        end[-1] = brackets[1];
+    }
+    uint64_t size = (uint64_t)(stpcpy(end, padded[_i].tail) - json);
+    for (size_t i = 0; i < size; i++)
+        json[i] = json[i] == '\'' ? '"' : json[i];
+    memcpy(file, &size, sizeof size);
+
+    graft_graph_options weights = {sizeof weights, .weights = file,
+                                   .weights_size = sizeof size + size};
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph;
+    graft_error error = {""};
+    long before = peak_kilobytes();
+    graft_status status =
+        padded[_i].in_weights
+            ? graft_graph_load_memory(runtime, small, strlen(small), &weights, &graph, &error)
+            : graft_graph_load_memory(runtime, json, size, NULL, &graph, &error);
+    ck_assert_msg(status == (padded[_i].cause ? GRAFT_INVALID : GRAFT_OK), "%s", error.message);
+    test_assert_contains(error.message, padded[_i].cause ? padded[_i].cause : "");
+    if (!KEEPS_FREED_MEMORY)
+        ck_assert_int_lt(peak_kilobytes() - before, MOST_KILOBYTES);
+    free(file);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+/* Only their syntax is checked, and that as strictly as anywhere else. */
+START_TEST(what_is_not_read_must_still_be_json) {
+    static const char *const wrong[] = {"[1 2]", "{'a' 1}", "{1:2}",  "[1}",   "{'a':1]", "[,1]",
+                                        "[tru]", "['\\q']", "{'a':}", "[1:2]", "[[]{}]",  "[-]"};
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph;
+    for (int i = 0; i < TEST_COUNT(wrong); i++)
+        assert_fails(test_try_graph(runtime, &graph, &error, GRAPH("'metadata':%s}"), wrong[i]),
+                     GRAFT_INVALID, "this is not valid JSON");
+    graft_graph_destroy(test_graph(
+        runtime,
+        GRAPH("'metadata' : { 'a\\'':{'a':[ ],'b':{ }} ,'a\\'b':[{'a':-1e3},{'a':null}],'a':0},"
+              "'\\u0069nputs':[" INPUT("y") "]}")));
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 START_TEST(the_deepest_nesting_loads) {
     char *closing = repeat("0", "]", 63, "}");
     char *json = repeat(GRAPH("'inputs':[" INPUT("y") "],'metadata':"), "[", 63, closing);
@@ -69,7 +153,7 @@ START_TEST(the_deepest_nesting_loads) {
 END_TEST
 
 START_TEST(the_parsed_text_counts_against_the_memory_limit) {
-    char *json = repeat(GRAPH("'inputs':[" INPUT("y") "],'metadata':["), "0,", 100000, "0]}");
+    char *json = repeat(GRAPH("'nodes':["), "{},", 100000, "{}]}");
     graft_runtime *runtime = mock_runtime(
         &(graft_runtime_options){sizeof(graft_runtime_options), .memory_limit = 4 << 20});
     graft_graph *graph;
@@ -161,6 +245,8 @@ END_TEST
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, past_a_limit_the_refusal_takes_little_memory, 0,
                         TEST_COUNT(too_much));
+    tcase_add_loop_test(tests, below_the_limits_padding_takes_little_memory, 0, TEST_COUNT(padded));
+    tcase_add_test(tests, what_is_not_read_must_still_be_json);
     tcase_add_test(tests, the_deepest_nesting_loads);
     tcase_add_test(tests, the_parsed_text_counts_against_the_memory_limit);
     tcase_add_test(tests, folding_ends_when_it_has_done_much_work);
