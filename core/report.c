@@ -179,6 +179,21 @@ static void add_idle(report *into, const program *bound, size_t origin) {
     }
 }
 
+static void add_unknown_backends(report *into, const list *order) {
+    const graft_refusal **unknown =
+        checked(into, NEW(&into->memory, const graft_refusal *, order->count));
+    for (size_t i = 0; unknown && i < order->count; i++) {
+        const candidate *entry = order->items[i];
+        if (entry->backend)
+            continue;
+        graft_refusal said = {sizeof said, keep(into, entry->name),     entry->status,
+                              "",          keep(into, entry->why.text), GRAFT_CAUSE_UNAVAILABLE};
+        unknown[into->public.unknown_backend_count++] =
+            checked(into, graft_region_copy(&into->memory, &said, sizeof said));
+    }
+    into->public.unknown_backends = unknown;
+}
+
 graft_memory_info graft_memory_of(const graft_executor *executor) {
     graft_memory_info memory = {.size = sizeof memory,
                                 .arena = executor->host.arena_bytes,
@@ -222,9 +237,13 @@ graft_status graft_report_create(const graft_executor *executor, graft_report **
             add_node(made, bound->graph, each, GRAFT_FATE_VIEW);
     }
     made->public = (graft_report){
-        sizeof made->public,  (const graft_node_info *const *)made->nodes.items,
-        made->nodes.count,    checked(made, graft_region_copy(&made->memory, &used, sizeof used)),
-        executor->recoveries, made->fallback_count};
+        .size = sizeof made->public,
+        .nodes = (const graft_node_info *const *)made->nodes.items,
+        .node_count = made->nodes.count,
+        .memory = checked(made, graft_region_copy(&made->memory, &used, sizeof used)),
+        .recoveries = executor->recoveries,
+        .fallback_count = made->fallback_count};
+    add_unknown_backends(made, &executor->candidates);
     if (!made->failed) {
         *result = &made->public;
         return GRAFT_OK;

@@ -276,7 +276,13 @@ START_TEST(a_name_that_matches_no_plugin_is_told_once) {
     graft_executor *executor =
         scene_executor(&s, OPTIONS(.backends = misnamed[_i].backends, .deny = misnamed[_i].deny));
     const char *told = strstr(book.log, "2 the option");
+    scene_node(&s, executor, "y");
+    ck_assert_uint_eq(s.report->unknown_backend_count, misnamed[_i].logged != NULL);
     if (misnamed[_i].logged) {
+        const graft_refusal *unknown = s.report->unknown_backends[0];
+        char *line = test_format("'%s': %s\n", unknown->backend, unknown->reason);
+        test_assert_contains(book.log, line);
+        free(line);
         test_assert_contains(book.log, misnamed[_i].logged);
         ck_assert(told && !strstr(told + 1, "2 the option"));
     } else {

@@ -122,6 +122,9 @@ typedef struct graft_report {
     /* Nodes that an earlier backend lost by failing, as when `memory_limit` left it no room. Unless
      * this is 0, the executor may be far slower than it could be; their refusals say why. */
     size_t fallback_count;
+    /* One for each name in the options `backends` and `deny` that matches no plugin. */
+    const graft_refusal *const *unknown_backends;
+    size_t unknown_backend_count;
 } graft_report;
 
 /* Describes the placement as it is now; nodes that do work come in the order they run. The caller
