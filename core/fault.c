@@ -1,14 +1,12 @@
 #include "fault.h"
 
+#include "edit_distance.h"
 #include "os.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-enum { LONGEST_WORD = 64 };
 
 static void append_list(char *text, size_t capacity, const char *format, va_list arguments) {
     size_t used = strlen(text);
@@ -94,31 +92,12 @@ phrase graft_shape_phrase(const int64_t *shape, size_t rank) {
     return said;
 }
 
-/* Edits from one word to the other, whatever their case. */
-static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
-    size_t row[LONGEST_WORD + 1];
-    for (size_t j = 0; j <= b_length; j++)
-        row[j] = j;
-    for (size_t i = 1; i <= a_length; i++) {
-        size_t diagonal = row[0];
-        row[0] = i;
-        for (size_t j = 1; j <= b_length; j++) {
-            bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
-            size_t shorter = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
-            size_t replaced = diagonal + differ;
-            diagonal = row[j];
-            row[j] = replaced < shorter ? replaced : shorter;
-        }
-    }
-    return row[b_length];
-}
-
 void graft_suggest(suggestion *nearest, const char *known) {
     size_t typed_length = strlen(nearest->typed);
-    for (size_t length; typed_length <= LONGEST_WORD; known += length + 1) {
+    for (size_t length; typed_length <= EDIT_LONGEST_WORD; known += length + 1) {
         length = strcspn(known, "|");
         size_t longer = length > typed_length ? length : typed_length;
-        size_t distance = length <= LONGEST_WORD
+        size_t distance = length <= EDIT_LONGEST_WORD
                               ? edit_distance(nearest->typed, typed_length, known, length)
                               : longer;
         if (3 * distance <= 2 * longer &&

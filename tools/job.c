@@ -2,7 +2,6 @@
 #include "job.h"
 
 #include "inputs.h"
-#include "suggest.h"
 #include "text.h"
 
 #include <stdlib.h>
@@ -39,22 +38,6 @@ static char *join_with_commas(const string_list *list) {
     return text;
 }
 
-static void consider_plugin(void *nearest, const graft_plugin_info *info) {
-    suggest_consider(nearest, info->name);
-}
-
-/* A backend that is missing is no error, so that one command line serves every machine. */
-static void warn_of_unknown_backends(graft_runtime *runtime, const char *option, const char *list) {
-    for (list += strspn(list, ", "); *list; list += strspn(list, ", ")) {
-        suggestion nearest = suggest_for(list, strcspn(list, ",: "));
-        if (graft_plugin_list(runtime, false, consider_plugin, &nearest, NULL) == GRAFT_OK &&
-            !nearest.exact)
-            complain(EXIT_DONE, "warning: %s: no backend '%s' is installed%s", option,
-                     nearest.typed, nearest.hint);
-        list += strcspn(list, ",");
-    }
-}
-
 static graft_binding *bind_inputs(const job *work) {
     graft_binding *bindings = calloc(work->input_count + 1, sizeof *bindings);
     for (size_t i = 0; bindings && i < work->input_count; i++) {
@@ -73,8 +56,6 @@ static graft_binding *bind_inputs(const job *work) {
 static int create_executor(job *work, const graft_executor_options *wanted) {
     if (!wanted->bindings || !wanted->backends || !wanted->deny)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
-    warn_of_unknown_backends(work->loaded.runtime, "--backends", wanted->backends);
-    warn_of_unknown_backends(work->loaded.runtime, "--deny", wanted->deny);
     graft_error error;
     double start = now_ms();
     graft_status status =

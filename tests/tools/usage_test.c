@@ -141,7 +141,7 @@ END_TEST
 START_TEST(a_missing_backend_is_passed_over) {
     write_pair();
     shell(0, PAIR "--out sum=s.npy --backends vulkan,cpu_ref");
-    test_assert_contains(complained, "no backend 'vulkan' is installed");
+    test_assert_contains(complained, "names 'vulkan': no plugin of that name");
     expect_floats("s.npy", "(2,)", (float[]){6, 9}, 2);
 }
 END_TEST
