@@ -54,13 +54,15 @@ static graft_status refuse(dnn_lane *lane, const graft_node *node, const dnn_pro
 }
 
 /* cuDNN's compiled engines fuse a forward convolution with a bias, and then a sum and a ReLU. Any
- * other activation is left to the next step. */
+ * other activation is left to the next step, and so is a ReLU without `with_relu`. */
 static graft_status plan_fused(dnn_kernel *kernel, const graft_step *step, dnn_problem problem,
-                               graft_reason *reason) {
+                               bool with_relu, graft_reason *reason) {
     dnn_chain chain = dnn_chain_of(step->nodes, step->node_count);
-    if (!chain.bias || problem.transposed)
+    bool has_relu =
+        chain.activation && strcmp(graft_attr_string(chain.activation, "function"), "relu") == 0;
+    if (!chain.bias || problem.transposed || (with_relu && !has_relu))
         return GRAFT_UNSUPPORTED;
-    if (chain.activation && strcmp(graft_attr_string(chain.activation, "function"), "relu") != 0)
+    if (chain.activation && !with_relu)
         chain = dnn_chain_of(step->nodes, chain.length - 1);
     problem.relu = chain.activation != NULL;
     problem.alignment[DNN_Y] = dnn_alignment_of(&problem, chain.y);
@@ -112,7 +114,11 @@ graft_status dnn_conv_prepare(dnn_kernel *kernel, graft_step *step, graft_reason
         status = defer_if_weak(node, reason);
     if (status != GRAFT_OK)
         return status;
-    status = plan_fused(kernel, step, problem, reason);
+    status = kernel->lane->session->relu_types & GRAFT_BIT(problem.dtype)
+                 ? plan_fused(kernel, step, problem, true, reason)
+                 : GRAFT_UNSUPPORTED;
+    if (status == GRAFT_UNSUPPORTED)
+        status = plan_fused(kernel, step, problem, false, reason);
     if (status == GRAFT_UNSUPPORTED)
         status = plan_bare(kernel, step, problem, reason);
     if (status != GRAFT_OK)

@@ -1,30 +1,41 @@
 #include "engines.h"
 
+#include "choices.h"
 #include "known_bad.h"
+#include "trial.h"
 
 enum {
     MAX_CANDIDATES = 48,
     MAX_NOTES = 32,
     MAX_FAILED_TRIALS = 8,
-    GENERIC_ENGINE = 0, /* takes everything, slowly */
+    TIMING_BUDGET_MS = 150, /* of the GPU, for one problem */
+    GENERIC_ENGINE = 0,     /* takes everything, slowly */
     MAX_WORKSPACE_BYTES = 256 << 20
 };
+
+/* Within the noise of a timing, the heuristics' order decides. */
+#define CLEARLY_FASTER 0.97F
 
 #define NOTE(name) GRAFT_BIT(CUDNN_NUMERICAL_NOTE_##name)
 #define WINOGRAD_NOTES (NOTE(WINOGRAD) | NOTE(WINOGRAD_TILE_4x4))
 
 /* Why engines are passed over. */
-enum { INEXACT, NOT_COMPILED, KNOWN_BAD, TOO_LARGE, OBJECTIONS };
+enum { INEXACT, NOT_COMPILED, KNOWN_BAD, TOO_LARGE, DROPS_NAN, OBJECTIONS };
 static const char *const objections[OBJECTIONS] = {[INEXACT] = "inexact or nondeterministic",
                                                    [NOT_COMPILED] = "compiled at run time",
                                                    [KNOWN_BAD] = "known to be faulty",
                                                    [TOO_LARGE] =
-                                                       "over the workspace cap of 256 MiB"};
+                                                       "over the workspace cap of 256 MiB",
+                                                   [DROPS_NAN] = "turning NaN into a number"};
 
 typedef struct search {
     dnn_lane *lane;
     dnn_plan *plan;
-    bool with_trial;
+    int most_timed;          /* 0: the first engine that can be planned will do */
+    const dnn_choice *given; /* not NULL: only this one will */
+    int timed;
+    float best_ms, spent_ms;
+    int64_t best_place;
     dnn_descriptor graph;
     int passed_over[OBJECTIONS], failed_trials;
     graft_reason complaint; /* the last thing that cuDNN said against the problem */
@@ -87,7 +98,7 @@ static graft_status vet_engine(search *state, dnn_descriptor config) {
     return GRAFT_OK;
 }
 
-static graft_status try_candidate(search *state, dnn_descriptor config) {
+static graft_status plan_candidate(search *state, dnn_descriptor config) {
     dnn_plan *plan = state->plan;
     dnn_group *group = &plan->descriptors;
     graft_status status = vet_engine(state, config);
@@ -103,8 +114,23 @@ static graft_status try_candidate(search *state, dnn_descriptor config) {
         return group->status;
     if (plan->workspace_bytes < 0 || plan->workspace_bytes > MAX_WORKSPACE_BYTES)
         return pass_over(state, TOO_LARGE);
-    status = state->with_trial ? dnn_plan_trial(state->lane, plan, &state->complaint) : GRAFT_OK;
+    return GRAFT_OK;
+}
+
+/* A fused ReLU may be a plain maximum, whatever its descriptor asks for. Few engines have the note
+ * of strict NaN propagation, so each shows what it does. */
+static graft_status time_candidate(search *state, int64_t place) {
+    dnn_trial trial;
+    graft_status status = dnn_trial_time(state->lane, state->plan, &trial, &state->complaint);
+    if (status == GRAFT_OK && state->plan->problem.relu && !trial.keeps_nan)
+        status = pass_over(state, DROPS_NAN);
+    state->spent_ms += trial.total_ms;
     state->failed_trials += status != GRAFT_OK;
+    if (status == GRAFT_OK &&
+        (!state->timed++ || trial.best_ms < CLEARLY_FASTER * state->best_ms)) {
+        state->best_ms = trial.best_ms;
+        state->best_place = place;
+    }
     return status;
 }
 
@@ -131,20 +157,34 @@ static bool ends_search(graft_status status) {
     return status == GRAFT_OK || status == GRAFT_DEVICE_LOST || status == GRAFT_OUT_OF_MEMORY;
 }
 
+static bool has_timed_enough(const search *state) {
+    return state->timed &&
+           (state->timed == state->most_timed || state->spent_ms >= TIMING_BUDGET_MS);
+}
+
+/* After timing, the plan is that of the last candidate and not of the best. */
 static graft_status try_candidates(search *state) {
     dnn_group *group = &state->plan->descriptors;
     dnn_descriptor configs[MAX_CANDIDATES];
     size_t before_list = group->count;
-    int64_t count = list_candidates(state, group, configs);
+    int64_t end = list_candidates(state, group, configs), first = 0;
     size_t after_list = group->count;
     graft_status status = group->status == GRAFT_OK ? GRAFT_UNSUPPORTED : group->status;
+    if (state->given) {
+        first = state->given->place;
+        end = first < end ? first + 1 : 0;
+    }
     state->failed_trials = 0;
-    for (int64_t i = 0; i < count && state->failed_trials < MAX_FAILED_TRIALS; i++) {
+    for (int64_t i = first; i < end && state->failed_trials < MAX_FAILED_TRIALS; i++) {
         dnn_group_trim(group, after_list);
-        status = try_candidate(state, configs[i]);
-        if (ends_search(status))
+        status = plan_candidate(state, configs[i]);
+        if (status == GRAFT_OK && state->most_timed)
+            status = time_candidate(state, i);
+        if (status == GRAFT_OK && state->most_timed ? has_timed_enough(state) : ends_search(status))
             break;
     }
+    if (state->timed && status != GRAFT_DEVICE_LOST)
+        status = GRAFT_OK;
     if (status != GRAFT_OK)
         dnn_group_trim(group, before_list);
     return status;
@@ -159,7 +199,7 @@ static graft_status find_engine(search *state) {
     graft_status status = outcome(state, group);
     if (status == GRAFT_OK) {
         status = try_candidates(state);
-        if (!ends_search(status) && !dnn_is_fused(&plan->problem)) {
+        if (!ends_search(status) && !state->given && !dnn_is_fused(&plan->problem)) {
             plan->last_resort = true;
             status = try_candidates(state);
         }
@@ -181,9 +221,28 @@ static void explain(const search *state, graft_reason *reason) {
                      state->complaint.text[0] ? state->complaint.text : "no other is offered");
 }
 
-graft_status dnn_choose_engine(dnn_lane *lane, dnn_plan *plan, graft_reason *reason) {
-    search state = {.lane = lane, .plan = plan, .with_trial = true};
-    graft_status status = find_engine(&state);
+static graft_status make_choice(search *state, dnn_choice *choice) {
+    graft_status status = find_engine(state);
+    dnn_group_trim(&state->plan->descriptors, 0);
+    choice->last_resort = state->plan->last_resort;
+    choice->place = state->best_place;
+    return status == GRAFT_OK ? dnn_choice_settle(state->lane->session, choice, &state->complaint)
+                              : status;
+}
+
+graft_status dnn_choose_engine(dnn_lane *lane, dnn_plan *plan, int most_timed,
+                               graft_reason *reason) {
+    search state = {.lane = lane, .plan = plan, .most_timed = most_timed};
+    dnn_choice choice = {.problem = plan->problem};
+    graft_status status = DNN_CALL(&lane->session->library, &state.complaint, cudnnSetStream,
+                                   lane->handle, lane->stream);
+    if (status == GRAFT_OK && !dnn_choice_recall(lane->session, &choice))
+        status = make_choice(&state, &choice);
+    if (status == GRAFT_OK) {
+        plan->last_resort = choice.last_resort;
+        state = (search){.lane = lane, .plan = plan, .given = &choice};
+        status = find_engine(&state);
+    }
     if (status == GRAFT_UNSUPPORTED)
         explain(&state, reason);
     else if (status != GRAFT_OK)

@@ -3,7 +3,8 @@
 #include "engines.h"
 
 /* A plan holds about 200 KiB of cuDNN's memory. */
-enum { MAX_UNUSED_PLANS = 128, SCRATCH_ALIGNMENT = 256 };
+enum { MAX_UNUSED_PLANS = 128 };
+enum { MAX_TIMED_ENGINES = 8 };
 
 void dnn_plans_trim(dnn_lane *lane, size_t keep) {
     const graft_host *host = lane->session->host;
@@ -28,10 +29,7 @@ static graft_status make_plan(dnn_lane *lane, const dnn_problem *problem, dnn_pl
     if (!plan)
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory for a cuDNN plan");
     plan->problem = *problem;
-    graft_status status =
-        DNN_CALL(&lane->session->library, reason, cudnnSetStream, lane->handle, lane->stream);
-    status = status == GRAFT_OK ? dnn_choose_engine(lane, plan, reason)
-                                : dnn_diagnose(lane, status, reason);
+    graft_status status = dnn_choose_engine(lane, plan, MAX_TIMED_ENGINES, reason);
     if (status == GRAFT_OK)
         *made = plan;
     else
@@ -88,39 +86,4 @@ graft_status dnn_plan_run(const dnn_lane *lane, const dnn_plan *plan, dnn_bindin
         status = DNN_CALL(library, reason, cudnnBackendExecute, lane->handle, plan->execution,
                           binding->pack);
     return dnn_diagnose(lane, status == GRAFT_UNSUPPORTED ? GRAFT_KERNEL_FAILED : status, reason);
-}
-
-static size_t padded(int64_t bytes) {
-    return (size_t)cuda_ceil_div(bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
-}
-
-/* The workspace comes first. Returns the size of it all. */
-static size_t lay_out_scratch(const dnn_plan *plan, size_t offsets[DNN_ROLES]) {
-    size_t bytes = padded(plan->workspace_bytes);
-    for (int role = 0; role < DNN_ROLES; role++) {
-        graft_tensor tensor = dnn_tensor_of(&plan->problem, (dnn_role)role);
-        offsets[role] = bytes;
-        if (plan->problem.alignment[role])
-            bytes += padded(graft_element_count(&tensor) * (int64_t)graft_dtype_size(tensor.dtype));
-    }
-    return bytes;
-}
-
-graft_status dnn_plan_trial(const dnn_lane *lane, const dnn_plan *plan, graft_reason *reason) {
-    const cuda_driver *driver = &lane->session->gpu.driver;
-    size_t offsets[DNN_ROLES];
-    CUdeviceptr scratch = 0;
-    graft_status status =
-        CUDA_CALL(driver, reason, cuMemAlloc, &scratch, lay_out_scratch(plan, offsets));
-    if (status != GRAFT_OK)
-        return status;
-    dnn_addresses addresses = {.workspace = cuda_handle(scratch)};
-    for (int role = 0; role < DNN_ROLES; role++)
-        addresses.tensors[role] = cuda_handle(scratch + offsets[role]);
-    dnn_binding binding = {0};
-    status = dnn_plan_run(lane, plan, &binding, &addresses, lane->stream, reason);
-    CUresult finished = driver->cuStreamSynchronize(lane->stream);
-    dnn_binding_release(lane, &binding);
-    (void)driver->cuMemFree(scratch);
-    return status == GRAFT_OK ? cuda_check(driver, finished, "a trial run", reason) : status;
 }

@@ -33,8 +33,4 @@ graft_status dnn_plan_run(const dnn_lane *lane, const dnn_plan *plan, dnn_bindin
                           const dnn_addresses *addresses, CUstream stream, graft_reason *reason);
 void dnn_binding_release(const dnn_lane *lane, dnn_binding *binding);
 
-/* Runs the plan once on scratch memory. That shows that it launches, and lets cuDNN load its
- * kernels, which it could not do safely while a run is being recorded. */
-graft_status dnn_plan_trial(const dnn_lane *lane, const dnn_plan *plan, graft_reason *reason);
-
 #endif

@@ -1,7 +1,9 @@
 #include "session.h"
 
+#include "choices.h"
 #include "cuda_common/convert.h"
 #include "epilogue.h"
+#include "known_answers.h"
 #include "plan.h"
 
 graft_status dnn_diagnose(const dnn_lane *lane, graft_status status, graft_reason *reason) {
@@ -86,6 +88,7 @@ void dnn_close(void *opened) {
         next = lane->next_idle;
         destroy_lane(lane);
     }
+    dnn_choices_release(session);
     cuda_module_unload(&session->gpu, session->epilogue);
     cuda_module_unload(&session->gpu, session->convert);
     if (session->library.file)
@@ -96,7 +99,8 @@ void dnn_close(void *opened) {
     session->host->release(session->host, session);
 }
 
-/* The first lane is made here, so that a cuDNN that cannot start makes the plugin unavailable. */
+/* The first lane is made here, so that a cuDNN that cannot start, or that gives a wrong answer,
+ * makes the plugin unavailable. */
 static graft_status start_session(dnn_session *session, uint32_t index, graft_reason *reason) {
     void *lane = NULL;
     graft_status status = dnn_library_load(&session->library, reason);
@@ -109,6 +113,8 @@ static graft_status start_session(dnn_session *session, uint32_t index, graft_re
     if (status == GRAFT_OK)
         status = create_lane(session, &lane, reason);
     session->idle = lane;
+    if (status == GRAFT_OK)
+        status = CUDA_WITHIN(&session->gpu, reason, dnn_test_known_answers(lane, reason));
     return status;
 }
 
@@ -126,8 +132,11 @@ graft_status dnn_open(void *instance, graft_session *answer, graft_reason *reaso
         dnn_close(session);
         return status;
     }
-    (void)snprintf(session->note, sizeof session->note, "%s on %s", session->library.name,
-                   session->gpu.description);
+    (void)snprintf(session->note, sizeof session->note, "%s on %s%s", session->library.name,
+                   session->gpu.description,
+                   session->relu_types == CUDA_FLOATS ? ""
+                   : session->relu_types == 0         ? "; ReLU is not fused"
+                                                      : "; ReLU is fused in one type only");
     answer->state = session;
     answer->note = session->note;
     return GRAFT_OK;

@@ -12,9 +12,11 @@ typedef struct dnn_session {
     cuda_gpu gpu;
     dnn_library library;
     CUmodule convert, epilogue;
-    char note[200];
-    pthread_mutex_t lock; /* guards `idle` */
+    char note[256];
+    uint32_t relu_types;  /* GRAFT_BITs: the types in which a fused ReLU keeps a NaN */
+    pthread_mutex_t lock; /* guards the rest */
     struct dnn_lane *idle;
+    struct dnn_choice *choices;
 } dnn_session;
 
 /* A handle and its plans, which only one thread may use at a time, and so only one executor. A lane

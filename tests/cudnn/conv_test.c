@@ -2,7 +2,6 @@
 #include "harness.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum { MAX_AXES = 3, FEATURE_COMBINATIONS = 1 << 6 };
 enum { TRANSPOSED = 1, GROUPED = 2, DILATED = 4, STRIDED = 8, BIASED = 16, HALF = 32 };
@@ -99,6 +98,7 @@ static void check_random_conv(int axes, int features, uint64_t *state) {
 START_TEST(every_combination_is_planned_and_right) {
     uint64_t state = (uint64_t)_i;
     emulator_setup()->capability = capabilities[_i];
+    harness_open_plugin();
     for (int axes = 1; axes <= MAX_AXES; axes++)
         for (int features = 0; features < FEATURE_COMBINATIONS; features++)
             check_random_conv(axes, features, &state);
@@ -159,19 +159,6 @@ START_TEST(what_follows_a_convolution_is_fused) {
 }
 END_TEST
 
-START_TEST(a_nan_gets_through_a_fused_relu) {
-    graft_graph *graph = layer("f32", true, _i ? BACKWARD : "", RELU, "'y'");
-    test_tensors inputs = test_random_inputs(graph, 1);
-    test_set(&inputs.at[0], 0, NAN);
-    test_tensors results = test_run_on(graph, "cudnn", &inputs);
-    ck_assert(isnan(test_get(&results.at[0], 0)));
-    ck_assert(!isnan(test_get(&results.at[0], results.at[0].count - 1)));
-    test_tensors_free(&inputs);
-    test_tensors_free(&results);
-    graft_graph_destroy(graph);
-}
-END_TEST
-
 #define WIDE_LAYER "f32[1,64,14,14] f32[64,64,3,3] f32[64]"
 
 START_TEST(tensor_cores_take_f32_only_when_asked) {
@@ -180,6 +167,7 @@ START_TEST(tensor_cores_take_f32_only_when_asked) {
     bool exact = precisions[_i] == GRAFT_PRECISION_GRAPH;
     graft_graph *graph = test_node(runtime, "conv", WIDE_LAYER, "'padding':1");
     graft_executor *executor = executor_with(graph, "cudnn", precisions[_i]);
+    stand_in_count()->notes = 0;
     double error = error_of(graph, executor);
     ck_assert_int_eq(graft_executor_output(executor, 0)->dtype, GRAFT_F32);
     ck_assert_int_eq(!(stand_in_count()->notes & NOTE(TENSOR_CORE)), exact);
@@ -204,9 +192,13 @@ START_TEST(a_plan_serves_equal_layers_and_later_executors) {
     graft_graph *graph =
         layer("f16", true, "",
               "{'op':'conv','inputs':['c','w','b'],'outputs':['y'],'attrs':{'padding':1}}", "'y'");
-    for (int round = 0; round < 3; round++)
+    graft_graph *single = layer("f16", true, "", NODE("identity", "'c'", "y"), "'y'");
+    place_and_check(single, "cudnn");
+    graft_graph_destroy(single);
+    long plans = stand_in_count()->plans;
+    for (int round = 0; round < 2; round++)
         place_and_check(graph, "cudnn");
-    ck_assert_int_eq(stand_in_count()->plans, 1);
+    ck_assert_int_eq(stand_in_count()->plans, plans);
     ck_assert_int_eq(stand_in_count()->handles, 1);
     graft_executor *first = test_executor(graph, "cudnn"), *second = test_executor(graph, "cudnn");
     ck_assert_int_eq(stand_in_count()->handles, 2);
@@ -323,7 +315,6 @@ static void add_tests(TCase *tests) {
     harness_attach(tests);
     tcase_add_loop_test(tests, every_combination_is_planned_and_right, 0, TEST_COUNT(capabilities));
     tcase_add_loop_test(tests, what_follows_a_convolution_is_fused, 0, 2 * TEST_COUNT(fusions));
-    tcase_add_loop_test(tests, a_nan_gets_through_a_fused_relu, 0, 2);
     tcase_add_loop_test(tests, tensor_cores_take_f32_only_when_asked, 0, 3);
     tcase_add_test(tests, a_winograd_engine_says_so);
     tcase_add_test(tests, a_plan_serves_equal_layers_and_later_executors);

@@ -90,6 +90,7 @@ START_TEST(inexact_engines_are_passed_over) {
                                      NOTE(FFT),
                                      NOTE(WINOGRAD),
                                      NOTE(TYPE_COUNT) /* one from a later version */};
+    harness_open_plugin();
     stand_in_setup()->added_notes = notes[_i];
     placement y = place_conv(PLAIN_LAYER, "", WITH_CPU);
     test_assert_contains(y.reason, "inexact or nondeterministic");
@@ -139,12 +140,10 @@ START_TEST(an_engine_that_does_not_launch_gives_way_to_the_next) {
 }
 END_TEST
 
-/* Profiling runs the steps one by one, so cuDNN is called in the run itself. */
 START_TEST(a_failed_run_moves_the_node_to_cuda_native) {
     graft_graph *graph = test_node(runtime, "conv", PLAIN_LAYER, "");
-    graft_executor_options options = {.size = sizeof options, .backends = BOTH, .profile = true};
-    graft_executor *executor = NULL;
-    ck_assert_int_eq(graft_executor_create(graph, &options, &executor, NULL), GRAFT_OK);
+    graft_executor *executor = test_executor(graph, BOTH);
+    ck_assert_double_le(error_of(graph, executor), test_tolerance(GRAFT_F16));
     stand_in_setup()->broken_engine = stand_in_count()->engine;
     ck_assert_double_le(error_of(graph, executor), test_tolerance(GRAFT_F16));
     placement y = placement_of(executor, "y");
@@ -156,25 +155,46 @@ START_TEST(a_failed_run_moves_the_node_to_cuda_native) {
 }
 END_TEST
 
-/* The first kernel is the trial run; the others are the run's conversions and its convolution. */
+/* In a known-answer test, in the trials of two engines, and in the run. */
 START_TEST(a_lost_device_moves_the_node_to_the_cpu) {
-    emulator_setup()->fault_at = _i;
-    placement y = place_conv(PLAIN_LAYER, "", BOTH ",cpu_ref");
+    if (_i > 0)
+        harness_open_plugin();
+    emulator_setup()->fault_at = emulator_count()->kernels + (_i > 0 ? _i : 5);
+    placement y = place_conv(PLAIN_LAYER, "", WITH_CPU);
     ck_assert_str_eq(y.backend, "cpu_ref");
     ck_assert_int_eq(y.refusal, GRAFT_DEVICE_LOST);
     test_assert_contains(y.reason, "CUDA_ERROR_ILLEGAL_ADDRESS");
 }
 END_TEST
 
-START_TEST(any_call_may_fail) {
-    bool driver = _i;
-    long *calls = driver ? &emulator_count()->calls : &stand_in_count()->calls;
-    long *fail_at = driver ? &emulator_setup()->fail_at : &stand_in_setup()->fail_at;
+static long *count_of_calls(bool driver) {
     emulator_setup()->failure = CUDA_ERROR_OUT_OF_MEMORY;
+    return driver ? &emulator_count()->calls : &stand_in_count()->calls;
+}
+
+/* Each round has a new shape, which has no plan yet. */
+START_TEST(any_call_may_fail_once_the_plugin_is_open) {
+    long *calls = count_of_calls(_i);
+    long *fail_at = _i ? &emulator_setup()->fail_at : &stand_in_setup()->fail_at;
+    harness_open_plugin();
+    do {
+        char *inputs = test_format("f16[1,8,2,%ld] f16[8,8,1,1] f16[8]", ++*fail_at);
+        *calls = 0;
+        place_conv(inputs, "", WITH_CPU);
+        free(inputs);
+    } while (*calls >= *fail_at);
+    ck_assert_int_gt(*fail_at, 50);
+}
+END_TEST
+
+/* The calls repeat after the first known-answer test, so later ones are only sampled. */
+START_TEST(a_call_may_fail_while_the_plugin_opens) {
+    long *calls = count_of_calls(_i);
+    long *fail_at = _i ? &emulator_setup()->fail_at : &stand_in_setup()->fail_at;
     do {
         harness_restart();
         *calls = 0;
-        ++*fail_at;
+        *fail_at += 1 + *fail_at / (_i ? 8 : 4);
         place_conv("f16[1,8,3,3] f16[8,8,1,1] f16[8]", "", WITH_CPU);
     } while (*calls >= *fail_at);
     ck_assert_int_gt(*fail_at, 50);
@@ -214,8 +234,9 @@ static void add_tests(TCase *tests) {
     tcase_add_test(tests, a_known_bad_row_must_fit_in_full);
     tcase_add_test(tests, an_engine_that_does_not_launch_gives_way_to_the_next);
     tcase_add_test(tests, a_failed_run_moves_the_node_to_cuda_native);
-    tcase_add_loop_test(tests, a_lost_device_moves_the_node_to_the_cpu, 1, 5);
-    tcase_add_loop_test(tests, any_call_may_fail, 0, 2);
+    tcase_add_loop_test(tests, a_lost_device_moves_the_node_to_the_cpu, 0, 13);
+    tcase_add_loop_test(tests, any_call_may_fail_once_the_plugin_is_open, 0, 2);
+    tcase_add_loop_test(tests, a_call_may_fail_while_the_plugin_opens, 0, 2);
     tcase_add_loop_test(tests, the_list_of_plugins_says_what_cudnn_found, 0, 3);
 }
 

@@ -23,12 +23,17 @@ void harness_restart(void) {
     open_runtime();
 }
 
+void harness_open_plugin(void) {
+    graft_graph *graph = test_node(runtime, "relu", "f32[1,1,1]", "");
+    graft_executor_destroy(test_executor(graph, "cudnn"));
+    graft_graph_destroy(graph);
+    stand_in_count()->plans = stand_in_count()->executions = stand_in_count()->notes = 0;
+}
+
 /* cuDNN takes a second to load its engines, so the process that forks the tests does that once. */
 static void load_engines(void) {
     open_runtime();
-    graft_graph *graph = test_node(runtime, "conv", "f16[1,8,4,4] f16[8,8,1,1] f16[8]", "");
-    graft_executor_destroy(test_executor(graph, "cudnn"));
-    graft_graph_destroy(graph);
+    harness_open_plugin();
     close_runtime();
     *stand_in_count() = (stand_in_counts){0};
     *emulator_count() = (emulator_counts){0};

@@ -17,6 +17,9 @@ void harness_attach(TCase *tests);
 /* Closes the runtime with those checks, and opens another. */
 void harness_restart(void);
 
+/* Gets the known-answer tests done, and forgets their plans, executions and notes. */
+void harness_open_plugin(void);
+
 graft_executor *executor_with(graft_graph *graph, const char *backends, graft_precision precision);
 
 /* Runs on random inputs, and returns the first output's distance from cpu_ref's. */

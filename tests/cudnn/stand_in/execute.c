@@ -2,10 +2,11 @@
 #include "record.h"
 
 #include <graft/half.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_AXES = 3, MAX_RANK = 5, MAX_POINTWISE = 3, NAN_BYTE = 0xff };
+enum { MAX_AXES = 3, MAX_RANK = 5, MAX_POINTWISE = 3, NAN_BYTE = 0xff, MICROSECONDS = 30000 };
 
 /* Always of rank 5: sizes of 1 are added at the end. */
 typedef struct tensor {
@@ -22,9 +23,10 @@ typedef struct pointwise {
 
 typedef struct job {
     bool backward, flipped, half_sums, tf32;
+    stand_in_flaw flaw;
     float alpha, beta;
     tensor input, filter, output;
-    int64_t stride[MAX_AXES], dilation[MAX_AXES], padding[MAX_AXES];
+    int64_t stride[MAX_AXES], dilation[MAX_AXES], padding[MAX_AXES], padding_after[MAX_AXES];
     int pointwise_count;
     pointwise pointwise[MAX_POINTWISE];
     void *workspace;
@@ -85,7 +87,8 @@ static double convolve(const job *work, const int64_t *at) {
     int64_t groups = (work->backward ? work->output.shape[1] : input->shape[1]) / filter->shape[1];
     int64_t inputs = input->shape[1] / groups, outputs = work->output.shape[1] / groups;
     int64_t first_input = at[1] / outputs * inputs;
-    int64_t from[MAX_RANK] = {at[0], first_input};
+    bool mixes = work->flaw == (work->backward ? FLAW_MIXES_GROUPS_BACKWARD : FLAW_MIXES_GROUPS);
+    int64_t from[MAX_RANK] = {at[0], mixes ? 0 : first_input};
     int64_t tap[MAX_RANK] = {work->backward ? first_input : at[1],
                              work->backward ? at[1] % outputs : 0};
     double sum = 0;
@@ -96,13 +99,13 @@ static double convolve(const job *work, const int64_t *at) {
         if (!inside)
             continue;
         int64_t x = offset_at(input, from), w = offset_at(filter, tap);
-        for (int64_t i = 0; i < inputs; i++) {
+        for (int64_t i = 0; i < inputs && !isnan(sum); i++) {
             sum += operand(work, input, x + i * input->strides[1]) *
                    operand(work, filter, w + i * filter->strides[!work->backward]);
             sum = work->half_sums ? graft_f16_to_f32(graft_f32_to_f16((float)sum)) : sum;
         }
-    } while (advance(tap + 2, filter->shape + 2, MAX_AXES));
-    return sum;
+    } while (!isnan(sum) && advance(tap + 2, filter->shape + 2, MAX_AXES));
+    return isnan(sum) && work->flaw == FLAW_SKIPS_NAN && !isnan(load(filter, 0)) ? 0 : sum;
 }
 
 static void compute(const void *arguments) {
@@ -166,11 +169,13 @@ static const char *read_convolution(const record *operation, const record *pack,
     const record *window = PART(CONV_DESC, CONV_DESC)->records[0];
     work->alpha = PART(ALPHA, ALPHA)->real;
     work->beta = PART(BETA, BETA)->real;
-    work->flipped = ENTRY(window, CONVOLUTION_CONV_MODE)->enumerator == CUDNN_CONVOLUTION;
+    work->flipped = ENTRY(window, CONVOLUTION_CONV_MODE)->enumerator == CUDNN_CONVOLUTION ||
+                    work->flaw == FLAW_FLIPS_FILTER;
     work->half_sums = ENTRY(window, CONVOLUTION_COMP_TYPE)->enumerator == CUDNN_DATA_HALF;
     widen(work->stride, MAX_AXES, ENTRY(window, CONVOLUTION_FILTER_STRIDES), 1);
     widen(work->dilation, MAX_AXES, ENTRY(window, CONVOLUTION_DILATIONS), 1);
     widen(work->padding, MAX_AXES, ENTRY(window, CONVOLUTION_PRE_PADDINGS), 0);
+    widen(work->padding_after, MAX_AXES, ENTRY(window, CONVOLUTION_POST_PADDINGS), 0);
     const char *broken = read_tensor(PART(X, DY)->records[0], pack, &work->input);
     broken = broken ? broken : read_tensor(PART(W, W)->records[0], pack, &work->filter);
     return broken ? broken : read_tensor(PART(Y, DX)->records[0], pack, &work->output);
@@ -183,7 +188,9 @@ static const char *read_pointwise(const record *operation, const record *pack, j
         return "this graph is not emulated";
     pointwise *step = &work->pointwise[work->pointwise_count++];
     step->mode = (cudnnPointwiseMode_t)ENTRY(function, POINTWISE_MODE)->enumerator;
-    step->keeps_nan = ENTRY(function, POINTWISE_NAN_PROPAGATION)->enumerator == CUDNN_PROPAGATE_NAN;
+    step->keeps_nan =
+        ENTRY(function, POINTWISE_NAN_PROPAGATION)->enumerator == CUDNN_PROPAGATE_NAN &&
+        work->flaw != FLAW_RELU_DROPS_NAN;
     if (step->mode != CUDNN_POINTWISE_ADD && step->mode != CUDNN_POINTWISE_RELU_FWD)
         return "this pointwise mode is not emulated";
     if (work->output.data ||
@@ -196,9 +203,23 @@ static const char *read_pointwise(const record *operation, const record *pack, j
                   : read_tensor(CHILD(operation, OPERATION_POINTWISE_YDESC), pack, &work->output);
 }
 
+static void misread(job *work) {
+    for (int i = 0; i < MAX_AXES; i++) {
+        int64_t reach = (work->input.shape[2 + i] - 1) * work->stride[i] +
+                        (work->filter.shape[2 + i] - 1) * work->dilation[i] + 1;
+        if (work->flaw == FLAW_SWAPS_PADDING)
+            work->padding[i] = work->padding_after[i];
+        if (work->flaw == FLAW_OUTPUT_PADDING_FIRST && work->backward)
+            work->padding[i] = reach - work->padding_after[i] - work->output.shape[2 + i];
+    }
+    work->pointwise_count -= work->flaw == FLAW_SKIPS_LAST_SUM && work->pointwise_count > 0;
+}
+
 cudnnStatus_t enqueue_plan(record *plan, const record *pack, CUstream stream) {
+    const stand_in_settings *settings = stand_in_setup();
     const entry *operations = ENTRY(plan->graph, OPERATIONGRAPH_OPS);
-    job work = {.workspace = ENTRY(pack, VARIANT_PACK_WORKSPACE)->pointers[0],
+    job work = {.flaw = settings->flaw,
+                .workspace = ENTRY(pack, VARIANT_PACK_WORKSPACE)->pointers[0],
                 .workspace_bytes = (size_t)plan->workspace_bytes};
     const char *broken = read_convolution(operations->records[0], pack, &work);
     for (int i = 1; !broken && i < operations->count; i++)
@@ -206,7 +227,9 @@ cudnnStatus_t enqueue_plan(record *plan, const record *pack, CUstream stream) {
     if (broken || (work.workspace_bytes && !work.workspace))
         return violation(broken ? broken : "the workspace is missing");
     work.tf32 = !work.input.half && (plan->notes & GRAFT_BIT(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
-    return emulator_enqueue(stream, compute, &work, sizeof work, 1) == CUDA_SUCCESS
+    misread(&work);
+    long duration = settings->microseconds ? settings->microseconds(plan->engine) : MICROSECONDS;
+    return emulator_enqueue(stream, compute, &work, sizeof work, duration) == CUDA_SUCCESS
                ? CUDNN_STATUS_SUCCESS
                : CUDNN_STATUS_EXECUTION_FAILED_CUDART;
 }

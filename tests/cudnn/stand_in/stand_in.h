@@ -13,6 +13,19 @@
 
 #include <graft/types.h>
 
+/* Ways in which cuDNN might differ from what the plugin assumes. */
+typedef enum stand_in_flaw {
+    FLAW_NONE,
+    FLAW_SWAPS_PADDING,         /* the padding at the end goes before */
+    FLAW_FLIPS_FILTER,          /* convolution in place of cross-correlation */
+    FLAW_MIXES_GROUPS,          /* every group reads the first group's inputs */
+    FLAW_MIXES_GROUPS_BACKWARD, /* the same, in transposed convolutions alone */
+    FLAW_OUTPUT_PADDING_FIRST,  /* output_padding adds to the front */
+    FLAW_SKIPS_LAST_SUM,        /* of a fused graph */
+    FLAW_SKIPS_NAN,             /* a NaN among finite inputs counts as 0 */
+    FLAW_RELU_DROPS_NAN
+} stand_in_flaw;
+
 typedef struct stand_in_settings {
     size_t version; /* 0: the real one */
     bool no_handles;
@@ -23,6 +36,9 @@ typedef struct stand_in_settings {
     int64_t added_workspace; /* bytes that every plan gains */
     int64_t broken_engine;   /* not 0: this engine fails to launch */
     long fail_at;            /* not 0: the call with this number, counted in `calls`, fails */
+    stand_in_flaw flaw;
+    /* How long a run takes on the emulated clock. NULL: 30 ms, so that few engines get timed. */
+    long (*microseconds)(int64_t engine);
 } stand_in_settings;
 
 typedef struct stand_in_counts {
