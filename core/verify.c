@@ -4,27 +4,27 @@
 enum { POISON = 0xff }; /* NaN in both float types */
 
 /* A host copy of a whole storage with its guards, from before the step and from after. */
-typedef struct watch {
-    struct watch *next;
+typedef struct snapshot {
+    struct snapshot *next;
     const storage *root;
     graft_buffer where;
     unsigned char *before, *after;
     size_t guard;
     const char *name; /* NULL for the workspace */
     bool written;
-} watch;
+} snapshot;
 
 typedef struct inspection {
     graft_executor *executor;
     step *step;
     region memory;
-    watch *watches;
-    watch **watch_of; /* by operand */
+    snapshot *snapshots;
+    snapshot **snapshot_of; /* by operand */
 } inspection;
 
-static bool transfer(inspection *work, const watch *watched, unsigned char *host, bool to_host) {
-    const graft_buffer *where = &watched->where;
-    site *at = watched->root->site;
+static bool transfer(inspection *work, const snapshot *taken, unsigned char *host, bool to_host) {
+    const graft_buffer *where = &taken->where;
+    site *at = taken->root->site;
     if (!where->bytes)
         return true;
     if (!at->device) {
@@ -43,35 +43,35 @@ static bool transfer(inspection *work, const watch *watched, unsigned char *host
     return status == GRAFT_OK;
 }
 
-static watch *watch_over(inspection *work, storage *part, const char *name) {
+static snapshot *snapshot_for(inspection *work, storage *part, const char *name) {
     storage *root = root_of(part);
-    for (watch *known = work->watches; known; known = known->next)
+    for (snapshot *known = work->snapshots; known; known = known->next)
         if (known->root == root)
             return known;
     size_t guard = root->is_constant || root->port != NONE ? 0 : graft_guard_bytes(work->executor);
     graft_buffer where = graft_storage_buffer(work->executor, root);
     where.offset -= guard;
     where.bytes += 2 * guard;
-    watch *added = NEW(&work->memory, watch, 1);
+    snapshot *added = NEW(&work->memory, snapshot, 1);
     if (!added)
         return NULL;
-    *added = (watch){work->watches,
-                     root,
-                     where,
-                     graft_region_block(&work->memory, where.bytes),
-                     graft_region_block(&work->memory, where.bytes),
-                     guard,
-                     name,
-                     false};
-    work->watches = added;
+    *added = (snapshot){work->snapshots,
+                        root,
+                        where,
+                        graft_region_block(&work->memory, where.bytes),
+                        graft_region_block(&work->memory, where.bytes),
+                        guard,
+                        name,
+                        false};
+    work->snapshots = added;
     return added->before && added->after && transfer(work, added, added->before, true) ? added
                                                                                        : NULL;
 }
 
 /* An operand's elements within a copy of its storage. */
-static graft_tensor seen_in(const watch *watched, unsigned char *copy, const operand *used) {
+static graft_tensor seen_in(const snapshot *taken, unsigned char *copy, const operand *used) {
     graft_tensor tensor = used->tensor;
-    tensor.data = copy + watched->guard + offset_in_root(used->storage);
+    tensor.data = copy + taken->guard + offset_in_root(used->storage);
     return tensor;
 }
 
@@ -85,28 +85,29 @@ static void poison(const graft_tensor *tensor) {
 }
 
 /* Outputs and workspace are always poisoned, so that a verdict never rests on what was there. */
-static bool watch_all(inspection *work, bool hostile) {
+static bool take_snapshots(inspection *work, bool guarded) {
     size_t i = 0;
     for (operand *used = work->step->operands; used; used = used->next, i++) {
-        if (!used->storage || (used->constant && !hostile))
+        if (!used->storage || (used->constant && !guarded))
             continue;
-        watch *watched = work->watch_of[i] = watch_over(work, used->storage, used->value->name);
-        if (!watched)
+        snapshot *taken = work->snapshot_of[i] =
+            snapshot_for(work, used->storage, used->value->name);
+        if (!taken)
             return false;
-        watched->written |= used->written;
-        graft_tensor fresh = seen_in(watched, watched->before, used);
+        taken->written |= used->written;
+        graft_tensor fresh = seen_in(taken, taken->before, used);
         if (used->written)
             poison(&fresh);
     }
     if (work->step->workspace) {
-        watch *workspace = watch_over(work, work->step->workspace, NULL);
+        snapshot *workspace = snapshot_for(work, work->step->workspace, NULL);
         if (!workspace)
             return false;
         memset(workspace->before, POISON, workspace->where.bytes);
         workspace->written = true;
     }
     /* Poison beside an input too turns a read past its end into a wrong result. */
-    for (watch *each = work->watches; each; each = each->next) {
+    for (snapshot *each = work->snapshots; each; each = each->next) {
         memset(each->before, POISON, each->guard);
         memset(each->before + each->where.bytes - each->guard, POISON, each->guard);
         if ((each->guard || each->written) && !transfer(work, each, each->before, false))
@@ -121,10 +122,10 @@ static bool check_memory(inspection *work, graft_reason *why) {
     for (const operand *used = work->step->operands; used; used = used->next, i++) {
         if (!used->written || !used->storage)
             continue;
-        graft_tensor changed = seen_in(work->watch_of[i], work->watch_of[i]->after, used);
+        graft_tensor changed = seen_in(work->snapshot_of[i], work->snapshot_of[i]->after, used);
         poison(&changed);
     }
-    for (const watch *each = work->watches; each; each = each->next) {
+    for (const snapshot *each = work->snapshots; each; each = each->next) {
         if (!each->name)
             memset(each->after + each->guard, POISON, each->root->bytes);
         if (memcmp(each->before, each->after, each->where.bytes) == 0)
@@ -154,31 +155,69 @@ static graft_status judge(inspection *work, size_t operand_count, graft_reason *
         return GRAFT_OUT_OF_MEMORY;
     size_t i = 0;
     for (const operand *used = work->step->operands; used; used = used->next, i++) {
-        const watch *watched = work->watch_of[i];
+        const snapshot *taken = work->snapshot_of[i];
         seen[i] = graft_tensor_make(used->tensor.dtype, used->tensor.rank, used->tensor.shape);
         if (used->constant)
             seen[i].data = (void *)used->constant->values;
-        else if (watched)
-            seen[i] = seen_in(watched, used->written ? watched->after : watched->before, used);
+        else if (taken)
+            seen[i] = seen_in(taken, used->written ? taken->after : taken->before, used);
     }
     return graft_compare_step(work->executor, work->step, seen, operand_count, &work->memory, why);
 }
 
+/* Runs the step again from the same memory: `singles` parts one at a time, as graft_poll does, and
+ * then the rest at once, as graft_wait does. */
+static graft_status check_split(inspection *work, uint32_t singles, graft_reason *why) {
+    step *split = work->step;
+    graft_call *call = &split->call;
+    for (const snapshot *each = work->snapshots; each; each = each->next)
+        if (each->written)
+            transfer(work, each, each->before, false);
+    for (call->end_part = 0; call->end_part < split->part_count;) {
+        call->first_part = call->end_part;
+        call->end_part = call->first_part < singles ? call->first_part + 1 : split->part_count;
+        graft_reason cause = {0};
+        graft_status status = plugin_of(split->by->backend)->run(split->kernel, call, &cause);
+        graft_reason_complete(&cause, status);
+        if (status != GRAFT_OK)
+            return graft_fail(why, GRAFT_MISMATCH, NULL, "it fails when the run is split: %.300s",
+                              cause.text);
+    }
+    for (const snapshot *each = work->snapshots; each; each = each->next) {
+        /* A workspace may end up different, but not the guard after it. */
+        size_t from = each->name ? 0 : each->where.bytes - each->guard;
+        if (each->written && from < each->where.bytes &&
+            memcmp((char *)graft_buffer_data(&each->where) + from, each->after + from,
+                   each->where.bytes - from) != 0)
+            return graft_fail(why, GRAFT_MISMATCH, NULL,
+                              "%s when the run is split into parts by first_part and end_part",
+                              each->name ? "its result changes"
+                                         : "it writes past the end of its workspace");
+    }
+    return GRAFT_OK;
+}
+
 static graft_status inspect(inspection *work, graft_reason *why) {
-    bool hostile = graft_guard_bytes(work->executor);
+    bool guarded = graft_guard_bytes(work->executor);
     size_t operand_count = 0;
     for (const operand *used = work->step->operands; used; used = used->next)
         operand_count++;
-    work->watch_of = NEW(&work->memory, watch *, operand_count);
-    if (!work->watch_of || !watch_all(work, hostile) ||
+    work->snapshot_of = NEW(&work->memory, snapshot *, operand_count);
+    if (!work->snapshot_of || !take_snapshots(work, guarded) ||
         !graft_step_finish(work->executor, work->step))
         return GRAFT_OUT_OF_MEMORY;
-    for (watch *each = work->watches; each; each = each->next)
-        if ((hostile || each->written) && !transfer(work, each, each->after, true))
+    for (snapshot *each = work->snapshots; each; each = each->next)
+        if ((guarded || each->written) && !transfer(work, each, each->after, true))
             return GRAFT_OUT_OF_MEMORY;
     graft_status status = judge(work, operand_count, why);
+    /* Only steps on the host are ever split. */
+    uint32_t parts = work->step->site->device ? 1 : work->step->part_count;
+    if (status == GRAFT_OK && parts > 1)
+        status = check_split(work, parts, why);
+    if (status == GRAFT_OK && parts > 2)
+        status = check_split(work, 1, why);
     /* A fault in memory is the better explanation, where there are both. */
-    return hostile && status != GRAFT_OUT_OF_MEMORY && !check_memory(work, why) ? GRAFT_MISMATCH
+    return guarded && status != GRAFT_OUT_OF_MEMORY && !check_memory(work, why) ? GRAFT_MISMATCH
                                                                                 : status;
 }
 

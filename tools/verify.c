@@ -10,10 +10,16 @@
 typedef struct verdict {
     const graft_report *report;
     const char *input_not_finite;
-    const graft_node_info *first_bad, *first_not_finite, *least_accurate;
+    const graft_node_info *first_bad, *first_not_finite, *least_accurate, *first_unverified;
     const graft_refusal *first_fault;
     size_t bad_nodes, steps_compared;
     char reference[64];
+
+    bool finished;         /* the run did, and the rest is set */
+    graft_status outputs;  /* GRAFT_MISMATCH if the whole result is wrong */
+    graft_error complaint; /* unless that is GRAFT_OK */
+    graft_comparison furthest;
+    const char *output_not_finite; /* one without a single finite element */
 } verdict;
 
 /* The backend took the node, and then gave other numbers than the reference. */
@@ -35,9 +41,11 @@ static void note_reference(void *user, const graft_plugin_info *info) {
         snprintf(found->reference, sizeof found->reference, "%s", info->name);
 }
 
-static bool is_compared(const verdict *found, size_t index) {
-    const char *backend = found->report->nodes[index]->backend;
-    return starts_step(found->report, index) && backend && strcmp(backend, found->reference) != 0;
+/* A custom op that only its own plugin defines has nothing to be compared with. */
+static bool is_unverified(const verdict *found, size_t index) {
+    const graft_node_info *node = found->report->nodes[index];
+    return starts_step(found->report, index) && node->backend && !node->compared_with &&
+           strcmp(node->backend, found->reference) != 0;
 }
 
 static const char *find_input_not_finite(const job *work) {
@@ -50,7 +58,27 @@ static const char *find_input_not_finite(const job *work) {
     return NULL;
 }
 
-static verdict judge(const job *work) {
+static const char *find_output_not_finite(const job *work) {
+    for (size_t i = 0; i < work->output_count; i++) {
+        size_t j = 0;
+        while (j < work->outputs[i].count && !isfinite(ndarray_get(&work->outputs[i], j)))
+            j++;
+        if (j && j == work->outputs[i].count)
+            return graft_executor_output(work->executor, i)->name;
+    }
+    return NULL;
+}
+
+static void judge_outputs(const job *work, verdict *found) {
+    found->finished = true;
+    found->furthest.size = sizeof found->furthest;
+    found->outputs = graft_verify_outputs(work->executor, work->input_buffers, work->input_count,
+                                          work->output_buffers, work->output_count,
+                                          &found->furthest, &found->complaint);
+    found->output_not_finite = find_output_not_finite(work);
+}
+
+static verdict judge_steps(const job *work) {
     verdict found = {.report = work->report, .input_not_finite = find_input_not_finite(work)};
     graft_plugin_list(work->loaded.runtime, false, note_reference, &found, NULL);
     for (size_t i = 0; i < work->report->node_count; i++) {
@@ -61,7 +89,9 @@ static verdict judge(const job *work) {
         }
         if (node->not_finite && !found.first_not_finite)
             found.first_not_finite = node;
-        if (!is_compared(&found, i))
+        if (is_unverified(&found, i) && !found.first_unverified)
+            found.first_unverified = node;
+        if (!node->compared_with)
             continue;
         found.steps_compared++;
         if (!found.least_accurate || node->error > found.least_accurate->error)
@@ -82,7 +112,7 @@ static void fill_steps(table *rows, const void *source) {
         table_cell(rows, "%s", node->name);
         table_cell(rows, "%s", ops.text);
         table_cell(rows, "%s", runner_of(node));
-        if (is_compared(found, i))
+        if (node->compared_with)
             table_cell(rows, "%.1e", node->error);
         else
             table_cell(rows, "-");
@@ -104,8 +134,79 @@ static void print_faults(const verdict *found) {
     }
 }
 
-static void print_plain(const job *work, const verdict *found, bool finished) {
-    if (work->given->verbose && finished) {
+static bool has_failed(const verdict *found) {
+    return !found->finished || found->first_bad || found->outputs != GRAFT_OK;
+}
+
+static const char *furthest_output(const job *work, const verdict *found) {
+    return graft_executor_output(work->executor, found->furthest.output)->name;
+}
+
+/* False, with the reason, if a part of the result escaped the check. */
+static bool is_conclusive(const job *work, const verdict *found, graft_error *reason) {
+    const graft_node_info *node = found->first_unverified;
+    if (node)
+        return error_set(reason,
+                         "node '%s' (%s) on %s has no reference: no other plugin defines "
+                         "and runs its op",
+                         node->name, node->op, node->backend);
+    if (found->output_not_finite)
+        return error_set(reason,
+                         "output '%s' is all NaN or infinite, on %s too; give inputs that "
+                         "suit the model with --in",
+                         found->output_not_finite, found->reference);
+    /* Zeros would be off by 1, so the check could hardly have told them from this. */
+    return found->furthest.error < 0.5 ||
+           error_set(reason, "rounding decides output '%s', on %s too",
+                     furthest_output(work, found), found->reference);
+}
+
+static void print_steps_line(const verdict *found) {
+    const graft_node_info *worst = found->least_accurate;
+    if (!worst) {
+        puts("Step by step, nothing was compared: no node ran on a backend besides its reference");
+        return;
+    }
+    bool one_reference = true;
+    for (size_t i = 0; i < found->report->node_count; i++) {
+        const char *name = found->report->nodes[i]->compared_with;
+        one_reference &= !name || strcmp(name, worst->compared_with) == 0;
+    }
+    print_line(stdout, "%zu step%s with %s; the largest error is %.1e, at '%s' on %s",
+               found->steps_compared, found->steps_compared == 1 ? " agrees" : "s agree",
+               one_reference ? worst->compared_with : "their references", worst->error, worst->name,
+               worst->backend);
+}
+
+static void print_conclusion(const job *work, const verdict *found) {
+    graft_error reason;
+    if (found->bad_nodes) {
+        print_line(stdout, "FAILED: %zu node%s from %s", found->bad_nodes,
+                   found->bad_nodes == 1 ? " differs" : "s differ",
+                   strchr(found->first_bad->op, '.') ? "the reference" : found->reference);
+        return;
+    }
+    if (!found->finished)
+        return;
+    print_steps_line(found);
+    if (found->outputs != GRAFT_OK)
+        print_line(stdout, "FAILED: %s: %s",
+                   found->outputs == GRAFT_MISMATCH ? "the whole result differs from the reference"
+                                                    : "the whole result could not be compared",
+                   found->complaint.message);
+    else if (!is_conclusive(work, found, &reason))
+        print_line(stdout, "UNVERIFIED: %s", reason.message);
+    else
+        print_line(stdout,
+                   "OK: the whole result agrees with %s; the largest error is %.1e, in '%s'%s",
+                   found->reference, found->furthest.error, furthest_output(work, found),
+                   found->furthest.error > found->furthest.bound
+                       ? ", which rounding moves as much in the reference"
+                       : "");
+}
+
+static void print_plain(const job *work, const verdict *found) {
+    if (work->given->verbose && found->finished) {
         print_ports(work);
         table_print(">", fill_steps, found);
         putchar('\n');
@@ -116,22 +217,19 @@ static void print_plain(const job *work, const verdict *found, bool finished) {
     else if (found->first_not_finite)
         print_line(stdout, "NaN or infinity first appears in the step of node '%s' (%s)",
                    found->first_not_finite->name, found->first_not_finite->op);
-    if (found->bad_nodes)
-        print_line(stdout, "FAILED: %zu node%s from %s", found->bad_nodes,
-                   found->bad_nodes == 1 ? " differs" : "s differ", found->reference);
-    else if (finished && found->least_accurate)
-        print_line(stdout, "OK: %zu step%s with %s; the largest error is %.1e, at '%s' on %s",
-                   found->steps_compared, found->steps_compared == 1 ? " agrees" : "s agree",
-                   found->reference, found->least_accurate->error, found->least_accurate->name,
-                   found->least_accurate->backend);
-    else if (finished)
-        print_line(stdout, "OK, but nothing was compared: no backend but %s runs a node",
-                   found->reference);
+    print_conclusion(work, found);
 }
 
-static void print_json(const job *work, const verdict *found, bool finished) {
+static void print_json(const job *work, const verdict *found) {
+    graft_error reason = found->complaint;
+    bool ok = !has_failed(found) && is_conclusive(work, found, &reason);
+    bool compared = found->finished && (!found->outputs || found->outputs == GRAFT_MISMATCH);
     json_open_document(work);
-    json_flag("ok", finished && !found->first_bad);
+    json_flag("ok", ok);
+    json_text("result", ok ? "passed" : has_failed(found) ? "failed" : "unverified");
+    json_text("reason", reason.message[0] ? reason.message : NULL);
+    json_text("output", compared ? furthest_output(work, found) : NULL);
+    json_number("output_error", compared ? found->furthest.error : NAN);
     json_number("steps_compared", (double)found->steps_compared);
     json_text("first_bad_node", found->first_bad ? found->first_bad->name : NULL);
     json_text("first_not_finite", found->input_not_finite || !found->first_not_finite
@@ -141,8 +239,9 @@ static void print_json(const job *work, const verdict *found, bool finished) {
     for (size_t i = 0; i < work->report->node_count; i++) {
         const graft_node_info *node = work->report->nodes[i];
         json_open_node(i, node);
-        if (is_compared(found, i))
+        if (node->compared_with)
             json_number("error", node->error);
+        json_text("compared_with", node->compared_with);
         json_flag("not_finite", node->not_finite);
         putchar('}');
     }
@@ -159,12 +258,14 @@ static int verify(job *work) {
     outcome = job_run(work);
     if (outcome == EXIT_BAD_INPUT || job_report(work))
         return outcome ? outcome : EXIT_FAILED;
-    verdict found = judge(work);
+    verdict found = judge_steps(work);
+    if (!outcome)
+        judge_outputs(work, &found);
     if (work->given->json)
-        print_json(work, &found, !outcome);
+        print_json(work, &found);
     else
-        print_plain(work, &found, !outcome);
-    return found.first_bad ? EXIT_FAILED : outcome;
+        print_plain(work, &found);
+    return has_failed(&found) ? EXIT_FAILED : EXIT_DONE;
 }
 
 int command_verify(const options *given) {

@@ -3,6 +3,7 @@
 
 #define TEMPLATE "'" KIT_DIR "/example.so'"
 #define UPFIRDN "'" KIT_DIR "/upfirdn2d.so'"
+#define CUSTOM(name) "'" KIT_DIR "/custom/" name ".so'"
 #define UPSAMPLE "'" EXAMPLES_DIR "/plugin_custom_op/upsample"
 
 START_TEST(the_template_conforms) {
@@ -98,6 +99,46 @@ START_TEST(a_custom_op_is_checked_and_reported_as_unverified) {
     const cJSON *row = member(printed_json(), "rows")->child;
     ck_assert_str_eq(text_member(row, "result"), "unverified");
     ck_assert_double_gt(number_member(row, "accepted"), 0);
+    ck_assert_str_eq(text_member(printed_json(), "result"), "unverified");
+    ck_assert(cJSON_IsFalse(member(printed_json(), "passed")));
+}
+END_TEST
+
+#define VERIFY_UPSAMPLE "graft verify " UPSAMPLE ".json' --shape 1,3,8,8 --plugin "
+
+START_TEST(verify_says_when_a_custom_op_has_no_reference) {
+    shell(0, VERIFY_UPSAMPLE CUSTOM("defines_it_and_returns_42"));
+    expect_printed("UNVERIFIED: node ");
+    ck_assert_ptr_null(strstr(printed, "agree"));
+    shell(0, VERIFY_UPSAMPLE CUSTOM("defines_it_and_returns_42") " --json");
+    ck_assert(cJSON_IsFalse(member(printed_json(), "ok")));
+}
+END_TEST
+
+START_TEST(a_custom_op_passes_against_its_definer) {
+    shell(0, "graft conform " CUSTOM("computes_it") " --plugin " UPFIRDN);
+    expect_printed("computes_it 1.0 passed: 4 cases");
+    shell(0, VERIFY_UPSAMPLE CUSTOM("computes_it") " --plugin " UPFIRDN);
+    expect_printed("agrees with upfirdn2d");
+    expect_printed("OK: ");
+}
+END_TEST
+
+START_TEST(a_wrong_custom_op_fails_against_its_definer) {
+    const char *name = _i ? "returns_42" : "defines_it_and_returns_42";
+    shell(1, "graft conform " CUSTOM("%s") " --plugin " UPFIRDN " --json", name);
+    shell(1, "%s", text_member(member(printed_json(), "failures")->child, "replay"));
+    expect_printed("is 42, not");
+    shell(1, VERIFY_UPSAMPLE CUSTOM("%s") " --plugin " UPFIRDN, name);
+    expect_printed("is 42, not");
+    expect_printed("FAILED: 1 node differs");
+    ck_assert_ptr_null(strstr(printed, "Also differs"));
+}
+END_TEST
+
+START_TEST(a_custom_op_that_nobody_defines_fails) {
+    shell(1, "graft conform " CUSTOM("computes_it"));
+    expect_printed("no loaded plugin defines this op");
 }
 END_TEST
 
@@ -120,6 +161,10 @@ static void add(TCase *tests) {
     tcase_add_test(tests, upfirdn2d_equals_built_in_ops);
     tcase_add_loop_test(tests, upfirdn2d_refuses_bad_nodes, 0, TEST_COUNT(bad_nodes));
     tcase_add_test(tests, a_custom_op_is_checked_and_reported_as_unverified);
+    tcase_add_test(tests, verify_says_when_a_custom_op_has_no_reference);
+    tcase_add_test(tests, a_custom_op_passes_against_its_definer);
+    tcase_add_loop_test(tests, a_wrong_custom_op_fails_against_its_definer, 0, 2);
+    tcase_add_test(tests, a_custom_op_that_nobody_defines_fails);
 #ifdef HAVE_ONNX
     tcase_add_test(tests, the_onnx_node_gives_the_same_picture);
 #endif

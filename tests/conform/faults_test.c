@@ -21,6 +21,9 @@ static const struct {
     {"ignores_strides", "subject", "concat"},
     {"one_element_off", "sum of |x||w|", "conv("},
     {"keeps_first_weights", "differs from the reference", "conv("},
+    {"misreads_first_part", "when the run is split", "conv("},
+    {"forgets_bias_in_key", "is off by", "conv("},
+    {"shares_scratch", "its executors share memory", "conv("},
     {"writes_past_end", "wrote past the end", "conv("},
     {"writes_before_start", "wrote before the start", "conv("},
     {"reads_past_end", "crashed", "conv("},
@@ -35,6 +38,9 @@ static const struct {
     {"never_frees_instance", "never released", NULL},
     {"refuses_groups", "the table claims groups, but all", NULL},
     {"refuses_row", "the table claims this row, but all", NULL},
+    {"mistyped_op", "never given an op of this name; did you mean 'unary'?", NULL},
+    {"mistyped_attribute", "unknown attribute 'alhpa'; did you mean 'alpha'?", NULL},
+    {"mistyped_function", "it lists function=tnah", NULL},
 };
 
 static const cJSON *conform(int status, const char *name, const char *options) {
@@ -93,6 +99,23 @@ START_TEST(a_crash_while_opening_is_reported) {
 }
 END_TEST
 
+START_TEST(shared_scratch_is_found_on_one_core) {
+    shell(1,
+          "taskset -c $(taskset -cp $$ | grep -o '[0-9]*$') graft conform " FAULTY(
+              "shares_scratch") " --op conv --cases 0 --max-flops 1e4 --threads 1 --seed %d",
+          _i);
+    expect_printed("its executors share memory");
+}
+END_TEST
+
+START_TEST(a_replay_that_the_plugin_refuses_is_no_pass) {
+    const cJSON *failure = first_failure("wrong_second_group", "");
+    shell(0, "graft conform " FAULTY("refuses_groups") " --replay %s",
+          text_member(failure, "saved"));
+    expect_printed("refuses_groups 1 unverified");
+}
+END_TEST
+
 START_TEST(refusal_rates_are_printed) {
     shell(1, "graft conform " FAULTY("refuses_row") " --op unary --cases 0");
     expect_printed("100.0%");
@@ -108,6 +131,7 @@ static const struct {
     {"skips_border", "padded"},           {"ignores_dilation", "dilated"},
     {"wrong_second_group", "grouped"},    {"ignores_transposed", "transposed"},
     {"wrong_above_batch_one", "batched"}, {"wrong_fused_relu", "activated"},
+    {"misreads_first_part", "kernel"},
 };
 
 START_TEST(verify_names_the_node) {
@@ -126,6 +150,35 @@ START_TEST(verify_blames_no_node_for_an_earlier_error) {
 }
 END_TEST
 
+/* Each step is within its bound, and their errors add up. */
+START_TEST(verify_judges_the_whole_result) {
+    shell(0,
+          "{ echo '{\"graft\": 1, \"outputs\": [\"x30\"], \"inputs\": ['"
+          "'{\"name\": \"x0\", \"dtype\": \"f32\", \"shape\": [1, 1, 9, 9]},'"
+          "'{\"name\": \"w\", \"dtype\": \"f32\", \"shape\": [1, 1, 1, 1]}], \"nodes\": [';"
+          " for i in $(seq 30); do printf '{\"op\": \"conv\", \"inputs\": [\"x%%d\", \"w\"], "
+          "\"outputs\": [\"x%%d\"]}\\n' $((i - 1)) $i; done | paste -sd,; echo ']}'; } >deep.json");
+    shell(1, "graft verify deep.json --plugin " FAULTY("drifts"));
+    expect_printed("30 steps agree");
+    expect_printed("FAILED: the whole result differs from the reference: output 'x30' is off by");
+    shell(1, "graft verify deep.json --json --plugin " FAULTY("drifts"));
+    ck_assert(cJSON_IsFalse(member(printed_json(), "ok")));
+    ck_assert_double_eq_tol(number_member(printed_json(), "output_error"), 30 * 8e-6, 1e-5);
+    shell(0, "graft verify deep.json --plugin " FAULTY("sound"));
+    expect_printed("OK: the whole result agrees");
+}
+END_TEST
+
+START_TEST(verify_does_not_call_a_result_of_nans_ok) {
+    shell(0, "echo '{\"graft\": 1, \"outputs\": [\"y\"], \"inputs\": ['"
+             "'{\"name\": \"x\", \"dtype\": \"f32\", \"shape\": [99]}], \"nodes\": ['"
+             "'{\"op\": \"log\", \"inputs\": [\"x\"], \"outputs\": [\"t\"]},'"
+             "'{\"op\": \"sqrt\", \"inputs\": [\"t\"], \"outputs\": [\"y\"]}]}' >nan.json"
+             " && graft verify nan.json");
+    expect_printed("UNVERIFIED: output 'y' is all NaN");
+}
+END_TEST
+
 static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_test(tests, the_plugin_without_a_fault_passes);
@@ -133,6 +186,10 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_case_shrinks_to_the_least_that_shows_the_fault);
     tcase_add_test(tests, a_hang_fails_its_case_and_other_rows_go_on);
     tcase_add_test(tests, a_crash_while_opening_is_reported);
+    tcase_add_loop_test(tests, shared_scratch_is_found_on_one_core, 1, 6);
+    tcase_add_test(tests, a_replay_that_the_plugin_refuses_is_no_pass);
+    tcase_add_test(tests, verify_judges_the_whole_result);
+    tcase_add_test(tests, verify_does_not_call_a_result_of_nans_ok);
     tcase_add_test(tests, refusal_rates_are_printed);
     tcase_add_loop_test(tests, verify_names_the_node, 0, TEST_COUNT(wrong_numbers));
     tcase_add_test(tests, verify_blames_no_node_for_an_earlier_error);

@@ -20,6 +20,10 @@ enum fault {
     ignores_strides,
     one_element_off,
     keeps_first_weights,
+    misreads_first_part,
+    forgets_bias_in_key,
+    shares_scratch,
+    drifts,
     /* Right numbers, and something else wrong. */
     writes_past_end,
     writes_before_start,
@@ -37,6 +41,10 @@ enum fault {
     crashes,
     crashes_on_open,
     hangs,
+    /* Claims that cannot be checked. */
+    mistyped_op,
+    mistyped_attribute,
+    mistyped_function,
     /* Bad descriptions. */
     newer_abi,
     short_struct,
@@ -60,14 +68,18 @@ static const graft_row rows[] = {
     GRAFT_ROW("conv", F32, GRAFT_BIT(4), LAST,
               HAS(ignores_transposed) ? "stride padding dilation groups transposed"
                                       : "stride padding dilation groups"),
-    GRAFT_ROW("unary", F32, GRAFT_BIT(4), 0, "function=relu"),
+    GRAFT_ROW(HAS(mistyped_op) ? "unray" : "unary", F32, GRAFT_BIT(4), 0,
+              HAS(mistyped_attribute)  ? "function=relu alhpa"
+              : HAS(mistyped_function) ? "function=relu|tnah"
+                                       : "function=relu"),
 };
 
 typedef struct kernel {
     const graft_host *host;
     graft_tensor *x, *weights, *bias, *y;
     const int64_t *stride, *padding, *dilation;
-    int64_t groups;
+    const float *packed_bias;
+    int64_t groups, parts;
     bool relu;
     unsigned runs;
     float first_weight;
@@ -103,6 +115,24 @@ static void prepare_conv(kernel *k, graft_step *step) {
     k->y->flags |= GRAFT_TENSOR_STRIDED;
 }
 
+static void copy_bias(void *argument, void *memory) {
+    const kernel *k = argument;
+    memcpy(memory, k->bias->constant, (size_t)k->bias->shape[0] * sizeof(float));
+}
+
+/* Real kernels put the bias into the pack of the weights. */
+static graft_status pack_bias(kernel *k, graft_step *step) {
+    if (!k->bias || !k->bias->constant || !k->weights->constant)
+        return GRAFT_OK;
+    uint64_t key = HAS(forgets_bias_in_key) ? 0 : k->bias->constant_id;
+    graft_buffer packed = {0};
+    graft_status status =
+        step->pack(step, k->weights, &key, sizeof key, (size_t)k->bias->shape[0] * sizeof(float),
+                   copy_bias, k, &packed);
+    k->packed_bias = graft_buffer_data(&packed);
+    return status;
+}
+
 static graft_status prepare(void *host, graft_step *step, graft_reason *reason) {
     const graft_node *node = step->nodes[0];
     kernel *k = step->kernel = step->allocate(step, sizeof *k);
@@ -114,7 +144,8 @@ static graft_status prepare(void *host, graft_step *step, graft_reason *reason) 
         prepare_conv(k, step);
     if ((HAS(refuses_row) && !k->weights) || (HAS(refuses_groups) && k->groups > 1))
         return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "not written yet");
-    return GRAFT_OK;
+    k->parts = step->part_count = HAS(sound) || HAS(misreads_first_part) ? 3 : 1;
+    return pack_bias(k, step);
 }
 
 static double weight_at(const kernel *k, int64_t channel, int64_t in, int64_t i, int64_t j) {
@@ -136,7 +167,9 @@ static float convolve(const kernel *k, int64_t image, int64_t channel, int64_t r
     int64_t group = channel / (k->y->shape[1] / k->groups);
     group = HAS(wrong_second_group) && group == 1 ? 0 : group;
     image = HAS(wrong_above_batch_one) ? 0 : image;
-    double sum = k->bias ? ((const float *)k->bias->data)[channel] : 0;
+    double sum = k->packed_bias ? k->packed_bias[channel]
+                 : k->bias      ? ((const float *)k->bias->data)[channel]
+                                : 0;
     for (int64_t i = 0; i < k->weights->shape[2]; i++)
         for (int64_t j = 0; j < k->weights->shape[3]; j++) {
             int64_t top = row * k->stride[0] - k->padding[0] + i * dilation[0];
@@ -146,13 +179,19 @@ static float convolve(const kernel *k, int64_t image, int64_t channel, int64_t r
                 sum += *element(k->x, image, group * group_in + in, top, left) *
                        weight_at(k, channel, in, i, j);
         }
-    return (float)sum;
+    return (float)(HAS(drifts) ? sum * (1 + 8e-6) : sum);
 }
 
-static void compute(const kernel *k, float start) {
+static void compute(const kernel *k, const graft_call *call, float start) {
     const int64_t *shape = k->y->shape;
     bool relu = !k->weights || (k->relu && !HAS(wrong_fused_relu));
-    for (int64_t plane = 0; plane < shape[0] * shape[1]; plane++)
+    int64_t first = shape[0] * shape[1] * call->first_part / k->parts;
+    int64_t end = shape[0] * shape[1] * call->end_part / k->parts;
+    if (HAS(misreads_first_part)) {
+        end -= first;
+        first = 0;
+    }
+    for (int64_t plane = first; plane < end; plane++)
         for (int64_t pixel = 0; pixel < shape[2] * shape[3]; pixel++) {
             int64_t n = plane / shape[1], c = plane % shape[1];
             int64_t row = pixel / shape[3], column = pixel % shape[3];
@@ -192,6 +231,14 @@ static void misbehave(kernel *k, float *workspace) {
         pause();
 }
 
+static void *copy_to_static_scratch(const graft_tensor *x) {
+    static float scratch[1 << 16];
+    size_t bytes = sizeof(float);
+    for (int axis = 0; axis < x->rank; axis++)
+        bytes += (size_t)((x->shape[axis] - 1) * x->strides[axis]) * sizeof(float);
+    return bytes <= sizeof scratch ? memcpy(scratch, x->data, bytes) : x->data;
+}
+
 static graft_status run(void *state, const graft_call *call, graft_reason *reason) {
     kernel *k = state;
     float *workspace = graft_buffer_data(&call->workspace);
@@ -201,7 +248,13 @@ static graft_status run(void *state, const graft_call *call, graft_reason *reaso
         workspace[0] = 0;
     if (k->weights && !k->runs++)
         k->first_weight = *(const float *)k->weights->data;
-    compute(k, workspace[0]);
+    kernel reader = *k;
+    graft_tensor x = *k->x;
+    if (HAS(shares_scratch) && k->weights) {
+        x.data = copy_to_static_scratch(k->x);
+        reader.x = &x;
+    }
+    compute(&reader, call, workspace[0]);
     if (k->weights)
         misbehave(k, workspace);
     if (HAS(reads_stale_workspace))

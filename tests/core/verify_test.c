@@ -1,6 +1,27 @@
 /* What verifying lets pass, and what it catches. */
 #include "puppet.h"
 
+#include <math.h>
+
+/* Runs a graph of one output, and judges that. `instead`, unless NULL, replaces every element. */
+static graft_status verify_run(const scene *s, graft_executor *executor, const float *instead,
+                               graft_error *error) {
+    graft_input inputs[2];
+    size_t count = graft_graph_input_count(s->graph);
+    for (size_t i = 0; i < count; i++)
+        inputs[i] = (graft_input){.data = s->inputs.at[i].data,
+                                  .bytes = graft_executor_input(executor, i)->bytes};
+    graft_output output = {.bytes = graft_executor_output(executor, 0)->bytes};
+    float *numbers = output.data = malloc(output.bytes);
+    graft_status status = graft_run(executor, inputs, count, &output, 1, error);
+    for (size_t i = 0; instead && i < output.bytes / sizeof *numbers; i++)
+        numbers[i] = *instead;
+    if (status == GRAFT_OK)
+        status = graft_verify_outputs(executor, inputs, count, &output, 1, NULL, error);
+    free(numbers);
+    return status;
+}
+
 static float puppet_mean;
 
 static graft_status write_mean(void *kernel, const graft_call *call, graft_reason *reason) {
@@ -51,7 +72,7 @@ START_TEST(the_mean_of_normalised_values_raises_no_alarm) {
         scene_executor(&s, OPTIONS(.backends = "cpu_simd,cpu_ref", .verify = GRAFT_VERIFY_RESULTS));
     for (uint64_t seed = 1; seed <= (lengths[_i / 2] < 1000 ? 200 : 3); seed++) {
         test_fill_random(&s.inputs.at[0], &(uint64_t){seed});
-        scene_error(&s, executor);
+        assert_ok(verify_run(&s, executor, NULL, &error));
     }
     ck_assert_str_eq(scene_node(&s, executor, "m")->backend, "cpu_simd");
     ck_assert_uint_eq(s.report->recoveries, 0);
@@ -102,7 +123,114 @@ START_TEST(a_right_result_does_not_excuse_a_stray_write) {
 }
 END_TEST
 
+/* A right product in f16, for any dense matrices. */
+static graft_status multiply_halves(void *kernel, const graft_call *call, graft_reason *reason) {
+    (void)kernel, (void)reason;
+    const graft_tensor *a = call->nodes[0]->inputs[0], *b = call->nodes[0]->inputs[1];
+    const int64_t depth = a->shape[1], columns = b->shape[1];
+    for (int64_t at = 0; at < a->shape[0] * columns; at++) {
+        float sum = 0;
+        for (int64_t k = 0; k < depth; k++)
+            sum += graft_f16_to_f32(((const uint16_t *)a->data)[at / columns * depth + k]) *
+                   graft_f16_to_f32(((const uint16_t *)b->data)[k * columns + at % columns]);
+        ((uint16_t *)call->nodes[0]->outputs[0]->data)[at] = graft_f32_to_f16(sum);
+    }
+    return GRAFT_OK;
+}
+
+/* p = a b in f16, and then `after`, which makes y. */
+static graft_executor *multiply_in_f16(scene *s, int side, const char *after) {
+    static const graft_row row = GRAFT_ROW("matmul", GRAFT_BIT(GRAFT_F16), GRAFT_BIT(2), 0, "");
+    puppet.rows = &row;
+    puppet.flags = GRAFT_PLUGIN_FAST_F16;
+    puppet.run = multiply_halves;
+    char *json = test_format(
+        "{'graft':1,'outputs':['y'],'inputs':[{'name':'a','dtype':'f32','shape':[%d,32]},"
+        "{'name':'b','dtype':'f32','shape':[32,%d]}],"
+        "'constants':[{'name':'zero','dtype':'f32','shape':[],'values':[0]}],"
+        "'nodes':[{'op':'matmul','inputs':['a','b'],'outputs':['p']},%s]}",
+        side, side, after);
+    *s = scene_of(puppet_runtime(), json);
+    free(json);
+    graft_executor *executor =
+        scene_executor(s, OPTIONS(.backends = "puppet,cpu_ref", .precision = GRAFT_PRECISION_F16,
+                                  .verify = GRAFT_VERIFY_RESULTS));
+    ck_assert_str_eq(scene_node(s, executor, "p")->backend, "puppet");
+    return executor;
+}
+
+#define RELU "{'op':'relu','inputs':['p'],'outputs':['y']}"
+
+/* The product overflows or underflows in f16, where the reference for its step does so too. */
+START_TEST(a_result_that_left_the_range_of_f16_fails) {
+    scene s;
+    graft_executor *executor = multiply_in_f16(&s, 8, RELU);
+    for (size_t input = 0; input < 2; input++)
+        for (size_t i = 0; i < s.inputs.at[input].count; i++)
+            test_set(&s.inputs.at[input], i, _i ? 300 : 1e-6);
+    assert_fails(verify_run(&s, executor, NULL, &error), GRAFT_MISMATCH,
+                 _i ? "output 'y' is off by inf" : "output 'y' is off by 1 ");
+    ck_assert_str_eq(scene_node(&s, executor, "p")->compared_with, "cpu_ref");
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
+/* All but the first are at times beyond the bound, although nothing is wrong. */
+static const struct {
+    int side, seeds;
+    const char *after;
+} sensitive[] = {
+    {32, 5, RELU},
+    {1, 200, "{'op':'neg','inputs':['p'],'outputs':['y']}"},
+    {64, 10,
+     "{'op':'argmax','inputs':['p'],'outputs':['i'],'attrs':{'axis':1}},"
+     "{'op':'cast','inputs':['i'],'outputs':['y'],'attrs':{'to':'f32'}}"},
+    {80, 10,
+     "{'op':'greater','inputs':['p','zero'],'outputs':['m']},"
+     "{'op':'cast','inputs':['m'],'outputs':['y'],'attrs':{'to':'f32'}}"},
+    {32, 10, "{'op':'floor','inputs':['p'],'outputs':['y']}"},
+};
+
+START_TEST(a_right_f16_result_passes_and_zeros_or_nans_do_not) {
+    scene s;
+    graft_executor *executor = multiply_in_f16(&s, sensitive[_i].side, sensitive[_i].after);
+    assert_fails(verify_run(&s, executor, &(float){0}, &error), GRAFT_MISMATCH, "off by 1 ");
+    assert_fails(verify_run(&s, executor, &(float){NAN}, &error), GRAFT_MISMATCH, "off by inf");
+    for (uint64_t seed = 1; seed <= (uint64_t)sensitive[_i].seeds; seed++) {
+        test_fill_random(&s.inputs.at[0], &(uint64_t){seed});
+        assert_ok(verify_run(&s, executor, NULL, &error));
+    }
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
+START_TEST(verifying_outputs_checks_its_arguments) {
+    scene s = scene_of_node(test_runtime(), "neg", "f32[1,3,2,2]", "");
+    graft_executor *executor = scene_executor(&s, OPTIONS(.threads = 1));
+    float x[12] = {0}, y[12] = {0};
+    graft_input input = {.data = x, .bytes = sizeof x};
+    graft_output output = {.data = y, .bytes = sizeof y - 1};
+    assert_fails(graft_verify_outputs(executor, &input, 1, &output, 1, NULL, &error), GRAFT_INVALID,
+                 "its buffer has 47 bytes");
+    assert_fails(graft_verify_outputs(NULL, &input, 1, &output, 1, NULL, &error), GRAFT_INVALID,
+                 "NULL");
+    graft_executor_destroy(executor);
+    executor = scene_executor(
+        &s, OPTIONS(.bindings = &BINDING(.pixels = GRAFT_PIXELS_RGBA8), .binding_count = 1));
+    assert_fails(graft_verify_outputs(executor, &input, 1, &output, 1, NULL, &error),
+                 GRAFT_UNSUPPORTED, "must be a tensor in host memory");
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_loop_test(tests, a_result_that_left_the_range_of_f16_fails, 0, 2);
+    tcase_add_loop_test(tests, a_right_f16_result_passes_and_zeros_or_nans_do_not, 0,
+                        TEST_COUNT(sensitive));
+    tcase_add_test(tests, verifying_outputs_checks_its_arguments);
     tcase_add_loop_test(tests, a_sum_that_is_zero_is_measured_against_its_terms, 0, 5);
     tcase_add_loop_test(tests, the_mean_of_normalised_values_raises_no_alarm, 0, 12);
     tcase_add_loop_test(tests, a_right_result_does_not_excuse_a_stray_write, 0,

@@ -48,6 +48,8 @@ typedef struct builder {
     int scope;
     node_summary subject;
     double flops;
+    char
+        unknown_value[2 * NAME_BYTES]; /* one that a row lists and its op lacks, as "mode=lenear" */
 } builder;
 
 /* Adds a node of one op to `x`, or makes the node under test and its inputs if `x` is NO_VALUE.

@@ -1,31 +1,36 @@
-/* A case runs on two executors. In the first, the core checks each step on its own, in poisoned and
- * guarded memory. The second is what a host would make, and is checked from outside. */
+/* In a case's first executor, the core checks each step on its own, in poisoned and guarded memory.
+ * The second is what a host would make, and is checked from outside. Two more then run at once.
+ * Accuracy is always judged by the core. */
 #include "checks.h"
 
-#include "compare.h"
 #include "guarded.h"
 #include "helper.h"
+#include "interrupt.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* An executor and a caller's buffers for it. */
+typedef struct caller {
+    graft_executor *executor;
+    guarded buffers[2 * MAX_PORTS]; /* the inputs, and then the outputs */
+    graft_input inputs[MAX_PORTS];
+    graft_output outputs[MAX_PORTS];
+    graft_status status; /* of the last run */
+    graft_error error;
+} caller;
 
 typedef struct case_run {
     harness *host;
     const test_case *sample;
     verdict *result;
     graft_graph *graph;
-    graft_executor *executor;
-    char backends[4 * NAME_BYTES];
-
-    guarded buffers[2 * MAX_PORTS]; /* the inputs, and then the outputs */
+    char backends[2 * TEXT_BYTES];
     size_t input_count, output_count;
-    ndarray outputs[MAX_PORTS], expected[MAX_PORTS], magnitudes[MAX_PORTS];
-
-    /* What the placement means for the bounds. */
-    int ops, products;
-    bool halves, custom;
-    graft_accuracy accuracy;
+    caller main, other;
+    ndarray kept[MAX_PORTS]; /* the outputs of an earlier run */
+    bool compared;           /* in the last run, each of the plugin's steps had a reference */
 } case_run;
 
 GRAFT_PRINTF(3, 4) static bool conclude(case_run *t, outcome end, const char *format, ...) {
@@ -43,26 +48,38 @@ static bool same(const char *a, const char *b) {
 
 /* ---- Placement ---- */
 
-static graft_status create_executor(case_run *t, graft_verify verify, graft_error *error) {
+static graft_status create_executor(const case_run *t, caller *of, graft_verify verify,
+                                    uint32_t threads, graft_error *error) {
     graft_executor_options options = {.size = sizeof options,
                                       .backends = t->backends,
                                       .precision = t->sample->precision,
                                       .no_rewrites = !strstr(t->sample->json.data, SLICES_NOTE),
+                                      .threads = threads,
                                       .verify = verify};
-    graft_executor_destroy(t->executor);
-    t->executor = NULL;
-    return graft_executor_create(t->graph, &options, &t->executor, error);
+    graft_executor_destroy(of->executor);
+    return graft_executor_create(t->graph, &options, &of->executor, error);
 }
 
-/* Alone, the plugin cannot defer. The reference joins only if some node would be left over. */
+static bool has_custom_op(const case_run *t) {
+    graft_report *report = NULL;
+    bool found = false;
+    if (graft_report_create(t->main.executor, &report, NULL) == GRAFT_OK)
+        for (size_t i = 0; i < report->node_count; i++)
+            found |= strchr(report->nodes[i]->op, '.') && !same(report->nodes[i]->op, HELPER_OP);
+    graft_report_destroy(report);
+    return found;
+}
+
+/* Alone, the plugin cannot defer. The others join only if some node would be left over, or if one
+ * of them may be the reference for a custom op. */
 static bool place(case_run *t) {
     const plugin_table *table = &t->host->table;
     graft_error error;
-    snprintf(t->backends, sizeof t->backends, HELPER_NAME ",%s", table->name);
-    graft_status status = create_executor(t, GRAFT_VERIFY_MEMORY, &error);
-    if (status && !is_reference(table)) {
-        text_append(t->backends, sizeof t->backends, ",%s", table->reference);
-        status = create_executor(t, GRAFT_VERIFY_MEMORY, &error);
+    snprintf(t->backends, sizeof t->backends, HELPER_NAME "," PLAIN_HELPER_NAME ",%s", table->name);
+    graft_status status = create_executor(t, &t->main, GRAFT_VERIFY_MEMORY, 0, &error);
+    if (status || has_custom_op(t)) {
+        text_append(t->backends, sizeof t->backends, ",%s%s", table->reference, t->host->others);
+        status = create_executor(t, &t->main, GRAFT_VERIFY_MEMORY, 0, &error);
     }
     outcome end = status == GRAFT_UNSUPPORTED ? OUTCOME_REFUSED : OUTCOME_FAILED;
     return !status || conclude(t, end, "%s", error.message);
@@ -90,16 +107,6 @@ static void note_step(case_run *t, const graft_report *report, const graft_node_
         memcpy(t->result->fusion, ops, sizeof ops);
 }
 
-static void note_bounds(case_run *t, const graft_node_info *node) {
-    t->halves |= node->dtype == GRAFT_F16;
-    t->accuracy = node->accuracy > t->accuracy ? node->accuracy : t->accuracy;
-    if (node->added || same(node->op, HELPER_OP) || same(node->op, "concat"))
-        return;
-    t->ops++;
-    t->products += same(node->op, "conv") || same(node->op, "matmul");
-    t->custom |= strchr(node->op, '.') != NULL;
-}
-
 /* A refusal that is not the plugin's own free choice is a fault. */
 static bool judge_refusal(case_run *t, const graft_node_info *node, const graft_refusal *refusal) {
     if (refusal->status != GRAFT_UNSUPPORTED && refusal->status != GRAFT_DEFERRED)
@@ -114,7 +121,7 @@ static bool read_placement(case_run *t, const graft_report *report) {
     const plugin_table *table = &t->host->table;
     const char *declined = NULL;
     bool any = false;
-    t->ops = t->products = 0;
+    t->compared = true;
     for (size_t i = 0; i < report->node_count; i++) {
         const graft_node_info *node = report->nodes[i];
         const graft_refusal *refusal = refusal_of(t, node);
@@ -124,10 +131,13 @@ static bool read_placement(case_run *t, const graft_report *report) {
         if (refusal && (!declined || refusal->status != GRAFT_UNSUPPORTED))
             declined = refusal->reason;
         any |= own || (node->fate == GRAFT_FATE_FOLDED && is_reference(table));
-        if (own && node->step >= 0 && (i == 0 || node->step != report->nodes[i - 1]->step))
+        if (own && node->step >= 0 && (i == 0 || node->step != report->nodes[i - 1]->step)) {
             note_step(t, report, node);
+            t->compared &= node->compared_with || is_reference(table);
+        }
+        if (own && node->row >= 0)
+            t->result->rows |= row_bit(node->row);
         t->result->channels_last |= own && node->layout == GRAFT_LAYOUT_CHANNELS_LAST;
-        note_bounds(t, node);
     }
     if (report->recoveries)
         return conclude(t, OUTCOME_FAILED, "it accepted a node and then lost it: %s",
@@ -139,7 +149,7 @@ static bool read_placement(case_run *t, const graft_report *report) {
 static bool check_placement(case_run *t) {
     graft_report *report = NULL;
     graft_error error;
-    if (graft_report_create(t->executor, &report, &error))
+    if (graft_report_create(t->main.executor, &report, &error))
         return conclude(t, OUTCOME_FAILED, "%s", error.message);
     bool placed = read_placement(t, report);
     graft_report_destroy(report);
@@ -149,15 +159,18 @@ static bool check_placement(case_run *t) {
 /* ---- Runs ---- */
 
 static const graft_port *port_of(const case_run *t, size_t buffer) {
-    return buffer < t->input_count ? graft_executor_input(t->executor, buffer)
-                                   : graft_executor_output(t->executor, buffer - t->input_count);
+    return buffer < t->input_count
+               ? graft_executor_input(t->main.executor, buffer)
+               : graft_executor_output(t->main.executor, buffer - t->input_count);
 }
 
 static void create_buffers(case_run *t) {
     t->input_count = graft_graph_input_count(t->graph);
     t->output_count = graft_graph_output_count(t->graph);
-    for (size_t i = 0; i < t->input_count + t->output_count; i++)
-        guarded_create(&t->buffers[i], port_of(t, i));
+    for (size_t i = 0; i < t->input_count + t->output_count; i++) {
+        guarded_create(&t->main.buffers[i], port_of(t, i));
+        guarded_create(&t->other.buffers[i], port_of(t, i));
+    }
 }
 
 static void copy_reversed(ndarray *to, const ndarray *from) {
@@ -168,145 +181,161 @@ static void copy_reversed(ndarray *to, const ndarray *from) {
 
 /* The run at the start of the buffers gets other numbers, so that a kernel which keeps something of
  * its first inputs goes wrong in the next. */
-static void fill_buffers(case_run *t, guarded_place where) {
-    for (size_t i = 0; i < t->input_count + t->output_count; i++)
-        guarded_move(&t->buffers[i], where);
-    for (size_t i = 0; i < t->input_count; i++) {
-        const ndarray *input = &t->sample->inputs[i];
+static void fill_buffers(const case_run *t, caller *of, guarded_place where) {
+    for (size_t i = 0; i < t->input_count + t->output_count; i++) {
+        ndarray *array = &of->buffers[i].array;
+        guarded_move(&of->buffers[i], where);
+        if (i >= t->input_count) {
+            of->outputs[i - t->input_count] =
+                (graft_output){.data = array->data, .bytes = array->bytes};
+            continue;
+        }
+        of->inputs[i] = (graft_input){.data = array->data, .bytes = array->bytes};
         if (where == AT_START)
-            copy_reversed(&t->buffers[i].array, input);
+            copy_reversed(array, &t->sample->inputs[i]);
         else
-            memcpy(t->buffers[i].array.data, input->data, input->bytes);
+            memcpy(array->data, t->sample->inputs[i].data, array->bytes);
     }
 }
 
-static graft_status run_buffers(const case_run *t, graft_executor *executor, graft_error *error) {
-    graft_input inputs[MAX_PORTS] = {{0}};
-    graft_output outputs[MAX_PORTS] = {{0}};
-    for (size_t i = 0; i < t->input_count + t->output_count; i++) {
-        const ndarray *array = &t->buffers[i].array;
-        if (i < t->input_count)
-            inputs[i] = (graft_input){.data = array->data, .bytes = array->bytes};
-        else
-            outputs[i - t->input_count] =
-                (graft_output){.data = array->data, .bytes = array->bytes};
+static void run_buffers(const case_run *t, caller *of) {
+    of->status = graft_run(of->executor, of->inputs, t->input_count, of->outputs, t->output_count,
+                           &of->error);
+}
+
+/* Describes the first element that differs. */
+static bool same_bits(const ndarray *result, const ndarray *expected, graft_error *error) {
+    if (memcmp(result->data, expected->data, result->bytes) == 0)
+        return true;
+    const unsigned char *a = result->data, *b = expected->data;
+    size_t byte = 0;
+    while (a[byte] == b[byte])
+        byte++;
+    size_t index = byte / graft_dtype_size(result->dtype), rest = index;
+    int64_t position[GRAFT_MAX_RANK] = {0};
+    for (int axis = result->rank - 1; axis >= 0; axis--) {
+        position[axis] = (int64_t)(rest % (size_t)result->shape[axis]);
+        rest /= (size_t)result->shape[axis];
     }
-    return graft_run(executor, inputs, t->input_count, outputs, t->output_count, error);
+    shape_text shown = shape_format(result->rank, position, NULL);
+    return error_set(error, "element %s is %.9g and should be %.9g", shown.text,
+                     ndarray_get(result, index), ndarray_get(expected, index));
 }
 
 static bool run_guarded(case_run *t, guarded_place where) {
     graft_error error;
-    fill_buffers(t, where);
-    graft_status status = run_buffers(t, t->executor, &error);
-    if (status && (status != GRAFT_INVALID || where != AT_START))
-        return conclude(t, OUTCOME_FAILED, "%s", error.message);
+    fill_buffers(t, &t->main, where);
+    run_buffers(t, &t->main);
+    if (t->main.status && (t->main.status != GRAFT_INVALID || where != AT_START))
+        return conclude(t, OUTCOME_FAILED, "%s", t->main.error.message);
     for (size_t i = 0; i < t->input_count + t->output_count; i++) {
         const char *name = port_of(t, i)->name;
-        const char *damage = guarded_damage(&t->buffers[i], where);
+        const char *damage = guarded_damage(&t->main.buffers[i], where);
         if (damage)
             return conclude(t, OUTCOME_FAILED, "it wrote %s of '%s'", damage, name);
         if (i < t->input_count && where != AT_START &&
-            !compare_bits(&t->buffers[i].array, &t->sample->inputs[i], &error))
+            !same_bits(&t->main.buffers[i].array, &t->sample->inputs[i], &error))
             return conclude(t, OUTCOME_FAILED, "it modified the input '%s': %s", name,
                             error.message);
     }
     return true;
 }
 
-static void keep_outputs(const case_run *t, ndarray *kept) {
+static void keep_outputs(case_run *t) {
     for (size_t i = 0; i < t->output_count; i++) {
-        const ndarray *output = &t->buffers[t->input_count + i].array;
-        kept[i] = array_allocate(output->dtype, output->rank, output->shape);
-        memcpy(kept[i].data, output->data, output->bytes);
+        const ndarray *output = &t->main.buffers[t->input_count + i].array;
+        ndarray_free(&t->kept[i]);
+        t->kept[i] = array_allocate(output->dtype, output->rank, output->shape);
+        memcpy(t->kept[i].data, output->data, output->bytes);
     }
+}
+
+static bool check_repeated(case_run *t, const char *which_run) {
+    graft_error error;
+    for (size_t i = 0; i < t->output_count; i++)
+        if (!same_bits(&t->main.buffers[t->input_count + i].array, &t->kept[i], &error))
+            return conclude(t, OUTCOME_FAILED, "%s gave other bits in '%s': %s", which_run,
+                            port_of(t, t->input_count + i)->name, error.message);
+    return true;
+}
+
+static bool create_unverified(case_run *t, caller *of, uint32_t threads) {
+    graft_error error;
+    return !create_executor(t, of, GRAFT_VERIFY_OFF, threads, &error) ||
+           conclude(t, OUTCOME_FAILED, "it accepted the case only once: %s", error.message);
 }
 
 static bool check_as_host(case_run *t) {
-    graft_error error;
-    if (create_executor(t, GRAFT_VERIFY_OFF, &error))
-        return conclude(t, OUTCOME_FAILED, "it accepted the case only once: %s", error.message);
+    if (!create_unverified(t, &t->main, 0))
+        return false;
     size_t allocations = t->host->allocations;
     if (!run_guarded(t, AT_START) || !run_guarded(t, AT_END))
         return false;
-    keep_outputs(t, t->outputs);
+    keep_outputs(t);
     if (!run_guarded(t, MISALIGNED))
         return false;
     allocations = t->host->allocations - allocations;
-    if (!check_placement(t))
+    if (!check_placement(t) || !check_repeated(t, "a second run"))
         return false;
-    for (size_t i = 0; i < t->output_count; i++)
-        if (!compare_bits(&t->buffers[t->input_count + i].array, &t->outputs[i], &error))
-            return conclude(t, OUTCOME_FAILED, "a second run gave other bits in '%s': %s",
-                            graft_executor_output(t->executor, i)->name, error.message);
-    return !allocations || conclude(t, OUTCOME_FAILED, "it allocated memory during a run");
-}
-
-/* ---- Numbers ---- */
-
-/* Runs the nodes as written, in the plain layout, on the inputs that are in the buffers. */
-static bool run_reference(case_run *t, graft_graph *graph, ndarray *kept) {
-    char backends[2 * NAME_BYTES];
-    snprintf(backends, sizeof backends, PLAIN_HELPER_NAME ",%s", t->host->table.reference);
-    graft_executor_options options = {
-        .size = sizeof options, .backends = backends, .no_rewrites = true, .no_fusion = true};
-    graft_executor *executor = NULL;
+    if (allocations)
+        return conclude(t, OUTCOME_FAILED, "it allocated memory during a run");
     graft_error error;
-    bool ran = !graft_executor_create(graph, &options, &executor, &error) &&
-               !run_buffers(t, executor, &error);
-    graft_executor_destroy(executor);
-    if (!ran)
-        return conclude(t, OUTCOME_FAILED, "the reference cannot run the case: %s", error.message);
-    keep_outputs(t, kept);
-    return true;
+    return !graft_verify_outputs(t->main.executor, t->main.inputs, t->input_count, t->main.outputs,
+                                 t->output_count, NULL, &error) ||
+           conclude(t, OUTCOME_FAILED, "the result differs from the reference: %s", error.message);
 }
 
-static void clear_signs(void *data, size_t bytes, graft_dtype dtype) {
-    size_t width = graft_dtype_size(dtype);
-    for (size_t at = width - 1; at < bytes; at += width)
-        ((unsigned char *)data)[at] &= INT8_MAX;
+/* ---- Two executors at once ---- */
+
+static void run_main(void *argument) {
+    case_run *t = argument;
+    run_buffers(t, &t->main);
 }
 
-/* The same product on absolute values gives each element's sum of |x||w|. */
-static bool find_magnitudes(case_run *t) {
-    graft_dtype dtype = t->outputs[0].dtype;
-    test_case positive = {.json = t->sample->json,
-                          .weights = blob_copy(t->sample->weights.data, t->sample->weights.bytes)};
-    blob payload = weights_payload(positive.weights);
-    clear_signs(payload.data, payload.bytes, dtype);
-    for (size_t i = 0; i < t->input_count; i++)
-        clear_signs(t->buffers[i].array.data, t->buffers[i].array.bytes, dtype);
-    graft_graph *graph = NULL;
-    graft_error error;
-    bool found = test_case_graph(&positive, t->host->runtime, &graph, &error)
-                     ? conclude(t, OUTCOME_FAILED, "%s", error.message)
-                     : run_reference(t, graph, t->magnitudes);
-    graft_graph_destroy(graph);
-    free(positive.weights.data);
-    return found;
+static void run_other(void *argument) {
+    case_run *t = argument;
+    run_buffers(t, &t->other);
 }
 
-static bool check_numbers(case_run *t) {
-    if (t->custom)
-        return conclude(t, OUTCOME_UNVERIFIED, "a custom op has no reference");
-    if (!run_reference(t, t->graph, t->expected))
+static void add_trap(interruption *plan, const guarded *buffer, size_t offset) {
+    if (buffer->array.bytes)
+        plan->traps[plan->trap_count++] = (const char *)buffer->array.data + offset;
+}
+
+/* A run is stopped in the middle of its kernels while another executor runs on other numbers. With
+ * one thread each, both are worker 0. A device's kernels cannot be stopped in this way. */
+static bool check_isolation(case_run *t) {
+    if (t->host->table.on_device)
+        return true;
+    if (!create_unverified(t, &t->main, 1) || !run_guarded(t, AT_END) ||
+        !create_unverified(t, &t->other, 1))
         return false;
-    double tolerance = tolerance_for(t->ops > 1, t->halves, t->accuracy);
-    for (size_t i = 0; i < t->output_count; i++) {
-        const ndarray *output = &t->outputs[i], *expected = &t->expected[i];
-        graft_error error;
-        bool close = compare_norm(output, expected, tolerance, &error);
-        /* A sum is at most the sum of its magnitudes, so passing against itself settles it. */
-        if (close && t->ops == 1 && t->products == 1 && dtype_is_float(output->dtype) &&
-            !compare_each(output, expected, expected, tolerance, &error)) {
-            if (!t->magnitudes[0].data && !find_magnitudes(t))
-                return false;
-            close = compare_each(output, expected, &t->magnitudes[i], tolerance, &error);
-        }
-        if (!close)
-            return conclude(t, OUTCOME_FAILED, "'%s' differs from the reference: %s",
-                            graft_executor_output(t->executor, i)->name, error.message);
-    }
-    return true;
+    keep_outputs(t);
+    fill_buffers(t, &t->main, AT_END);
+    fill_buffers(t, &t->other, AT_START);
+    const guarded *first = &t->main.buffers[0], *output = &t->main.buffers[t->input_count];
+    interruption plan = {.first = run_main, .second = run_other, .argument = t};
+    add_trap(&plan, first, first->array.bytes / 2);
+    add_trap(&plan, output, 0);
+    add_trap(&plan, output, output->array.bytes / 2);
+    run_interrupted(&plan);
+    if (t->main.status)
+        return conclude(t, OUTCOME_FAILED, "%s", t->main.error.message);
+    return check_repeated(t, "its executors share memory: a run that overlapped another's");
+}
+
+/* ---- A whole case ---- */
+
+static void run_checks(case_run *t) {
+    if (!place(t) || !check_placement(t))
+        return;
+    create_buffers(t);
+    if (!run_guarded(t, AT_END) || !check_placement(t))
+        return;
+    bool compared = t->compared;
+    if (check_as_host(t) && check_isolation(t) && !compared)
+        conclude(t, OUTCOME_UNVERIFIED,
+                 "no other plugin defines and runs its op, so its numbers were not checked");
 }
 
 static void run_once(harness *host, const test_case *sample, verdict *result) {
@@ -316,21 +345,18 @@ static void run_once(harness *host, const test_case *sample, verdict *result) {
     t->result = result;
     *result = (verdict){.outcome = OUTCOME_PASSED};
     graft_error error;
-    if (test_case_graph(sample, host->runtime, &t->graph, &error)) {
+    if (test_case_graph(sample, host->runtime, &t->graph, &error))
         conclude(t, OUTCOME_FAILED, "%s", error.message);
-    } else if (place(t) && check_placement(t)) {
-        create_buffers(t);
-        (void)(run_guarded(t, AT_END) && check_placement(t) && check_as_host(t) &&
-               check_numbers(t));
+    else
+        run_checks(t);
+    for (size_t i = 0; i < t->input_count + t->output_count; i++) {
+        guarded_destroy(&t->main.buffers[i]);
+        guarded_destroy(&t->other.buffers[i]);
     }
-    for (size_t i = 0; i < t->input_count + t->output_count; i++)
-        guarded_destroy(&t->buffers[i]);
-    for (size_t i = 0; i < t->output_count; i++) {
-        ndarray_free(&t->outputs[i]);
-        ndarray_free(&t->expected[i]);
-        ndarray_free(&t->magnitudes[i]);
-    }
-    graft_executor_destroy(t->executor);
+    for (size_t i = 0; i < t->output_count; i++)
+        ndarray_free(&t->kept[i]);
+    graft_executor_destroy(t->main.executor);
+    graft_executor_destroy(t->other.executor);
     graft_graph_destroy(t->graph);
     free(t);
 }

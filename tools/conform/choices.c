@@ -92,8 +92,22 @@ int add_axis(builder *b, node_spec *node, int rank, int likely) {
     return (int)axis;
 }
 
+/* No case could have such a value, so it would pass unchecked. `known` ends in NULL. */
+static void note_unknown_value(builder *b, const char *name, const char *const *known) {
+    const char *term = is_subject(b) ? term_find(b->row->terms, name) : NULL;
+    const char *cursor = term ? term + term_name_length(term) : "";
+    for (char value[NAME_BYTES]; term_next_value(&cursor, value);) {
+        const char *const *word = known;
+        while (*word && strcmp(*word, value) != 0)
+            word++;
+        if (!*word)
+            snprintf(b->unknown_value, sizeof b->unknown_value, "%s=%s", name, value);
+    }
+}
+
 int add_word(builder *b, node_spec *node, const char *name, const char *const *words) {
     const char *term = term_find(b->row->terms, name);
+    note_unknown_value(b, name, words);
     int admitted[MAX_OPTIONS] = {0};
     int count = 0;
     for (int i = 0; term && words[i]; i++)
@@ -122,6 +136,10 @@ const function_spec *add_function(builder *b, node_spec *node, int x,
                                   const function_spec *functions, size_t count) {
     const char *term = term_find(b->row->terms, "function");
     uint32_t dtypes = x == NO_VALUE ? b->row->dtypes : GRAFT_BIT(dtype_of(b, x));
+    const char *names[MAX_OPTIONS + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        names[i] = functions[i].name;
+    note_unknown_value(b, "function", names);
     size_t admitted[MAX_OPTIONS];
     size_t found = 0;
     for (size_t i = 0; term && i < count; i++)

@@ -141,15 +141,18 @@ static bool draw_case(suite *c, int row, uint32_t ordinal, bool edge) {
 
 static void run_example(suite *c, int row) {
     const char *json = c->table.examples[row];
-    c->results.rows[row].unverified = !json;
     char what[2 * NAME_BYTES];
     snprintf(what, sizeof what, "row %d, the example of %s", row, c->table.rows[row].op);
-    for (int i = 0; json && i < EXAMPLE_CASES && !has_given_up(c, row); i++) {
+    for (int i = 0; i < EXAMPLE_CASES && !has_given_up(c, row); i++) {
         test_case sample;
         verdict result = {.outcome = OUTCOME_FAILED};
         if (test_case_of_example(&sample, c->stub.runtime, json, c->options.seed + i,
                                  &result.reason))
             worker_try(&c->child, &sample, c->options.timeout, &result);
+        if (result.outcome == OUTCOME_PASSED && !(result.rows & row_bit(row))) {
+            result.outcome = OUTCOME_UNVERIFIED;
+            error_set(&result.reason, "the example of its op ran on another row");
+        }
         results_count(&c->results, &(node_summary){.row = row}, &result);
         if (result.outcome >= OUTCOME_FAILED)
             report_failure(c, row, &sample, &result, what);
@@ -178,19 +181,43 @@ static uint32_t sweep_cases(const suite *c, size_t row) {
     return (uint32_t)(round((before + own) * scale) - round(before * scale));
 }
 
+/* False if the row claims something for which there can be no case. */
+static bool is_testable(const suite *c, int row, graft_error *reason) {
+    const plugin_row *claim = &c->table.rows[row];
+    if (strchr(claim->op, '.'))
+        return c->table.examples[row] ||
+               error_set(reason,
+                         "no loaded plugin defines this op with an example graph; check its "
+                         "name, load its definer with --plugin, or give it an example");
+    if (!generator_find(claim->op))
+        return error_set(reason, "plugins are never given an op of this name%s",
+                         generator_nearest(claim->op).hint);
+    return stub_knows_terms(&c->stub, claim, reason);
+}
+
 static void run_row(suite *c, int row) {
     const op_generator *op = generator_find(c->table.rows[row].op);
+    graft_error reason;
+    if (!is_testable(c, row, &reason)) {
+        results_fail_row(&c->results, row, &reason);
+        return;
+    }
     if (!op) {
         run_example(c, row);
         return;
     }
+    c->builder.unknown_value[0] = '\0';
     uint32_t count = (uint32_t)op->edge_cases + sweep_cases(c, row);
     for (uint32_t i = 0; i < count && !has_given_up(c, row); i++) {
         bool edge = i < (uint32_t)op->edge_cases;
         if (draw_case(c, row, i, edge))
             run_built_case(c, edge ? "an edge case" : "a random case");
         else if (!c->results.rows[row].cases)
-            return;
+            break;
+    }
+    if (c->builder.unknown_value[0]) {
+        error_set(&reason, "it lists %s, which the op does not have", c->builder.unknown_value);
+        results_fail_row(&c->results, row, &reason);
     }
 }
 
@@ -255,8 +282,10 @@ static int replay(suite *c) {
         sample.precision = c->options.precision;
         worker_try(&c->child, &sample, c->options.timeout, &result);
         results_count(&c->results, &(node_summary){.row = ANY_ROW}, &result);
-        if (result.outcome == OUTCOME_REFUSED || result.outcome == OUTCOME_BYPASSED)
-            complain(EXIT_DONE, "warning: the case did not run: %s", result.reason.message);
+        if (result.outcome != OUTCOME_PASSED && result.outcome < OUTCOME_FAILED) {
+            c->results.unverified = true;
+            complain(EXIT_DONE, "warning: the case is unverified: %s", result.reason.message);
+        }
         if (result.outcome >= OUTCOME_FAILED)
             results_add_failure(&c->results, (failure){.row = ANY_ROW,
                                                        .outcome = result.outcome,

@@ -40,6 +40,13 @@ const op_generator *generator_find(const char *op) {
     return NULL;
 }
 
+suggestion generator_nearest(const char *op) {
+    suggestion nearest = suggest_for(op, strlen(op));
+    for (size_t i = 0; i < COUNT_OF(generators); i++)
+        suggest_consider(&nearest, generators[i].op);
+    return nearest;
+}
+
 /* Each node has dice of its own, so that an edit to one leaves the others as they were. */
 static void enter_scope(builder *b, int scope, const plugin_row *row) {
     b->scope = scope;
@@ -130,6 +137,13 @@ static bool has_ordinary_numbers(const graph_spec *graph) {
     return true;
 }
 
+static const node_spec *writer_of(const graph_spec *graph, int x) {
+    const node_spec *writer = graph->nodes;
+    while (writer->output != x)
+        writer++;
+    return writer;
+}
+
 /* Another value like `x`, from a copy of the node that writes it, and so in the same layout. */
 static int add_twin(builder *b, int x) {
     value_spec value = b->graph.values[x];
@@ -137,10 +151,7 @@ static int add_twin(builder *b, int x) {
         b->graph.values[b->graph.value_count] = value;
         return b->graph.value_count++;
     }
-    const node_spec *writer = b->graph.nodes;
-    while (writer->output != x)
-        writer++;
-    node_spec twin = *writer;
+    node_spec twin = *writer_of(&b->graph, x);
     /* Its first input is new too, or the two would have the same numbers. */
     int source = twin.inputs[0];
     twin.inputs[0] =
@@ -196,6 +207,47 @@ static void add_surroundings(builder *b, int y, bool ordinary) {
     }
 }
 
+/* One of the constants that the node under test reads, mostly its first. NO_VALUE if it has none.
+ */
+static int choose_shared_constant(builder *b) {
+    const node_spec *subject = writer_of(&b->graph, b->graph.subject);
+    int shared = NO_VALUE;
+    for (int i = 0; i < subject->input_count; i++) {
+        int x = subject->inputs[i];
+        if (x != NO_VALUE && b->graph.values[x].role == ROLE_CONSTANT &&
+            (shared == NO_VALUE || flag(b, "later_constant", i, 20)))
+            shared = x;
+    }
+    return shared;
+}
+
+/* Repeats every node with new constants, but for one that both copies share. A pack of that one is
+ * then found again, and is wrong if its key leaves out another constant that went into it. */
+static void add_weight_sharing(builder *b) {
+    graph_spec *graph = &b->graph;
+    const int value_count = graph->value_count, node_count = graph->node_count;
+    int shared = choose_shared_constant(b), constants = 0;
+    for (int i = 0; i < value_count; i++)
+        constants += graph->values[i].role == ROLE_CONSTANT;
+    if (shared == NO_VALUE || constants < 2 || 2 * value_count > MAX_VALUES ||
+        2 * node_count > MAX_NODES || 2 * b->flops > b->max_flops ||
+        !flag(b, "shared_weights", 0, b->recipe->size <= SIZE_SMALL ? 40 : 15))
+        return;
+    int copy_of[MAX_VALUES];
+    for (int i = 0; i < value_count; i++) {
+        copy_of[i] = i == shared || graph->values[i].role == ROLE_INPUT ? i : graph->value_count++;
+        graph->values[copy_of[i]] = graph->values[i];
+    }
+    for (int i = 0; i < node_count; i++) {
+        node_spec *copy = &graph->nodes[graph->node_count++];
+        *copy = graph->nodes[i];
+        copy->output = copy_of[copy->output];
+        for (int j = 0; j < copy->input_count; j++)
+            copy->inputs[j] = copy->inputs[j] == NO_VALUE ? NO_VALUE : copy_of[copy->inputs[j]];
+    }
+    b->flops *= 2;
+}
+
 bool build_case(builder *b, recipe *plan) {
     const op_generator *op = generator_find(plan->row->op);
     b->recipe = plan;
@@ -217,5 +269,6 @@ bool build_case(builder *b, recipe *plan) {
     add_surroundings(b, y, ordinary);
     if (ordinary && dtype_of(b, y) == GRAFT_F32 && flag(b, "lower_precision", 0, 8))
         b->graph.precision = pick(b, "precision", 0, GRAFT_PRECISION_F16, GRAFT_PRECISION_TF32);
+    add_weight_sharing(b);
     return true;
 }

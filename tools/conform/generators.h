@@ -2,6 +2,7 @@
 #ifndef GRAFT_CONFORM_GENERATORS_H
 #define GRAFT_CONFORM_GENERATORS_H
 
+#include "../suggest.h"
 #include "builder.h"
 
 enum { MAX_AXES = 3 }; /* of a convolution or a pool */
@@ -24,6 +25,7 @@ typedef struct op_generator {
 
 /* NULL for a custom op. */
 const op_generator *generator_find(const char *op);
+suggestion generator_nearest(const char *op);
 
 /* At times puts nodes between `x` and the node under test. They keep batch and channels. */
 int add_prologue(builder *b, int x);

@@ -71,6 +71,7 @@ static int load_subject(harness *host, const char *plugin) {
 
 typedef struct plugin_search {
     plugin_table *table;
+    char *others;
     bool found, available;
     char reason[TEXT_BYTES];
     char other_device[NAME_BYTES]; /* a plugin that would open a device for nothing */
@@ -105,6 +106,8 @@ static void read_plugin(void *user, const graft_plugin_info *info) {
     plugin_table *table = seen->table;
     if (info->reference)
         copy_name(table->reference, info->name);
+    if (info->available && strcmp(info->name, table->name) != 0)
+        text_append(seen->others, TEXT_BYTES, ",%s", info->name);
     if (seen->found || strcmp(info->name, table->name) != 0)
         return;
     seen->found = true;
@@ -117,7 +120,8 @@ static void read_plugin(void *user, const graft_plugin_info *info) {
 
 static int read_table(harness *host) {
     const char *name = host->table.name;
-    plugin_search seen = {.table = &host->table, .nearest = suggest_for(name, strlen(name))};
+    plugin_search seen = {
+        .table = &host->table, .others = host->others, .nearest = suggest_for(name, strlen(name))};
     graft_error error;
     graft_status status;
     do {

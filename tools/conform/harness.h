@@ -11,6 +11,7 @@
 typedef struct harness {
     graft_runtime *runtime;
     plugin_table table;
+    char others[TEXT_BYTES]; /* the other usable plugins, each after a comma */
     atomic_size_t bytes_held, allocations;
 } harness;
 

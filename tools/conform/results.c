@@ -61,6 +61,7 @@ static void count_claims(results *all, const node_summary *subject, bool accepte
 }
 
 void results_count(results *all, const node_summary *subject, const verdict *result) {
+    all->unverified |= result->outcome == OUTCOME_UNVERIFIED;
     if (result->outcome == OUTCOME_BYPASSED)
         return;
     all->cases++;
@@ -75,7 +76,8 @@ void results_count(results *all, const node_summary *subject, const verdict *res
     count_claims(all, subject, accepted);
     if (!accepted)
         return;
-    row->unverified |= result->outcome == OUTCOME_UNVERIFIED;
+    if (result->outcome == OUTCOME_UNVERIFIED && !row->unverified[0])
+        text_append(row->unverified, sizeof row->unverified, "%s", result->reason.message);
     row->channels_last += result->channels_last;
     row->fused += result->fusion[0] != '\0';
     count_trait(all, COUNT_KERNEL, ANY_ROW, result->kernel, strlen(result->kernel), true);
@@ -100,7 +102,7 @@ void results_add_failure(results *all, failure found) {
                                                     copy_text(found.replay)};
 }
 
-static void fail_row(results *all, int row, graft_error *reason) {
+void results_fail_row(results *all, int row, graft_error *reason) {
     char what[2 * NAME_BYTES];
     snprintf(what, sizeof what, "row %d, %s", row, all->table->rows[row].op);
     results_add_failure(
@@ -112,14 +114,14 @@ void results_judge_rows(results *all) {
     graft_error reason;
     for (size_t i = 0; i < all->table->row_count; i++) {
         const row_result *row = &all->rows[i];
-        if (!row->selected || row->accepted || row->failed || row->unverified)
+        if (!row->selected || row->accepted || row->failed)
             continue;
         if (row->cases)
             error_set(&reason, "the table claims this row, but all %u cases were refused: %s",
                       row->cases, row->refusal);
         else
             error_set(&reason, "no case fits this row; check its terms, or raise --max-flops");
-        fail_row(all, (int)i, &reason);
+        results_fail_row(all, (int)i, &reason);
     }
     for (size_t i = 0; i < all->counter_count; i++) {
         const counter *claim = &all->counters[i];
@@ -128,12 +130,12 @@ void results_judge_rows(results *all) {
             continue;
         error_set(&reason, "the table claims %s, but all %u cases with it were refused",
                   claim->label, claim->offered);
-        fail_row(all, claim->row, &reason);
+        results_fail_row(all, claim->row, &reason);
     }
 }
 
 const char *row_result_word(const row_result *row) {
     if (row->failed)
         return "failed";
-    return row->unverified ? "unverified" : "passed";
+    return row->unverified[0] ? "unverified" : "passed";
 }

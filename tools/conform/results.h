@@ -8,8 +8,8 @@
 typedef struct row_result {
     bool selected;
     unsigned cases, accepted, refused, failed, channels_last, fused;
-    bool unverified;
-    char refusal[ATTRS_BYTES]; /* the first reason given */
+    char unverified[ATTRS_BYTES]; /* why its numbers were not checked, or "" */
+    char refusal[ATTRS_BYTES];    /* the first reason given */
 } row_result;
 
 typedef enum counter_kind { COUNT_CLAIM, COUNT_KERNEL, COUNT_FUSION } counter_kind;
@@ -37,7 +37,8 @@ typedef struct results {
     failure *failures;
     size_t failure_count;
     unsigned cases, hard_cases, hard_cases_skipped;
-    bool quiet; /* failures are not printed as they are found */
+    bool unverified; /* the numbers of some case were not checked */
+    bool quiet;      /* failures are not printed as they are found */
 } results;
 
 void results_create(results *all, const plugin_table *table, const conform_options *options);
@@ -48,6 +49,8 @@ void results_count(results *all, const node_summary *subject, const verdict *res
 
 /* The strings are copied. */
 void results_add_failure(results *all, failure found);
+
+void results_fail_row(results *all, int row, graft_error *reason);
 
 /* Fails each row without accepted cases, and each claim of a row that was refused every time. */
 void results_judge_rows(results *all);

@@ -63,10 +63,8 @@ static void print_matrix(const results *all) {
         const row_result *row = &all->rows[i];
         if (row->refused)
             print_line(stdout, "row %zu refused %u, such as: %s", i, row->refused, row->refusal);
-        if (row->unverified)
-            print_line(stdout, "row %zu is unverified: a custom op has no reference, %s", i,
-                       row->cases ? "so only memory and repeated runs were checked"
-                                  : "and this one has no example graph to run");
+        if (row->unverified[0])
+            print_line(stdout, "row %zu is unverified: %s", i, row->unverified);
     }
 }
 
@@ -91,6 +89,10 @@ static void print_labels(const results *all, counter_kind kind, const char *titl
         putchar('\n');
 }
 
+static const char *result_word(const results *all, const char *failed) {
+    return all->failure_count ? failed : all->unverified ? "unverified" : "passed";
+}
+
 void results_print(const results *all) {
     bool any_row = false;
     for (size_t i = 0; i < all->table->row_count; i++)
@@ -105,7 +107,7 @@ void results_print(const results *all) {
     if (is_reference(all->table))
         puts("This plugin is the reference, so its numbers were compared only with its own.");
     print_line(stdout, "%s %s %s: %u case%s, %zu failure%s", all->table->name, all->table->version,
-               all->failure_count ? "FAILED" : "passed", all->cases, all->cases == 1 ? "" : "s",
+               result_word(all, "FAILED"), all->cases, all->cases == 1 ? "" : "s",
                all->failure_count, all->failure_count == 1 ? "" : "s");
 }
 
@@ -152,9 +154,10 @@ static void print_json_labels(const results *all, counter_kind kind, const char 
 
 void results_print_json(const results *all) {
     print_member("{", "plugin", all->table->name);
+    print_member(", ", "result", result_word(all, "failed"));
     printf(", \"passed\": %s, \"cases\": %u, \"hard_cases\": %u, \"hard_cases_skipped\": %u,\n"
            " \"rows\": [",
-           all->failure_count ? "false" : "true", all->cases, all->hard_cases,
+           all->failure_count || all->unverified ? "false" : "true", all->cases, all->hard_cases,
            all->hard_cases_skipped);
     print_json_rows(all);
     fputs("],\n \"failures\": [", stdout);

@@ -33,8 +33,7 @@ const char *term_find(const char *terms, const char *name) {
     return NULL;
 }
 
-/* Copies the alternative that follows `*cursor`, an '=' or a '|', and moves on to the next. */
-static bool next_alternative(const char **cursor, char text[NAME_BYTES]) {
+bool term_next_value(const char **cursor, char text[NAME_BYTES]) {
     if (**cursor != '=' && **cursor != '|')
         return false;
     size_t length = strcspn(++*cursor, "| ");
@@ -48,7 +47,7 @@ static bool next_alternative(const char **cursor, char text[NAME_BYTES]) {
 bool term_admits_word(const char *term, const char *word) {
     const char *cursor = term + term_name_length(term);
     bool admitted = *cursor != '=';
-    for (char text[NAME_BYTES]; next_alternative(&cursor, text);)
+    for (char text[NAME_BYTES]; term_next_value(&cursor, text);)
         admitted |= strcmp(text, word) == 0;
     return admitted;
 }
@@ -63,7 +62,7 @@ double term_nearest(const char *term, double wanted) {
     const char *cursor = term + term_name_length(term);
     double nearest = wanted;
     double distance = INFINITY;
-    for (char text[NAME_BYTES]; next_alternative(&cursor, text);) {
+    for (char text[NAME_BYTES]; term_next_value(&cursor, text);) {
         char *dots = strstr(text, "..");
         if (dots)
             *dots = '\0';

@@ -34,6 +34,9 @@ const char *term_find(const char *terms, const char *name);
 
 size_t term_name_length(const char *term);
 
+/* Copies the value that follows `*cursor`, an '=' or a '|', and moves on to the next. */
+bool term_next_value(const char **cursor, char text[NAME_BYTES]);
+
 bool term_admits_word(const char *term, const char *word);
 
 /* The admitted number that is nearest to `wanted`. */

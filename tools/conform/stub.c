@@ -105,3 +105,21 @@ bool stub_describe(const stub_backend *stub, const graph_spec *graph, node_summa
     test_case_free(&empty);
     return admitted;
 }
+
+/* The core checks the names in a deny rule, whose terms are written as a row's are. */
+bool stub_knows_terms(const stub_backend *stub, const plugin_row *row, graft_error *error) {
+    static const char json[] = "{\"graft\": 1, \"nodes\": [], \"outputs\": [\"x\"], \"inputs\": "
+                               "[{\"name\": \"x\", \"dtype\": \"f32\", \"shape\": [1]}]}";
+    char rule[2 * TEXT_BYTES];
+    snprintf(rule, sizeof rule, "*:%s:%s", row->op, row->terms);
+    graft_executor_options options = {.size = sizeof options, .deny = rule};
+    graft_graph *graph = NULL;
+    graft_executor *executor = NULL;
+    graft_error cause = {""};
+    if (!graft_graph_load_memory(stub->runtime, json, strlen(json), NULL, &graph, &cause))
+        (void)graft_executor_create(graph, &options, &executor, &cause);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    const char *unknown = strstr(cause.message, "unknown attribute");
+    return !unknown || error_set(error, "it names an %s", unknown);
+}

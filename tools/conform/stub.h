@@ -30,4 +30,7 @@ void stub_close(stub_backend *stub);
 /* False if the graph is not valid, or the table does not admit it, or the node does no work. */
 bool stub_describe(const stub_backend *stub, const graph_spec *graph, node_summary *seen);
 
+/* False if a term of the row names neither an attribute of its op nor a property. */
+bool stub_knows_terms(const stub_backend *stub, const plugin_row *row, graft_error *error);
+
 #endif
