@@ -466,12 +466,14 @@ typedef struct perturbation {
     bool f16_products;
 } perturbation;
 
-/* Whether the smallest change of an input can make the result jump. */
-static bool has_threshold(const graft_node *each) {
-    return (!graft_is_float(each->outputs[0]->dtype) && !graft_has_function(each, "equal")) ||
-           graft_has_function(each, "floor") || graft_has_function(each, "ceil") ||
-           graft_has_function(each, "round") || graft_has_function(each, "mod") ||
-           graft_has_function(each, "fmod");
+/* Whether the smallest change of an input can make the result jump. Floats are equal only where
+ * they are copies of each other, which no backend changes. */
+static bool has_threshold(const node *each) {
+    const graft_node *bound = &each->bound;
+    bool jumps =
+        each->op && each->op->numerics && (each->op->numerics(bound).sensitivity[0] & OP_STEP);
+    return (jumps || !graft_is_float(bound->outputs[0]->dtype)) &&
+           !graft_has_function(bound, "equal");
 }
 
 /* Whole numbers, such as masks and counts, are taken as exact. */
@@ -491,12 +493,11 @@ static double typical_element(const graft_tensor *tensor) {
 
 /* Points a dense input at a perturbed copy. The errors lean upwards, since those of a real kernel
  * do not all cancel in a long sum either. */
-static bool perturb(graft_tensor *input, const graft_node *reader, perturbation *how,
-                    region *from) {
+static bool perturb(graft_tensor *input, const node *reader, perturbation *how, region *from) {
     void *copy = graft_region_block(from, graft_tensor_bytes(input));
     if (!copy)
         return false;
-    bool f16 = input->dtype == GRAFT_F16 || (how->f16_products && is_product(reader));
+    bool f16 = input->dtype == GRAFT_F16 || (how->f16_products && is_product(&reader->bound));
     double rounding = f16 ? F16_BOUND / 4 : 4 * FLT_EPSILON;
     double shift = has_threshold(reader) ? how->at_thresholds * typical_element(input) : 0;
     for (size_t i = 0, count = count_of(input); i < count; i++) {
@@ -538,7 +539,7 @@ static graft_output *run_whole(run_check *check, perturbation *how, fault *raise
             graft_operand_point(executor, used);
             if (how && next->kind == STEP_KERNEL && !next->site->device && !used->written &&
                 graft_is_float(used->tensor.dtype))
-                ran = perturb(&used->tensor, next->call.nodes[0], how, &check->memory);
+                ran = perturb(&used->tensor, next->nodes[0], how, &check->memory);
         }
         ran = ran && graft_step_finish(executor, next);
         graft_region_rewind(&check->memory, mark);

@@ -176,6 +176,9 @@ START_TEST(a_result_that_left_the_range_of_f16_fails) {
 }
 END_TEST
 
+/* The last product before a threshold stays in f32, so this comes between. */
+#define SQUARE "{'op':'matmul','inputs':['p','p'],'outputs':['q']},"
+
 /* All but the first are at times beyond the bound, although nothing is wrong. */
 static const struct {
     int side, seeds;
@@ -187,9 +190,9 @@ static const struct {
      "{'op':'argmax','inputs':['p'],'outputs':['i'],'attrs':{'axis':1}},"
      "{'op':'cast','inputs':['i'],'outputs':['y'],'attrs':{'to':'f32'}}"},
     {80, 10,
-     "{'op':'greater','inputs':['p','zero'],'outputs':['m']},"
-     "{'op':'cast','inputs':['m'],'outputs':['y'],'attrs':{'to':'f32'}}"},
-    {32, 10, "{'op':'floor','inputs':['p'],'outputs':['y']}"},
+     SQUARE "{'op':'greater','inputs':['q','zero'],'outputs':['m']},"
+            "{'op':'cast','inputs':['m'],'outputs':['y'],'attrs':{'to':'f32'}}"},
+    {32, 10, SQUARE "{'op':'floor','inputs':['q'],'outputs':['y']}"},
 };
 
 START_TEST(a_right_f16_result_passes_and_zeros_or_nans_do_not) {
