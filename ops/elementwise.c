@@ -126,6 +126,7 @@ static graft_status resolve_unary(const graft_node *node, op_resolved *resolved,
 const op_def graft_op_unary = {.name = "unary",
                                OP_INPUTS(1, 1),
                                OP_ATTRS(unary_specs),
+                               .parameters = {"alpha", "beta"},
                                .numerics = function_numerics,
                                .resolve = resolve_unary};
 

@@ -58,7 +58,7 @@ static const char *const refused[][2] = {
     {GRAPH("{'op':'rleu','inputs':['x'],'outputs':['y']}"),
      "node 'y': unknown op 'rleu'; did you mean 'relu'?"},
     {GRAPH("{'op':'relu','inputs':['xx'],'outputs':['y']}"), "did you mean 'x'?"},
-    {GRAPH("{'op':'relu','inputs':['x','x'],'outputs':['y']}"), "takes exactly 1"},
+    {GRAPH("{'op':'transpose','inputs':['x','x'],'outputs':['y']}"), "takes exactly 1"},
     {GRAPH("{'op':'add','inputs':['','x'],'outputs':['y']}"), "input 1 of add cannot be left out"},
     {GRAPH("{'op':'relu','inputs':['x'],'outputs':['x']}"), "'x' is defined twice"},
     {GRAPH("{'op':'relu','inputs':['x'],'outputs':[]}"), "must name one value"},

@@ -49,6 +49,7 @@ static const char *const written[][2] = {
     {X "Neg x y; out x; out y", "\"outputs\": [\"y\", \"x\"]\n}"},
     {X "const q i8[2]; Cast q a to=1; Cast q y to=1; out a", "[\"q\"], \"outputs\": [\"y\"]"},
     {X "Constant _ b value=f32[]=6; Identity b c; Clip x,_,c y", "\"attrs\": {\"beta\": 6}"},
+    {X "const b f32[]=6; Clip x,_,b y", "\"clip\", \"inputs\": [\"x\", \"\", \"b\"]"},
     {X "acme:Blur x,_,x y,_ #b up=2 gain=0.5 pad=[1,2] taps=[0.25,1] mode=soft",
      "{\"name\": \"b\", \"op\": \"acme.Blur\", \"inputs\": [\"x\", \"\", \"x\"], "
      "\"outputs\": [\"y\", \"b/custom\"], \"attrs\": {\"up\": 2, \"gain\": 0.5, \"pad\": [1, 2], "

@@ -33,10 +33,20 @@ static void lower_gelu(lowering *l) {
     emit_with_inputs(l, source_word(l, "approximate", functions), 1);
 }
 
-/* Whether a bound of Clip can be an attribute, which holds a float. */
+/* Whether a bound of Clip can be a parameter, which is a float that no run changes. */
 static bool is_plain_bound(const onnx_value *bound) {
-    const onnx_tensor *known = source_small(bound);
-    return !bound || (known && known->count == 1 && onnx_type_of(known->type)->is_float);
+    return !bound ||
+           (bound->known && bound->known->count == 1 && onnx_type_of(bound->type)->is_float);
+}
+
+static void pass_bound(lowering *l, const char *name, const char *key, size_t slot) {
+    onnx_value *bound = source_input(l, slot);
+    if (!bound)
+        pass_attribute(l, name, KIND_FLOAT, key);
+    else if (source_small(bound))
+        emit_float(l, key, onnx_tensor_float(bound->known, 0));
+    else
+        emit_input(l, slot, bound);
 }
 
 static void lower_clip(lowering *l) {
@@ -49,14 +59,8 @@ static void lower_clip(lowering *l) {
         return;
     }
     lower_unary(l);
-    if (low)
-        emit_float(l, "alpha", onnx_tensor_float(low->known, 0));
-    else
-        pass_attribute(l, "min", KIND_FLOAT, "alpha");
-    if (high)
-        emit_float(l, "beta", onnx_tensor_float(high->known, 0));
-    else
-        pass_attribute(l, "max", KIND_FLOAT, "beta");
+    pass_bound(l, "min", "alpha", 1);
+    pass_bound(l, "max", "beta", 2);
 }
 
 /* Appends to `b` an axis of size 1 for each axis of `a` that follows it, once it starts at `axis`.
