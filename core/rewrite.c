@@ -91,6 +91,13 @@ static bool all_equal(const graft_node *of, const char *name, int64_t number) {
     return true;
 }
 
+static bool resize_copies(const graft_node *resize) {
+    for (int axis = 0; axis < resize->inputs[0]->rank; axis++)
+        if (graft_attr_floats(resize, "scales")[axis] != 1)
+            return false;
+    return graft_attr_find(resize, "roi")->is_default;
+}
+
 static value *drop_identity(rewriter *work) {
     const graft_node *at = &work->at->bound;
     value *input = input_of(work->at, 0);
@@ -100,6 +107,7 @@ static value *drop_identity(rewriter *work) {
     bool does_nothing =
         graft_choice_index("cast|concat|expand|tile", at->op, strlen(at->op)) >= 0 ||
         (graft_is_op(at, "slice") && all_equal(at, "steps", 1)) ||
+        (graft_is_op(at, "resize") && resize_copies(at)) ||
         (graft_is_op(at, "pad") && all_equal(at, "padding", 0));
     return does_nothing ? input : NULL;
 }
