@@ -65,7 +65,7 @@ static double source_of(const resize_axis *a, double y) {
     double crop = a->roi_end - a->roi_start;
     switch (a->coordinates) {
     case SYMMETRIC:
-        return input / 2 * (1 - output / (a->scale * input)) + (y + 0.5) / a->scale - 0.5;
+        return (input - 1) / 2 + (y + 0.5 - output / 2) / a->scale;
     case PYTORCH:
         return a->output == 1 ? 0 : (y + 0.5) / a->scale - 0.5;
     case CORNERS:

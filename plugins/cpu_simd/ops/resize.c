@@ -16,7 +16,7 @@ typedef struct resize_axis {
     bool exclude_outside;
 } resize_axis;
 
-/* In ONNX's order of operations, which decides ties between two nearest inputs. */
+/* The order of operations decides ties between two nearest inputs. */
 static double place_in_input(const resize_axis *axis, double output) {
     const resize_coordinates rule = axis->coordinates;
     double centre = (output + 0.5) / axis->scale;
@@ -25,7 +25,7 @@ static double place_in_input(const resize_axis *axis, double output) {
     if (rule == TF_NN)
         return centre;
     if (rule == SYMMETRIC)
-        centre += axis->inputs / 2 * (1 - axis->outputs / (axis->scale * axis->inputs));
+        return (axis->inputs - 1) / 2 + (output + 0.5 - axis->outputs / 2) / axis->scale;
     if (axis->outputs == 1 && (rule == CORNERS || rule == PYTORCH))
         return 0;
     return rule == CORNERS ? output * (axis->inputs - 1) / (axis->outputs - 1) : centre - 0.5;
