@@ -32,13 +32,13 @@ static bool bind_symbols(binder *work, const graft_port *port, const graft_bindi
         const char *symbol = port->symbols[axis];
         const int64_t *size =
             symbol ? graft_map_get_name(&work->symbols, symbol) : &port->shape[axis];
-        if (symbol && size && *size != binding->shape[axis])
+        if (symbol && size && *size != binding->shape[axis] && !work->built->graph->loose_symbols)
             return INVALID(raised, "its shape is %s and came as %s, but %s is already %" PRId64,
                            declared_shape(port).text, given.text, symbol, *size);
         if (!size && !graft_map_add_name(&work->symbols, work->built->memory, symbol,
                                          (void *)&binding->shape[axis]))
             return false;
-        fits = !size || *size == binding->shape[axis];
+        fits = symbol || *size == binding->shape[axis];
     }
     return fits || INVALID(raised, "expected the shape %s, but got %s", declared_shape(port).text,
                            given.text);
@@ -57,7 +57,7 @@ static value *bind_input(binder *work, const graft_port *port, const graft_bindi
                         declared_shape(port).text, symbol);
             return NULL;
         }
-        shape[axis] = *size;
+        shape[axis] = binding->rank ? binding->shape[axis] : *size;
     }
     if (!graft_shape_is_sane(port->rank, shape)) {
         graft_raise(built->raised, GRAFT_INVALID, "the shape %s is negative or past 2^40 elements",

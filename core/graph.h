@@ -46,6 +46,7 @@ struct graft_graph {
     size_t input_count, output_count, node_count, value_count;
     size_t weight_bytes;
     bool has_symbols;
+    bool loose_symbols; /* bindings may disagree on them */
 };
 
 /* The steps of loading. `open` is called with the file's name, or NULL if it names none. */

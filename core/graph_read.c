@@ -2,10 +2,18 @@
 #include "graph.h"
 #include "tensor.h"
 
-#define GRAPH_KEYS "graft|weights|inputs|constants|nodes|outputs|$schema|metadata"
+#define GRAPH_KEYS "graft|weights|inputs|constants|nodes|outputs|loose_symbols|$schema|metadata"
 #define TENSOR_KEYS "name|dtype|shape|values|metadata"
 #define NODE_KEYS "name|op|inputs|outputs|attrs|metadata"
-enum { GRAPH_VERSION, GRAPH_WEIGHTS, GRAPH_INPUTS, GRAPH_CONSTANTS, GRAPH_NODES, GRAPH_OUTPUTS };
+enum {
+    GRAPH_VERSION,
+    GRAPH_WEIGHTS,
+    GRAPH_INPUTS,
+    GRAPH_CONSTANTS,
+    GRAPH_NODES,
+    GRAPH_OUTPUTS,
+    GRAPH_LOOSE_SYMBOLS
+};
 enum { TENSOR_NAME, TENSOR_DTYPE, TENSOR_SHAPE, TENSOR_VALUES };
 enum { NODE_NAME, NODE_OP, NODE_INPUTS, NODE_OUTPUTS, NODE_ATTRS };
 
@@ -280,7 +288,7 @@ static bool check_version(const cJSON *json, fault *raised) {
 
 static bool read_graph(reader *in, const cJSON *json, weights_source *weights) {
     graft_graph *graph = in->graph;
-    const cJSON *members[GRAPH_OUTPUTS + 1];
+    const cJSON *members[GRAPH_LOOSE_SYMBOLS + 1];
     size_t constant_count;
     if (!check_version(json, in->raised) ||
         !graft_json_members(json, "the graph", GRAPH_KEYS, members, COUNT_OF(members),
@@ -294,6 +302,9 @@ static bool read_graph(reader *in, const cJSON *json, weights_source *weights) {
     if (graph->node_count > MAX_NODES || graph->input_count + graph->output_count > MAX_PORTS)
         return INVALID(in->raised, "a graph is limited to %d nodes, and %d inputs and outputs",
                        MAX_NODES, MAX_PORTS);
+    if (members[GRAPH_LOOSE_SYMBOLS] && !cJSON_IsBool(members[GRAPH_LOOSE_SYMBOLS]))
+        return INVALID(in->raised, "'loose_symbols' must be true or false");
+    graph->loose_symbols = cJSON_IsTrue(members[GRAPH_LOOSE_SYMBOLS]);
     const char *weights_name = NULL;
     if (members[GRAPH_WEIGHTS] &&
         !(weights_name =

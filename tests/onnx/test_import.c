@@ -43,7 +43,7 @@ static const char *const written[][2] = {
     {X "const __metadata__ f32[9,1,1]; Add x,__metadata__ y", "\"constants\""},
     {X "const unused f64[3]=1; Neg x y", "\"neg\""},
     {X "in z f32[-1,N:1]=0; Add x,z y", "[\"axis0_of_z\", \"N\"]"},
-    {X "in z f32[N:1]; in w f32[N:1]; Neg x y", "[\"N_of_w\"]"},
+    {X "in z f32[N:1]; in w f32[N:1]; Neg x y", "\"loose_symbols\": true"},
     {X "in q i8[2]; Neg q unused; Neg x y", "\"shape\": [2, 2]}\n  ]"},
     {X "in h f16[2]; const three f16[]=3; Pow h,three c; Tanh c y", "[\"h\", \"three\"]"},
     {X "Neg x y; out x; out y", "\"outputs\": [\"y\", \"x\"]\n}"},
@@ -66,6 +66,24 @@ START_TEST(names_and_attributes_survive) {
     graft_status status =
         graft_graph_load_memory(runtime, import.json, import.json_size, &options, &graph, &error);
     ck_assert_msg(status == GRAFT_OK, "%s", error.message);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    onnx_import_free(&import);
+}
+END_TEST
+
+START_TEST(an_unbound_input_takes_a_shared_size) {
+    onnx_import import =
+        writer_import("opset 13; in a f32[N:1]; in b f32[N:1]; Add a,b y; out y", GRAFT_OK);
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = NULL;
+    graft_executor *executor = NULL;
+    graft_binding second = {sizeof second, "b", .rank = 1, .shape = {7}};
+    graft_executor_options options = {sizeof options, .bindings = &second, .binding_count = 1};
+    ck_assert(!graft_graph_load_memory(runtime, import.json, import.json_size, NULL, &graph, NULL));
+    ck_assert(!graft_executor_create(graph, &options, &executor, NULL));
+    ck_assert_int_eq(graft_executor_input(executor, 0)->shape[0], 7);
+    graft_executor_destroy(executor);
     graft_graph_destroy(graph);
     graft_runtime_destroy(runtime);
     onnx_import_free(&import);
@@ -190,6 +208,7 @@ static void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, writer_enter_folder, writer_leave_folder);
     tcase_add_test(tests, the_graph_is_readable);
     tcase_add_loop_test(tests, names_and_attributes_survive, 0, TEST_COUNT(written));
+    tcase_add_test(tests, an_unbound_input_takes_a_shared_size);
     tcase_add_test(tests, weights_are_aligned_without_holes);
     tcase_add_loop_test(tests, what_graft_lacks_is_refused, 0, TEST_COUNT(unsupported));
     tcase_add_test(tests, one_message_lists_every_unsupported_node);

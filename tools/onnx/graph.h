@@ -44,7 +44,8 @@ typedef struct onnx_graph {
     onnx_names values;
     onnx_names node_names;
     onnx_names functions;
-    size_t renamed; /* numbers the names that would clash */
+    size_t renamed;      /* numbers the names that would clash */
+    bool shares_symbols; /* in ONNX, such axes may still differ */
 
     size_t node_count;
     onnx_node *first_node;

@@ -13,18 +13,12 @@ static bool is_placeholder(const char *name) {
     return (uint8_t)name[0] < 'A'; /* "", "?", "*", "-1" */
 }
 
-/* Axes that share a symbol must be equal, while those that share a name in ONNX need not be. So the
- * first axis of each name keeps it, and every other gets a symbol of its own. */
 static const char *symbol_of(onnx_graph *graph, const Onnx__Shape *shape, size_t axis,
                              onnx_value *input, onnx_names *symbols) {
-    onnx_job *job = &graph->job;
     const char *name = onnx_or_empty(shape->dim[axis]->dim_param);
     if (is_placeholder(name))
-        name = onnx_format(job, "axis%zu_of_%s", axis, input->name);
-    else if (onnx_names_find(symbols, name))
-        name = onnx_format(job, "%s_of_%s", name, input->name);
-    while (!onnx_names_add(job, symbols, name, input) && job->status == GRAFT_OK)
-        name = onnx_format(job, "axis_%zu", ++graph->renamed);
+        name = onnx_format(&graph->job, "axis%zu_of_%s", axis, input->name);
+    graph->shares_symbols |= !onnx_names_add(&graph->job, symbols, name, input);
     return name;
 }
 

@@ -95,6 +95,8 @@ static void write_json(onnx_text *text, onnx_graph *graph, const char *weights_n
         onnx_json_string(text, weights_name);
         onnx_text_put(text, ",\n");
     }
+    if (graph->shares_symbols)
+        onnx_text_put(text, "  \"loose_symbols\": true,\n");
     onnx_text_print(text, "  \"inputs\": [%s\n  ],\n", onnx_or_empty(graph->inputs.data));
     write_constants(text, graph);
     onnx_text_put(text, "  \"nodes\": [");
