@@ -274,6 +274,46 @@ static bool read_outputs(reader *in, const cJSON *outputs) {
     return true;
 }
 
+/* A tensor that cannot be read counts as different, and never stops the graph from loading. */
+static bool weights_hold(const reader *in, const char *name, const graph_value *value) {
+    store trial;
+    graft_tensor type;
+    fault ignored = {0};
+    graft_store_open(&trial, in->graph->runtime);
+    const constant *stored = graft_safetensors_read(in->weights, name, &trial, &type, &ignored);
+    bool same = stored && type.dtype == value->type->dtype &&
+                graft_same_shape(&type, value->type) &&
+                memcmp(stored->values, value->constant->values, graft_tensor_bytes(&type)) == 0;
+    graft_store_close(&trial);
+    return same;
+}
+
+/* PyTorch's exporter keeps one of two equal parameters, and makes the other an identity of it. */
+static void warn_if_hiding(const reader *in, const graph_value *value) {
+    const graph_node *producer = value->producer;
+    const graph_value *source =
+        producer && strcmp(producer->spelling, "identity") == 0 ? producer->inputs[0] : value;
+    if (graft_safetensors_has(in->weights, value->name) &&
+        !(source->constant && weights_hold(in, value->name, source)))
+        graft_log(in->graph->runtime, GRAFT_LOG_WARNING,
+                  "%s: the %s '%.200s' hides a different tensor of that name in %s; to use these "
+                  "weights, export and import the model with them",
+                  in->graph->name, producer ? "node output" : "constant", value->name,
+                  in->weights->name);
+}
+
+/* The graph's own values come first, which may surprise whoever swaps the weights. */
+static bool warn_of_hidden_weights(const reader *in, const cJSON *constants) {
+    for (const cJSON *item = first_item(constants); item; item = item->next) {
+        const cJSON *name = cJSON_GetObjectItemCaseSensitive(item, "name");
+        warn_if_hiding(in, graft_map_get_name(&in->values, name->valuestring));
+    }
+    for (size_t i = 0; i < in->graph->node_count; i++)
+        for (size_t j = 0; j < in->graph->nodes[i]->output_count; j++)
+            warn_if_hiding(in, in->graph->nodes[i]->outputs[j]);
+    return true;
+}
+
 /* This comes before any other check, since a later version may have keys that this one lacks. */
 static bool check_version(const cJSON *json, fault *raised) {
     json_number version;
@@ -319,7 +359,8 @@ static bool read_graph(reader *in, const cJSON *json, weights_source *weights) {
            read_each(in, members[GRAPH_NODES], "node", read_node) &&
            weights->open(weights, weights_name, &in->scratch, in->raised) &&
            read_each(in, members[GRAPH_NODES], "node", link_node) &&
-           read_outputs(in, members[GRAPH_OUTPUTS]);
+           read_outputs(in, members[GRAPH_OUTPUTS]) &&
+           warn_of_hidden_weights(in, members[GRAPH_CONSTANTS]);
 }
 
 bool graft_graph_read(graft_graph *graph, const cJSON *json, weights_source *weights,

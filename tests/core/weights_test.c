@@ -89,6 +89,51 @@ START_TEST(bad_weights_are_refused_with_their_cause) {
 }
 END_TEST
 
+#define CONSTANT(name, value)                                                                      \
+    "\"constants\":[{\"name\":\"" name "\",\"dtype\":\"f32\",\"shape\":[1],\"values\":[" value "]" \
+                                                                                               "}" \
+                                                                                               "]"
+#define NODE(op) ",\"nodes\":[{\"op\":\"" op "\",\"inputs\":[\"v\"],\"outputs\":[\"w\"]}]"
+
+/* The file's `w` is 1.5. */
+static const struct {
+    const char *graph, *header, *logged;
+    double result;
+} hidings[] = {
+    {CONSTANT("w", "2"), "{" ENTRY("F32", "[1]", "[0,4]") "}", "constant 'w' hides", 2},
+    {CONSTANT("w", "1.5"), "{" ENTRY("F32", "[1]", "[0,4]") "}", NULL, 1.5},
+    {CONSTANT("w", "1.5"), "{" ENTRY("F32", "[1,1]", "[0,4]") "}", "constant 'w' hides", 1.5},
+    {CONSTANT("w", "2"), "{" ENTRY("I8", "[4]", "[0,4]") "}", "constant 'w' hides", 2},
+    {CONSTANT("v", "2") NODE("identity"), "{" ENTRY("F32", "[1]", "[0,4]") "}", "output 'w' hides",
+     2},
+    {CONSTANT("v", "1.5") NODE("identity"), "{" ENTRY("F32", "[1]", "[0,4]") "}", NULL, 1.5},
+    {CONSTANT("v", "1.5") NODE("neg"), "{" ENTRY("F32", "[1]", "[0,4]") "}", "output 'w' hides",
+     -1.5},
+};
+
+START_TEST(the_log_names_a_value_that_hides_other_weights) {
+    char file[256];
+    graft_graph_options options = {
+        sizeof options, .weights = file,
+        .weights_size = make_weights(file, hidings[_i].header, &(float){1.5F}, sizeof(float))};
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_runtime *runtime = mock_runtime(&hooks);
+    char *json = test_format("{\"graft\":1,%s,\"outputs\":[\"w\"]}", hidings[_i].graph);
+    graft_graph *graph;
+    assert_ok(graft_graph_load_memory(runtime, json, strlen(json), &options, &graph, &error));
+    if (hidings[_i].logged)
+        test_assert_contains(book.log, hidings[_i].logged);
+    else
+        ck_assert_str_eq(book.log, "");
+    test_tensors results = run_constant_graph(graph);
+    ck_assert_double_eq(test_get(&results.at[0], 0), hidings[_i].result);
+    test_tensors_free(&results);
+    free(json);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static void write_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "wb");
     ck_assert(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
@@ -189,6 +234,8 @@ END_TEST
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, weights_are_read_whatever_their_form, 0, 8);
     tcase_add_test(tests, bad_weights_are_refused_with_their_cause);
+    tcase_add_loop_test(tests, the_log_names_a_value_that_hides_other_weights, 0,
+                        TEST_COUNT(hidings));
     tcase_add_loop_test(tests, another_kind_of_file_is_named, 0, 4);
     tcase_add_loop_test(tests, weights_are_a_file_in_the_graphs_folder, 0, TEST_COUNT(places));
 }
