@@ -154,7 +154,7 @@ static void touch_pages(void *argument, size_t piece, uint32_t worker) {
         ((volatile char *)host->arena)[i] = 0;
 }
 
-static bool take_on_host(graft_executor *executor, fault *raised) {
+static bool take_on_host(graft_executor *executor) {
     site *host = &executor->host;
     heap *memory = executor->memory.heap;
     size_t most = memory->limit      ? memory->limit
@@ -162,8 +162,7 @@ static bool take_on_host(graft_executor *executor, fault *raised) {
                                      : graft_os_memory_bytes();
     host->arena = host->arena_bytes <= most ? graft_heap_take(memory, host->arena_bytes) : NULL;
     if (!host->arena)
-        return RAISE(raised, GRAFT_OUT_OF_MEMORY, "out of memory: its values need %zu bytes%s",
-                     host->arena_bytes, memory->limit ? ", more than the memory limit leaves" : "");
+        return false;
     const graft_workers *workers = &executor->crew.workers;
     workers->parallel_for(workers, host->arena_bytes / TOUCHED_BYTES + 1, touch_pages, host);
     return true;
@@ -210,9 +209,9 @@ void graft_operand_point(const graft_executor *executor, operand *used) {
     used->tensor.data = graft_buffer_data(&used->tensor.buffer);
 }
 
-bool graft_arena_take(graft_executor *executor, fault *raised) {
+bool graft_arena_take(graft_executor *executor) {
     plan *planned = &executor->plan;
-    if (!take_on_host(executor, raised))
+    if (!take_on_host(executor))
         return false;
     for (site *at = executor->host.next; at; at = at->next)
         if (!take_on_device(executor, at))

@@ -1,6 +1,35 @@
 /* Making, deriving and destroying executors. */
 #include "executor.h"
 
+#include "channels.h"
+
+/* Sizes decide only where just one end could hold the channels. */
+static bool find_frame(port *of, const graft_tensor *type, int64_t stated_axis, fault *raised) {
+    frame first;
+    frame last;
+    bool may_be_first =
+        stated_axis != CHANNELS_LAST && graft_frame_of(type, CHANNELS_FIRST, &first);
+    bool may_be_last = stated_axis != CHANNELS_FIRST && graft_frame_of(type, CHANNELS_LAST, &last);
+    phrase shape = graft_shape_phrase(type->shape, (size_t)type->rank);
+    if (!may_be_first && !may_be_last)
+        return INVALID(raised,
+                       "it is %s %s, but pixels need one image of 1, 3 or 4 channels%s, in "
+                       "f32, f16 or u8",
+                       graft_dtype_name(type->dtype), shape.text,
+                       stated_axis ? " on its 'channel_axis'" : "");
+    if (may_be_first != may_be_last)
+        of->public.channel_axis = may_be_first ? CHANNELS_FIRST : CHANNELS_LAST;
+    if (!of->public.channel_axis && graft_element_count(type) > 1)
+        return INVALID(raised,
+                       "the graph does not show whether %s has its channels first or last: set "
+                       "the binding's 'channel_axis' to -3 or -1",
+                       shape.text);
+    of->image = of->public.channel_axis == CHANNELS_LAST ? last : first;
+    of->row_bytes = (size_t)of->image.width * PIXEL_BYTES;
+    of->public.bytes = (size_t)of->image.height * of->row_bytes;
+    return true;
+}
+
 static bool describe_port(graft_executor *made, size_t index, fault *raised) {
     bool is_input = index < made->input_count;
     size_t own_index = is_input ? index : index - made->input_count;
@@ -16,17 +45,8 @@ static bool describe_port(graft_executor *made, size_t index, fault *raised) {
     facts->bytes = graft_tensor_bytes(type);
 
     graft_fault_about(raised, is_input ? "input" : "output", facts->name);
-    frame image;
-    if (binding->pixels && !graft_frame_of(type, &image))
-        return INVALID(raised,
-                       "it is %s %s, but pixels need one image of 1, 3 or 4 channels, in "
-                       "f32, f16 or u8",
-                       graft_dtype_name(type->dtype),
-                       graft_shape_phrase(type->shape, (size_t)type->rank).text);
-    if (binding->pixels) {
-        described->row_bytes = (size_t)image.width * PIXEL_BYTES;
-        facts->bytes = (size_t)image.height * described->row_bytes;
-    }
+    if (binding->pixels && !find_frame(described, type, binding->channel_axis, raised))
+        return false;
     described->site = graft_site_for(made, binding->domain, raised);
     graft_fault_about(raised, NULL, NULL);
     if (described->site)
@@ -84,8 +104,10 @@ static graft_status create(graft_graph *graph, const graft_executor_options *opt
     made->input_count = graph->input_count;
     made->port_count = graph->input_count + graph->output_count;
 
+    os_float_state host = graft_os_enter_default_floats();
     graft_status status =
         graft_conclude(build(made, options, parent, measure_only, &raised), &raised, memory, error);
+    graft_os_leave_default_floats(host);
     graft_crew_rest(&made->crew);
     made->crew.alone = false;
     if (status != GRAFT_OK) {
@@ -123,7 +145,6 @@ graft_status graft_executor_measure(graft_graph *graph, const graft_executor_opt
     if (status != GRAFT_OK)
         return status;
     graft_memory_info measured = graft_memory_of(trial);
-    measured.total += measured.arena + MEMORY_ALIGNMENT;
     graft_write_sized(memory, &measured, sizeof measured);
     graft_executor_destroy(trial);
     return GRAFT_OK;
@@ -133,12 +154,14 @@ void graft_executor_destroy(graft_executor *executor) {
     if (!executor)
         return;
     graft_graph *graph = executor->graph;
+    os_float_state host = graft_os_enter_default_floats();
     graft_plan_release(executor);
     graft_store_close(&executor->program.constants);
     graft_order_release(executor);
     graft_region_clear(&executor->memory);
     graft_heap_give(&graph->runtime->heap, executor);
     graft_graph_destroy(graph);
+    graft_os_leave_default_floats(host);
 }
 
 const graft_port *graft_executor_input(const graft_executor *executor, size_t index) {

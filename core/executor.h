@@ -115,6 +115,7 @@ typedef struct step {
     bool recordable;
     graft_status (*check)(void *kernel, graft_reason *reason);
     struct step *checked_before; /* the latest step with a check that was prepared before it */
+    pack_hold *packs;
     size_t packed_bytes;
     bool dropped; /* a concatenation whose inputs are written in place */
 
@@ -131,8 +132,16 @@ typedef struct plan {
     list steps;
     list storages;
     list port_operands; /* these are pointed at the caller's buffers in each run */
+    bool lean;          /* plugins are asked for their leanest kernels */
+    size_t pack_budget; /* bytes of packs on the host that steps may still take */
+    bool starved;       /* the heap has refused a plugin's request, so this plan is given up */
     bool complete;
 } plan;
+
+typedef struct frame {
+    int64_t height, width, channels;
+    int channel_axis, row_axis;
+} frame;
 
 /* An input or an output, inputs first. */
 typedef struct port {
@@ -140,7 +149,8 @@ typedef struct port {
     site *site;
     graft_buffer buffer; /* in this run */
     size_t row_pitch;
-    size_t row_bytes; /* of pixels */
+    frame image; /* of pixels */
+    size_t row_bytes;
 } port;
 
 typedef struct run_state {
@@ -201,7 +211,7 @@ site *graft_site_for(graft_executor *executor, const char *domain, fault *raised
 void graft_site_fail(graft_executor *executor, site *failed, graft_status status,
                      const graft_reason *why);
 
-/* ---- place.c, offer.c, forms.c ---- */
+/* ---- plan.c, place.c, offer.c, forms.c ---- */
 
 /* Whether a refusal with this status is a mishap, and not anybody's choice. */
 static inline bool graft_is_failure(graft_status status) {
@@ -212,6 +222,12 @@ static inline bool graft_is_failure(graft_status status) {
 bool graft_plan_make(graft_executor *executor, bool measure_only, fault *raised);
 void graft_plan_release(graft_executor *executor);
 
+/* Gives every node a step, from the inputs to the outputs. */
+bool graft_place_all(graft_executor *executor, fault *raised);
+
+/* Logs each move to a later backend. A plan that is given up logs none. */
+void graft_log_refusals(const graft_executor *executor);
+
 /* Places a `convert` node on a backend that works at one of two sites, or failing that any. */
 bool graft_place_convert(graft_executor *executor, node *convert, const site *from, const site *to,
                          fault *raised);
@@ -221,7 +237,7 @@ bool graft_place_convert(graft_executor *executor, node *convert, const site *fr
 graft_status graft_offer(graft_executor *executor, candidate *to, node *const *nodes, size_t count,
                          bool insist, step **accepted, graft_reason *reason);
 
-void graft_step_release(step *prepared);
+void graft_step_release(const graft_executor *executor, step *prepared);
 
 /* Adds a step to the plan, after the conversions and copies that its inputs need. */
 bool graft_step_join(graft_executor *executor, step *joining, fault *raised);
@@ -240,7 +256,7 @@ size_t graft_guard_bytes(const graft_executor *executor);
 bool graft_arena_lay_out(graft_executor *executor);
 
 /* Takes the arenas and points operands into them. A device that has no room gets a `failure`. */
-bool graft_arena_take(graft_executor *executor, fault *raised);
+bool graft_arena_take(graft_executor *executor);
 void graft_arena_release(graft_executor *executor);
 
 /* Where a storage lies; for a caller's buffer, in the current run. */
@@ -251,6 +267,7 @@ void graft_record_steps(graft_executor *executor);
 
 /* ---- report.c ---- */
 
+/* Counts the arena in `total` whether or not it has been taken. */
 graft_memory_info graft_memory_of(const graft_executor *executor);
 
 /* ---- run.c, recover.c, verify.c, pixels.c, buffers.c ---- */
@@ -274,13 +291,8 @@ void graft_failure_log(const graft_executor *executor, const char *consequence);
 /* Runs every step, checking each. A failure is left in `run`. */
 void graft_run_verified(graft_executor *executor);
 
-typedef struct frame {
-    int64_t height, width, channels;
-    int channel_axis, row_axis;
-} frame;
-
-/* False if the tensor is not one image. */
-bool graft_frame_of(const graft_tensor *tensor, frame *found);
+/* False if the tensor is not one image with its channels on this axis, counted from the end. */
+bool graft_frame_of(const graft_tensor *tensor, int64_t channel_axis, frame *found);
 void graft_convert_pixels(graft_executor *executor, const step *at);
 
 #endif

@@ -57,7 +57,7 @@ graft_status graft_conclude(bool succeeded, fault *raised, const heap *memory, g
     raised->file = raised->kind = NULL;
     if (memory && memory->limit)
         graft_raise(raised, GRAFT_OUT_OF_MEMORY, "out of memory, with a limit of %zu bytes",
-                    memory->limit);
+                    (size_t)memory->limit);
     graft_raise(raised, GRAFT_OUT_OF_MEMORY, "out of memory");
     if (error)
         *error = raised->error;

@@ -156,7 +156,8 @@ static storage *constant_storage(graft_executor *executor, step *user, operand *
     pack_request request = {
         read->constant,        user->by->session, true,           &tensor->layout,
         sizeof tensor->layout, made->bytes,       fill_in_layout, tensor};
-    graft_status status = graft_pack(&request, &made->fixed, &why);
+    graft_status status =
+        graft_pack(&request, &user->packs, &user->kernel_memory, &made->fixed, &why);
     user->packed_bytes += made->bytes;
     if (status != GRAFT_OK && user->site->device)
         graft_site_fail(executor, user->site, status, &why);

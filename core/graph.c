@@ -1,5 +1,5 @@
 /* Loading a graph from a path or from memory, and asking about it. */
-#include "graph.h"
+#include "channels.h"
 
 typedef struct loading {
     weights_source weights; /* first, so that `open` finds the rest */
@@ -101,7 +101,7 @@ static bool parse(graft_graph *graph, loading *job, const char *text, size_t siz
     graft_safetensors_close(&job->weights.file);
     if (job->weights.file.file)
         graft_os_file_close(&job->file);
-    return read && graft_graph_sort(graph, raised);
+    return read && graft_graph_sort(graph, raised) && graft_find_channel_axes(graph);
 }
 
 static bool parse_file(graft_graph *graph, loading *job, fault *raised) {
@@ -143,8 +143,10 @@ static graft_status load(graft_runtime *runtime, const char *path, const char *t
     loading job = {.weights.open = open_weights, .options = &options, .path = path};
     raised.file = options.name ? options.name : path ? path : "graph";
     graph->name = graft_region_string(&graph->memory, raised.file);
+    os_float_state host = graft_os_enter_default_floats();
     bool done = graph->name &&
                 (path ? parse_file(graph, &job, &raised) : parse(graph, &job, text, size, &raised));
+    graft_os_leave_default_floats(host);
     if (done) {
         graft_store_share(&graph->constants);
         *loaded = graph;
@@ -176,7 +178,9 @@ void graft_graph_destroy(graft_graph *graph) {
     if (!graph || atomic_fetch_sub(&graph->holds, 1) != 1)
         return;
     graft_runtime *runtime = graph->runtime;
+    os_float_state host = graft_os_enter_default_floats();
     graft_store_close(&graph->constants);
+    graft_os_leave_default_floats(host);
     graft_region_clear(&graph->memory);
     graft_heap_give(&runtime->heap, graph);
     graft_runtime_destroy(runtime);

@@ -22,7 +22,7 @@
 
 typedef struct chunk {
     struct chunk *older;
-    size_t capacity;
+    size_t capacity, total; /* with the older ones */
     _Alignas(MEMORY_ALIGNMENT) char bytes[];
 } chunk;
 
@@ -33,7 +33,8 @@ void *graft_heap_take(heap *from, size_t bytes) {
     size_t total = bytes + MEMORY_ALIGNMENT;
     size_t used = atomic_fetch_add(&from->used, total) + total;
     char *block = NULL;
-    if (!from->limit || used <= from->limit)
+    size_t limit = from->limit;
+    if (!limit || used <= limit)
         block = from->allocate ? from->allocate(from->user, total, MEMORY_ALIGNMENT)
                                : graft_os_allocate(total, MEMORY_ALIGNMENT);
     if (!block) {
@@ -67,14 +68,16 @@ static void *take(region *from, size_t bytes, size_t alignment) {
     if (bytes > MOST_BYTES)
         return NULL;
     if (!from->newest || start + bytes > from->newest->capacity) {
-        /* Chunks start small, since every kernel has a region and most need little. */
-        size_t usual = from->newest ? CHUNK_BYTES : 0;
+        /* Chunks grow with the region, since every kernel has one and most need little. */
+        size_t held = from->newest ? from->newest->total : 0;
+        size_t usual = held / 8 > CHUNK_BYTES ? CHUNK_BYTES : held / 8;
         size_t capacity = bytes > usual ? bytes : usual;
         chunk *fresh = graft_heap_take(from->heap, sizeof *fresh + capacity);
         if (!fresh)
             return NULL;
         fresh->older = from->newest;
         fresh->capacity = capacity;
+        fresh->total = held + capacity;
         from->newest = fresh;
         start = 0;
     }

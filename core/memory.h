@@ -14,8 +14,7 @@ typedef struct heap {
     void *user;
     void *(*allocate)(void *user, size_t bytes, size_t alignment); /* NULL: the system's */
     void (*release)(void *user, void *memory, size_t bytes);
-    size_t limit;
-    atomic_size_t used;
+    atomic_size_t limit, used;
 } heap;
 
 /* Aligned to MEMORY_ALIGNMENT, or NULL. Any thread. */

@@ -10,7 +10,9 @@ typedef struct offer {
 } offer;
 
 static void *step_allocate(graft_step *public, size_t bytes) {
-    void *memory = graft_region_block(&((offer *)public)->step->kernel_memory, bytes);
+    offer *made = (offer *)public;
+    void *memory = graft_region_block(&made->step->kernel_memory, bytes);
+    made->executor->plan.starved |= !memory;
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
@@ -26,8 +28,16 @@ static graft_status step_pack(graft_step *public, const graft_tensor *tensor, co
                           "it tried to pack a tensor that is not a constant");
     pack_request request = {
         found->constant, made->step->by->session, false, key, key_bytes, bytes, fill, argument};
-    made->step->packed_bytes += bytes;
-    return graft_pack(&request, packed, &made->pack_failure);
+    step *user = made->step;
+    plan *planned = &made->executor->plan;
+    user->packed_bytes += bytes;
+    if (!user->site->device && user->packed_bytes > planned->pack_budget)
+        return graft_fail(&made->pack_failure, GRAFT_OUT_OF_MEMORY, NULL,
+                          "no memory for %zu bytes of packed weights", bytes);
+    graft_status status =
+        graft_pack(&request, &user->packs, &user->kernel_memory, packed, &made->pack_failure);
+    planned->starved |= status != GRAFT_OK && !user->site->device;
+    return status;
 }
 
 static graft_layout layout_to_offer(const offer *made, const node *user, const value *input) {
@@ -96,11 +106,20 @@ static const graft_node *show_node(offer *made, const node *shown) {
     return copy;
 }
 
-void graft_step_release(step *prepared) {
+static void free_kernel_memory(const graft_executor *executor, step *of) {
+    graft_packs_drop(executor->runtime, of->packs);
+    graft_region_clear(&of->kernel_memory);
+}
+
+static void release_kernel(const step *prepared) {
     const graft_plugin *plugin = plugin_of(prepared->by->backend);
     if (plugin->release)
         plugin->release(prepared->kernel);
-    graft_region_clear(&prepared->kernel_memory);
+}
+
+void graft_step_release(const graft_executor *executor, step *prepared) {
+    release_kernel(prepared);
+    free_kernel_memory(executor, prepared);
 }
 
 static graft_status check_answer(const offer *made, graft_reason *reason) {
@@ -129,7 +148,7 @@ static graft_status prepare(offer *made, graft_reason *reason) {
         plugin_of(offered->by->backend)->prepare(offered->by->state, &made->public, reason);
     offered->kernel = made->public.kernel;
     if (status == GRAFT_OK && (status = check_answer(made, reason)) != GRAFT_OK)
-        graft_step_release(offered);
+        release_kernel(offered);
     if (status == GRAFT_OK)
         return status;
     if (made->pack_failure.text[0])
@@ -137,7 +156,7 @@ static graft_status prepare(offer *made, graft_reason *reason) {
     graft_reason_complete(reason, status);
     if (status == GRAFT_DEVICE_LOST)
         graft_site_fail(made->executor, offered->site, status, reason);
-    graft_region_clear(&offered->kernel_memory);
+    free_kernel_memory(made->executor, offered);
     return status;
 }
 
@@ -154,6 +173,7 @@ static void take_answer(const offer *made) {
     accepted->accuracy = answer->accuracy;
     accepted->kernel_name = answer->kernel_name;
     accepted->recordable = answer->recordable;
+    made->executor->plan.pack_budget -= accepted->site->device ? 0 : accepted->packed_bytes;
     accepted->check = answer->check;
     step *before = accepted->prepared_before = made->executor->plan.prepared;
     accepted->checked_before = before && !before->check ? before->checked_before : before;
@@ -171,8 +191,10 @@ graft_status graft_offer(graft_executor *executor, candidate *to, node *const *n
     const graft_node **shown = NEW(memory, const graft_node *, count);
     node **own_nodes = graft_region_copy(memory, nodes, count * sizeof(node *));
     graft_status status = graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "out of memory");
-    if (!offered || !shown || !own_nodes)
+    if (!offered || !shown || !own_nodes) {
+        executor->plan.starved = true;
         return status;
+    }
     *offered =
         (step){.site = to->site, .by = to, .nodes = own_nodes, .kernel_memory.heap = memory->heap};
     offer made = {.public = {.size = sizeof made.public,
@@ -185,7 +207,8 @@ graft_status graft_offer(graft_executor *executor, candidate *to, node *const *n
                              .queue = to->site->native_queue,
                              .allocate = step_allocate,
                              .pack = step_pack,
-                             .claimed = 1},
+                             .claimed = 1,
+                             .lean = executor->plan.lean},
                   .executor = executor,
                   .step = offered,
                   .last_link = &offered->operands};
@@ -196,7 +219,8 @@ graft_status graft_offer(graft_executor *executor, candidate *to, node *const *n
     }
     for (operand *each = offered->operands; each; each = each->next)
         each->value->offered = NULL;
-    if (built == count)
+    executor->plan.starved |= built < count;
+    if (!executor->plan.starved)
         status = prepare(&made, reason);
     size_t claimed = status == GRAFT_OK ? made.public.claimed : 0;
     if (ends[claimed]) {

@@ -1,4 +1,5 @@
 /* An executor's own copy of the host's options, complete and with inheritance worked out. */
+#include "channels.h"
 #include "executor.h"
 
 #include <math.h>
@@ -46,6 +47,9 @@ static bool check_binding(const graft_binding *binding, bool is_input, fault *ra
     if ((uint32_t)binding->pixels > GRAFT_PIXELS_BGRA8 || !isfinite(binding->black) ||
         !isfinite(binding->white))
         return INVALID(raised, "its pixel format or range is not valid");
+    if (binding->channel_axis && binding->channel_axis != CHANNELS_FIRST &&
+        binding->channel_axis != CHANNELS_LAST)
+        return INVALID(raised, "its 'channel_axis' must be -3, -1 or 0");
     if (!!binding->values + !!binding->domain + !!binding->pixels > 1)
         return INVALID(raised, "give only one of 'values', 'domain' and 'pixels'");
     return true;

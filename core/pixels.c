@@ -1,4 +1,5 @@
 /* 8-bit RGBA and BGRA frames to and from tensors. */
+#include "channels.h"
 #include "executor.h"
 
 /* A fixed count lets the compiler vectorise the loops over a block. */
@@ -15,22 +16,17 @@ typedef struct conversion {
     bool reading;
 } conversion;
 
-static bool is_channel_count(int64_t size) {
-    return size == 1 || size == 3 || size == 4;
-}
-
-bool graft_frame_of(const graft_tensor *tensor, frame *found) {
+bool graft_frame_of(const graft_tensor *tensor, int64_t channel_axis, frame *found) {
     int first = tensor->rank - 3;
     if ((!graft_is_float(tensor->dtype) && tensor->dtype != GRAFT_U8) || first < 0 || first > 1 ||
         (first && tensor->shape[0] != 1))
         return false;
-    bool channels_first = is_channel_count(tensor->shape[first]);
-    found->channel_axis = channels_first ? first : first + 2;
-    found->row_axis = channels_first ? first + 1 : first;
+    found->channel_axis = tensor->rank + (int)channel_axis;
+    found->row_axis = channel_axis == CHANNELS_FIRST ? first + 1 : first;
     found->channels = tensor->shape[found->channel_axis];
     found->height = tensor->shape[found->row_axis];
     found->width = tensor->shape[found->row_axis + 1];
-    return is_channel_count(found->channels);
+    return graft_is_channel_count(found->channels);
 }
 
 /* Moves up to a block of one channel between the tensor and `levels`. */
@@ -126,7 +122,8 @@ void graft_convert_pixels(graft_executor *executor, const step *at) {
     const graft_binding *binding = &executor->options.bindings[at->port];
     const port *callers = &executor->ports[at->port];
     int red = binding->pixels == GRAFT_PIXELS_BGRA8 ? 2 : 0;
-    conversion job = {.tensor = &at->operands->tensor,
+    conversion job = {.image = callers->image,
+                      .tensor = &at->operands->tensor,
                       .pixels = graft_buffer_data(&callers->buffer),
                       .row_pitch = callers->row_pitch,
                       .byte_of = {red, 1, 2 - red, ALPHA},
@@ -137,7 +134,7 @@ void graft_convert_pixels(graft_executor *executor, const step *at) {
         job.black = 0;
         job.range = job.tensor->dtype == GRAFT_U8 ? 255 : 1;
     }
-    if (!callers->public.bytes || !graft_frame_of(job.tensor, &job.image))
+    if (!callers->public.bytes)
         return;
     job.rows_per_piece = PIXELS_PER_PIECE / job.image.width + 1;
     const graft_workers *workers = &executor->crew.workers;

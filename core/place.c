@@ -11,7 +11,8 @@ static bool is_convert(const node *each) {
 
 typedef struct refusal {
     graft_refusal public; /* first: reports read this */
-    candidate *deferred;  /* set if it may be asked again */
+    candidate *by;
+    bool deferred; /* it may be asked again */
 } refusal;
 
 static void log_refusal(const graft_executor *executor, const node *refused, candidate *by,
@@ -29,6 +30,21 @@ static void log_refusal(const graft_executor *executor, const node *refused, can
     by->logged |= by->status != GRAFT_OK;
 }
 
+static void log_refusals_of(const graft_executor *executor, const node *each) {
+    for (size_t i = 0; i < each->refusals.count; i++) {
+        const refusal *said = each->refusals.items[i];
+        log_refusal(executor, each, said->by, &said->public);
+    }
+}
+
+void graft_log_refusals(const graft_executor *executor) {
+    for (size_t i = 0; i < executor->program.schedule.count; i++)
+        log_refusals_of(executor, executor->program.schedule.items[i]);
+    for (const step *each = executor->plan.prepared; each; each = each->prepared_before)
+        if (is_convert(each->nodes[0]))
+            log_refusals_of(executor, each->nodes[0]);
+}
+
 static refusal *record_refusal(graft_executor *executor, node *refused, candidate *by,
                                graft_cause cause, graft_status status, const graft_reason *why) {
     region *memory = &executor->plan.memory;
@@ -39,7 +55,7 @@ static refusal *record_refusal(graft_executor *executor, node *refused, candidat
     if (!added || !attribute || !text)
         return NULL;
     added->public = (graft_refusal){sizeof added->public, by->name, status, attribute, text, cause};
-    log_refusal(executor, refused, by, &added->public);
+    added->by = by;
     return graft_list_add(&refused->refusals, memory, added) ? added : NULL;
 }
 
@@ -118,7 +134,7 @@ static bool is_wanted_earlier(graft_executor *executor, const candidate *entry, 
         if (graft_offer(executor, *earlier, &each, 1, false, &trial, &(graft_reason){0}) ==
             GRAFT_OK) {
             executor->plan.prepared = trial->prepared_before;
-            graft_step_release(trial);
+            graft_step_release(executor, trial);
             graft_region_rewind(&executor->plan.memory, mark);
             return true;
         }
@@ -175,11 +191,11 @@ static bool ask(search *hunt, candidate *entry, bool insist) {
         graft_offer(executor, entry, hunt->nodes, count, insist, &hunt->accepted, &why);
     if (status != GRAFT_OK && status != GRAFT_DEVICE_LOST && count > 1)
         status = graft_offer(executor, entry, hunt->nodes, 1, insist, &hunt->accepted, &why);
-    if (status == GRAFT_OK)
-        return true;
+    if (status == GRAFT_OK || executor->plan.starved)
+        return !executor->plan.starved;
     refusal *said = record_refusal(executor, first, entry, GRAFT_CAUSE_PREPARE, status, &why);
     if (said && status == GRAFT_DEFERRED && !insist)
-        said->deferred = entry;
+        said->deferred = true;
     return said;
 }
 
@@ -197,8 +213,9 @@ static bool is_no_better(const candidate *later, const candidate *deferred) {
 static bool ask_deferred_again(search *hunt, const candidate *later) {
     list *refusals = &hunt->nodes[0]->refusals;
     for (size_t i = 0; !hunt->accepted && i < refusals->count;) {
-        candidate *entry = ((refusal *)refusals->items[i])->deferred;
-        if (!entry || (later && !is_no_better(later, entry))) {
+        const refusal *said = refusals->items[i];
+        candidate *entry = said->by;
+        if (!said->deferred || (later && !is_no_better(later, entry))) {
             i++;
             continue;
         }
@@ -255,7 +272,7 @@ bool graft_place_convert(graft_executor *executor, node *convert, const site *fr
                          : raise_nobody_left(convert, raised);
 }
 
-static bool place_all(graft_executor *executor, fault *raised) {
+bool graft_place_all(graft_executor *executor, fault *raised) {
     const list *schedule = &executor->program.schedule;
     if (!graft_ports_enter(executor))
         return false;
@@ -273,70 +290,4 @@ static bool place_all(graft_executor *executor, fault *raised) {
         i += hunt.accepted->call.node_count;
     }
     return graft_ports_leave(executor, raised);
-}
-
-static size_t count_failed_sites(const graft_executor *executor) {
-    size_t count = 0;
-    for (const site *each = &executor->host; each; each = each->next)
-        count += each->failure != GRAFT_OK;
-    return count;
-}
-
-static bool make_once(graft_executor *executor, bool measure_only, fault *raised) {
-    graft_plan_release(executor);
-    for (size_t i = 0; i < executor->port_count; i++) {
-        const port *each = &executor->ports[i];
-        if (each->site->failure != GRAFT_OK)
-            return RAISE(
-                raised, each->site->failure,
-                "the buffer for '%s' lies only on the device '%s', so no other backend can "
-                "take over: %s",
-                each->public.name, each->site->domain, each->site->why.text);
-    }
-    if (!place_all(executor, raised))
-        return false;
-    if (!executor->options.no_rewrites)
-        graft_drop_concatenations(executor);
-    return graft_arena_lay_out(executor) && (measure_only || graft_arena_take(executor, raised));
-}
-
-bool graft_plan_make(graft_executor *executor, bool measure_only, fault *raised) {
-    /* A device that fails on the way is left out of the next attempt. */
-    bool made = false;
-    for (size_t failed = NONE; !raised->status && failed != count_failed_sites(executor);) {
-        failed = count_failed_sites(executor);
-        made = make_once(executor, measure_only, raised) && failed == count_failed_sites(executor);
-    }
-    if (made && !measure_only)
-        graft_record_steps(executor);
-    graft_crew_rest(&executor->crew);
-    return executor->plan.complete = made;
-}
-
-static void forget_placement(const program *bound) {
-    for (size_t i = 0; i < bound->nodes.count; i++) {
-        node *each = bound->nodes.items[i];
-        each->refusals = (list){0};
-        each->step = NULL;
-        for (size_t j = 0; j < each->bound.output_count; j++)
-            ((value *)each->bound.outputs[j])->forms = NULL;
-    }
-}
-
-void graft_plan_release(graft_executor *executor) {
-    plan *old = &executor->plan;
-    for (site *each = executor->host.next; each; each = each->next)
-        if (each->has_queue && !atomic_load(&each->device->lost))
-            (void)each->device->calls.wait(each->queue, true, &(graft_reason){0});
-    for (step *each = old->prepared; each; each = each->prepared_before) {
-        const device *on = each->site->device;
-        if (each->recording)
-            on->replay.release(on->state, each->recording);
-    }
-    for (step *each = old->prepared; each; each = each->prepared_before)
-        graft_step_release(each);
-    graft_arena_release(executor);
-    forget_placement(&executor->program);
-    graft_region_clear(&old->memory);
-    *old = (plan){.memory = old->memory};
 }

@@ -71,8 +71,10 @@ graft_status graft_recover(graft_executor *executor, graft_error *error) {
         return GRAFT_OK;
     /* If an earlier attempt failed, the blame is already placed and only the plan is missing. */
     fault raised = {.file = executor->graph->name};
+    os_float_state host = graft_os_enter_default_floats();
     bool recovered = (!executor->plan.complete || assign_blame(executor)) &&
                      graft_plan_make(executor, false, &raised);
+    graft_os_leave_default_floats(host);
     if (recovered) {
         executor->run.stage = RUN_IDLE;
         executor->run.status = GRAFT_OK;

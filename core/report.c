@@ -198,9 +198,12 @@ graft_memory_info graft_memory_of(const graft_executor *executor) {
     graft_memory_info memory = {.size = sizeof memory,
                                 .arena = executor->host.arena_bytes,
                                 .total = atomic_load(&executor->runtime->heap.used)};
+    memory.total += executor->host.arena ? 0 : memory.arena + MEMORY_ALIGNMENT;
     graft_os_lock(&executor->runtime->lock);
     memory.weights = executor->graph->constants.bytes + executor->program.constants.bytes;
     graft_os_unlock(&executor->runtime->lock);
+    for (size_t i = 0; i < executor->port_count; i++)
+        memory.ports += executor->ports[i].site->device ? 0 : executor->ports[i].public.bytes;
     for (const site *at = executor->host.next; at; at = at->next)
         memory.device += at->arena_bytes;
     for (const step *each = executor->plan.prepared; each; each = each->prepared_before)
@@ -224,6 +227,7 @@ graft_status graft_report_create(const graft_executor *executor, graft_report **
     made->memory.heap = memory;
     graft_runtime_hold(made->runtime);
 
+    os_float_state host = graft_os_enter_default_floats();
     const program *bound = &executor->program;
     for (size_t i = 0; i < executor->plan.steps.count; i++)
         add_step(made, bound->graph, executor->plan.steps.items[i], (int32_t)i);
@@ -236,6 +240,7 @@ graft_status graft_report_create(const graft_executor *executor, graft_report **
         if ((each->live || named) && each->is_view && each->origin == NONE)
             add_node(made, bound->graph, each, GRAFT_FATE_VIEW);
     }
+    graft_os_leave_default_floats(host);
     made->public = (graft_report){
         .size = sizeof made->public,
         .nodes = (const graft_node_info *const *)made->nodes.items,

@@ -2,13 +2,13 @@
 #include "executor.h"
 #include "replay.h"
 
-#include <math.h>
-
 /* How far one call may go. */
 typedef struct allowance {
-    bool host_work;  /* may do steps on the CPU */
-    bool block;      /* may wait for a device */
-    double deadline; /* INFINITY: none, and the clock is never read */
+    bool host_work; /* may do steps on the CPU */
+    bool block;     /* may wait for a device */
+    bool timed;     /* without this the clock is never read */
+    uint32_t microseconds;
+    double deadline;
 } allowance;
 
 void graft_run_fail(graft_executor *executor, graft_status status, step *at, site *on,
@@ -136,7 +136,7 @@ static void do_next(graft_executor *executor, const allowance *may) {
         replay(executor, next);
         run->next_step += next->recorded_steps;
     } else {
-        bool split = may->deadline < INFINITY && !next->site->device;
+        bool split = may->timed && !next->site->device;
         uint32_t end = split ? run->next_part + 1 : next->part_count;
         launch(executor, next, run->next_part, end);
         run->next_part = end < next->part_count ? end : 0;
@@ -167,7 +167,7 @@ static bool advance(graft_executor *executor, const allowance *may) {
                 return false;
             continue;
         }
-        if (worked && may->deadline < INFINITY && graft_os_microseconds() >= may->deadline)
+        if (worked && may->timed && graft_os_microseconds() >= may->deadline)
             return false;
         do_next(executor, may);
         worked = true;
@@ -184,12 +184,15 @@ static graft_status outcome_of(const graft_executor *executor, graft_error *erro
 static graft_status proceed(graft_executor *executor, allowance may, graft_error *error) {
     run_state *run = &executor->run;
     if (run->stage == RUN_ACTIVE) {
+        os_float_state host = graft_os_enter_default_floats();
+        may.deadline = may.timed ? graft_os_microseconds() + may.microseconds : 0;
         executor->crew.cancelled = &run->cancelled;
         if (run->verifying)
             graft_run_verified(executor);
         bool over = advance(executor, &may);
         executor->crew.cancelled = NULL;
         graft_crew_rest(&executor->crew);
+        graft_os_leave_default_floats(host);
         if (!over)
             return GRAFT_PENDING;
         if (run->status == GRAFT_CANCELLED)
@@ -226,8 +229,11 @@ static void begin(graft_executor *executor, bool careful, bool verifying) {
         if (at->failure == GRAFT_OK && atomic_load(&at->device->lost))
             graft_run_fail(executor, GRAFT_DEVICE_LOST, NULL, at,
                            &(graft_reason){"", "another executor found it lost"});
-    if (point_at_ports(executor))
+    if (point_at_ports(executor)) {
+        os_float_state host = graft_os_enter_default_floats();
         graft_amend_recordings(executor);
+        graft_os_leave_default_floats(host);
+    }
 }
 
 static graft_status accept(graft_executor *executor, const graft_input *inputs, size_t input_count,
@@ -252,7 +258,7 @@ graft_status graft_run(graft_executor *executor, const graft_input *inputs, size
             (status = graft_recover(executor, error)) != GRAFT_OK)
             break;
         begin(executor, careful, executor->options.verify);
-        proceed(executor, (allowance){true, true, INFINITY}, NULL);
+        proceed(executor, (allowance){.host_work = true, .block = true}, NULL);
         if (run->stage != RUN_NEEDS_RECOVERY)
             return outcome_of(executor, error);
         if (!run->failed_step && run->status != GRAFT_DEVICE_LOST && !careful) {
@@ -270,19 +276,20 @@ graft_status graft_submit(graft_executor *executor, const graft_input *inputs, s
     if (status != GRAFT_OK || executor->run.stage == RUN_NEEDS_RECOVERY)
         return status != GRAFT_OK ? status : outcome_of(executor, error);
     begin(executor, false, false);
-    proceed(executor, (allowance){false, false, INFINITY}, NULL);
+    proceed(executor, (allowance){0}, NULL);
     return GRAFT_OK;
 }
 
 graft_status graft_poll(graft_executor *executor, uint32_t microseconds, graft_error *error) {
-    return executor
-               ? proceed(executor, (allowance){true, false, graft_os_microseconds() + microseconds},
-                         error)
-               : graft_null_argument(__func__, error);
+    return executor ? proceed(executor,
+                              (allowance){
+                                  .host_work = true, .timed = true, .microseconds = microseconds},
+                              error)
+                    : graft_null_argument(__func__, error);
 }
 
 graft_status graft_wait(graft_executor *executor, graft_error *error) {
-    return executor ? proceed(executor, (allowance){true, true, INFINITY}, error)
+    return executor ? proceed(executor, (allowance){.host_work = true, .block = true}, error)
                     : graft_null_argument(__func__, error);
 }
 

@@ -98,3 +98,8 @@ void graft_runtime_destroy(graft_runtime *runtime) {
     graft_heap_give(&runtime->heap, runtime);
     graft_os_leave_default_floats(host);
 }
+
+void graft_runtime_set_memory_limit(graft_runtime *runtime, size_t bytes) {
+    if (runtime)
+        atomic_store(&runtime->heap.limit, bytes);
+}

@@ -2,7 +2,9 @@
 
 typedef struct pack {
     struct pack *next;
+    constant *of;
     const session *user;
+    size_t holds;
     bool by_core;
     graft_buffer buffer;
     size_t key_bytes;
@@ -30,24 +32,34 @@ static void free_pack(heap *memory, pack *gone) {
     graft_heap_give(memory, gone);
 }
 
-/* Those of one session, or with NULL all. */
-static void free_packs(store *constants, const session *user) {
-    for (constant *each = constants->constants; each; each = each->next) {
-        for (pack **link = &each->packs; *link;) {
-            pack *seen = *link;
-            if (user && seen->user != user) {
-                link = &seen->next;
-                continue;
-            }
-            *link = seen->next;
-            free_pack(&constants->runtime->heap, seen);
+/* Frees the packs that nobody holds: those of one session, or with NULL all. */
+static void free_idle(constant *of, const session *user) {
+    for (pack **link = &of->packs; *link;) {
+        pack *seen = *link;
+        if (seen->holds || (user && seen->user != user)) {
+            link = &seen->next;
+            continue;
         }
+        *link = seen->next;
+        free_pack(&of->store->runtime->heap, seen);
     }
+}
+
+static void free_packs(store *constants, const session *user) {
+    for (constant *each = constants->constants; each; each = each->next)
+        free_idle(each, user);
 }
 
 void graft_packs_forget(graft_runtime *runtime, const session *closing) {
     for (store *each = runtime->stores; each; each = each->next)
         free_packs(each, closing);
+}
+
+void graft_packs_evict(store *own) {
+    graft_os_lock(&own->runtime->lock);
+    free_packs(own, NULL);
+    graft_packs_forget(own->runtime, NULL);
+    graft_os_unlock(&own->runtime->lock);
 }
 
 void graft_store_close(store *constants) {
@@ -105,8 +117,29 @@ constant *graft_store_keep(store *constants, const void *recipe, size_t recipe_b
     return kept;
 }
 
-/* Gives the pack that fits the request. If there is none, `fresh` becomes it. */
-static const pack *find_or_add(const pack_request *request, pack *fresh) {
+void graft_packs_drop(graft_runtime *runtime, const pack_hold *holds) {
+    graft_os_lock(&runtime->lock);
+    for (; holds; holds = holds->next) {
+        pack *dropped = holds->held;
+        const pack *in_use = dropped->of->packs;
+        dropped->holds--;
+        while (in_use && (!in_use->holds || in_use->user != dropped->user))
+            in_use = in_use->next;
+        if (in_use)
+            free_idle(dropped->of, dropped->user);
+    }
+    graft_os_unlock(&runtime->lock);
+}
+
+void graft_packs_trim(graft_runtime *runtime, const pack_hold *holds) {
+    graft_os_lock(&runtime->lock);
+    for (; holds; holds = holds->next)
+        free_idle(holds->held->of, holds->held->user);
+    graft_os_unlock(&runtime->lock);
+}
+
+/* Holds the pack that fits the request. If there is none, `fresh` becomes it. */
+static pack *find_or_add(const pack_request *request, pack *fresh) {
     graft_runtime *runtime = request->of->store->runtime;
     graft_os_lock(&runtime->lock);
     pack *found = request->of->packs;
@@ -119,6 +152,8 @@ static const pack *find_or_add(const pack_request *request, pack *fresh) {
         fresh->next = request->of->packs;
         request->of->packs = found = fresh;
     }
+    if (found)
+        found->holds++;
     graft_os_unlock(&runtime->lock);
     return found;
 }
@@ -146,13 +181,18 @@ static graft_status fill(const pack_request *request, heap *memory, graft_buffer
 
 /* Filling is slow, so it is done without the lock; of two threads that race, one wastes its work.
  */
-graft_status graft_pack(const pack_request *request, graft_buffer *packed, graft_reason *reason) {
+graft_status graft_pack(const pack_request *request, pack_hold **holds, region *from,
+                        graft_buffer *packed, graft_reason *reason) {
     heap *memory = &request->of->store->runtime->heap;
-    const pack *found = find_or_add(request, NULL);
+    pack_hold *hold = NEW(from, pack_hold, 1);
+    if (!hold)
+        return GRAFT_OUT_OF_MEMORY;
+    pack *found = find_or_add(request, NULL);
     if (!found) {
         pack *fresh = graft_heap_take_zeroed(memory, sizeof *fresh + request->key_bytes);
         if (!fresh)
             return GRAFT_OUT_OF_MEMORY;
+        fresh->of = request->of;
         fresh->user = request->user;
         fresh->by_core = request->by_core;
         fresh->key_bytes = request->key_bytes;
@@ -165,6 +205,8 @@ graft_status graft_pack(const pack_request *request, graft_buffer *packed, graft
         if (!found)
             return status;
     }
+    *hold = (pack_hold){*holds, found};
+    *holds = hold;
     *packed = found->buffer;
     return GRAFT_OK;
 }

@@ -53,8 +53,25 @@ typedef struct pack_request {
     void *argument;
 } pack_request;
 
-/* Finds or makes a pack in the session's domain. It lasts until the store or the session closes. */
-graft_status graft_pack(const pack_request *request, graft_buffer *packed, graft_reason *reason);
+/* A step's holds on its packs. */
+typedef struct pack_hold {
+    struct pack_hold *next;
+    struct pack *held;
+} pack_hold;
+
+/* Finds or makes a pack in the session's domain, and adds it to `*holds` with memory from `from`.
+ */
+graft_status graft_pack(const pack_request *request, pack_hold **holds, region *from,
+                        graft_buffer *packed, graft_reason *reason);
+
+/* A pack that nobody holds waits for the next executor, unless the same backend uses its constant
+ * in another form: then it was for a size that is gone. The first call gives up holds, and the
+ * second frees the packs that held ones have made stale. */
+void graft_packs_drop(graft_runtime *runtime, const pack_hold *holds);
+void graft_packs_trim(graft_runtime *runtime, const pack_hold *holds);
+
+/* Frees all packs that nobody holds, in the shared stores and in `own`. */
+void graft_packs_evict(store *own);
 
 /* With the runtime's lock. */
 void graft_packs_forget(graft_runtime *runtime, const session *closing);

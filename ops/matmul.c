@@ -54,4 +54,5 @@ const op_def graft_op_matmul = {.name = "matmul",
                                 OP_INPUTS(2, 3),
                                 OP_ATTRS(matmul_specs),
                                 .range = OP_LAYER,
+                                .channels = OP_CHANNELS_UNKNOWN,
                                 .resolve = resolve_matmul};

@@ -88,10 +88,12 @@ static graft_status resolve_space_to_depth(const graft_node *node, op_resolved *
 const op_def graft_op_depth_to_space = {.name = "depth_to_space",
                                         OP_INPUTS(1, 1),
                                         OP_ATTRS(block_specs),
+                                        .channels = OP_CHANNELS_FIRST,
                                         .resolve = resolve_depth_to_space};
 const op_def graft_op_space_to_depth = {.name = "space_to_depth",
                                         OP_INPUTS(1, 1),
                                         OP_ATTRS(block_specs),
+                                        .channels = OP_CHANNELS_FIRST,
                                         .resolve = resolve_space_to_depth};
 
 static const graft_attr_spec transpose_specs[] = {{.name = "perm", .type = GRAFT_ATTR_INTS}};
@@ -114,8 +116,11 @@ static graft_status resolve_transpose(const graft_node *node, op_resolved *resol
     return graft_op_set_output(node, x->dtype, &shape, reason);
 }
 
-const op_def graft_op_transpose = {
-    .name = "transpose", OP_INPUTS(1, 1), OP_ATTRS(transpose_specs), .resolve = resolve_transpose};
+const op_def graft_op_transpose = {.name = "transpose",
+                                   OP_INPUTS(1, 1),
+                                   OP_ATTRS(transpose_specs),
+                                   .channels = OP_CHANNELS_PERMUTED,
+                                   .resolve = resolve_transpose};
 
 static const graft_attr_spec concat_specs[] = {
     {.name = "axis", .type = GRAFT_ATTR_INT, .required = true}};

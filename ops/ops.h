@@ -53,6 +53,14 @@ typedef struct op_numerics {
     unsigned sensitivity[2]; /* to the first two inputs */
 } op_numerics;
 
+/* What an op shows about where an image's channels lie. */
+typedef enum op_channels {
+    OP_CHANNELS_KEPT,     /* the output has them where the inputs do */
+    OP_CHANNELS_FIRST,    /* its first input and its output have them before the spatial axes */
+    OP_CHANNELS_PERMUTED, /* the attribute `perm` may move them from one end to the other */
+    OP_CHANNELS_UNKNOWN
+} op_channels;
+
 typedef struct op_def {
     const char *name;
     op_kind kind;
@@ -76,6 +84,8 @@ typedef struct op_def {
     op_range range;
     op_numerics (*numerics)(const graft_node *resolved); /* in place of `range`, if it varies */
     const char *fill; /* the attribute whose number may be written as it is, or NULL */
+
+    op_channels channels;
 } op_def;
 
 /* Every op that a graph may name; NULL past the last. */

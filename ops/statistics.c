@@ -157,6 +157,7 @@ const op_def graft_op_batch_norm = {.name = "batch_norm",
                                     OP_INPUTS(5, 5),
                                     OP_ATTRS(batch_norm_specs),
                                     .range = OP_BOUNDS,
+                                    .channels = OP_CHANNELS_FIRST,
                                     .resolve = resolve_batch_norm};
 
 static const graft_attr_spec group_norm_specs[] = {
@@ -181,6 +182,7 @@ const op_def graft_op_group_norm = {.name = "group_norm",
                                     OP_INPUTS(1, 3),
                                     OP_ATTRS(group_norm_specs),
                                     .range = OP_NORMALISES,
+                                    .channels = OP_CHANNELS_FIRST,
                                     .resolve = resolve_group_norm};
 
 static const graft_attr_spec layer_norm_specs[] = {LAST_AXIS_SPEC, EPSILON_SPEC};

@@ -54,6 +54,7 @@ const op_def graft_op_reshape = {.name = "reshape",
                                  OP_INPUTS(1, 1),
                                  OP_ATTRS(reshape_specs),
                                  .parameters = {"shape"},
+                                 .channels = OP_CHANNELS_UNKNOWN,
                                  .resolve = resolve_reshape};
 
 static const graft_attr_spec flatten_specs[] = {
@@ -75,6 +76,7 @@ const op_def graft_op_flatten = {.name = "flatten",
                                  .kind = OP_VIEW,
                                  OP_INPUTS(1, 1),
                                  OP_ATTRS(flatten_specs),
+                                 .channels = OP_CHANNELS_UNKNOWN,
                                  .resolve = resolve_flatten};
 
 static const graft_attr_spec squeeze_specs[] = {{.name = "axes", .type = GRAFT_ATTR_INTS}};
@@ -155,4 +157,5 @@ const op_def graft_op_shape = {.name = "shape",
                                .kind = OP_SHAPE,
                                OP_INPUTS(1, 1),
                                OP_ATTRS(shape_specs),
+                               .channels = OP_CHANNELS_UNKNOWN,
                                .resolve = resolve_shape};

@@ -196,6 +196,7 @@ const op_def graft_op_conv = {.name = "conv",
                               OP_INPUTS(2, 3),
                               OP_ATTRS(conv_specs),
                               .range = OP_LAYER,
+                              .channels = OP_CHANNELS_FIRST,
                               .resolve = resolve_conv};
 
 static graft_status pool_sizes(const graft_node *node, window *w, int64_t *sizes,
@@ -240,5 +241,8 @@ static graft_status resolve_pool(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 
-const op_def graft_op_pool = {
-    .name = "pool", OP_INPUTS(1, 1), OP_ATTRS(pool_specs), .resolve = resolve_pool};
+const op_def graft_op_pool = {.name = "pool",
+                              OP_INPUTS(1, 1),
+                              OP_ATTRS(pool_specs),
+                              .channels = OP_CHANNELS_FIRST,
+                              .resolve = resolve_pool};

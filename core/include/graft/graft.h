@@ -40,8 +40,8 @@ typedef struct graft_runtime_options {
     uint32_t threads;        /* workers, the caller included; 0: one per CPU the process may use */
     bool no_default_plugins; /* do not load the `graft` folder beside the library */
 
-    /* Bytes of host memory held at once; 0: no limit. A backend that finds no room for a node loses
-     * it to the next one, with a warning in the log; see graft_report.fallback_count. */
+    /* Bytes of host memory held at once; 0: no limit. Where the fastest kernels do not fit, leaner
+     * ones are tried, and then later backends; see graft_report.fallback_count. */
     size_t memory_limit;
 
     void *user; /* the first argument of every hook */
@@ -67,6 +67,9 @@ GRAFT_EXPORT graft_status graft_runtime_create(const graft_runtime_options *opti
 /* Gives up the caller's hold; the hooks stay in use until its graphs and executors are gone too.
  * Like the other destroy calls, it accepts NULL. */
 GRAFT_EXPORT void graft_runtime_destroy(graft_runtime *runtime);
+
+/* Replaces `memory_limit` for what is allocated from now on. Nothing is freed. */
+GRAFT_EXPORT void graft_runtime_set_memory_limit(graft_runtime *runtime, size_t bytes);
 
 /* Loads one plugin file. A relative path starts at the working directory and is not searched for.
  * A second plugin of the same name is refused. */
@@ -132,6 +135,9 @@ typedef struct graft_port {
     const char *symbols[GRAFT_MAX_RANK]; /* inputs: the symbol of each axis, or NULL */
     size_t bytes;                        /* executors: the buffer that a run needs */
     bool decides_shape;                  /* inputs: graft_binding.values must be given */
+    /* Where the graph has an image's channels: -3 for first, -1 for last, or 0 if it does not show.
+     */
+    int64_t channel_axis;
 } graft_port;
 
 GRAFT_EXPORT size_t graft_graph_input_count(const graft_graph *graph);
@@ -163,8 +169,9 @@ typedef struct graft_binding {
     size_t values_size;
     const char *domain; /* where its buffers will lie, such as "cuda"; NULL: host memory */
     graft_pixels pixels;
-    float black, white; /* the tensor's values for 0 and 255; if equal, 0 and 1 (255 for u8) */
-    bool inherited;     /* graft_executor_get_binding sets this, and deriving needs it */
+    float black, white;   /* the tensor's values for 0 and 255; if equal, 0 and 1 (255 for u8) */
+    bool inherited;       /* graft_executor_get_binding sets this, and deriving needs it */
+    int64_t channel_axis; /* pixels: -3 for channels first, -1 for last; 0: as the port has them */
 } graft_binding;
 
 typedef enum graft_verify {

@@ -111,6 +111,7 @@ typedef struct graft_memory_info {
     size_t weights; /* the graph's own weights and what was folded from them, shared too */
     size_t device;  /* this executor's arena and packed weights on devices */
     size_t total;   /* all that the runtime holds, as `memory_limit` counts it */
+    size_t ports;   /* the caller's buffers for one run, which are no part of `total` */
 } graft_memory_info;
 
 typedef struct graft_report {
