@@ -55,7 +55,8 @@ DEVICE uint32_t shared_address(const void *pointer) {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/* Starts to copy 16 aligned bytes to shared memory, or zeros unless `valid`. */
+/* Starts to copy 16 aligned bytes to shared memory, or zeros unless `valid`, in which case `from`
+ * is not read. */
 DEVICE void cp_async_16(void *to, const void *from, bool valid) {
     SINCE_SM80("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
                "l"(__cvta_generic_to_global(from)), "r"(valid ? 16 : 0)
@@ -74,6 +75,14 @@ template <int Pending> DEVICE void cp_async_wait() {
 /* Loads four 8x8 matrices of halves. Lane 8i + r gives the address of row r of matrix i. */
 DEVICE void ldmatrix_x4(uint32_t (&to)[4], const void *row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+}
+
+/* The same, with each matrix transposed. */
+DEVICE void ldmatrix_x4_transposed(uint32_t (&to)[4], const void *row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                  : "r"(shared_address(row))
                  : "memory");

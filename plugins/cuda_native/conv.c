@@ -1,5 +1,5 @@
 /* Chooses a convolution's kernel. */
-#include "gemm.h"
+#include "halo.h"
 
 enum {
     FEW_CHANNELS = 4,
@@ -59,46 +59,51 @@ static void plan_depthwise(native_plan *plan, const conv *c, native_family famil
     plan_threads(plan, family, args.grid.count, &args, sizeof args, chain.places);
 }
 
+/* All but the weights. */
+static native_gemm product_of(native_plan *plan, const conv *c) {
+    return (native_gemm){.window = plan_window(plan, c->x, c->w->shape + 2, c->transposed),
+                         .batch = c->x->shape[0],
+                         .groups = c->groups,
+                         .inputs = c->inputs,
+                         .columns = c->outputs,
+                         .x_groups = map_of_stride(c->inputs * c->x->strides[1]),
+                         .x = place_of(c->x)};
+}
+
 /* Gives the weights as [group, out, tap, in], which suits every stride and phase. */
 static native_gemm begin_gemm(native_plan *plan, const conv *c) {
     if (conv_wants_channels_last(plan->node))
         graft_set_layout(c->x, GRAFT_LAYOUT_CHANNELS_LAST);
     int64_t terms = c->taps * c->inputs;
-    return (native_gemm){.batch = c->x->shape[0],
-                         .groups = c->groups,
-                         .inputs = c->inputs,
-                         .columns = c->outputs,
-                         .x_groups = map_of_stride(c->inputs * c->x->strides[1]),
-                         .w_groups = map_of_stride(c->outputs * terms),
-                         .w_strides = {.out = (uint32_t)terms, .in = 1, .tap = (uint32_t)c->inputs},
-                         .x = place_of(c->x),
-                         .w = plan_transposed(plan, c->w, c->inputs,
-                                              c->transposed ? c->outputs * c->taps : c->taps)};
+    native_gemm gemm = product_of(plan, c);
+    gemm.w_groups = map_of_stride(c->outputs * terms);
+    gemm.w_strides = (weight_strides){.out = (uint32_t)terms, .in = 1, .tap = (uint32_t)c->inputs};
+    gemm.w = plan_transposed(plan, c->w, c->inputs, c->transposed ? c->outputs * c->taps : c->taps);
+    return gemm;
 }
 
 static void plan_implicit_gemm(native_plan *plan, const conv *c) {
     native_gemm gemm = begin_gemm(plan, c);
     native_chain chain;
-    gemm.window = plan_window(plan, c->x, c->w->shape + 2, c->transposed);
     plan_chain(plan, &c->bias, GRAFT_BIT(1), true, &chain);
     plan_gemm(plan, &gemm, &chain);
 }
 
-/* An implicit GEMM would load each input once for every tap, to fill a sliver of a tile. Here the
- * taps become columns, so each input is loaded once, and a second launch adds them up. */
-static void plan_few_outputs(native_plan *plan, const conv *c) {
-    native_gemm gemm = begin_gemm(plan, c);
-    gemm.window = window_over_rows(c->pixels, c->inputs, c->x->dtype);
-    gemm.batch = 1;
-    gemm.columns = c->outputs * c->taps;
-    gemm.w_strides.out = (uint32_t)c->inputs;
-    native_chain products = {.args.y = {map_of_stride(1), (uint32_t)c->pixels, false},
-                             .rows = c->pixels,
-                             .channels = gemm.columns};
-    native_place sums = plan_scratch(plan, gemm.columns * c->pixels * (int64_t)sizeof(float));
-    products.places[SLOT_Y] = sums;
-    plan_gemm(plan, &gemm, &products);
+static int64_t tap_sums_of(const conv *c) {
+    return c->groups * c->outputs * c->taps * c->pixels;
+}
 
+/* The output of a product whose columns are the taps of each output channel: a plane of f32 over
+ * x's pixels for each. */
+static native_chain begin_tap_sums(native_plan *plan, const conv *c) {
+    return (native_chain){.args.y = {map_of_stride(1), (uint32_t)c->pixels, false},
+                          .places[SLOT_Y] =
+                              plan_scratch(plan, tap_sums_of(c) * (int64_t)sizeof(float)),
+                          .rows = c->pixels,
+                          .channels = c->groups * c->outputs * c->taps};
+}
+
+static void add_up_taps(native_plan *plan, const conv *c, native_place sums) {
     graft_tensor planes = *c->x;
     graft_set_layout(&planes, GRAFT_LAYOUT_PLAIN);
     planes.strides[0] = planes.strides[1];
@@ -110,12 +115,69 @@ static void plan_few_outputs(native_plan *plan, const conv *c) {
     plan_threads(plan, FAMILY_conv_sum_taps, args.grid.count, &args, sizeof args, chain.places);
 }
 
+/* An implicit GEMM would load each input once for every tap, to fill a sliver of a tile. Here the
+ * taps become columns, so each input is loaded once, and a second launch adds them up. */
+static void plan_few_outputs(native_plan *plan, const conv *c) {
+    native_gemm gemm = begin_gemm(plan, c);
+    gemm.window = window_over_rows(c->pixels, c->inputs, c->x->dtype);
+    gemm.batch = 1;
+    gemm.columns = c->outputs * c->taps;
+    gemm.w_strides.out = (uint32_t)c->inputs;
+    native_chain products = begin_tap_sums(plan, c);
+    plan_gemm(plan, &gemm, &products);
+    add_up_taps(plan, c, products.places[SLOT_Y]);
+}
+
+/* The same on a plain x and a transposed convolution's weights as they are. */
+static void plan_unpacked(native_plan *plan, const conv *c) {
+    native_gemm gemm = product_of(plan, c);
+    int64_t image = c->pixels / gemm.batch;
+    gemm.window = window_over_rows(image, 1, c->x->dtype);
+    gemm.window.channel_stride = (uint32_t)image;
+    gemm.window.batch_stride = (uint32_t)(c->x->shape[1] * image);
+    gemm.columns = c->outputs * c->taps;
+    gemm.w_groups = map_of_stride(c->inputs * gemm.columns);
+    gemm.w_strides.in = (uint32_t)gemm.columns;
+    gemm.w = place_of(c->w);
+    native_chain products = begin_tap_sums(plan, c);
+    plan_gemm_tn(plan, &gemm, &products);
+    add_up_taps(plan, c, products.places[SLOT_Y]);
+}
+
+static bool can_add_up_taps(const native_plan *plan, const conv *c) {
+    bool uses_most_sums = 2 * size_along(plan->node->outputs[0], ~GRAFT_BIT(1)) >= c->pixels;
+    return uses_most_sums && tap_sums_of(c) <= MAX_TAP_SUMS &&
+           plan_can_use(plan, FAMILY_conv_sum_taps);
+}
+
 static bool has_few_outputs(const native_plan *plan, const conv *c) {
-    const graft_tensor *y = plan->node->outputs[0];
-    bool uses_most_sums = 2 * size_along(y, ~GRAFT_BIT(1)) >= c->pixels;
     return c->groups == 1 && c->outputs <= FEW_CHANNELS && c->inputs >= OCTET * c->outputs &&
-           c->taps > 1 && uses_most_sums && c->outputs * c->taps * c->pixels <= MAX_TAP_SUMS &&
-           c->x != c->w && plan_can_use(plan, FAMILY_conv_sum_taps);
+           c->taps > 1 && c->x != c->w && can_add_up_taps(plan, c);
+}
+
+/* Weights that change are otherwise reordered in each run, and a plain x converted. With few pixels
+ * for each input channel, the tap sums cost about as much traffic, and two launches fewer. */
+static bool is_better_unpacked(const native_plan *plan, const conv *c) {
+    return c->transposed && !c->w->constant && c->x->dtype == GRAFT_F16 &&
+           !is_channels_last(c->x) && span_of(c->x, 2, c->x->rank) % OCTET == 0 &&
+           c->outputs * c->taps % OCTET == 0 && c->pixels <= 2 * c->inputs &&
+           plan_can_use(plan, FAMILY_gemm_f16_tn) && can_add_up_taps(plan, c);
+}
+
+/* False if no tiled kernel takes the node. */
+static bool plan_tiled(native_plan *plan, const conv *c, bool can_pack) {
+    native_gemm gemm = product_of(plan, c);
+    if (plan_halo(plan, &gemm, &c->bias))
+        return true;
+    if (is_better_unpacked(plan, c))
+        plan_unpacked(plan, c);
+    else if (!can_pack || !plan_has_gemm(plan, &gemm.window))
+        return false;
+    else if (has_few_outputs(plan, c))
+        plan_few_outputs(plan, c);
+    else
+        plan_implicit_gemm(plan, c);
+    return true;
 }
 
 void plan_conv(native_plan *plan) {
@@ -137,10 +199,6 @@ void plan_conv(native_plan *plan) {
     bool fills_tiles = c.groups == 1 || c.inputs * c.outputs >= SMALLEST_GROUP_PRODUCT;
     if (can_pack && c.inputs == 1 && c.outputs == 1 && plan_can_use(plan, depthwise))
         plan_depthwise(plan, &c, depthwise);
-    else if (!can_pack || !fills_tiles || !plan_has_gemm(plan, c.x->dtype))
+    else if (!fills_tiles || !plan_tiled(plan, &c, can_pack))
         plan_general(plan, &c);
-    else if (has_few_outputs(plan, &c))
-        plan_few_outputs(plan, &c);
-    else
-        plan_implicit_gemm(plan, &c);
 }

@@ -1,6 +1,7 @@
 #include "gemm.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 typedef struct gemm_tile {
     native_family family;
@@ -11,12 +12,11 @@ typedef struct gemm_tile {
 #define F16_TILE(name, rows, columns, blocks) {FAMILY_##name, true, rows, columns},
 #define F32_TILE(name, rows, columns, blocks) {FAMILY_##name, false, rows, columns},
 static const gemm_tile tiles[] = {GEMM_F16_TILES(F16_TILE) GEMM_F32_TILES(F32_TILE)};
+static const gemm_tile tn_tile = {FAMILY_gemm_f16_tn, true, TN_ROWS, TN_COLUMNS};
 #define TILES_END (tiles + sizeof tiles / sizeof *tiles)
 
 /* A rough model of a multiprocessor, from the hardware's published rates. Times are in cycles. */
 enum {
-    F16_PRODUCTS_PER_CYCLE = 2048,
-    F32_PRODUCTS_PER_CYCLE = 96,
     LOADED_BYTES_PER_CYCLE = 32,
     FINISHED_PER_CYCLE = 8,
     STEP_LATENCY = 400,
@@ -25,48 +25,158 @@ enum {
     MAX_SPLIT_ELEMENTS = 16 << 20
 };
 
-typedef struct gemm_shape {
-    int64_t rows;   /* of one phase */
-    int64_t copies; /* phases times groups */
-    int64_t steps;  /* through the longest phase's sum */
-    double mean_steps;
-    int64_t outputs;
-} gemm_shape;
-
 typedef struct gemm_choice {
     const gemm_tile *tile;
     int64_t splits;
 } gemm_choice;
 
-bool plan_has_gemm(const native_plan *plan, graft_dtype dtype) {
+/* ---- The problem ---- */
+
+/* Gives each padded axis its fields in a row's bounds. Returns their guards, or 0 if a word is too
+ * short for them. */
+static uint32_t lay_out_bounds(const window_args *window, gemm_axis *axes) {
+    uint32_t guards = GEMM_ROW_EXISTS, used = 0;
+    for (int i = 0; i < WINDOW_AXES; i++) {
+        const window_axis *axis = &window->axes[i];
+        int64_t last = (axis->out.value - 1) * (int64_t)axis->stride +
+                       (axis->kernel - 1) * (int64_t)axis->step;
+        if (!window->transposed && axis->padding == 0 && last < axis->in)
+            continue;
+        uint32_t bits = cuda_divisor_of(phase_taps(axis)).shift + 1;
+        if (used + 2 * bits > GEMM_BOUNDS_BITS)
+            return 0;
+        axes[i].guard = GRAFT_BIT(bits - 1);
+        axes[i].first_unit = GRAFT_BIT(used);
+        axes[i].end_unit = GRAFT_BIT(used + bits);
+        axes[i].bounds_step = axes[i].first_unit - axes[i].end_unit;
+        guards |= axes[i].guard * (axes[i].first_unit | axes[i].end_unit);
+        used += 2 * bits;
+    }
+    return guards;
+}
+
+bool plan_has_gemm(const native_plan *plan, const window_args *window) {
+    gemm_axis axes[WINDOW_AXES];
     for (const gemm_tile *tile = tiles; tile < TILES_END; tile++)
-        if (tile->f16 == (dtype == GRAFT_F16) && plan_can_use(plan, tile->family))
-            return true;
+        if (tile->f16 == window->f16 && plan_can_use(plan, tile->family))
+            return lay_out_bounds(window, axes) != 0;
     return false;
 }
 
 /* Splits each axis of a transposed window into its phases, so that no zero is multiplied. */
 static gemm_shape split_into_phases(const native_gemm *gemm, gemm_axis *axes) {
-    gemm_shape shape = {.rows = gemm->batch, .copies = gemm->groups};
-    int64_t most_terms = gemm->inputs;
+    gemm_shape shape = {.rows = gemm->batch, .copies = gemm->groups, .taps = 1};
+    uint32_t tap_stride = gemm->w_strides.tap;
     double mean_terms = (double)gemm->inputs;
-    for (int i = 0; i < WINDOW_AXES; i++) {
+    for (int i = WINDOW_AXES - 1; i >= 0; i--) {
         const window_axis *axis = &gemm->window.axes[i];
         int64_t out = axis->out.value, stride = gemm->window.transposed ? axis->stride : 1;
         int64_t phases = stride < out ? stride : out, taps = axis->kernel / axis->period.value;
-        axes[i] =
-            (gemm_axis){.phases = cuda_divisor_of(phases),
-                        .positions = cuda_divisor_of(cuda_ceil_div(out, phases)),
-                        .taps = {cuda_divisor_of(taps ? taps : 1), cuda_divisor_of(taps + 1)}};
+        axes[i] = (gemm_axis){.phases = cuda_divisor_of(phases),
+                              .positions = cuda_divisor_of(cuda_ceil_div(out, phases)),
+                              .taps = {cuda_divisor_of(taps ? taps : 1), cuda_divisor_of(taps + 1)},
+                              .spacing = cuda_divisor_of(abs(axis->step)),
+                              .x_step = (uint32_t)axis->step * axis->x_stride,
+                              .w_step = axis->period.value * tap_stride};
+        tap_stride *= (uint32_t)axis->kernel;
         shape.rows *= axes[i].positions.value;
         shape.copies *= phases;
-        most_terms *= cuda_ceil_div(axis->kernel, axis->period.value);
+        shape.taps *= phase_taps(axis);
         mean_terms *= (double)axis->kernel / (double)stride;
     }
     int64_t line_terms = GEMM_LINE_BYTES / (gemm->window.f16 ? sizeof(uint16_t) : sizeof(float));
-    shape.steps = cuda_ceil_div(most_terms, line_terms);
+    shape.steps = cuda_ceil_div(shape.taps * gemm->inputs, line_terms);
     shape.mean_steps = ceil(mean_terms / (double)line_terms);
     return shape;
+}
+
+static bool are_whole_chunks(const native_gemm *gemm, uint32_t strides) {
+    return strides % (CHUNK_BYTES / (gemm->window.f16 ? sizeof(uint16_t) : sizeof(float))) == 0;
+}
+
+bool gemm_x_has_chunks(const native_gemm *gemm) {
+    uint32_t strides = (uint32_t)gemm->inputs | gemm->window.batch_stride;
+    for (int i = 0; i < WINDOW_AXES; i++)
+        strides |= gemm->window.axes[i].x_stride;
+    return gemm->window.channel_stride == 1 && are_whole_chunks(gemm, strides);
+}
+
+gemm_shape gemm_describe(const native_gemm *gemm, gemm_args *args) {
+    const weight_strides *w = &gemm->w_strides;
+    *args = (gemm_args){.window = gemm->window,
+                        .columns = (uint32_t)gemm->columns,
+                        .inputs = cuda_divisor_of(gemm->inputs),
+                        .channel_step = gemm->window.channel_stride,
+                        .x_groups = gemm->x_groups,
+                        .w_groups = gemm->w_groups,
+                        .w = *w,
+                        .splits = cuda_divisor_of(1),
+                        .group_channels = gemm->groups_are_rows ? 0 : gemm->columns,
+                        .chunks = gemm_x_has_chunks(gemm) && w->in == 1 &&
+                                  are_whole_chunks(gemm, w->out | w->tap)};
+    gemm_shape shape = split_into_phases(gemm, args->axes);
+    args->guards = lay_out_bounds(&gemm->window, args->axes);
+    args->rows = (uint32_t)shape.rows;
+    args->group_rows = gemm->groups_are_rows ? args->rows : 0;
+    return shape;
+}
+
+void gemm_connect(const native_gemm *gemm, gemm_args *args, native_chain *chain) {
+    args->rows_inner = chain->args.y.channel_stride != 1;
+    args->chain = chain->args;
+    chain->places[SLOT_X] = gemm->x;
+    chain->places[SLOT_W] = gemm->w;
+}
+
+/* ---- Shared memory ---- */
+
+int64_t gemm_room(const cuda_gpu *gpu, int64_t rows) {
+    /* From sm_80 on, a multiprocessor has this much more than a block may take, and keeps this much
+     * for itself out of each block's part. */
+    int64_t reserved = gpu->capability >= 80 ? 1024 : 0;
+    return (gpu->max_shared_bytes + reserved) / 2 - reserved - rows * GEMM_ROW_BYTES;
+}
+
+static int64_t result_bytes(int64_t rows, int64_t columns) {
+    return (int64_t)sizeof(float) * rows * (columns + GEMM_RESULT_PADDING);
+}
+
+int64_t gemm_shared_bytes(int64_t rows, int64_t columns, int64_t operand_bytes) {
+    int64_t result = result_bytes(rows, columns);
+    return rows * GEMM_ROW_BYTES + (operand_bytes > result ? operand_bytes : result);
+}
+
+static int64_t stage_bytes(const gemm_tile *tile) {
+    return (int64_t)(tile->rows + tile->columns) * GEMM_LINE_BYTES;
+}
+
+/* As many as leave room for a second block, whose arithmetic fills this one's waits. 0: too few. */
+static int64_t stages_of(const cuda_gpu *gpu, const gemm_tile *tile) {
+    int64_t room = gemm_room(gpu, tile->rows), stages = room / stage_bytes(tile);
+    if (result_bytes(tile->rows, tile->columns) > room)
+        return 0;
+    if (gpu->capability < 80)
+        return stages > 0;
+    return stages < 2 ? 0 : stages < GEMM_STAGES ? stages : GEMM_STAGES;
+}
+
+uint32_t gemm_too_large(const cuda_gpu *gpu) {
+    uint32_t families = stages_of(gpu, &tn_tile) ? 0 : GRAFT_BIT(tn_tile.family);
+    for (const gemm_tile *tile = tiles; tile < TILES_END; tile++)
+        if (!stages_of(gpu, tile))
+            families |= GRAFT_BIT(tile->family);
+    return families;
+}
+
+/* ---- The choice of a tile and a split ---- */
+
+/* A multiprocessor's multiplications in a cycle, with sums in f32. The data-centre GPUs are sm_80,
+ * sm_90 and sm_100, which reach more than this only with instructions that the kernels lack. */
+static double products_per_cycle(const cuda_gpu *gpu, bool f16) {
+    bool data_centre = gpu->capability == 80 || (gpu->capability >= 90 && gpu->capability < 110);
+    if (f16)
+        return data_centre ? 1024 : 256;
+    return gpu->capability <= 80 ? 48 : 96; /* loads take a quarter of the issue slots */
 }
 
 static int64_t blocks_of(const native_gemm *gemm, const gemm_shape *shape, gemm_choice choice) {
@@ -78,8 +188,8 @@ static double estimate(const cuda_gpu *gpu, const native_gemm *gemm, const gemm_
                        gemm_choice choice) {
     const gemm_tile *tile = choice.tile;
     double area = tile->rows * tile->columns, splits = (double)choice.splits;
-    double arithmetic = tile->f16 ? area * GEMM_LINE_BYTES / 2 / F16_PRODUCTS_PER_CYCLE
-                                  : area * GEMM_LINE_BYTES / 4 / F32_PRODUCTS_PER_CYCLE;
+    double arithmetic =
+        area * GEMM_LINE_BYTES / (tile->f16 ? 2 : 4) / products_per_cycle(gpu, tile->f16);
     double loading =
         (double)(tile->rows + tile->columns) * GEMM_LINE_BYTES / LOADED_BYTES_PER_CYCLE;
     double step = fmax(arithmetic, loading), finish = area / FINISHED_PER_CYCLE;
@@ -115,72 +225,41 @@ static gemm_choice choose(const native_plan *plan, const native_gemm *gemm,
     return best;
 }
 
-/* Whether every chunk of terms lies side by side, at a multiple of its own size. */
-static bool allows_chunks(const native_gemm *gemm) {
-    const window_args *window = &gemm->window;
-    uint32_t strides =
-        (uint32_t)gemm->inputs | window->batch_stride | gemm->w_strides.out | gemm->w_strides.tap;
-    for (int i = 0; i < WINDOW_AXES; i++)
-        strides |= window->axes[i].x_stride;
-    return window->channel_stride == 1 && gemm->w_strides.in == 1 &&
-           strides % chunk_terms(window->f16 ? GRAFT_F16 : GRAFT_F32) == 0;
-}
-
-static int64_t shared_bytes_of(const gemm_tile *tile, int64_t stages) {
-    int64_t operands = stages * (tile->rows + tile->columns) * GEMM_LINE_BYTES;
-    int64_t result = (int64_t)sizeof(float) * tile->rows * (tile->columns + GEMM_RESULT_PADDING);
-    return (int64_t)tile->rows * GEMM_ROW_BYTES + (operands > result ? operands : result);
-}
-
-static int64_t stages_on(const cuda_gpu *gpu) {
-    return gpu->capability >= 80 ? GEMM_STAGES : 1;
-}
-
-uint32_t gemm_too_large(const cuda_gpu *gpu) {
-    uint32_t families = 0;
-    for (const gemm_tile *tile = tiles; tile < TILES_END; tile++)
-        if (shared_bytes_of(tile, stages_on(gpu)) > gpu->max_shared_bytes)
-            families |= GRAFT_BIT(tile->family);
-    return families;
-}
+/* ---- Launching ---- */
 
 static void launch(native_plan *plan, const native_gemm *gemm, const gemm_shape *shape,
                    gemm_choice choice, gemm_args *args, native_chain *chain) {
     const gemm_tile *tile = choice.tile;
     /* A short sum never reaches the later stages, and leaves their memory to other blocks. */
-    int64_t stages = stages_on(&plan->session->device->gpu);
+    int64_t stages = stages_of(&plan->session->device->gpu, tile);
     int64_t steps = cuda_ceil_div(shape->steps, choice.splits);
+    int64_t operand_bytes = (steps < stages ? steps : stages) * stage_bytes(tile);
+    args->stages = (uint32_t)stages;
     args->column_tiles = cuda_divisor_of(cuda_ceil_div(gemm->columns, tile->columns));
     args->row_tiles = cuda_divisor_of(cuda_ceil_div(shape->rows, tile->rows));
     args->splits = cuda_divisor_of(choice.splits);
-    args->rows_inner = chain->args.y.channel_stride != 1;
-    args->chain = chain->args;
-    chain->places[SLOT_X] = gemm->x;
-    chain->places[SLOT_W] = gemm->w;
+    gemm_connect(gemm, args, chain);
     plan_launch(
         plan, tile->family,
         (cuda_launch){.grid = {blocks_of(gemm, shape, choice)},
                       .threads = GEMM_THREADS,
-                      .shared_bytes = shared_bytes_of(tile, steps < stages ? steps : stages)},
+                      .shared_bytes = gemm_shared_bytes(tile->rows, tile->columns, operand_bytes)},
         args, sizeof *args, chain->places);
+}
+
+void plan_gemm_tn(native_plan *plan, const native_gemm *gemm, native_chain *chain) {
+    gemm_args args;
+    gemm_shape shape = gemm_describe(gemm, &args);
+    launch(plan, gemm, &shape, (gemm_choice){&tn_tile, 1}, &args, chain);
 }
 
 void plan_gemm(native_plan *plan, const native_gemm *gemm, native_chain *chain) {
     if (plan->status != GRAFT_OK)
         return;
-    gemm_args args = {.window = gemm->window,
-                      .columns = (uint32_t)gemm->columns,
-                      .inputs = cuda_divisor_of(gemm->inputs),
-                      .x_groups = gemm->x_groups,
-                      .w_groups = gemm->w_groups,
-                      .w = gemm->w_strides,
-                      .group_rows = gemm->groups_are_rows ? chain->rows / gemm->groups : 0,
-                      .group_channels = gemm->groups_are_rows ? 0 : gemm->columns,
-                      .split_rows = (uint32_t)chain->rows,
-                      .chunks = allows_chunks(gemm)};
-    gemm_shape shape = split_into_phases(gemm, args.axes);
+    gemm_args args;
+    gemm_shape shape = gemm_describe(gemm, &args);
+    args.split_rows = (uint32_t)chain->rows;
     shape.outputs = chain->rows * chain->channels;
-    args.rows = (uint32_t)shape.rows;
     gemm_choice choice = choose(plan, gemm, &shape);
     if (choice.splits == 1) {
         launch(plan, gemm, &shape, choice, &args, chain);

@@ -22,6 +22,8 @@ static const graft_attr dense[] = {UNIT_STEPS, INTS("padding", PADDING, PADDING)
                                    INTS("transposed", 0), INTS("groups", 1)};
 static const graft_attr depthwise[] = {UNIT_STEPS, INTS("padding", PADDING, PADDING),
                                        INTS("transposed", 0), INTS("groups", CHANNELS)};
+static const graft_attr transposed[] = {UNIT_STEPS, INTS("padding", PADDING, PADDING),
+                                        INTS("transposed", 1), INTS("groups", 1)};
 static const graft_attr multiply[] = {TEXT("function", "mul")};
 static const graft_attr rest[] = {TEXT("function", "fmod")};
 static const graft_attr swap[] = {INTS("perm", 0, 2, 1)};
@@ -42,6 +44,17 @@ static float expect_conv(const known_answer *test, const float *x, const float *
         for (int64_t tap = 0, at = position - PADDING; tap < TAPS; tap++, at++)
             if (at >= 0 && at < LENGTH)
                 total += x[(first + in) * LENGTH + at] * w[(channel * inputs + in) * TAPS + tap];
+    return total;
+}
+
+static float expect_transposed(const known_answer *test, const float *x, const float *w,
+                               int64_t channel, int64_t position) {
+    int64_t outputs = test->shapes[ANSWER_W][1];
+    float total = 0;
+    for (int64_t in = 0; in < CHANNELS; in++)
+        for (int64_t tap = 0, at = position + PADDING; tap < TAPS; tap++, at--)
+            if (at >= 0 && at < LENGTH)
+                total += x[in * LENGTH + at] * w[(in * outputs + channel) * TAPS + tap];
     return total;
 }
 
@@ -86,12 +99,24 @@ static known_answer conv(graft_dtype dtype, int64_t outputs, int64_t inputs, uin
     test.dtype = dtype;
     test.expected = expect_conv;
     test.helpers = helpers;
+    test.shapes[ANSWER_X][1] = inputs == 1 ? CHANNELS : inputs;
     return with_w(test, outputs, inputs, TAPS);
+}
+
+static known_answer unpacked_conv(void) {
+    known_answer test = simple("conv", OUTPUTS, LENGTH, ATTRS(transposed));
+    test.expected = expect_transposed;
+    test.helpers = GRAFT_BIT(FAMILY_conv_sum_taps);
+    test.unpacked = true;
+    return with_w(test, CHANNELS, OUTPUTS, TAPS);
 }
 
 known_answer known_answer_of(native_family family) {
 #define TILE_BIT(name, ...) | GRAFT_BIT(FAMILY_##name)
     const uint32_t f16_tiles = 0 GEMM_F16_TILES(TILE_BIT);
+    /* An odd count of chunks takes both forms of the product. */
+    if ((0 HALO_TILES(TILE_BIT)) & GRAFT_BIT(family))
+        return conv(GRAFT_F16, OUTPUTS, 3 * (int64_t)OCTET, 0);
     switch (family) {
     case FAMILY_convert:
         return simple("convert", CHANNELS, LENGTH, NULL, 0);
@@ -114,6 +139,8 @@ known_answer known_answer_of(native_family family) {
         return conv(family == FAMILY_depthwise_f16 ? GRAFT_F16 : GRAFT_F32, CHANNELS, 1, 0);
     case FAMILY_conv_sum_taps:
         return conv(GRAFT_F16, 2, CHANNELS, f16_tiles);
+    case FAMILY_gemm_f16_tn:
+        return unpacked_conv();
     default:
         return conv(f16_tiles & GRAFT_BIT(family) ? GRAFT_F16 : GRAFT_F32, OUTPUTS, CHANNELS, 0);
     }

@@ -16,6 +16,7 @@ typedef struct known_answer {
     float (*expected)(const struct known_answer *test, const float *x, const float *w,
                       int64_t channel, int64_t position);
     uint32_t helpers; /* GRAFT_BITs of the other families that the node may use */
+    bool unpacked;    /* x is plain, and w is not a constant */
 } known_answer;
 
 known_answer known_answer_of(native_family family);

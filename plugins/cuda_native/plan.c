@@ -25,6 +25,7 @@ typedef union any_args {
     conv_args conv;
     pool_args pool;
     gemm_args gemm;
+    halo_args halo;
     reduce_args reduce;
     resize_args resize;
     move_args move;
@@ -164,6 +165,20 @@ static void fill_transposed(void *argument, void *memory) {
     }
 }
 
+native_place plan_pack(native_plan *plan, graft_tensor *constant, const void *key, size_t key_bytes,
+                       size_t bytes, graft_fill_fn *fill, void *argument) {
+    native_place packed = {0};
+    if (plan->status != GRAFT_OK)
+        return packed;
+    graft_status status = plan->step->pack(plan->step, constant, key, key_bytes, bytes, fill,
+                                           argument, &packed.buffer);
+    if (status != GRAFT_OK)
+        plan->status =
+            graft_fail(plan->reason, status, NULL, "%zu bytes of weights were not packed", bytes);
+    constant->flags |= GRAFT_TENSOR_PACKED;
+    return packed;
+}
+
 native_place plan_transposed(native_plan *plan, graft_tensor *tensor, int64_t rows,
                              int64_t columns) {
     native_place place = place_of(tensor);
@@ -173,14 +188,7 @@ native_place plan_transposed(native_plan *plan, graft_tensor *tensor, int64_t ro
     size_t bytes = (size_t)count * graft_dtype_size(tensor->dtype);
     if (tensor->constant) {
         transposition job = {tensor, {rows, columns}};
-        native_place packed = {0};
-        graft_status status = plan->step->pack(plan->step, tensor, job.sizes, sizeof job.sizes,
-                                               bytes, fill_transposed, &job, &packed.buffer);
-        if (status != GRAFT_OK)
-            plan->status = graft_fail(plan->reason, status, NULL,
-                                      "%zu bytes of weights were not packed", bytes);
-        tensor->flags |= GRAFT_TENSOR_PACKED;
-        return packed;
+        return plan_pack(plan, tensor, job.sizes, sizeof job.sizes, bytes, fill_transposed, &job);
     }
     graft_tensor from = {
         .dtype = tensor->dtype, .rank = 3, .shape = {count / (rows * columns), rows, columns}};

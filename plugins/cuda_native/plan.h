@@ -76,6 +76,10 @@ native_place plan_table(native_plan *plan, const void *table, size_t bytes);
 typedef graft_status native_explain(const graft_node *node, int64_t word, graft_reason *reason);
 native_place plan_error_word(native_plan *plan, native_explain *explain);
 
+/* As graft_step.pack. */
+native_place plan_pack(native_plan *plan, graft_tensor *constant, const void *key, size_t key_bytes,
+                       size_t bytes, graft_fill_fn *fill, void *argument);
+
 /* Gives a dense [batch, rows, columns] tensor as [batch, columns, rows]: packed once if it is a
  * constant, and otherwise in each run. */
 native_place plan_transposed(native_plan *plan, graft_tensor *tensor, int64_t rows,

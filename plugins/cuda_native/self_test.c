@@ -52,7 +52,8 @@ static int64_t offset_of(const graft_tensor *tensor, int64_t index) {
     return offset;
 }
 
-/* x has its channels last, and w is a constant. All else begins as NaN. */
+/* Unless the test says otherwise, x has its channels last, and w is a constant. All else begins as
+ * NaN. */
 static void set_up_tensors(trial *t, const known_answer *test) {
     memset(t->areas, UINT8_MAX, sizeof t->areas);
     for (int i = 0; i < ANSWER_TENSORS; i++) {
@@ -60,11 +61,12 @@ static void set_up_tensors(trial *t, const known_answer *test) {
         *tensor = (graft_tensor){.size = sizeof *tensor,
                                  .dtype = test->dtype,
                                  .rank = ANSWER_RANK,
-                                 .constant = i == ANSWER_W ? &t->areas[i] : NULL,
+                                 .constant = i == ANSWER_W && !test->unpacked ? &t->areas[i] : NULL,
                                  .buffer = device_area(t, i)};
         tensor->data = graft_buffer_data(&tensor->buffer);
         memcpy(tensor->shape, test->shapes[i], sizeof test->shapes[i]);
-        graft_set_layout(tensor, i == ANSWER_X ? GRAFT_LAYOUT_CHANNELS_LAST : GRAFT_LAYOUT_PLAIN);
+        graft_set_layout(tensor, i == ANSWER_X && !test->unpacked ? GRAFT_LAYOUT_CHANNELS_LAST
+                                                                  : GRAFT_LAYOUT_PLAIN);
         for (int64_t at = 0; i != ANSWER_Y && at < graft_element_count(tensor); at++) {
             if (test->dtype == GRAFT_F16)
                 t->areas[i].f16[offset_of(tensor, at)] = graft_f32_to_f16(t->values[i][at]);

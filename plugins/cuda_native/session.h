@@ -13,7 +13,7 @@
 #define NATIVE_FAMILIES(X)                                                                         \
     X(convert, ) X(elementwise, ) X(move, ) X(scalar, ) X(reduce, ) X(pool, ) X(resize, )          \
     X(conv_general, ) X(depthwise_f16, ) X(depthwise_f32, ) GEMM_F16_TILES(X) GEMM_F32_TILES(X)  \
-    X(conv_sum_taps, )
+    X(conv_sum_taps, ) X(gemm_f16_tn, ) HALO_TILES(X)
 
 #define FAMILY_CONSTANT(name, ...) FAMILY_##name,
 typedef enum native_family { NATIVE_FAMILIES(FAMILY_CONSTANT) FAMILY_COUNT } native_family;

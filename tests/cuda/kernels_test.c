@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 #include <ctype.h>
+#include <math.h>
 
 /* In `inputs` and `kernel`, @ is the type. */
 typedef struct node_case {
@@ -14,11 +15,15 @@ typedef struct node_case {
 
 static const node_case cases[] = {
     /* Implicit GEMM: each tile, ragged edges, and sums longer than the pipeline. */
-    {"conv", "@[1,32,15,17] @[120,32,3,3] @[120]", "'padding':1", "gemm_@_128x"},
-    {"conv", "@[2,16,11,11] @[61,16,3,2]", "'padding':[1,0,1,1]", "gemm_@_128x64"},
+    {"conv", "@[1,32,15,17] @[120,32,3,3] @[120]", "'padding':1", "gemm_@"},
+    {"conv", "@[2,16,11,11] @[61,16,3,2]", "'padding':[1,0,1,1]", "x64"},
     {"conv", "@[1,24,9,13] @[56,24,3,3] @[56]", "'stride':2,'dilation':[1,2]", "gemm_@_64x64"},
     {"conv", "@[1,16,250] @[12,16,5] @[12]", "'dilation':9,'padding':18", "gemm_@_128x16"},
     {"conv", "@[2,16,4,5,6] @[16,8,2,3,3]", "'groups':2,'padding':2,'dilation':2", "gemm_@"},
+    /* Bounds that fill their word, that need no test, and that do not fit. */
+    {"conv", "@[1,8,3,2,3] @[5,8,9,9,9]", "'padding':4", "gemm_@"},
+    {"conv", "@[1,2,130,131] @[5,2,129,129]", "", "gemm_@"},
+    {"conv", "@[1,2,3,2] @[5,2,129,129]", "'padding':64", "conv_general"},
     /* Channels that do not fill 16 bytes are gathered one by one. */
     {"conv", "@[1,3,20,21] @[32,3,7,7] @[32]", "'stride':2,'padding':3", "gemm_@"},
     {"conv", "@[2,15,6,7] @[21,5,3,3] @[21]", "'groups':3,'padding':1", "gemm_@"},
@@ -86,6 +91,36 @@ static const node_case cases[] = {
     {"expand", "@[1,8,1,3]", "'shape':[2,8,4,3]", "move"},
 };
 
+/* In f16, with constant weights. */
+static const node_case halo_cases[] = {
+    {"conv", "@[2,32,15,31] @[32,32,3,3] @[32]", "'padding':1", "halo_f16_32"},
+    {"conv", "@[1,12,17,30] @[12,12,3,3] @[12]", "'padding':[1,0,2,1]", "halo_f16_16"},
+    {"conv", "@[1,24,9,20] @[3,24,5,5] @[3]", "'padding':2", "halo_f16_8"},
+    {"conv", "@[1,3,40,45] @[70,3,7,7] @[70]", "'stride':2,'padding':3", "halo_f16_32"},
+    {"conv", "@[1,1,20,20] @[20,1,1,1]", "", "halo_f16_32"},
+    {"conv", "@[2,16,300] @[12,16,5] @[12]", "'dilation':9,'padding':18", "halo_f16_16"},
+    {"conv", "@[1,32,6,7,8] @[18,16,3,3,3]", "'groups':2,'padding':1,'dilation':[1,1,2]",
+     "halo_f16_16"},
+    {"conv", "@[1,15,9,14] @[21,5,3,2] @[21]", "'groups':3,'padding':1", "halo_f16_8"},
+    {"conv", "@[1,32,9,18] @[32,24,3,3] @[48]",
+     UP "'groups':2,'stride':2,'padding':1,'output_padding':1", "halo_f16_32"},
+    {"conv", "@[2,8,150] @[8,8,7] @[8]", UP "'stride':6,'dilation':4,'padding':[5,2]",
+     "halo_f16_8"},
+    {"conv", "@[1,8,4,5,6] @[8,9,4,3,2]", UP "'stride':[2,5,1],'dilation':[1,3,2]", "halo_f16_16"},
+    /* Too many channels, a tile that would hold mostly unread pixels, and boxes mostly empty. */
+    {"conv", "@[1,40,9,9] @[8,40,3,3]", "", "gemm_f16"},
+    {"conv", "@[1,16,40,40] @[16,16,3,3]", "'dilation':19", "gemm_f16"},
+    {"conv", "@[9,16,3,3] @[16,16,3,3]", "'padding':1", "gemm_f16"},
+};
+
+/* In f16, with a plain input and weights that change. */
+static const node_case unpacked_cases[] = {
+    {"conv", "@[3,200,6,8] @[200,24,3,3] @[24]", UP "'stride':2,'padding':1,'output_padding':1",
+     "gemm_f16_tn+conv_sum_taps"},
+    {"conv", "@[1,60,24] @[60,6,4]", UP "'groups':3,'stride':3,'dilation':2",
+     "gemm_f16_tn+conv_sum_taps"},
+};
+
 /* With many multiprocessors to fill, a long sum over few outputs is split. */
 static const node_case split_cases[] = {
     {"conv", "@[1,256,4,4] @[24,256,3,3] @[24]", "'padding':1", "+elementwise"},
@@ -102,14 +137,16 @@ static const node_case long_cases[] = {
     {"transpose", "@[66000,2]", "", "move"},
 };
 
-static const struct {
+typedef struct case_setup {
     const char *dtype;
     int capability;
     emulator_order order;
     bool channels_last, constant_weights;
-} setups[] = {
+} case_setup;
+
+static const case_setup setups[] = {
     {"f16", 90, EMULATOR_FORWARD, false, false}, {"f32", 120, EMULATOR_REVERSE, false, true},
-    {"f16", 80, EMULATOR_REVERSE, true, true},   {"f32", 90, EMULATOR_SHUFFLED, true, false},
+    {"f16", 86, EMULATOR_REVERSE, true, true},   {"f32", 90, EMULATOR_SHUFFLED, true, false},
     {"f16", 75, EMULATOR_SHUFFLED, true, false}, {"f32", 75, EMULATOR_FORWARD, true, true}};
 
 /* Frees `text`. */
@@ -152,23 +189,23 @@ static char *between_neighbours(char *json, const char *inputs, const char *dtyp
     return json;
 }
 
-static void check_case(graft_runtime *runtime, const node_case *test, int setup) {
-    const char *dtype = setups[setup].dtype;
+static void check_case(graft_runtime *runtime, const node_case *test, case_setup setup) {
+    const char *dtype = setup.dtype;
     char *inputs = typed(test->inputs, dtype), *kernel = typed(test->kernel, dtype);
     char *what = test_format("%s %s {%s}", test->op, inputs, test->attrs);
     char *json = test_node_json(test->op, inputs, test->attrs);
-    if (setups[setup].channels_last)
+    if (setup.channels_last)
         json = between_neighbours(json, inputs, dtype);
     graft_graph *graph = test_graph(runtime, "%s", json);
-    test_tensors values = test_random_inputs(graph, 1 + setup);
-    graft_executor *executor = test_executor_fixing(
-        graph, "cuda_native", &values, setups[setup].constant_weights ? 1 : values.count);
+    test_tensors values = test_random_inputs(graph, setup.capability);
+    graft_executor *executor = test_executor_fixing(graph, "cuda_native", &values,
+                                                    setup.constant_weights ? 1 : values.count);
     test_tensors results = test_run(executor, &values);
 
     graft_report *report = NULL;
     ck_assert_int_eq(graft_report_create(executor, &report, NULL), GRAFT_OK);
     const char *chosen = test_find_node(report, "y")->kernel;
-    bool fused = setups[setup].channels_last && strcmp(kernel, "elementwise") == 0 && !*chosen;
+    bool fused = setup.channels_last && strcmp(kernel, "elementwise") == 0 && !*chosen;
     ck_assert_msg(fused || strstr(chosen, kernel), "%s ran as '%s', not %s", what, chosen, kernel);
     double error = error_of(graph, &values, &results);
     ck_assert_msg(error <= test_tolerance(values.at[0].dtype), "%s on %s is off by %g", what,
@@ -182,9 +219,9 @@ static void check_case(graft_runtime *runtime, const node_case *test, int setup)
     free(inputs), free(kernel), free(what), free(json);
 }
 
-static void check_cases(const node_case *all, int count, int setup, int multiprocessors) {
-    emulator_setup()->capability = setups[setup].capability;
-    emulator_setup()->order = setups[setup].order;
+static void check_cases(const node_case *all, int count, case_setup setup, int multiprocessors) {
+    emulator_setup()->capability = setup.capability;
+    emulator_setup()->order = setup.order;
     emulator_setup()->multiprocessors = multiprocessors;
     graft_runtime *runtime = test_runtime();
     for (int i = 0; i < count; i++)
@@ -194,25 +231,67 @@ static void check_cases(const node_case *all, int count, int setup, int multipro
 }
 
 START_TEST(each_kernel_is_chosen_and_right) {
-    check_cases(cases, TEST_COUNT(cases), _i, 2);
+    emulator_setup()->broken = "halo"; /* which would take most of the small convolutions */
+    check_cases(cases, TEST_COUNT(cases), setups[_i], 2);
 }
 END_TEST
 
-START_TEST(the_widest_and_the_narrow_tile_are_chosen) {
-    static const node_case tiles[] = {
-        {"conv", "@[1,72,250] @[250,72,3] @[250]", "'padding':1", "gemm_f16_128x128"},
+START_TEST(few_channels_take_a_halo_tile) {
+    static const case_setup with_constants[] = {{"f16", 90, EMULATOR_FORWARD, false, true},
+                                                {"f16", 86, EMULATOR_REVERSE, true, true},
+                                                {"f16", 75, EMULATOR_SHUFFLED, true, true}};
+    check_cases(halo_cases, TEST_COUNT(halo_cases), with_constants[_i], 2);
+}
+END_TEST
+
+START_TEST(changing_weights_are_read_as_they_lie) {
+    case_setup setup = {"f16", _i ? 89 : 90, EMULATOR_SHUFFLED, false, false};
+    check_cases(unpacked_cases, TEST_COUNT(unpacked_cases), setup, 2);
+}
+END_TEST
+
+/* The widest tile would have a GeForce's multiprocessor to itself. */
+START_TEST(a_multiprocessor_holds_two_tiles) {
+    static const struct {
+        int capability;
+        const char *widest;
+    } gpus[] = {{80, "gemm_f16_128x128"},
+                {90, "gemm_f16_128x128"},
+                {86, "gemm_f16_128x64"},
+                {120, "gemm_f16_128x64"},
+                {75, "gemm_f16_64x64"}};
+    const node_case tiles[] = {
+        {"conv", "@[1,72,250] @[250,72,3] @[250]", "'padding':1", gpus[_i].widest},
         {"conv", "@[1,72,250] @[30,72,3] @[30]", "'padding':1", "gemm_f16_128x32"}};
-    check_cases(tiles, TEST_COUNT(tiles), 2 * _i, 1);
+    case_setup setup = {"f16", gpus[_i].capability, EMULATOR_REVERSE, true, true};
+    check_cases(tiles, TEST_COUNT(tiles), setup, 1);
+}
+END_TEST
+
+/* Neither padded channels nor a missing last term may multiply an infinity by zero. */
+START_TEST(an_infinity_reaches_only_the_outputs_that_read_it) {
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_node(runtime, "conv", "f16[1,3,12,12] f16[5,3,3,3]", "'padding':1");
+    test_tensors inputs = test_random_inputs(graph, 1);
+    test_set(&inputs.at[0], 65, INFINITY);
+    graft_executor *executor = test_executor_fixing(graph, "cuda_native", &inputs, _i ? 1 : 2);
+    test_tensors results = test_run(executor, &inputs);
+    ck_assert_double_le(error_of(graph, &inputs, &results), test_tolerance(GRAFT_F16));
+    test_tensors_free(&inputs);
+    test_tensors_free(&results);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
 }
 END_TEST
 
 START_TEST(small_images_split_the_sum) {
-    check_cases(split_cases, TEST_COUNT(split_cases), _i, 132);
+    check_cases(split_cases, TEST_COUNT(split_cases), setups[_i], 132);
 }
 END_TEST
 
 START_TEST(axes_may_be_longer_than_a_grid) {
-    check_cases(long_cases, TEST_COUNT(long_cases), 0, 132);
+    check_cases(long_cases, TEST_COUNT(long_cases), setups[0], 132);
 }
 END_TEST
 
@@ -458,7 +537,10 @@ END_TEST
 
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, each_kernel_is_chosen_and_right, 0, TEST_COUNT(setups));
-    tcase_add_loop_test(tests, the_widest_and_the_narrow_tile_are_chosen, 0, 2);
+    tcase_add_loop_test(tests, few_channels_take_a_halo_tile, 0, 3);
+    tcase_add_loop_test(tests, changing_weights_are_read_as_they_lie, 0, 2);
+    tcase_add_loop_test(tests, a_multiprocessor_holds_two_tiles, 0, 5);
+    tcase_add_loop_test(tests, an_infinity_reaches_only_the_outputs_that_read_it, 0, 2);
     tcase_add_loop_test(tests, small_images_split_the_sum, 0, TEST_COUNT(setups));
     tcase_add_test(tests, axes_may_be_longer_than_a_grid);
     tcase_add_test(tests, masks_and_indices_equal_the_reference);

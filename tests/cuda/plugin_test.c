@@ -109,10 +109,10 @@ START_TEST(every_kernel_passes_its_known_answer_test) {
 END_TEST
 
 START_TEST(a_broken_kernel_is_withdrawn) {
-    static const char *const kernels[] = {"convert",          "elementwise",    "move",
-                                          "reduce",           "pool",           "resize",
-                                          "conv_general",     "depthwise_f16",  "depthwise_f32",
-                                          "gemm_f16_128x128", "gemm_f32_64x64", "conv_sum_taps"};
+    static const char *const kernels[] = {
+        "convert",        "elementwise",   "move",          "reduce",        "pool",
+        "resize",         "conv_general",  "depthwise_f16", "depthwise_f32", "gemm_f16_128x128",
+        "gemm_f32_64x64", "conv_sum_taps", "scalar",        "gemm_f16_tn",   "halo_f16_16"};
     emulator_setup()->broken = kernels[_i];
     char *expected = test_format("withdrawn: %s", kernels[_i]);
     assert_listed_as(expected);
@@ -291,6 +291,8 @@ START_TEST(the_hosts_stream_and_buffers_are_used_as_they_are) {
         test_node(runtime, "matmul", "f16[24,32] f16[16,32]", "'transpose_b':true"), stream);
     check_in_device_memory(test_node(runtime, "conv", "f32[2,8,1] f32[8,1,1]", "'groups':8"),
                            stream);
+    check_in_device_memory(
+        test_node(runtime, "conv", "f16[1,70,8] f16[70,4,2]", "'transposed':true"), stream);
     check_in_device_memory(test_node(runtime, "add", "f16[4,16] f16[16]", ""), stream);
     check_in_device_memory(test_node(runtime, "concat", "f32[2,8] f32[2,4]", "'axis':1"), stream);
     DRIVER(cuStreamDestroy(stream));
@@ -306,7 +308,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_order_of_threads_changes_no_bit);
     tcase_add_test(tests, half_precision_keeps_f32_at_the_ends);
     tcase_add_loop_test(tests, every_kernel_passes_its_known_answer_test, 0, 5);
-    tcase_add_loop_test(tests, a_broken_kernel_is_withdrawn, 0, 12);
+    tcase_add_loop_test(tests, a_broken_kernel_is_withdrawn, 0, 15);
     tcase_add_test(tests, the_general_kernel_stands_in_for_the_tuned_ones);
     tcase_add_test(tests, a_withdrawal_gives_its_reason);
     tcase_add_test(tests, without_a_working_kernel_the_plugin_is_unavailable);

@@ -145,9 +145,13 @@ typedef struct pool_args {
 enum {
     GEMM_THREADS = 128,
     GEMM_LINE_BYTES = 128, /* how much of the sum a tile holds for each row and column */
-    GEMM_STAGES = 3,       /* tiles in flight, from sm_80 on */
-    GEMM_ROW_BYTES = 20,   /* what a block notes of each row */
-    GEMM_RESULT_PADDING = 8
+    GEMM_STAGES = 3,       /* the most tiles in flight */
+    GEMM_ROW_BYTES = 8,    /* what a block notes of each row */
+    GEMM_RESULT_PADDING = 8,
+    GEMM_BOUNDS_BITS = 30,
+    GEMM_ROW_EXISTS = 1 << GEMM_BOUNDS_BITS,
+    TN_ROWS = 128, /* the tile of gemm_f16_tn */
+    TN_COLUMNS = 64
 };
 
 /* Name, rows, columns, and the blocks that a multiprocessor must have registers for. */
@@ -162,10 +166,19 @@ enum {
     X(gemm_f32_64x64, 64, 64, 3)                                                                   \
     X(gemm_f32_128x16, 128, 16, 4)
 
-/* The outputs of one phase lie `phases` apart on the axis, and all read the same taps. */
+/* The outputs of one phase lie `phases` apart on the axis, and all read the same taps.
+ *
+ * Of those, a row finds the taps from `first` to before `end` inside x. Its bounds are one word,
+ * with two fields for each padded axis: guard - first, and guard - 1 + end. Tap j adds j to the one
+ * and takes j from the other, and is inside if both then have the guard's bit set. So one addition
+ * and one mask test all three axes. */
 typedef struct gemm_axis {
     cuda_divisor phases, positions;
-    cuda_divisor taps[2]; /* the two counts that a phase can have */
+    cuda_divisor taps[2];                 /* the two counts that a phase can have */
+    cuda_divisor spacing;                 /* of their inputs */
+    uint32_t x_step, w_step, bounds_step; /* from one of them to the next */
+    uint32_t guard;                       /* a power of two, and no less than their count */
+    uint32_t first_unit, end_unit;        /* the fields' lowest bits; 0 if there are no fields */
 } gemm_axis;
 
 /* Rows are the output pixels of one phase, columns the output channels of one group, and the sum
@@ -176,6 +189,9 @@ typedef struct gemm_args {
     gemm_axis axes[WINDOW_AXES];
     uint32_t rows, columns;
     cuda_divisor inputs;
+    uint32_t channel_step; /* from one input to the next, in x */
+    uint32_t guards;       /* the bits that a tap's bounds must have */
+    uint32_t stages;
     index_map x_groups, w_groups;
     weight_strides w;
     cuda_divisor column_tiles, row_tiles, splits;
@@ -184,6 +200,34 @@ typedef struct gemm_args {
     bool rows_inner;                                 /* y's rows are nearer than its channels */
     chain_args chain;
 } gemm_args;
+
+/* ---- Convolution from a halo tile ---- */
+
+enum {
+    HALO_ROWS = GEMM_THREADS, /* the output pixels in a box */
+    HALO_TERM_BYTES = 8,
+    HALO_SPARE_TERMS = 2 /* that the kernel looks ahead */
+};
+
+/* Name, columns, and the blocks that a multiprocessor must have registers for. */
+#define HALO_TILES(X) X(halo_f16_8, 8, 6) X(halo_f16_16, 16, 6) X(halo_f16_32, 32, 4)
+
+typedef struct halo_axis {
+    cuda_divisor box, boxes; /* the positions in a box, and the boxes in an image */
+    cuda_divisor extent;     /* of the tile */
+    int32_t back;            /* how far the tile begins before the box's first input */
+    uint32_t position_bytes; /* from one position's inputs to the next one's, in the tile */
+} halo_axis;
+
+/* The product's tiles of rows are the boxes, its inputs are chunks of channels, and its steps
+ * through x count bytes of the tile. Shared memory holds a table of the terms, and then the tile.
+ */
+typedef struct halo_args {
+    gemm_args gemm;
+    halo_axis axes[WINDOW_AXES];
+    uint32_t channels, tile_chunks;
+    uint32_t pixel_bytes, first_tap_bytes, terms_bytes;
+} halo_args;
 
 /* ---- Reductions ---- */
 

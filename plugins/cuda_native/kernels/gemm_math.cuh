@@ -12,6 +12,9 @@ DEVICE uint32_t swizzled(uint32_t line, uint32_t byte) {
     return line * GEMM_LINE_BYTES + (byte ^ (line % LINE_CHUNKS * CHUNK_BYTES));
 }
 
+/* A transposed tile of halves is made of squares, each with a line for each term. */
+constexpr int SQUARE_SIDE = GEMM_LINE_BYTES / sizeof(half);
+
 template <typename T, int Rows, int Columns> struct TileProduct;
 
 /* On tensor cores, with sums in f32. Each warp has a block of 16 x 8 fragments. */
@@ -40,20 +43,33 @@ template <int Rows, int Columns> struct TileProduct<half, Rows, Columns> {
         }
     }
 
-    DEVICE void add(const char *x_tile, const char *w_tile) {
-        uint32_t lane = threadIdx.x % WARP_THREADS;
+    /* Loads 8 x 8 halves for every eight lanes, which name their first row or column and term. */
+    template <bool Transposed>
+    static DEVICE void load_fragments(uint32_t (&to)[4], const char *tile, uint32_t line,
+                                      int lines_on, uint32_t term) {
+        uint32_t own = threadIdx.x % 8;
+        if (Transposed) {
+            line += lines_on;
+            ldmatrix_x4_transposed(to,
+                                   tile + swizzled(line / SQUARE_SIDE * SQUARE_SIDE + term + own,
+                                                   line % SQUARE_SIDE * sizeof(half)));
+        } else {
+            ldmatrix_x4(to, tile + swizzled(line + own, term * sizeof(half)) +
+                                lines_on * GEMM_LINE_BYTES);
+        }
+    }
+
+    template <bool Transposed = false> DEVICE void add(const char *x_tile, const char *w_tile) {
+        uint32_t odd = threadIdx.x & 8, upper = (threadIdx.x & 16) / 2;
 #pragma unroll
-        for (int chunk = 0; chunk < LINE_CHUNKS; chunk += 2) {
-            uint32_t x_at = swizzled(top() + lane % 16, (chunk + lane / 16) * CHUNK_BYTES);
-            uint32_t w_at =
-                swizzled(left() + lane % 8 + lane / 16 * 8, (chunk + lane / 8 % 2) * CHUNK_BYTES);
+        for (int term = 0; term < SQUARE_SIDE; term += 16) {
             uint32_t a[4], b[ACROSS / 2][4];
 #pragma unroll
             for (int j = 0; j < ACROSS / 2; j++)
-                ldmatrix_x4(b[j], w_tile + w_at + j * 16 * GEMM_LINE_BYTES);
+                load_fragments<Transposed>(b[j], w_tile, left() + upper, j * 16, term + odd);
 #pragma unroll
             for (int i = 0; i < DOWN; i++) {
-                ldmatrix_x4(a, x_tile + x_at + i * 16 * GEMM_LINE_BYTES);
+                load_fragments<Transposed>(a, x_tile, top() + odd, i * 16, term + upper);
 #pragma unroll
                 for (int j = 0; j < ACROSS; j++)
                     multiply(sums[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);

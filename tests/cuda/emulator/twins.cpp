@@ -44,6 +44,20 @@ void load_matrices(void *const *lanes) {
         }
 }
 
+/* Transposed, they come from the column of its group, in two neighbouring rows. */
+void load_transposed_matrices(void *const *lanes) {
+    for (size_t lane = 0; lane < WARP; lane++)
+        for (size_t matrix = 0; matrix < 4; matrix++) {
+            uint16_t pair[2];
+            for (size_t i = 0; i < 2; i++) {
+                const char *row =
+                    static_cast<MatrixLoad *>(lanes[8 * matrix + 2 * (lane % 4) + i])->row;
+                memcpy(&pair[i], row + 2 * (lane / 4), 2);
+            }
+            memcpy(&static_cast<MatrixLoad *>(lanes[lane])->to[matrix], pair, 4);
+        }
+}
+
 struct Product {
     float *sums;
     uint32_t a[4], b[2];
@@ -131,6 +145,12 @@ void ldmatrix_x4(uint32_t (&to)[4], const void *row) {
     require_shared_chunk(row);
     MatrixLoad operands = {to, static_cast<const char *>(row)};
     warp_operation(load_matrices, &operands);
+}
+
+void ldmatrix_x4_transposed(uint32_t (&to)[4], const void *row) {
+    require_shared_chunk(row);
+    MatrixLoad operands = {to, static_cast<const char *>(row)};
+    warp_operation(load_transposed_matrices, &operands);
 }
 
 void mma_m16n8k8(float (&sums)[4], uint32_t a0, uint32_t a1, uint32_t b0) {

@@ -94,6 +94,7 @@ template <int Pending> void cp_async_wait() {
 }
 
 void ldmatrix_x4(uint32_t (&to)[4], const void *row);
+void ldmatrix_x4_transposed(uint32_t (&to)[4], const void *row);
 void mma_m16n8k8(float (&sums)[4], uint32_t a0, uint32_t a1, uint32_t b0);
 void mma_m16n8k16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 
