@@ -145,6 +145,50 @@ START_TEST(a_device_lost_while_recording_is_not_used_again) {
 }
 END_TEST
 
+enum { SLOT_BYTES = 256, SLOTS = 4 };
+
+static void run_between(graft_executor *executor, CUdeviceptr x, CUdeviceptr y, uint64_t seed) {
+    const graft_port *port = graft_executor_output(executor, 0);
+    test_tensors given = test_random_inputs(graph, seed);
+    test_tensors results = {1, {test_tensor_create(port->dtype, port->rank, port->shape)}};
+    graft_input input = {.data = (void *)x, .bytes = given.at[0].bytes};
+    graft_output output = {.data = (void *)y, .bytes = port->bytes};
+    DRIVER(cuMemcpyHtoDAsync(x, given.at[0].data, input.bytes, stream));
+    ck_assert_int_eq(graft_run(executor, &input, 1, &output, 1, NULL), GRAFT_OK);
+    DRIVER(cuMemcpyDtoHAsync(results.at[0].data, y, output.bytes, stream));
+    ck_assert_double_le(error_of(graph, &given, &results), test_tolerance(GRAFT_F32));
+    test_tensors_free(&given);
+    test_tensors_free(&results);
+}
+
+/* With _i, the driver refuses to update a node, and the steps run one by one. */
+START_TEST(a_recording_follows_the_hosts_buffers) {
+    static const struct {
+        size_t x, y;
+        long updates;
+    } runs[] = {{0, 1, 2}, {0, 1, 0}, {2, 1, 2}, {2, 3, 2}, {3, 2, 2}};
+    graft_binding ports[] = {{.size = sizeof *ports, .name = "x", .domain = "cuda"},
+                             {.size = sizeof *ports, .name = "y", .domain = "cuda"}};
+    graft_executor_options options = {
+        .bindings = ports, .binding_count = 2, .backends = "cuda_native", .queue = stream};
+    graft_executor *executor = executor_with(graph, options, "in device memory");
+    CUdeviceptr memory = 0;
+    DRIVER(cuMemAlloc(&memory, (size_t)SLOTS * SLOT_BYTES));
+    emulator_setup()->failing_call = _i ? "cuGraphExecKernelNodeSetParams" : NULL;
+    emulator_setup()->failure = CUDA_ERROR_INVALID_VALUE;
+    for (int i = 0; i < TEST_COUNT(runs); i++) {
+        emulator_counts before = *emulator_count(), *after = emulator_count();
+        run_between(executor, memory + runs[i].x * SLOT_BYTES, memory + runs[i].y * SLOT_BYTES, i);
+        ck_assert_int_eq(after->graph_launches - before.graph_launches, !_i);
+        ck_assert_int_eq(after->launches - before.launches, _i ? 3 : 0);
+        ck_assert_int_eq(after->node_updates - before.node_updates, _i ? 0 : runs[i].updates);
+    }
+    ck_assert_int_eq(strstr(logged, "not recorded") != NULL, _i);
+    graft_executor_destroy(executor);
+    DRIVER(cuMemFree(memory));
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, the_emulator_refuses_to_synchronise_during_any_capture, 0, 3);
@@ -154,6 +198,7 @@ static void add(TCase *tests) {
                         TEST_COUNT(recording_calls));
     tcase_add_loop_test(tests, a_device_lost_while_recording_is_not_used_again, 0,
                         TEST_COUNT(recording_calls));
+    tcase_add_loop_test(tests, a_recording_follows_the_hosts_buffers, 0, 2);
 }
 
 int main(void) {
