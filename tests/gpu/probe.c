@@ -4,20 +4,30 @@
  *   gpu_probe time MODEL SIZE f32|f16 SECONDS BACKENDS...
  *     Times runs on the device, with inputs and outputs in its memory. One line of JSON per list.
  *   gpu_probe lose MODEL SIZE
- *     Makes the GPU fault, and checks that the same executor still gives the result. */
+ *     Makes the GPU fault, and checks that the same executor still gives the result.
+ *   gpu_probe guest MODEL SIZE
+ *     Makes and runs an executor while another thread keeps synchronising the device.
+ *   gpu_probe compare RESULT.npy EXPECTED.npy f32|f16
+ *     Holds a result to the bound for a whole model. It needs no GPU. */
 #include "cuda/emulator/emulator.h"
 #include "cuda_common/convert.h"
+#include "tools/files.h"
 #include "tools/model.h"
 #include "tools/ndarray.h"
+#include "tools/npy.h"
 #include "tools/text.h"
 
 #include <dlfcn.h>
 #include <math.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define CPU_BACKENDS "cpu_simd,cpu_ref"
 
-enum { MAX_INPUTS = 8, MAX_PORTS = MAX_INPUTS + 1, MAX_RUNS = 2000, FIRST_LIST_ARGUMENT = 6 };
+enum { MAX_INPUTS = 8, MAX_PORTS = MAX_INPUTS + 1, MAX_RUNS = 2000 };
+enum { PRECISION_ARGUMENT = 4, FIRST_LIST_ARGUMENT = 6 };
 
 /* Ports are the inputs, and then the one output. */
 typedef struct probe {
@@ -31,6 +41,8 @@ typedef struct probe {
     graft_precision precision;
     graft_error error;
     graft_reason reason;
+    atomic_bool done; /* these three are for `guest` */
+    long synchronised, refused;
 } probe;
 
 static void require(bool holds, const char *why) {
@@ -192,21 +204,24 @@ static int compare_floats(const void *a, const void *b) {
  * only partly enqueued by graft_submit, so the second event has to wait for all of it. */
 static double median_ms(probe *p, graft_executor *executor, bool all_on_device, double seconds) {
     static float times[MAX_RUNS];
-    __typeof__(cuEventRecord) *record = FIND(p, cuEventRecord);
-    __typeof__(cuEventElapsedTime) *elapsed = FIND(p, cuEventElapsedTime);
     CUevent start = NULL, end = NULL;
-    require(!FIND(p, cuEventCreate)(&start, 0) && !FIND(p, cuEventCreate)(&end, 0), "no events");
+    CUDA(p, cuEventCreate, &start, CU_EVENT_DEFAULT);
+    CUDA(p, cuEventCreate, &end, CU_EVENT_DEFAULT);
     buffers all = buffers_of(p, true);
     size_t runs = 0;
     for (double stop = now_ms() + seconds * 1e3; runs < MAX_RUNS && (!runs || now_ms() < stop);) {
-        bool good = !record(start, p->stream);
+        CUDA(p, cuEventRecord, start, p->stream);
         GRAFT(p, graft_submit, executor, all.inputs, p->input_count, &all.output, 1);
-        good = good && (!all_on_device || !record(end, p->stream));
+        if (all_on_device)
+            CUDA(p, cuEventRecord, end, p->stream);
         GRAFT(p, graft_wait, executor);
-        good = good && (all_on_device || !record(end, p->stream));
+        if (!all_on_device)
+            CUDA(p, cuEventRecord, end, p->stream);
         CUDA(p, cuStreamSynchronize, p->stream);
-        require(good && !elapsed(&times[runs++], start, end), "an event failed");
+        CUDA(p, cuEventElapsedTime, &times[runs++], start, end);
     }
+    CUDA(p, cuEventDestroy, start);
+    CUDA(p, cuEventDestroy, end);
     qsort(times, runs, sizeof *times, compare_floats);
     return times[runs / 2];
 }
@@ -274,16 +289,68 @@ static bool lose_device(probe *p) {
     return passed;
 }
 
+/* ---- guest ---- */
+
+static void *keep_synchronising(void *shared) {
+    probe *p = shared;
+    __typeof__(cuCtxSynchronize) *synchronise = FIND(p, cuCtxSynchronize);
+    require(p->gpu.driver.cuCtxPushCurrent(p->gpu.context) == CUDA_SUCCESS, "no context");
+    do {
+        ++*(synchronise() == CUDA_SUCCESS ? &p->synchronised : &p->refused);
+        nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+    } while (!atomic_load(&p->done));
+    return NULL;
+}
+
+static bool be_a_guest(probe *p) {
+    pthread_t host;
+    require(pthread_create(&host, NULL, keep_synchronising, p) == 0, "no thread");
+    graft_executor *executor = create(p, NULL, false);
+    bool passed = check_run(p, executor, "beside the host", true);
+    graft_executor_destroy(executor);
+    atomic_store(&p->done, true);
+    pthread_join(host, NULL);
+    printf("the host synchronised %ld times, and %ld more failed\n", p->synchronised, p->refused);
+    return passed && !p->refused;
+}
+
+/* ---- compare ---- */
+
+static void read_array(probe *p, const char *path, ndarray *array) {
+    unsigned char *bytes = NULL;
+    size_t size = 0;
+    require(file_read(path, &bytes, &size, &p->error) &&
+                npy_decode(bytes, size, GRAFT_F32, array, &p->error),
+            p->error.message);
+    free(bytes);
+}
+
+static bool compare(probe *p, const char *result, const char *expected) {
+    read_array(p, result, p->arrays);
+    read_array(p, expected, &p->expected);
+    require(p->arrays->count == p->expected.count, "the sizes differ");
+    double error = distance(p->arrays, &p->expected);
+    printf("error %.1e over %zu elements\n", error, p->expected.count);
+    return is_accurate(p, error);
+}
+
 int main(int argc, char **argv) {
     static probe p;
-    bool timing = argc > FIRST_LIST_ARGUMENT && strcmp(argv[1], "time") == 0;
-    if (!timing && (argc != 4 || strcmp(argv[1], "lose") != 0))
-        return complain(EXIT_BAD_INPUT, "usage: gpu_probe time MODEL SIZE f32|f16 SECONDS "
-                                        "BACKENDS... | gpu_probe lose MODEL SIZE");
-    set_up(&p, argv[2], strtoll(argv[3], NULL, 10));
-    if (timing && strcmp(argv[4], "f16") == 0)
+    const char *action = argc > 1 ? argv[1] : "";
+    bool comparing = argc == PRECISION_ARGUMENT + 1 && strcmp(action, "compare") == 0;
+    bool timing = argc > FIRST_LIST_ARGUMENT && strcmp(action, "time") == 0;
+    bool guest = strcmp(action, "guest") == 0;
+    if (!comparing && !timing && (argc != 4 || !(guest || strcmp(action, "lose") == 0)))
+        return complain(EXIT_BAD_INPUT,
+                        "usage: gpu_probe time MODEL SIZE f32|f16 SECONDS BACKENDS... | "
+                        "lose MODEL SIZE | guest MODEL SIZE | compare RESULT EXPECTED f32|f16");
+    if (!comparing)
+        set_up(&p, argv[2], strtoll(argv[3], NULL, 10));
+    if (argc > PRECISION_ARGUMENT && strcmp(argv[PRECISION_ARGUMENT], "f16") == 0)
         p.precision = GRAFT_PRECISION_F16;
-    bool passed = timing || lose_device(&p);
+    if (comparing)
+        return compare(&p, argv[2], argv[3]) ? EXIT_DONE : EXIT_FAILED;
+    bool passed = timing || (guest ? be_a_guest(&p) : lose_device(&p));
     for (int i = FIRST_LIST_ARGUMENT; i < argc; i++)
         passed &= time_list(&p, argv[i], strtod(argv[5], NULL));
     model_close(&p.loaded);
