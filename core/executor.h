@@ -237,7 +237,7 @@ bool graft_place_convert(graft_executor *executor, node *convert, const site *fr
 graft_status graft_offer(graft_executor *executor, candidate *to, node *const *nodes, size_t count,
                          bool insist, step **accepted, graft_reason *reason);
 
-void graft_step_release(const graft_executor *executor, step *prepared);
+void graft_step_release(step *prepared);
 
 /* Adds a step to the plan, after the conversions and copies that its inputs need. */
 bool graft_step_join(graft_executor *executor, step *joining, fault *raised);

@@ -106,8 +106,8 @@ static const graft_node *show_node(offer *made, const node *shown) {
     return copy;
 }
 
-static void free_kernel_memory(const graft_executor *executor, step *of) {
-    graft_packs_drop(executor->runtime, of->packs);
+static void free_kernel_memory(step *of) {
+    graft_packs_drop(of->packs);
     graft_region_clear(&of->kernel_memory);
 }
 
@@ -117,9 +117,9 @@ static void release_kernel(const step *prepared) {
         plugin->release(prepared->kernel);
 }
 
-void graft_step_release(const graft_executor *executor, step *prepared) {
+void graft_step_release(step *prepared) {
     release_kernel(prepared);
-    free_kernel_memory(executor, prepared);
+    free_kernel_memory(prepared);
 }
 
 static graft_status check_answer(const offer *made, graft_reason *reason) {
@@ -156,7 +156,7 @@ static graft_status prepare(offer *made, graft_reason *reason) {
     graft_reason_complete(reason, status);
     if (status == GRAFT_DEVICE_LOST)
         graft_site_fail(made->executor, offered->site, status, reason);
-    free_kernel_memory(made->executor, offered);
+    free_kernel_memory(offered);
     return status;
 }
 

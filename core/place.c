@@ -134,7 +134,7 @@ static bool is_wanted_earlier(graft_executor *executor, const candidate *entry, 
         if (graft_offer(executor, *earlier, &each, 1, false, &trial, &(graft_reason){0}) ==
             GRAFT_OK) {
             executor->plan.prepared = trial->prepared_before;
-            graft_step_release(executor, trial);
+            graft_step_release(trial);
             graft_region_rewind(&executor->plan.memory, mark);
             return true;
         }

@@ -119,7 +119,7 @@ void graft_plan_release(graft_executor *executor) {
             on->replay.release(on->state, each->recording);
     }
     for (step *each = old->prepared; each; each = each->prepared_before)
-        graft_step_release(executor, each);
+        graft_step_release(each);
     graft_arena_release(executor);
     forget_placement(&executor->program);
     graft_region_clear(&old->memory);

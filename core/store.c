@@ -117,7 +117,10 @@ constant *graft_store_keep(store *constants, const void *recipe, size_t recipe_b
     return kept;
 }
 
-void graft_packs_drop(graft_runtime *runtime, const pack_hold *holds) {
+void graft_packs_drop(const pack_hold *holds) {
+    if (!holds)
+        return;
+    graft_runtime *runtime = holds->held->of->store->runtime;
     graft_os_lock(&runtime->lock);
     for (; holds; holds = holds->next) {
         pack *dropped = holds->held;

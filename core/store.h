@@ -67,7 +67,7 @@ graft_status graft_pack(const pack_request *request, pack_hold **holds, region *
 /* A pack that nobody holds waits for the next executor, unless the same backend uses its constant
  * in another form: then it was for a size that is gone. The first call gives up holds, and the
  * second frees the packs that held ones have made stale. */
-void graft_packs_drop(graft_runtime *runtime, const pack_hold *holds);
+void graft_packs_drop(const pack_hold *holds);
 void graft_packs_trim(graft_runtime *runtime, const pack_hold *holds);
 
 /* Frees all packs that nobody holds, in the shared stores and in `own`. */
