@@ -29,7 +29,11 @@ double graft_os_microseconds(void);
 void *graft_os_enter_c_locale(void);
 void graft_os_leave_c_locale(void *previous);
 
-typedef fenv_t os_float_state;
+typedef struct os_float_state {
+    fenv_t whole;
+    unsigned sse; /* in place of `whole`, with `sse_only` */
+    bool sse_only;
+} os_float_state;
 
 /* Between the two, this thread rounds to nearest, keeps subnormals and never traps. Leaving puts
  * the host's modes and exception flags back. Pairs may nest, and make no system call. */

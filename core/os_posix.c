@@ -18,6 +18,9 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 enum { HUGE_PAGE = 2 << 20, SPINS_PER_YIELD = 1024 };
 
@@ -67,15 +70,45 @@ void graft_os_leave_c_locale(void *previous) {
         freelocale(uselocale(previous));
 }
 
+#ifdef __x86_64__
+/* Saving the x87 unit's state takes a tenth of a small model's run, and few hosts have touched it.
+ */
+static bool x87_is_untouched(void) {
+    enum { DEFAULT_CONTROL = 0x37f, EXCEPTION_FLAGS = 0x3f };
+    uint16_t control;
+    uint16_t status;
+    __asm__ volatile("fnstcw %0\n\tfnstsw %1" : "=m"(control), "=a"(status));
+    return control == DEFAULT_CONTROL && !(status & EXCEPTION_FLAGS);
+}
+#endif
+
 os_float_state graft_os_enter_default_floats(void) {
-    os_float_state previous;
-    (void)fegetenv(&previous);
+    os_float_state previous = {0};
+#ifdef __x86_64__
+    if (x87_is_untouched()) {
+        previous.sse_only = true;
+        previous.sse = _mm_getcsr();
+        if ((previous.sse & ~(unsigned)_MM_EXCEPT_MASK) != _MM_MASK_MASK)
+            _mm_setcsr(_MM_MASK_MASK);
+        return previous;
+    }
+#endif
+    (void)fegetenv(&previous.whole);
     (void)fesetenv(FE_DFL_ENV);
     return previous;
 }
 
 void graft_os_leave_default_floats(os_float_state previous) {
-    (void)fesetenv(&previous);
+#ifdef __x86_64__
+    if (previous.sse_only) {
+        if (!x87_is_untouched())
+            (void)fesetenv(FE_DFL_ENV);
+        if (_mm_getcsr() != previous.sse)
+            _mm_setcsr(previous.sse);
+        return;
+    }
+#endif
+    (void)fesetenv(&previous.whole);
 }
 
 /* pthread_atfork would need a global list of runtimes. A negated id marks a reset under way. */
