@@ -4,6 +4,7 @@
 #include "inputs.h"
 #include "text.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -53,15 +54,60 @@ static graft_binding *bind_inputs(const job *work) {
     return bindings;
 }
 
+static int refuse_for_memory(const job *work, double needed, const char *whose, double limit) {
+    return complain(
+        EXIT_FAILED,
+        "%s: out of memory: with its inputs and outputs it needs %.0f MB, and %s %.0f MB",
+        work->given->model, ceil(needed / MEGABYTE), whose, limit / MEGABYTE);
+}
+
+/* Whether the executor would fit into so many bytes. */
+static bool fits(const job *work, const graft_executor_options *wanted, size_t bytes) {
+    graft_memory_info memory = {.size = sizeof memory};
+    graft_runtime_set_memory_limit(work->loaded.runtime, bytes);
+    return graft_executor_measure(work->loaded.graph, wanted, &memory, NULL) == GRAFT_OK &&
+           memory.total <= bytes;
+}
+
+/* The runtime gets what the command's own buffers leave of --memory-limit, so that it can pick
+ * kernels that fit. */
+static int create_within_limit(job *work, const graft_executor_options *wanted) {
+    graft_runtime *runtime = work->loaded.runtime;
+    size_t limit = (size_t)work->given->memory_limit * MEGABYTE;
+    graft_memory_info memory = {.size = sizeof memory};
+    graft_error error;
+    graft_status status = graft_executor_measure(work->loaded.graph, wanted, &memory, &error);
+    if (status != GRAFT_OK)
+        return complain_of(status, error.message);
+    size_t outside = memory.ports + work->loaded.lent_bytes;
+    graft_runtime_set_memory_limit(runtime, limit > outside ? limit - outside : 1);
+    status = graft_executor_create(work->loaded.graph, wanted, &work->executor, &error);
+    if (status != GRAFT_OUT_OF_MEMORY) {
+        graft_runtime_set_memory_limit(runtime, 0); /* reports and checks are not the model's */
+        return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+    }
+    /* Planning may need more than its result, but it is known to fit the whole limit. */
+    size_t needed = (memory.total + outside + MEGABYTE - 1) / MEGABYTE * MEGABYTE;
+    if (needed - outside < limit && !fits(work, wanted, needed - outside))
+        needed = limit + outside;
+    return refuse_for_memory(work, (double)needed, "the limit is", (double)limit);
+}
+
 static int create_executor(job *work, const graft_executor_options *wanted) {
     if (!wanted->bindings || !wanted->backends || !wanted->deny)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
-    graft_error error;
     double start = now_ms();
-    graft_status status =
-        graft_executor_create(work->loaded.graph, wanted, &work->executor, &error);
+    graft_error error;
+    int outcome = EXIT_DONE;
+    if (work->given->memory_limit) {
+        outcome = create_within_limit(work, wanted);
+    } else {
+        graft_status status =
+            graft_executor_create(work->loaded.graph, wanted, &work->executor, &error);
+        outcome = status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+    }
     work->prepare_ms = now_ms() - start;
-    return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+    return outcome;
 }
 
 int job_prepare(job *work, bool need_files, graft_verify verify) {
@@ -101,22 +147,9 @@ static int check_memory(job *work) {
     int outcome = job_report(work);
     if (outcome)
         return outcome;
-    double needed = (double)work->memory.total;
-    for (size_t i = 0; i < work->input_count; i++)
-        needed += (double)graft_executor_input(work->executor, i)->bytes;
-    for (size_t i = 0; i < work->output_count; i++)
-        needed += (double)graft_executor_output(work->executor, i)->bytes;
-    double limit = work->given->memory_limit
-                       ? (double)work->given->memory_limit * MEGABYTE
-                       : (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    return needed <= limit
-               ? EXIT_DONE
-               : complain(EXIT_FAILED,
-                          "%s: out of memory: with its inputs and outputs it needs %.0f MB, and %s "
-                          "%.0f MB",
-                          work->given->model, needed / MEGABYTE,
-                          work->given->memory_limit ? "the limit is" : "the machine has",
-                          limit / MEGABYTE);
+    double needed = (double)work->memory.total + (double)work->memory.ports;
+    double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return needed <= limit ? EXIT_DONE : refuse_for_memory(work, needed, "the machine has", limit);
 }
 
 int job_allocate(job *work) {

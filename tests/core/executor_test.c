@@ -143,6 +143,52 @@ START_TEST(pixels_go_in_and_come_out) {
 }
 END_TEST
 
+#define NHWC                                                                                       \
+    "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1,%s,5,3]}],'outputs':['y'],'nodes':" \
+    "[%s]}"
+#define RELU "{'op':'relu','inputs':['x'],'outputs':['y']}"
+
+/* Frames of three rows, whose tensors could also be read as three planes. */
+START_TEST(channels_are_found_from_the_graph_or_the_binding) {
+    static const struct {
+        const char *rows, *nodes;
+        int64_t stated;
+    } cases[] = {{"'H'", RELU, 0},
+                 {"3", RELU, -1},
+                 {"3",
+                  "{'op':'abs','inputs':['x'],'outputs':['a']},"
+                  "{'op':'transpose','inputs':['a'],'outputs':['t'],'attrs':{'perm':[0,3,1,2]}},"
+                  "{'op':'relu','inputs':['t'],'outputs':['y']}",
+                  0}};
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_graph(runtime, NHWC, cases[_i].rows, cases[_i].nodes);
+    graft_binding bindings[] = {
+        BINDING("x", .rank = 4, .shape = {1, 3, 5, 3}, .pixels = GRAFT_PIXELS_RGBA8),
+        BINDING("y", .pixels = GRAFT_PIXELS_RGBA8)};
+    graft_executor *executor;
+    if (cases[_i].stated)
+        assert_fails(graft_executor_create(graph, OPTIONS(bindings, 2), &executor, &error),
+                     GRAFT_INVALID,
+                     "does not show whether [1,3,5,3] has its channels first or last");
+    bindings[0].channel_axis = bindings[1].channel_axis = cases[_i].stated;
+    assert_ok(graft_executor_create(graph, OPTIONS(bindings, 2), &executor, &error));
+    ck_assert_int_eq(graft_executor_input(executor, 0)->channel_axis, -1);
+    ck_assert_int_eq(graft_executor_output(executor, 0)->channel_axis, _i == 2 ? -3 : -1);
+    enum { ROW = 5 * 4, WIDE_ROW = 32 };
+    unsigned char in[3][WIDE_ROW];
+    unsigned char out[3][ROW];
+    for (int i = 0; i < (int)sizeof in; i++)
+        in[i / WIDE_ROW][i % WIDE_ROW] = (unsigned char)(i % 4 == 3 ? 255 : i);
+    assert_ok(graft_run(executor, &(graft_input){in, sizeof in, WIDE_ROW, 0}, 1,
+                        &(graft_output){out, sizeof out, 0, 0}, 1, &error));
+    for (int row = 0; row < 3; row++)
+        ck_assert_mem_eq(out[row], in[row], ROW);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 START_TEST(deriving_inherits_and_leaves_the_parent_alone) {
     scene s = scene_upscaler(mock_runtime(NULL), 3, 4);
     graft_executor *parent =
@@ -365,6 +411,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, bindings_give_symbols_and_fixed_values);
     tcase_add_test(tests, buffers_are_checked_on_every_run);
     tcase_add_loop_test(tests, pixels_go_in_and_come_out, 0, 4);
+    tcase_add_loop_test(tests, channels_are_found_from_the_graph_or_the_binding, 0, 3);
     tcase_add_test(tests, deriving_inherits_and_leaves_the_parent_alone);
     tcase_add_loop_test(tests, deriving_changes_what_was_edited_and_nothing_else, 0, 2);
     tcase_add_test(tests, deriving_refuses_structs_that_were_made_afresh);

@@ -233,7 +233,8 @@ START_TEST(a_model_that_needs_too_much_memory_is_refused) {
     write_identity("f32", "'N', 'M'");
     expect_refusal(1, "graft bench same.json --shape 1000000,1000000", "and the machine has");
     expect_refusal(1, "graft bench same.json --shape 1000,1000 --memory-limit 5",
-                   "it needs 8 MB, and the limit is 5 MB");
+                   "it needs 9 MB, and the limit is 5 MB");
+    shell(0, "graft verify same.json --shape 1000,1000 --memory-limit 9");
     shell(0, "graft verify same.json --shape 100,100 --memory-limit 5");
 }
 END_TEST
