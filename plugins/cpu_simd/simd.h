@@ -36,6 +36,10 @@ void *simd_new_kernel(graft_step *step, size_t bytes, simd_kernel head, graft_re
 void simd_parallel(const graft_workers *workers, size_t pieces, graft_piece_fn *function,
                    void *argument);
 
+static inline bool simd_is_lean(const graft_step *step) {
+    return step->size > offsetof(graft_step, lean) && step->lean;
+}
+
 static inline size_t simd_min(size_t a, size_t b) {
     return a < b ? a : b;
 }

@@ -172,6 +172,8 @@ network_outcome network_check(op_check *check, network *net, network_run run) {
                              net->inputs + 1, net->nodes + 1, net->value.text);
     graft_graph *graph = test_graph(check->runtime, "%s", json);
     test_tensors inputs = test_random_inputs(graph, test_random(&check->seed));
+    if (run.edit)
+        run.edit(check, &inputs);
     graft_executor *executor = make_executor(check, graph, &inputs, run);
     network_outcome outcome = describe(executor);
     test_tensors found = test_run(executor, &inputs);

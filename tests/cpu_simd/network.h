@@ -41,10 +41,14 @@ bool network_conv(network *net, const conv_shape *conv);
 /* A transpose to channels last, so that nothing asks for the latest value in the plain layout. */
 void network_end_channels_last(network *net);
 
+/* Changes the random values of a network's inputs. */
+typedef void network_edit(op_check *check, test_tensors *inputs);
+
 typedef struct network_run {
     uint32_t threads;
     bool constant_weights; /* every input but the first */
     bool lone_sum;         /* a bare conv or matmul, whose every element has a bound too */
+    network_edit *edit;    /* may be NULL */
 } network_run;
 
 /* What a check saw. */

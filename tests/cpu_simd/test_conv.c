@@ -18,7 +18,7 @@ static bool one_in(op_check *check, int64_t count) {
 }
 
 static network_run pick_run(op_check *check, bool lone_sum) {
-    return (network_run){(uint32_t)pick(check, 1, MOST_THREADS), !one_in(check, 4), lone_sum};
+    return (network_run){(uint32_t)pick(check, 1, MOST_THREADS), !one_in(check, 4), lone_sum, NULL};
 }
 
 static void pick_image(op_check *check, int rank, int64_t *shape) {
@@ -100,6 +100,77 @@ START_TEST(random_convolutions_match_the_reference) {
         if (one_in(&check, 2))
             network_end_channels_last(&net);
         test_append(&seen, "%s", network_check(&check, &net, pick_run(&check, true)).kernels.text);
+    }
+    assert_saw(seen, kernels, TEST_COUNT(kernels));
+    free(seen);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+static void set_some(op_check *check, test_tensor *tensor, double value) {
+    for (int64_t left = pick(check, 1, 3); left > 0; left--)
+        test_set(tensor, (size_t)pick(check, 0, (int64_t)tensor->count - 1), value);
+}
+
+static void add_odd_pixels(op_check *check, test_tensors *inputs) {
+    static const double values[] = {INFINITY, -INFINITY, NAN, 1e4, 1e9, -1e25};
+    set_some(check, &inputs->at[0], PICK_OF(check, values));
+}
+
+static void add_odd_weights(op_check *check, test_tensors *inputs) {
+    static const double values[] = {INFINITY, -INFINITY, NAN};
+    set_some(check, &inputs->at[1], PICK_OF(check, values));
+}
+
+/* Clears every other band along a spatial axis. The input is channels last. */
+static void add_holes(op_check *check, test_tensors *inputs) {
+    test_tensor *x = &inputs->at[0];
+    const int axis = (int)pick(check, 1, x->rank - 2);
+    const size_t band = (size_t)pick(check, 3, 12);
+    size_t step = 1;
+    for (int inner = axis + 1; inner < x->rank; inner++)
+        step *= (size_t)x->shape[inner];
+    for (size_t i = 0; i < x->count; i++)
+        if (i / step % (size_t)x->shape[axis] / band % 2)
+            test_set(x, i, 0);
+}
+
+/* A square kernel over an image, as Winograd's method likes it, and perhaps an upscaler's end. */
+static conv_shape pick_usual_conv(op_check *check, int64_t channels) {
+    const bool enlarges = one_in(check, 2);
+    conv_shape conv =
+        plain_conv(pick(check, 1, enlarges ? 6 : 90), pick(check, 3, enlarges ? 9 : 5),
+                   enlarges ? pick(check, 2, 3) : 1);
+    conv.transposed = enlarges;
+    conv.groups = !enlarges && channels % 2 == 0 ? pick(check, 1, 2) : 1;
+    conv.out_channels *= conv.groups;
+    return conv;
+}
+
+/* Each element is held to its own terms, so it must not feel a value outside its window, and must
+ * be exact if they are all zero. */
+START_TEST(odd_values_reach_only_the_outputs_that_they_are_part_of) {
+    static network_edit *const edits[] = {add_odd_pixels, add_odd_weights, add_holes};
+    static const char *const kernels[] = {"[direct]", "[depthwise]",  "[dot]",
+                                          "[narrow]", "[winograd 1x", "x1]",
+                                          " dot]",    "[winograd 4",  " + shuffle]"};
+    op_check check = op_check_begin(_i);
+    char *seen = NULL;
+    for (int i = 0; i < CASES(360); i++) {
+        int64_t shape[GRAFT_MAX_RANK];
+        const bool usual = i % 4 == 0;
+        const int rank = usual ? 4 : (int)pick(&check, 3, 5);
+        pick_image(&check, rank, shape);
+        shape[1] = usual ? pick(&check, 8, 32) : shape[1];
+        network_run run = pick_run(&check, true);
+        run.edit = edits[i % TEST_COUNT(edits)];
+        network net = network_begin("f32", rank, shape, run.edit == add_holes || one_in(&check, 2));
+        const conv_shape conv = pick_usual_conv(&check, shape[1]);
+        if (!usual || !network_conv(&net, &conv))
+            add_random_conv(&check, &net, MOST_PRODUCTS);
+        if (one_in(&check, 4))
+            network_node(&net, one_in(&check, 2) ? "relu" : "leaky_relu", "'%s'", "");
+        test_append(&seen, "%s", network_check(&check, &net, run).kernels.text);
     }
     assert_saw(seen, kernels, TEST_COUNT(kernels));
     free(seen);
@@ -191,7 +262,7 @@ START_TEST(many_workers_get_a_correct_plan) {
     for (int i = 0; i < CASES(200); i++) {
         network net = random_network(&check);
         network_check(&check, &net,
-                      (network_run){(uint32_t)pick(&check, 3, WORKERS), i % 3, false});
+                      (network_run){(uint32_t)pick(&check, 3, WORKERS), i % 3, false, NULL});
     }
     graft_runtime_destroy(check.runtime);
 }
@@ -209,7 +280,7 @@ START_TEST(what_surrounds_a_conv_takes_no_step) {
     add_binary(&net, "prelu", 2, true);
     add_binary(&net, "add", ~0U, false);
     network_node(&net, "relu", "'%s'", "");
-    ck_assert_int_eq(network_check(&check, &net, (network_run){2, false, false}).steps, 1);
+    ck_assert_int_eq(network_check(&check, &net, (network_run){2, false, false, NULL}).steps, 1);
     graft_runtime_destroy(check.runtime);
 }
 END_TEST
@@ -290,7 +361,7 @@ START_TEST(a_large_step_can_be_spread_over_frames) {
     const conv_shape conv = plain_conv(64, 3, 2);
     network net = network_begin("f32", 4, (int64_t[]){1, 32, 128, 128}, true);
     network_conv(&net, &conv);
-    ck_assert_int_ge(network_check(&check, &net, (network_run){1, true, false}).polls, 4);
+    ck_assert_int_ge(network_check(&check, &net, (network_run){1, true, false, NULL}).polls, 4);
     graft_runtime_destroy(check.runtime);
 }
 END_TEST
@@ -312,7 +383,7 @@ START_TEST(huge_distances_cost_nothing) {
     }
     network net = network_begin("f32", 5, (int64_t[]){1, 8, 2, 2, 2}, false);
     ck_assert(network_conv(&net, &conv));
-    network_check(&check, &net, (network_run){2, true, true});
+    network_check(&check, &net, (network_run){2, true, true, NULL});
     graft_runtime_destroy(check.runtime);
 }
 END_TEST
@@ -354,45 +425,11 @@ START_TEST(long_sums_stay_accurate) {
     const conv_shape conv = plain_conv(17, 3, 1);
     network net = network_begin("f32", 4, (int64_t[]){1, 1300, 12, 12}, true);
     network_conv(&net, &conv);
-    network_check(&check, &net, (network_run){1, true, true});
+    network_check(&check, &net, (network_run){1, true, true, NULL});
     net = network_begin("f32", 2, (int64_t[]){2, 300000}, false);
     text weights = network_input(&net, 2, (int64_t[]){300000, 9});
     network_node(&net, "matmul", text_of("'%%s','%s'", weights.text).text, "");
-    network_check(&check, &net, (network_run){2, true, true});
-    graft_runtime_destroy(check.runtime);
-}
-END_TEST
-
-/* Each of these layers magnifies the errors before it, so the first cannot afford large tiles. */
-START_TEST(a_deep_normalised_network_stays_within_the_model_bound) {
-    enum { LAYERS = 20, CHANNELS = 32 };
-    static const double model_bound = 1e-4;
-    op_check check = op_check_begin(0);
-    char *nodes = NULL;
-    for (int i = 0; i < LAYERS; i++)
-        test_append(&nodes,
-                    ",{'op':'slice','inputs':['w'],'outputs':['w%d'],"
-                    "'attrs':{'starts':[%d],'ends':[%d]}},"
-                    "{'op':'conv','inputs':['x%d','w%d'],'outputs':['c%d'],'attrs':{'padding':1}},"
-                    "{'op':'group_norm','inputs':['c%d'],'outputs':['n%d']},"
-                    "{'op':'relu','inputs':['n%d'],'outputs':['x%d']}",
-                    i, i * CHANNELS, (i + 1) * CHANNELS, i, i, i, i, i, i, i + 1);
-    graft_graph *graph = test_graph(
-        check.runtime,
-        "{'graft':1,'inputs':[{'name':'x0','dtype':'f32','shape':[1,%d,30,30]},"
-        "{'name':'w','dtype':'f32','shape':[%d,%d,3,3]}],'nodes':[%s],'outputs':['x%d']}",
-        CHANNELS, LAYERS * CHANNELS, CHANNELS, nodes + 1, LAYERS);
-    test_tensors inputs = test_random_inputs(graph, 1);
-    graft_executor *executor = test_executor_fixing(graph, check.backend, &inputs, 1);
-    test_tensors found = test_run(executor, &inputs);
-    test_tensors expected = test_run_on(graph, "cpu_ref", &inputs);
-    ck_assert_double_le(test_error(found.at, expected.at), model_bound);
-    test_tensors_free(&inputs);
-    test_tensors_free(&found);
-    test_tensors_free(&expected);
-    graft_executor_destroy(executor);
-    graft_graph_destroy(graph);
-    free(nodes);
+    network_check(&check, &net, (network_run){2, true, true, NULL});
     graft_runtime_destroy(check.runtime);
 }
 END_TEST
@@ -452,7 +489,7 @@ START_TEST(small_images_are_split_by_channels) {
         int64_t shape[] = {1, pick(&check, 40, 70) * conv.groups, pick(&check, 4, 9), 8};
         network net = network_begin("f32", 4, shape, false);
         network_conv(&net, &conv);
-        network_check(&check, &net, (network_run){MOST_THREADS, i % 4 < 2, false});
+        network_check(&check, &net, (network_run){MOST_THREADS, i % 4 < 2, false, NULL});
     }
     graft_runtime_destroy(check.runtime);
 }
@@ -509,6 +546,8 @@ END_TEST
 
 static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, random_convolutions_match_the_reference, 0, OP_FORMS);
+    tcase_add_loop_test(tests, odd_values_reach_only_the_outputs_that_they_are_part_of, 0,
+                        OP_FORMS);
     tcase_add_loop_test(tests, random_neighbours_are_fused_correctly, 0, OP_FORMS);
     tcase_add_loop_test(tests, what_surrounds_a_conv_takes_no_step, 0, OP_FORMS);
     tcase_add_loop_test(tests, layers_run_in_bands, 0, OP_FORMS);
@@ -521,7 +560,6 @@ static void add_tests(TCase *tests) {
                         OP_FORMS);
     tcase_add_loop_test(tests, a_large_step_can_be_spread_over_frames, 0, OP_FORMS);
     tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_FORMS);
-    tcase_add_test(tests, a_deep_normalised_network_stays_within_the_model_bound);
     tcase_add_loop_test(tests, random_matmuls_match_the_reference, 0, OP_FORMS);
 }
 

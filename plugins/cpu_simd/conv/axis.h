@@ -34,6 +34,7 @@ typedef struct conv_axis {
     size_t comb, spread;
     conv_phase *phases; /* output i is in phase i % phase_count */
     size_t phase_count;
+    bool may_transform;
     conv_method method;
     size_t slots;
 } conv_axis;

@@ -38,6 +38,7 @@ static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES])
     const ptrdiff_t length = joined ? depth * (ptrdiff_t)walks[AXIS_X].taps : depthwise ? 0 : depth;
     const size_t counts[] = {walks[AXIS_Z].taps, walks[AXIS_Y].taps,
                              joined ? 1 : walks[AXIS_X].taps};
+    const ptrdiff_t most = (ptrdiff_t)job->layer->most_terms;
     product_span *span = job->scratch->spans;
     size_t tap[AXIS_X] = {0};
     if (!job->weights.column_floats)
@@ -48,9 +49,9 @@ static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES])
             begin += (ptrdiff_t)tap[axis - AXIS_Z] * walks[axis].tap_step;
         for (ptrdiff_t k = 0; depthwise && k < depth; k++, begin += job->spread_width)
             *span++ = (product_span){begin, begin + 1};
-        for (ptrdiff_t done = 0; done < length; done += PRODUCT_MAX_DEPTH)
-            *span++ = (product_span){begin + done,
-                                     begin + (ptrdiff_t)simd_min(length, done + PRODUCT_MAX_DEPTH)};
+        for (ptrdiff_t done = 0; done < length; done += most)
+            *span++ =
+                (product_span){begin + done, begin + (ptrdiff_t)simd_min(length, done + most)};
     } while (next_row(tap, counts));
     return (size_t)(span - job->scratch->spans);
 }
@@ -61,6 +62,7 @@ simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_
                           .rows = fill_rows(job->scratch, walks),
                           .spans = job->scratch->spans,
                           .span_count = fill_spans(job, walks),
+                          .most_terms = job->layer->most_terms,
                           .width = walks[AXIS_X].rows,
                           .taps_across = job->layer->depth == 1 ? walks[AXIS_X].taps : 1,
                           .weight_column_step = (ptrdiff_t)job->weights.column_floats,
@@ -138,6 +140,51 @@ static void run_direct(const phase_job *job) {
     multiply_panels(job, &product, job->in.data, job->out.data, false);
 }
 
+static simd_product walk_spoilt(const phase_job *job) {
+    const conv_scratch *scratch = job->scratch;
+    simd_product product = simd_walk_product(job, job->walks);
+    size_t kept = 0;
+    for (size_t row = 0; row < product.rows; row++) {
+        scratch->in_rows[kept] = scratch->in_rows[row];
+        scratch->out_rows[kept] = scratch->out_rows[row];
+        kept += scratch->spoilt->outputs[row] || job->wild_weights;
+    }
+    product.rows = kept;
+    return product;
+}
+
+/* The weights are packed here, a panel at a time, so that this rare case needs no pack of its own.
+ */
+void simd_redo_spoilt(const phase_job *job, size_t nth) {
+    conv_layer layer = *job->layer;
+    conv_phase own_phases[CONV_AXES];
+    const conv_phase *phases[CONV_AXES];
+    for (int i = 0; i < CONV_AXES; i++) {
+        own_phases[i] = *job->ranges[i].phase;
+        phases[i] = layer.axes[i].phases = &own_phases[i];
+        layer.axes[i].phase_count = 1;
+        simd_axis_set_method(&layer.axes[i], (conv_method){1, 1});
+    }
+    conv_slice panel = {job->slice->first_group + nth, 1, job->slice->first_panel, 0};
+    phase_job direct = *job;
+    direct.layer = &layer;
+    direct.slice = &panel;
+    direct.packed = job->scratch->direct_weights;
+    direct.in.data += nth * layer.depth;
+    direct.out.data += nth * layer.columns;
+    simd_product product = walk_spoilt(job);
+    for (; panel.first_panel < job->slice->end_panel; panel.first_panel++) {
+        panel.end_panel = panel.first_panel + 1;
+        simd_pack_slice(&layer, &panel, job->scratch->direct_weights, NULL);
+        direct.weights = simd_phase_weights(&layer, &panel, phases);
+        product.weight_column_step = (ptrdiff_t)direct.weights.column_floats;
+        multiply_panels(&direct, &product, direct.in.data, direct.out.data, true);
+        if (job->wild_weights || layer.weights.merged_columns)
+            simd_mend_nans(&direct);
+        direct.out.data += layer.panel_columns;
+    }
+}
+
 conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const conv_box *box) {
     conv_box in = *box;
     for (int axis = 0; axis < CONV_AXES; axis++)
@@ -197,20 +244,22 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         job->in = (conv_patch){job->scratch->images[0], {0}};
     else
         job->in = in ? patch_part(*in, in_box, &phase_box) : stage_sparsely(job, in_box);
-    if (layer_is_narrow(layer) && job->weights.column_floats) {
+    const bool narrow = layer_is_narrow(layer) && job->weights.column_floats;
+    const bool transformed = job->weights.column_floats > job->weights.point_floats;
+    if (narrow)
         simd_run_narrow(job);
-        return;
-    }
     for (int i = 0; i < CONV_AXES; i++) {
         job->walks[i].row_step *= job->in.steps[i];
         job->walks[i].tap_step *= job->in.steps[i];
     }
     if (layer_is_shuffle(layer))
         simd_run_shuffle(job);
-    else if (job->weights.column_floats > job->weights.point_floats)
+    else if (transformed)
         simd_run_winograd(job);
-    else
+    else if (!narrow)
         run_direct(job);
+    if (job->wild_weights && !transformed && job->weights.column_floats)
+        simd_mend_nans(job);
 }
 
 /* False if each phase must stage for itself. */

@@ -11,6 +11,12 @@ enum {
     CHUNK_COLUMNS = 64
 };
 
+/* The outputs of a phase that Winograd's method spoilt, in the order of their rows. */
+typedef struct spoilt_outputs {
+    bool any;
+    bool outputs[];
+} spoilt_outputs;
+
 /* A worker's own memory. */
 typedef struct conv_scratch {
     ptrdiff_t *in_rows, *out_rows;
@@ -18,7 +24,10 @@ typedef struct conv_scratch {
     float *images[2]; /* a layer reads one and writes the other */
     float *points, *products, *halfway;
     float *weights;
-    size_t *held_group; /* whose inputs an earlier piece of this run left here, or SIZE_MAX */
+    float *energies;
+    spoilt_outputs *spoilt;
+    float *direct_weights; /* one panel of a transformed layer, for its spoilt outputs */
+    size_t *held_group;    /* whose inputs an earlier piece of this run left here, or SIZE_MAX */
 } conv_scratch;
 
 /* How rows and their taps lie along one axis, in floats. */
@@ -35,6 +44,7 @@ typedef struct phase_job {
     const float *packed; /* the block's set */
     bool packed_alone;   /* it holds only the slice */
     bool inputs_ready;   /* staged already, and transformed if there is one phase */
+    bool wild_weights;   /* some are infinite, NaN or huge */
     phase_weights weights;
     phase_range ranges[CONV_AXES];
     conv_patch in, out; /* from the phase's first input and output, in the slice's channels */
@@ -79,6 +89,13 @@ static inline size_t pixel_floats(const conv_layer *layer, size_t channels) {
 size_t simd_chunk_floats(const conv_layer *layer);
 
 void simd_run_winograd(const phase_job *job);
+
+/* Computes the scratch's spoilt outputs again, or all if the weights are wild, for the slice's
+ * `nth` group and the direct way. It overwrites the scratch's tables. */
+void simd_redo_spoilt(const phase_job *job, size_t nth);
+
+/* For a job that has run without a transform. */
+void simd_mend_nans(const phase_job *job);
 
 /* The job's walks still count pixels, not floats. */
 void simd_run_narrow(phase_job *job);

@@ -29,11 +29,13 @@ static conv_scratch find_scratch(const chain_run *run, uint32_t worker) {
     void *parts[SCRATCH_PARTS];
     for (int part = 0; part < SCRATCH_PARTS; part++)
         parts[part] = memory + chain->part_at[part];
-    return (conv_scratch){parts[PART_IN_ROWS],   parts[PART_OUT_ROWS],
-                          parts[PART_SPANS],     {parts[PART_EVEN_IMAGE], parts[PART_ODD_IMAGE]},
-                          parts[PART_POINTS],    parts[PART_PRODUCTS],
-                          parts[PART_HALFWAY],   parts[PART_WEIGHTS],
-                          parts[PART_HELD_GROUP]};
+    return (conv_scratch){
+        parts[PART_IN_ROWS],        parts[PART_OUT_ROWS],
+        parts[PART_SPANS],          {parts[PART_EVEN_IMAGE], parts[PART_ODD_IMAGE]},
+        parts[PART_POINTS],         parts[PART_PRODUCTS],
+        parts[PART_HALFWAY],        parts[PART_WEIGHTS],
+        parts[PART_ENERGIES],       parts[PART_SPOILT],
+        parts[PART_DIRECT_WEIGHTS], parts[PART_HELD_GROUP]};
 }
 
 static conv_box find_block(const conv_chain *chain, size_t block) {
@@ -100,16 +102,30 @@ static void finish_box(const conv_layer *layer, const conv_box *box, const conv_
     } while (next_row(row, box->count));
 }
 
-static const float *find_weights(const chain_run *run, const conv_layer *layer,
-                                 const conv_box *box) {
+static float *find_pack_scratch(const chain_run *run, uint32_t worker) {
+    return (float *)run->workspace + run->chain->pack_scratch_at +
+           (size_t)worker * PACK_SCRATCH_FLOATS;
+}
+
+static void find_weights(const chain_run *run, phase_job *job, const conv_box *box,
+                         uint32_t worker) {
+    const conv_layer *layer = job->layer;
     if (layer_is_shuffle(layer))
-        return NULL;
+        return;
+    if (run->chain->pieces_pack) {
+        float *scratch = layer_is_transformed(layer) ? find_pack_scratch(run, worker) : NULL;
+        job->wild_weights = simd_pack_slice(layer, job->slice, job->scratch->weights, scratch);
+        job->packed = job->scratch->weights;
+        job->packed_alone = true;
+        return;
+    }
     size_t set = 0;
     for (int axis = 0; axis < AXIS_X; axis++)
         if (layer_sets(layer, axis) > 1)
             set = set * layer_sets(layer, axis) + (size_t)box->first[axis];
     const float *sets = layer->packed ? layer->packed : (float *)run->workspace + layer->packed_at;
-    return sets + set * layer_set_floats(layer);
+    job->packed = sets + set * layer_set_floats(layer);
+    job->wild_weights = pack_is_wild(layer, sets);
 }
 
 /* What one layer does for one piece. */
@@ -136,8 +152,6 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
     const conv_scratch scratch = find_scratch(run, worker);
     layer_share shares[MAX_CHAIN] = {0};
     find_shares(chain, run->first_piece + piece, shares);
-    if (chain->pieces_pack)
-        simd_pack_slice(chain->layers, &shares->slice, scratch.weights);
     conv_patch in = {0};
     for (size_t i = 0; i < chain->layer_count; i++) {
         const conv_layer *layer = &chain->layers[i];
@@ -153,12 +167,10 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
             phase_job job = {.layer = layer,
                              .scratch = &scratch,
                              .slice = &shares[i].slice,
-                             .packed = chain->pieces_pack ? scratch.weights
-                                                          : find_weights(run, layer, box),
-                             .packed_alone = chain->pieces_pack,
                              .inputs_ready = chain->shares_inputs &&
                                              *scratch.held_group == shares->slice.first_group,
                              .out_channel_step = direct ? view.steps[AXIS_CHANNEL] : 1};
+            find_weights(run, &job, box, worker);
             simd_run_block(&job, box, &out, &shares[i].in, i ? &in : NULL);
             finish_box(layer, box, &out, last && !direct ? &view : NULL);
         }
@@ -175,7 +187,8 @@ graft_status simd_run_chain(const simd_kernel *kernel, const graft_call *call,
     for (size_t i = 0; chain->packs && call->first_part == 0 && i < chain->layer_count; i++) {
         const conv_layer *layer = &chain->layers[i];
         if (layer_packs_each_run(layer))
-            simd_pack(layer, call->workers, (float *)run.workspace + layer->packed_at);
+            simd_pack(layer, call->workers, (float *)run.workspace + layer->packed_at,
+                      find_pack_scratch(&run, 0));
     }
     if (call->first_part == 0 && chain->shares_inputs)
         for (uint32_t worker = 0; worker < call->workers->count; worker++)

@@ -25,6 +25,9 @@ enum {
     PART_PRODUCTS,
     PART_HALFWAY,
     PART_WEIGHTS,
+    PART_ENERGIES,
+    PART_SPOILT,
+    PART_DIRECT_WEIGHTS,
     PART_HELD_GROUP,
     SCRATCH_PARTS
 };
@@ -36,9 +39,11 @@ typedef struct conv_chain {
     conv_tiling tiling;
     size_t blocks[CONV_AXES], block_count;
     size_t pieces, pieces_per_part;
-    bool shares_inputs; /* a worker prepares a group's inputs once for all its slices */
-    bool pieces_pack;   /* each piece packs the computed weights that it alone reads */
-    bool packs;         /* the first part of a run packs computed weights */
+    bool shares_inputs;     /* a worker prepares a group's inputs once for all its slices */
+    bool pieces_pack;       /* each piece packs the computed weights that it alone reads */
+    bool packs;             /* the first part of a run packs computed weights */
+    size_t pack_scratch_at; /* in the workspace, in floats: for all workers, if they pack a
+                               transformed layer */
     size_t scratch_at, scratch_bytes; /* in the workspace; each worker has as much */
     size_t part_at[SCRATCH_PARTS];
     char name[96];
@@ -52,13 +57,16 @@ static inline bool slices_share_inputs(const conv_layer *layer) {
     return layer->kind == PRODUCT_PANEL && !layer->sparse;
 }
 
-bool simd_may_transform(const conv_layer *layer);
+typedef struct conv_planner conv_planner;
+
+/* Memory for the searches below. NULL if there is none; else release it to the step's host. */
+conv_planner *simd_new_planner(const graft_step *step);
 
 /* Chooses the layer's kind and methods, and gives its best tiling as a chain of one. */
-conv_tiling simd_plan_layer(conv_layer *layer, size_t workers);
+conv_tiling simd_plan_layer(conv_planner *planner, conv_layer *layer);
 
 /* The best tiling for planned layers. Its cycles are infinite if they cannot form a chain. */
-conv_tiling simd_plan_chain(const conv_layer *layers, size_t count, size_t workers);
+conv_tiling simd_plan_chain(conv_planner *planner, const conv_layer *layers, size_t count);
 
 /* Whether a chain's last layer writes its output where that lies, and not through the scratch. */
 static inline bool writes_in_place(const conv_layer *layer, const conv_view *output) {

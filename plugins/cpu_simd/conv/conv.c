@@ -3,7 +3,9 @@
 
 #include "chain.h"
 #include "cost.h"
+#include "guard.h"
 #include "matvec.h"
+#include "rules.h"
 #include "shuffle.h"
 
 enum {
@@ -27,6 +29,7 @@ typedef struct layer_list {
     const simd_form *form;
     graft_step *step;
     graft_reason *reason;
+    conv_planner *planner;
     conv_layer layers[LOOKAHEAD + 1];
     double cycles[LOOKAHEAD + 1]; /* of each as a step of its own */
     conv_tiling first_tiling;
@@ -48,21 +51,18 @@ static void add_planned(layer_list *list, conv_tiling tiling) {
  */
 static graft_status add_layer(layer_list *list) {
     const conv_tiling never_alone = {.cycles = INFINITY};
-    const size_t workers = list->step->workers->count;
     conv_layer *layer = &list->layers[list->count];
     const bool may_merge = !layer_is_shuffle(layer) && simd_may_merge_phases(layer);
     const conv_tiling alone =
-        layer_is_shuffle(layer) ? never_alone : simd_plan_layer(layer, workers);
+        layer_is_shuffle(layer) ? never_alone : simd_plan_layer(list->planner, layer);
     if (may_merge) {
         conv_layer pair[2];
         const graft_status status = simd_merge_phases(layer, pair, list->step, list->reason);
         if (status != GRAFT_OK)
             return status;
-        simd_plan_layer(pair, workers);
-        /* A zero weight turns an infinity into NaN, which only a transform does anyway. */
-        const bool allowed =
-            layer_is_transformed(pair) ? simd_may_transform(layer) : !simd_merge_added_zeros(pair);
-        if (allowed && simd_plan_chain(pair, 2, workers).cycles < alone.cycles) {
+        simd_plan_layer(list->planner, pair);
+        if (simd_merge_is_sound(pair) &&
+            simd_plan_chain(list->planner, pair, 2).cycles < alone.cycles) {
             memcpy(layer, pair, sizeof pair);
             add_planned(list, never_alone);
             add_planned(list, never_alone);
@@ -86,6 +86,8 @@ static graft_status read_layer(layer_list *list, size_t node) {
     if (list->count == 0)
         simd_fuse_prologue(layer, step, node);
     simd_fuse_epilogue(layer, step, node);
+    if (is_op(step, node, "conv"))
+        simd_apply_rules(layer, step->nodes[node]);
     if (!shuffles && !simd_extract_finish(layer, step))
         return conv_out_of_memory(list->reason);
     return add_layer(list);
@@ -125,8 +127,7 @@ static void choose_chain(conv_chain *chain, const layer_list *list) {
         for (size_t length = 2; length <= longest; length++) {
             if (rest[first + length] == INFINITY)
                 continue;
-            const conv_tiling tiling =
-                simd_plan_chain(&list->layers[first], length, list->step->workers->count);
+            const conv_tiling tiling = simd_plan_chain(list->planner, &list->layers[first], length);
             const double cycles =
                 step_cycles(list, first + length - 1, tiling) + rest[first + length];
             if (cycles >= rest[first])
@@ -201,6 +202,8 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
     for (conv_layer *layer = chain->layers; layer < chain->layers + chain->layer_count; layer++) {
         if (layer_is_transformed(layer))
             step->accuracy = GRAFT_ACCURACY_WINOGRAD;
+        if (layer_is_transformed(layer) && !simd_prepare_guard(layer, step))
+            return conv_out_of_memory(reason);
         if (layer_is_shuffle(layer) || layer_packs_each_run(layer))
             continue;
         const graft_status status = simd_pack_constant(layer, step, reason);
@@ -210,25 +213,42 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
     return GRAFT_OK;
 }
 
+static graft_status prepare_chain(layer_list *list) {
+    graft_step *step = list->step;
+    graft_status status = read_layer(list, simd_find_prologue(step));
+    while (status == GRAFT_OK && list->count < LOOKAHEAD && !ends_in_a_cut(list) &&
+           may_continue(&list->layers[list->count - 1], step))
+        status = read_layer(list, list->layers[list->count - 1].end_node);
+    if (!list->count || status == GRAFT_OUT_OF_MEMORY)
+        return status;
+    conv_chain *chain =
+        simd_new_kernel(step, sizeof *chain, (simd_kernel){simd_run_chain}, list->reason);
+    if (!chain)
+        return GRAFT_OUT_OF_MEMORY;
+    choose_chain(chain, list);
+    const size_t bytes = chain->layer_count * sizeof *chain->layers;
+    if (!(chain->layers = step->allocate(step, bytes)))
+        return conv_out_of_memory(list->reason);
+    memcpy(chain->layers, list->layers, bytes);
+    return finish_chain(chain, step, list->reason);
+}
+
 graft_status simd_prepare_conv(const simd_form *form, graft_step *step, graft_reason *reason) {
     if (is_op(step, 0, "matmul") && simd_suits_matvec(step->nodes[0]))
         return simd_prepare_matvec(form, step, reason);
-    if (is_op(step, 0, "matmul") && simd_suits_vecmat(step->nodes[0]))
+    if (is_op(step, 0, "matmul") && simd_suits_vecmat(step))
         return simd_prepare_vecmat(form, step, reason);
-    layer_list list = {.form = form, .step = step, .reason = reason};
-    graft_status status = read_layer(&list, simd_find_prologue(step));
-    while (status == GRAFT_OK && list.count < LOOKAHEAD && !ends_in_a_cut(&list) &&
-           may_continue(&list.layers[list.count - 1], step))
-        status = read_layer(&list, list.layers[list.count - 1].end_node);
-    if (!list.count || status == GRAFT_OUT_OF_MEMORY)
-        return status;
-    conv_chain *chain = simd_new_kernel(step, sizeof *chain, (simd_kernel){simd_run_chain}, reason);
-    if (!chain)
-        return GRAFT_OUT_OF_MEMORY;
-    choose_chain(chain, &list);
-    const size_t bytes = chain->layer_count * sizeof *chain->layers;
-    if (!(chain->layers = step->allocate(step, bytes)))
-        return conv_out_of_memory(reason);
-    memcpy(chain->layers, list.layers, bytes);
-    return finish_chain(chain, step, reason);
+    const graft_host *host = step->host;
+    layer_list *list = host->allocate(host, sizeof *list); /* too large for a fiber's stack */
+    conv_planner *planner = simd_new_planner(step);
+    if (list) {
+        list->form = form;
+        list->step = step;
+        list->reason = reason;
+        list->planner = planner;
+    }
+    const graft_status status = list && planner ? prepare_chain(list) : conv_out_of_memory(reason);
+    host->release(host, planner);
+    host->release(host, list);
+    return status;
 }

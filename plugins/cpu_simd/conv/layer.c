@@ -152,6 +152,8 @@ static graft_status from_matmul(conv_layer *layer, const graft_node *node, graft
 
 graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, graft_step *step,
                                   graft_reason *reason) {
+    layer->lean = simd_is_lean(step);
+    layer->most_terms = PRODUCT_MAX_DEPTH;
     layer->layers_before = node->layers_before;
     layer->layers_after = node->layers_after;
     return strcmp(node->op, "conv") == 0 ? from_conv(layer, node, step, reason)

@@ -44,10 +44,13 @@ typedef struct conv_layer {
     ptrdiff_t shuffle_place_step, shuffle_channel_step;
     size_t end_node;                    /* in the step's offer */
     size_t layers_before, layers_after; /* in the network */
+    size_t most_terms;                  /* in one running sum; a longer one is taken in parts */
+    bool lean; /* memory is short: no transform, and no pack that outlasts a run */
+    const float *channel_scales; /* if transformed: how much each input channel counts, up to 1 */
 
     /* The columns are packed in `panels`, all but the last `panel_columns` wide. */
     size_t panels, panel_columns, packed_columns;
-    const float *packed; /* NULL where the weights are computed, and so packed by each run */
+    const float *packed; /* NULL where each run packs the weights */
     size_t packed_at;    /* then: where in the workspace, in floats */
     bool sparse;         /* windows lie so far apart that only the inputs under taps are copied */
 } conv_layer;
@@ -78,12 +81,34 @@ static inline size_t layer_in_channels(const conv_layer *layer) {
 }
 
 static inline bool layer_packs_each_run(const conv_layer *layer) {
-    return !layer_is_shuffle(layer) && !layer->weights.tensor->constant;
+    return !layer_is_shuffle(layer) && (layer->lean || !layer->weights.tensor->constant);
 }
 
 static inline size_t layer_kernel(const conv_layer *layer, int axis) {
     const int tap_axis = layer->weights.tap_axes[axis];
     return tap_axis == NO_AXIS ? 1 : (size_t)layer->weights.tensor->shape[tap_axis];
+}
+
+static inline size_t layer_taps(const conv_layer *layer) {
+    return layer_kernel(layer, AXIS_Z) * layer_kernel(layer, AXIS_Y) * layer_kernel(layer, AXIS_X);
+}
+
+/* Where along the kernel a phase's tap has its weight; outside the kernel if it has none. `place`
+ * counts merged phases, and loses this axis's digit, so the axes go from the width to the depth. */
+static inline size_t weight_of_tap(const conv_layer *layer, int axis, const conv_phase *phase,
+                                   size_t tap, size_t *place) {
+    size_t index = (size_t)(phase->first_weight + (ptrdiff_t)tap * layer->axes[axis].weight_step);
+    if (*place) {
+        index += *place % layer->weights.merged_phases[axis];
+        *place /= layer->weights.merged_phases[axis];
+    }
+    return index;
+}
+
+static inline float constant_at(const graft_tensor *tensor, size_t index) {
+    return tensor->dtype == GRAFT_F16
+               ? graft_f16_to_f32(((const uint16_t *)tensor->constant)[index])
+               : ((const float *)tensor->constant)[index];
 }
 
 static inline size_t layer_phases(const conv_layer *layer) {

@@ -10,7 +10,7 @@ bool simd_suits_matvec(const graft_node *node);
 simd_prepare_fn simd_prepare_matvec;
 
 /* For computed matrices that are not, such as an attention's values. */
-bool simd_suits_vecmat(const graft_node *node);
+bool simd_suits_vecmat(const graft_step *step);
 simd_prepare_fn simd_prepare_vecmat;
 
 #endif

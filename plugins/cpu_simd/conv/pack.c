@@ -1,14 +1,14 @@
 #include "pack.h"
 
-#include "transform.h"
+#include <stdatomic.h>
 
 enum {
     /* Weights are taken a few input channels at a time, so that all taps meet them in the cache. */
     CHUNK_CHANNELS = 16,
     SWEEP_TERMS = 144, /* likewise for all phases: channels times taps */
     MAX_RUN = TRANSFORM_MAX_POINTS - 1,
-    WINDOW_FLOATS = TRANSFORM_MAX_POINTS * MAX_RUN * PRODUCT_MAX_PANEL,
     PIECE_FLOATS = 1 << 14,
+    SCANNED_FLOATS = 1 << 17, /* in a piece of the search for wild weights */
     FEWEST_DEALT = 4,
     MOST_DEALT = 64
 };
@@ -19,13 +19,16 @@ static size_t packed_column(const conv_layer *layer, size_t group, size_t panel)
            (panel < layer->panels ? panel * layer->panel_columns : layer->packed_columns);
 }
 
+static size_t slice_columns(const conv_layer *layer, const conv_slice *slice) {
+    return packed_column(layer, slice->first_group + slice->groups - 1, slice->end_panel) -
+           packed_column(layer, slice->first_group, slice->first_panel);
+}
+
 phase_weights simd_phase_weights(const conv_layer *layer, const conv_slice *alone,
                                  const conv_phase *const phases[CONV_AXES]) {
     const conv_slice all = {0, layer->groups, 0, layer->panels};
     const conv_slice *slice = alone ? alone : &all;
     const size_t first = packed_column(layer, slice->first_group, slice->first_panel);
-    const size_t end =
-        packed_column(layer, slice->first_group + slice->groups - 1, slice->end_panel);
     size_t before = 0;
     size_t slots = 1;
     size_t windows = 1;
@@ -34,7 +37,7 @@ phase_weights simd_phase_weights(const conv_layer *layer, const conv_slice *alon
         slots *= phases[axis]->points * phases[axis]->windows;
         windows *= phases[axis]->windows;
     }
-    return (phase_weights){(before * (end - first) - slots * first) * layer->depth,
+    return (phase_weights){(before * slice_columns(layer, slice) - slots * first) * layer->depth,
                            windows * layer->depth, slots * layer->depth};
 }
 
@@ -43,7 +46,7 @@ static size_t set_count(const conv_layer *layer) {
 }
 
 size_t simd_packed_floats(const conv_layer *layer) {
-    return set_count(layer) * layer_set_floats(layer);
+    return set_count(layer) * layer_set_floats(layer) + 1;
 }
 
 /* The matrix that takes a window's taps to its points: a row for each point. */
@@ -76,6 +79,7 @@ typedef struct panel_job {
     size_t first_column;
     size_t columns, width; /* real, and packed */
     ptrdiff_t point_step;
+    float *scratch;
     float **targets; /* if not NULL, each tap only notes here where it goes, to be dealt later */
     float matrices[CONV_AXES][TRANSFORM_MAX_POINTS * MAX_RUN];
 } panel_job;
@@ -90,15 +94,10 @@ static bool read_columns(const panel_job *job, const size_t taps[CONV_AXES], siz
     const conv_layer *layer = job->layer;
     for (int axis = AXIS_X; axis >= AXIS_Z; axis--) {
         const conv_phase *phase = job->phases[axis];
-        ptrdiff_t index =
-            phase->first_weight + (ptrdiff_t)taps[axis] * layer->axes[axis].weight_step;
-        if (place) {
-            index += (ptrdiff_t)(place % layer->weights.merged_phases[axis]);
-            place /= layer->weights.merged_phases[axis];
-        }
-        if (taps[axis] >= phase->taps || (size_t)index >= job->kernel[axis])
+        const size_t index = weight_of_tap(layer, axis, phase, taps[axis], &place);
+        if (taps[axis] >= phase->taps || index >= job->kernel[axis])
             return false;
-        offset += index * job->tap_steps[axis];
+        offset += (ptrdiff_t)index * job->tap_steps[axis];
     }
     if (job->targets) {
         job->targets[offset] = to->data;
@@ -154,8 +153,8 @@ static void transform_window(const panel_job *job, const size_t first_taps[CONV_
     const conv_layer *layer = job->layer;
     const conv_phase *y = job->phases[AXIS_Y];
     const conv_phase *x = job->phases[AXIS_X];
-    _Alignas(64) float window[WINDOW_FLOATS];
-    _Alignas(64) float halfway[WINDOW_FLOATS];
+    float *window = job->scratch;
+    float *halfway = window + WINDOW_FLOATS;
     const ptrdiff_t tap_floats = (ptrdiff_t)simd_round_up(channels * job->width, LINE_FLOATS);
     const ptrdiff_t row_floats = tap_floats * (ptrdiff_t)x->run;
     size_t taps[CONV_AXES] = {0, first_taps[AXIS_Z]};
@@ -251,11 +250,12 @@ static bool may_deal(const panel_job *job, size_t taps) {
     const conv_layer *layer = job->layer;
     return taps >= FEWEST_DEALT && taps <= MOST_DEALT && job->source.dtype == GRAFT_F32 &&
            layer->weights.tensor->layout == GRAFT_LAYOUT_PLAIN && !layer_is_transformed(layer) &&
-           !column_run(layer) && job->columns % layer->form->lanes == 0;
+           layer_slots(layer) == taps && !column_run(layer) &&
+           job->columns % layer->form->lanes == 0;
 }
 
 static void pack_channels(panel_job *job, size_t first, size_t end, size_t column, float *set) {
-    const size_t taps = job->kernel[AXIS_Z] * job->kernel[AXIS_Y] * job->kernel[AXIS_X];
+    const size_t taps = layer_taps(job->layer);
     if (!may_deal(job, taps)) {
         pack_phases(job, first, end, column, set);
         return;
@@ -274,7 +274,7 @@ static void pack_channels(panel_job *job, size_t first, size_t end, size_t colum
 typedef struct pack_job {
     const conv_layer *layer;
     const graft_workers *workers;
-    float *packed;
+    float *packed, *scratch;
     conv_slice slice;
     size_t strands; /* in a group */
     size_t sweep_channels, strand_sweeps;
@@ -282,7 +282,7 @@ typedef struct pack_job {
 } pack_job;
 
 /* Sweeps are numbered in the order that the weights lie in. */
-static void pack_sweep(const pack_job *work, size_t sweep) {
+static void pack_sweep(const pack_job *work, size_t sweep, uint32_t worker) {
     const conv_layer *layer = work->layer;
     const size_t strands = work->strands;
     const size_t matrix = sweep / (strands * work->strand_sweeps);
@@ -297,6 +297,7 @@ static void pack_sweep(const pack_job *work, size_t sweep) {
     const bool dot = layer->kind == PRODUCT_DOT;
     const size_t column = dot ? strand : panel_start(layer, strand);
     panel_job job = {.layer = layer, .slice = &work->slice, .first_column = column};
+    job.scratch = work->scratch ? work->scratch + (size_t)worker * PACK_SCRATCH_FLOATS : NULL;
     job.source = find_columns(layer, set, group, column_run(layer) ? 0 : column);
     job.columns = dot ? 1 : panel_start(layer, strand + 1) - column;
     job.width = dot ? 1 : panel_packed_columns(layer, strand);
@@ -312,37 +313,66 @@ static void pack_sweep(const pack_job *work, size_t sweep) {
 static void pack_piece(void *argument, size_t piece, uint32_t worker) {
     const pack_job *job = argument;
     const size_t first = piece * job->piece_sweeps;
-    (void)worker;
     for (size_t i = first; i < simd_min(first + job->piece_sweeps, job->sweeps); i++)
-        pack_sweep(job, i);
+        pack_sweep(job, i, worker);
 }
 
-static pack_job plan_sweeps(const conv_layer *layer, conv_slice slice, float *packed) {
-    const size_t taps =
-        layer_kernel(layer, AXIS_Z) * layer_kernel(layer, AXIS_Y) * layer_kernel(layer, AXIS_X);
-    pack_job job = {.layer = layer, .packed = packed, .slice = slice};
+static pack_job plan_sweeps(const conv_layer *layer, conv_slice slice, float *packed,
+                            float *scratch) {
+    pack_job job = {.layer = layer, .packed = packed, .scratch = scratch, .slice = slice};
     job.strands = layer->kind == PRODUCT_DOT ? layer->columns : slice.end_panel - slice.first_panel;
-    job.sweep_channels = simd_round_up(simd_divide_up(SWEEP_TERMS, taps), CHUNK_CHANNELS);
+    job.sweep_channels =
+        simd_round_up(simd_divide_up(SWEEP_TERMS, layer_taps(layer)), CHUNK_CHANNELS);
     job.strand_sweeps = simd_divide_up(layer->depth, job.sweep_channels);
     job.piece_sweeps = job.sweeps =
         set_count(layer) * slice.groups * job.strands * job.strand_sweeps;
     return job;
 }
 
-void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed) {
-    pack_job job = plan_sweeps(layer, (conv_slice){0, layer->groups, 0, layer->panels}, packed);
-    job.piece_sweeps = simd_divide_up(PIECE_FLOATS * job.sweeps, simd_packed_floats(layer));
-    simd_parallel(workers, simd_divide_up(job.sweeps, job.piece_sweeps), pack_piece, &job);
+typedef struct pack_scan {
+    const simd_form *form;
+    const float *packed;
+    size_t floats;
+    atomic_bool wild;
+} pack_scan;
+
+static void scan_piece(void *argument, size_t piece, uint32_t worker) {
+    pack_scan *scan = argument;
+    const size_t first = piece * SCANNED_FLOATS;
+    (void)worker;
+    if (!scan->form->transform->are_moderate(scan->packed + first,
+                                             simd_min(SCANNED_FLOATS, scan->floats - first)))
+        scan->wild = true;
 }
 
-void simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *packed) {
-    pack_job job = plan_sweeps(layer, *slice, packed);
+/* A matmul has neither padding nor a transform, and so no trouble with wild weights. */
+static bool minds_wild_weights(const conv_layer *layer) {
+    return layer->weights.tap_axes[AXIS_X] != NO_AXIS;
+}
+
+void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed,
+               float *scratch) {
+    pack_job job =
+        plan_sweeps(layer, (conv_slice){0, layer->groups, 0, layer->panels}, packed, scratch);
+    pack_scan scan = {layer->form, packed, simd_packed_floats(layer) - 1, false};
+    job.piece_sweeps = simd_divide_up(PIECE_FLOATS * job.sweeps, scan.floats);
+    simd_parallel(workers, simd_divide_up(job.sweeps, job.piece_sweeps), pack_piece, &job);
+    if (minds_wild_weights(layer))
+        simd_parallel(workers, simd_divide_up(scan.floats, SCANNED_FLOATS), scan_piece, &scan);
+    packed[scan.floats] = scan.wild ? 1 : 0;
+}
+
+bool simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *packed,
+                     float *scratch) {
+    pack_job job = plan_sweeps(layer, *slice, packed, scratch);
     pack_piece(&job, 0, 0);
+    const size_t floats = slice_columns(layer, slice) * layer_slots(layer) * layer->depth;
+    return minds_wild_weights(layer) && !layer->form->transform->are_moderate(packed, floats);
 }
 
 static void fill(void *argument, void *memory) {
     const pack_job *job = argument;
-    simd_pack(job->layer, job->workers, memory);
+    simd_pack(job->layer, job->workers, memory, job->scratch);
 }
 
 typedef struct axis_key {
@@ -384,9 +414,14 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
     }
     const size_t bytes = simd_packed_floats(layer) * sizeof(float);
     pack_job job = {.layer = layer, .workers = step->workers};
+    const size_t scratch_bytes = sizeof(float) * PACK_SCRATCH_FLOATS * step->workers->count;
+    if (layer_is_transformed(layer) &&
+        !(job.scratch = step->host->allocate(step->host, scratch_bytes)))
+        return conv_out_of_memory(reason);
     graft_buffer buffer;
     graft_status status =
         step->pack(step, weights->tensor, &key, sizeof key, bytes, fill, &job, &buffer);
+    step->host->release(step->host, job.scratch);
     if (status != GRAFT_OK)
         return graft_fail(reason, status, NULL, "no memory for %zu bytes of packed weights", bytes);
     layer->packed = graft_buffer_data(&buffer);

@@ -1,10 +1,18 @@
 /* Weights in the order that the micro-kernels read them:
  * [set][phase][group][panel][point][window][input channel][column]. For PRODUCT_DOT each column is
- * a panel of its own. */
+ * a panel of its own. One more float ends the pack: not zero if the weights are wild, which is to
+ * say infinite, NaN or so large that a transform could overflow. */
 #ifndef SIMD_CONV_PACK_H
 #define SIMD_CONV_PACK_H
 
 #include "layer.h"
+#include "transform.h"
+
+enum {
+    WINDOW_FLOATS = TRANSFORM_MAX_POINTS * (TRANSFORM_MAX_POINTS - 1) * PRODUCT_MAX_PANEL,
+    /* The scratch of each thread that packs a transformed layer. Other layers need none. */
+    PACK_SCRATCH_FLOATS = 2 * WINDOW_FLOATS
+};
 
 /* One phase of every axis. */
 typedef struct phase_weights {
@@ -26,12 +34,20 @@ static inline size_t panel_weights(const conv_layer *layer, const phase_weights 
     return phase->first + column * phase->column_floats + point * phase->point_floats * width;
 }
 
+/* With the one at the end. */
 size_t simd_packed_floats(const conv_layer *layer);
 
-void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed);
+static inline bool pack_is_wild(const conv_layer *layer, const float *packed) {
+    return packed[simd_packed_floats(layer) - 1] != 0;
+}
 
-/* On the calling thread, for a layer with one set. */
-void simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *packed);
+void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed,
+               float *scratch);
+
+/* On the calling thread, for a layer with one set. Returns whether the slice's weights are wild,
+ * and adds no float to say so. */
+bool simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *packed,
+                     float *scratch);
 
 /* Sets layer->packed, sharing the pack with every layer that would make the same. */
 graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reason *reason);

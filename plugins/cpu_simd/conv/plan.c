@@ -1,7 +1,7 @@
 /* The search for a layer's method and a chain's tiling, by the cost model. */
 #include "chain.h"
 #include "cost.h"
-#include "transform.h"
+#include "rules.h"
 
 enum {
     MAX_CUTS = 20,     /* ways to cut an axis into blocks */
@@ -9,10 +9,11 @@ enum {
     PATIENCE = 2,      /* steps that the search for a block goes on without a gain */
     FINALISTS = 4,     /* methods whose tilings are searched */
     MAX_BLOCK = 16384, /* pixels in a block, unless its smallest is larger */
-    /* With fewer products than this in an output, a transform's error could be large beside it. */
-    MIN_WINOGRAD_TERMS = 24,
     MAX_DOT_VECTORS = 2
 };
+
+/* A lean layer gives up half its speed to save a worker this much scratch. */
+static const double lean_bytes = 64e3;
 
 /* One way to cut an axis into blocks, and what each layer then does along it. */
 typedef struct axis_cut {
@@ -99,9 +100,14 @@ static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], s
                         layer->groups == 1 && layer_phases(layer) == 1 &&
                         slices * CHUNK_COLUMNS <= layer->columns;
     layer_cost costs[MAX_CHAIN];
-    for (size_t i = 0; i < s->count; i++)
+    double held = 0;
+    for (size_t i = 0; i < s->count; i++) {
         costs[i] = cost_of(s, i, cuts, shared ? simd_min(slices, s->workers) : slices);
-    return simd_run_cycles(costs, s->count, blocks * (double)slices, largest, s->workers);
+        held += costs[i].scratch_bytes;
+    }
+    const double cycles =
+        simd_run_cycles(costs, s->count, blocks * (double)slices, largest, s->workers);
+    return layer->lean ? cycles * (1 + held / lean_bytes) : cycles;
 }
 
 /* Later layers can follow a slice of the channels only if they keep channels apart. */
@@ -140,6 +146,18 @@ typedef struct cut_lists {
     size_t counts[CONV_AXES];
 } cut_lists;
 
+struct conv_planner {
+    size_t workers;
+    cut_lists lists;
+};
+
+conv_planner *simd_new_planner(const graft_step *step) {
+    conv_planner *planner = step->host->allocate(step->host, sizeof *planner);
+    if (planner)
+        planner->workers = step->workers->count;
+    return planner;
+}
+
 /* Blocks grow from the smallest in steps: first in height, then in depth, then over the batch.
  * False past the last step. */
 static bool choose_rows(const cut_lists *lists, size_t steps, const axis_cut *chosen[CONV_AXES]) {
@@ -171,29 +189,29 @@ static size_t grow_block(search *s, const cut_lists *lists, const axis_cut *widt
 }
 
 /* A narrower block wants at least about as many rows as a wider one, so each width starts there. */
-static conv_tiling search_tilings(const conv_layer *layers, size_t count, size_t workers) {
-    search s = {layers, count, workers, {.cycles = INFINITY}};
-    cut_lists lists;
+static conv_tiling search_tilings(conv_planner *planner, const conv_layer *layers, size_t count) {
+    search s = {layers, count, planner->workers, {.cycles = INFINITY}};
+    cut_lists *lists = &planner->lists;
     for (int axis = 0; axis < CONV_AXES; axis++)
-        lists.counts[axis] = list_cuts(&s, axis, lists.cuts[axis]);
+        lists->counts[axis] = list_cuts(&s, axis, lists->cuts[axis]);
     size_t steps = 0;
-    for (size_t x = 0, best = 0; x < lists.counts[AXIS_X] && x <= best + PATIENCE; x++) {
+    for (size_t x = 0, best = 0; x < lists->counts[AXIS_X] && x <= best + PATIENCE; x++) {
         const double before = s.best.cycles;
-        steps = grow_block(&s, &lists, &lists.cuts[AXIS_X][x], steps ? steps - 1 : 0);
+        steps = grow_block(&s, lists, &lists->cuts[AXIS_X][x], steps ? steps - 1 : 0);
         best = s.best.cycles < before ? x : best;
     }
     return s.best;
 }
 
-static size_t list_methods(conv_axis *axis, bool allowed, conv_method methods[MAX_METHODS]) {
+static size_t list_methods(const conv_axis *axis, conv_method methods[MAX_METHODS]) {
     size_t count = 0;
     methods[count++] = (conv_method){1, 1};
     size_t taps = 0;
     for (size_t i = 0; i < axis->phase_count; i++)
         taps = simd_max(taps, simd_divide_up(axis->phases[i].taps, axis->comb));
     const size_t fewest_cuts = simd_divide_up(taps, TRANSFORM_MAX_POINTS - 1);
-    for (size_t cuts = fewest_cuts; allowed && taps > 1 && cuts <= simd_divide_up(taps, 3);
-         cuts++) {
+    for (size_t cuts = fewest_cuts;
+         axis->may_transform && taps > 1 && cuts <= simd_divide_up(taps, 3); cuts++) {
         const size_t run = simd_divide_up(taps, cuts);
         if (cuts > fewest_cuts && run == simd_divide_up(taps, cuts - 1))
             continue;
@@ -204,44 +222,6 @@ static size_t list_methods(conv_axis *axis, bool allowed, conv_method methods[MA
             methods[count++] = (conv_method){tile, cuts};
     }
     return count;
-}
-
-bool simd_may_transform(const conv_layer *layer) {
-    double terms = (double)layer->depth;
-    for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
-        terms *= (double)simd_axis_fewest_taps(&layer->axes[axis]);
-    return layer->kind != PRODUCT_DEPTHWISE && terms >= MIN_WINOGRAD_TERMS;
-}
-
-static size_t most_points(const conv_axis *axis) {
-    size_t points = 1;
-    for (size_t i = 0; i < axis->phase_count; i++)
-        points = simd_max(points, axis->phases[i].points);
-    return points;
-}
-
-/* In a normalised network each layer can magnify the errors before it by a fifth, and an error
- * goes with about the root of the growth. A layer's growth is harmless if few layers follow, or if
- * so many came before that their own errors hide it. */
-static double growth_for_depth(const conv_layer *layer) {
-    static const double harmless_layers = 27; /* after a direct sum, for a model bound of 1e-4 */
-    return fmax(pow(1.41, harmless_layers - (double)layer->layers_after),
-                pow(1.2, (double)layer->layers_before));
-}
-
-/* A transform magnifies the rounding error of the sums, which grows with their length. */
-static bool accurate_enough(const conv_layer *layer) {
-    static const double growth[TRANSFORM_MAX_POINTS + 1] = {1, 1, 1, 1.5, 1.6, 3, 3.2, 7, 7.5};
-    static const double most_growth = 1300;
-    double terms = (double)layer->depth;
-    double total = 1;
-    for (int i = AXIS_Z; i <= AXIS_X; i++) {
-        const conv_axis *axis = &layer->axes[i];
-        total *= growth[most_points(axis)];
-        terms *= fmax((double)axis->slots / (double)(most_points(axis) * axis->phase_count), 1);
-    }
-    return total * sqrt(fmin(terms, PRODUCT_MAX_DEPTH)) <= most_growth &&
-           total <= growth_for_depth(layer);
 }
 
 /* Whether windows are so far apart that most inputs between them are never read. */
@@ -282,11 +262,10 @@ static void rank(candidate finalists[FINALISTS], candidate entry) {
 /* Ranks every method as if the whole image were one block that fitted the cache. */
 static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
     const search s = {layer, 1, 1, {.cycles = INFINITY}};
-    const bool allowed = simd_may_transform(layer);
     conv_method ys[MAX_METHODS];
     conv_method xs[MAX_METHODS];
-    const size_t y_count = list_methods(&layer->axes[AXIS_Y], allowed, ys);
-    const size_t x_count = list_methods(&layer->axes[AXIS_X], allowed, xs);
+    const size_t y_count = list_methods(&layer->axes[AXIS_Y], ys);
+    const size_t x_count = list_methods(&layer->axes[AXIS_X], xs);
     const product_kind kinds[] = {layer->kind, PRODUCT_DOT};
     const bool may_dot =
         layer->kind == PRODUCT_PANEL && layer->columns < MAX_DOT_VECTORS * layer->form->lanes;
@@ -296,7 +275,7 @@ static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
         for (int k = 0; k <= may_dot; k++) {
             candidate entry = {kinds[k], ys[i / x_count], xs[i % x_count], 0};
             adopt(layer, &entry);
-            if (i && !accurate_enough(layer))
+            if (i && !simd_accurate_enough(layer))
                 break;
             for (int axis = i || k ? AXIS_Y : AXIS_N; axis < CONV_AXES; axis++)
                 measure_cut(&s, axis, layer->axes[axis].out_size, &whole[axis]);
@@ -306,7 +285,7 @@ static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
         }
 }
 
-conv_tiling simd_plan_layer(conv_layer *layer, size_t workers) {
+conv_tiling simd_plan_layer(conv_planner *planner, conv_layer *layer) {
     static const double close_enough = 1.25;
     candidate finalists[FINALISTS];
     for (int i = 0; i < FINALISTS; i++)
@@ -317,7 +296,7 @@ conv_tiling simd_plan_layer(conv_layer *layer, size_t workers) {
     for (int i = 0; i < FINALISTS && finalists[i].cycles <= close_enough * finalists[0].cycles;
          i++) {
         adopt(layer, &finalists[i]);
-        const conv_tiling tiling = search_tilings(layer, 1, workers);
+        const conv_tiling tiling = search_tilings(planner, layer, 1);
         if (tiling.cycles < best.cycles) {
             best = tiling;
             winner = i;
@@ -327,7 +306,7 @@ conv_tiling simd_plan_layer(conv_layer *layer, size_t workers) {
     return best;
 }
 
-conv_tiling simd_plan_chain(const conv_layer *layers, size_t count, size_t workers) {
+conv_tiling simd_plan_chain(conv_planner *planner, const conv_layer *layers, size_t count) {
     size_t transformed = 0;
     bool sparse = false;
     for (size_t i = 0; i < count; i++) {
@@ -337,5 +316,5 @@ conv_tiling simd_plan_chain(const conv_layer *layers, size_t count, size_t worke
     /* One layer's overlap would leave the tiles of another ragged. */
     if (sparse || transformed > 1)
         return (conv_tiling){.cycles = INFINITY};
-    return search_tilings(layers, count, workers);
+    return search_tilings(planner, layers, count);
 }

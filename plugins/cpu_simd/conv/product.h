@@ -9,8 +9,8 @@
 #include "../simd.h"
 
 enum {
-    /* Sums are taken this many terms at a time, which bounds both their rounding error and the
-     * weights that must stay in the cache. No span is longer. */
+    /* Sums are taken at most this many terms at a time, which bounds both their rounding error and
+     * the weights that must stay in the cache. */
     PRODUCT_MAX_DEPTH = 1152,
     PRODUCT_MAX_PANEL = 64, /* columns, in any form */
     LINE_FLOATS = 16        /* in a cache line, and in the widest vector */
@@ -43,6 +43,7 @@ typedef struct simd_product {
     size_t rows, columns;
     const product_span *spans;
     size_t span_count;
+    size_t most_terms; /* in one running sum, and so in a span; PRODUCT_DOT has one in each lane */
     /* Rows come in equally spaced runs of `width`, and depthwise spans in runs of `taps_across`. */
     size_t width, taps_across;
     const float *weights;

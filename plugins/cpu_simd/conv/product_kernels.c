@@ -234,7 +234,8 @@ static void multiply(const simd_product *product, bool depthwise) {
         sweep.product.weights = weights;
         sweep.adds = span != product->spans;
         ptrdiff_t depth = 0;
-        for (; span < end && depth + span->end - span->begin <= PRODUCT_MAX_DEPTH; span++)
+        for (; span < end && depth + span->end - span->begin <= (ptrdiff_t)product->most_terms;
+             span++)
             depth += span->end - span->begin;
         weights += depth * (ptrdiff_t)(vectors * VEC_LANES);
         sweep.spans_end = span;

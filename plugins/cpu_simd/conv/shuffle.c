@@ -12,6 +12,7 @@ static graft_status init_shuffle(conv_layer *layer, const size_t factors[CONV_AX
         layer->weights.set_axes[axis] = NO_AXIS;
         places *= factors[axis];
     }
+    layer->most_terms = PRODUCT_MAX_DEPTH;
     layer->groups = 1;
     layer->columns = operand_size(&layer->output, AXIS_CHANNEL);
     layer->depth = layer->columns * places;
@@ -90,12 +91,25 @@ graft_status simd_merge_phases(const conv_layer *layer, conv_layer pair[2], graf
     return init_shuffle(&pair[1], merged->weights.merged_phases, false, step, reason);
 }
 
-bool simd_merge_added_zeros(const conv_layer *merged) {
-    for (int i = AXIS_Z; i <= AXIS_X; i++)
-        if (merged->axes[i].phases->taps * merged->weights.merged_phases[i] !=
-            layer_kernel(merged, i))
-            return true;
-    return false;
+tap_range simd_common_taps(const conv_layer *layer, int axis, const conv_phase *phase) {
+    if (!layer->weights.merged_columns)
+        return (tap_range){0, phase->taps};
+    const size_t last = layer_kernel(layer, axis) - layer->weights.merged_phases[axis];
+    tap_range common = {0, 0};
+    for (size_t tap = 0, place = 0; tap < phase->taps; tap++)
+        if (weight_of_tap(layer, axis, phase, tap, &place) <= last && !common.count++)
+            common.first = tap;
+    return common;
+}
+
+bool simd_merge_is_sound(const conv_layer *merged) {
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
+        const conv_phase *phase = merged->axes[axis].phases;
+        const size_t needed = layer_is_transformed(merged) ? 1 : phase->taps;
+        if (simd_common_taps(merged, axis, phase).count < needed)
+            return false;
+    }
+    return true;
 }
 
 static void copy_row(const phase_job *job, const float *from, float *to) {

@@ -16,8 +16,16 @@ bool simd_may_merge_phases(const conv_layer *layer);
 graft_status simd_merge_phases(const conv_layer *layer, conv_layer pair[2], graft_step *step,
                                graft_reason *reason);
 
-/* Whether merging gave the layer weights of zero, where a phase has no tap. */
-bool simd_merge_added_zeros(const conv_layer *merged);
+typedef struct tap_range {
+    size_t first, count;
+} tap_range;
+
+/* The taps of a phase that every column has: all, unless phases were merged. */
+tap_range simd_common_taps(const conv_layer *layer, int axis, const conv_phase *phase);
+
+/* Whether a merged and planned layer gives the right result. Merging adds weights of zero where a
+ * phase lacks a tap, and only a transformed layer's guard keeps those from an infinite input. */
+bool simd_merge_is_sound(const conv_layer *merged);
 
 void simd_run_shuffle(const phase_job *job);
 

@@ -2,6 +2,8 @@
 #include "ladder.h"
 #include "transform.h"
 
+#include <math.h>
+
 #define EACH_PAIR VEC_UNROLL for (int pair = 0; pair < pairs; pair++)
 
 /* a * factor + b, where `factor` is a constant. */
@@ -184,4 +186,63 @@ static void mix(const simd_transform *transform, const float *matrix, size_t tap
             mix_taps(transform, matrix, count);
 }
 
-const simd_transform_kernels SIMD_NAME(simd_transform_kernels) = {run_transform, mix};
+enum { QUAD = 4 };
+#define EACH_OF_QUAD VEC_UNROLL for (size_t k = 0; k < QUAD; k++)
+
+VEC_INLINE vec add_square(vec x, vec sum) {
+    return vec_fma(x, x, sum);
+}
+
+static void energies(float *to, const simd_strip *strip, const float *scales) {
+    const simd_strip from = *strip;
+    const size_t rest = from.channels % VEC_LANES, whole = from.channels - rest;
+    for (size_t pixel = 0; pixel < from.pixels; pixel += QUAD) {
+        const float *in[QUAD];
+        vec sums[QUAD] = {{0}};
+        EACH_OF_QUAD in[k] =
+            from.data + (ptrdiff_t)simd_min(pixel + k, from.pixels - 1) * from.pixel_step;
+        for (size_t i = 0; i < whole; i += VEC_LANES)
+            EACH_OF_QUAD sums[k] = add_square(vec_load(in[k] + i) * vec_load(scales + i), sums[k]);
+        if (rest)
+            EACH_OF_QUAD sums[k] =
+                add_square(vec_load_part(in[k] + whole, rest) * vec_load(scales + whole), sums[k]);
+        const quad totals = vec_sums(sums[0], sums[1], sums[2], sums[3]);
+        memcpy(to + pixel, &totals, sizeof totals);
+    }
+}
+
+static void least_sums(float *to, const float *from, size_t count, sum_windows windows) {
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        vec least = vec_set(INFINITY);
+        for (size_t window = 0; window < windows.count; window++) {
+            const float *first = from + i + window * windows.step;
+            vec sum = vec_load(first);
+            for (size_t tap = 1; tap < windows.taps; tap++)
+                sum += vec_load(first + tap * windows.tap_step);
+            least = vec_min(least, sum);
+        }
+        vec_store(to + i, least);
+    }
+}
+
+static void peaks(float *to, const float *from, size_t count, sum_windows windows) {
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        vec peak = vec_load(from + i);
+        for (size_t tap = 1; tap < windows.taps; tap++)
+            peak = vec_max(peak, vec_load(from + i + tap * windows.tap_step));
+        vec_store(to + i, peak);
+    }
+}
+
+static bool are_moderate(const float *values, size_t count) {
+    vec sums[QUAD] = {{0}};
+    size_t i = 0;
+    for (; i + QUAD * VEC_LANES <= count; i += QUAD * VEC_LANES)
+        EACH_OF_QUAD sums[k] = add_square(vec_load(values + i + k * VEC_LANES), sums[k]);
+    for (; i < count; i += VEC_LANES)
+        sums[0] = add_square(vec_load_upto(values + i, count - i), sums[0]);
+    return isfinite(vec_sum(sums[0] + sums[1] + sums[2] + sums[3]));
+}
+
+const simd_transform_kernels SIMD_NAME(simd_transform_kernels) = {
+    run_transform, mix, energies, least_sums, peaks, are_moderate};

@@ -1,4 +1,5 @@
-/* A few rows times a computed matrix: each output row is a weighted sum of the matrix's rows. */
+/* A few rows times a matrix that is not packed: each output row is a weighted sum of the matrix's
+ * rows. */
 #include "few_rows.h"
 #include "matvec.h"
 
@@ -10,10 +11,11 @@ typedef struct vecmat {
     size_t items, piece_items; /* an item is a run of the columns of one matrix */
 } vecmat;
 
-bool simd_suits_vecmat(const graft_node *node) {
+bool simd_suits_vecmat(const graft_step *step) {
+    const graft_node *node = step->nodes[0];
     const graft_tensor *a = node->inputs[0];
     const graft_tensor *b = node->inputs[1];
-    return a->dtype == GRAFT_F32 && !b->constant && b->rank > 1 &&
+    return a->dtype == GRAFT_F32 && (!b->constant || simd_is_lean(step)) && b->rank > 1 &&
            !graft_attr_int(node, "transpose_b") && !graft_attr_int(node, "transpose_a") &&
            b->shape[b->rank - 2] <= FEW_ROWS_MAX_DEPTH &&
            (a->rank == 1 || a->shape[a->rank - 2] <= FEW_ROWS);

@@ -3,7 +3,7 @@
  * The inputs are transformed to one small image for each point. Each image is then convolved the
  * direct way with what is left of the kernel: its windows, and the taps of the other axes. The
  * products go back to pixels a chunk of columns at a time. */
-#include "block.h"
+#include "guard.h"
 #include "transform.h"
 
 /* Images of equal shape, one for each pair of a vertical and a horizontal point. */
@@ -313,8 +313,10 @@ void simd_run_winograd(const phase_job *job) {
     simd_product product = plan_images(job, &inputs, &chunk.images);
     for (size_t i = 0; i < slice->groups; i++) {
         const size_t group = slice->first_group + i;
-        if (!job->inputs_ready || layer_phases(layer) > 1)
+        if (!job->inputs_ready || layer_phases(layer) > 1) {
             forward(job, job->in.data + i * layer->depth, &inputs);
+            simd_find_spoilt(job, group, job->in.data + i * layer->depth);
+        }
         for (size_t first = slice->first_panel; first < slice->end_panel; first += chunk_panels) {
             const size_t end = simd_min(first + chunk_panels, slice->end_panel);
             const size_t column = panel_start(layer, first);
@@ -324,6 +326,10 @@ void simd_run_winograd(const phase_job *job) {
             chunk.columns = panel_start(layer, end) - column;
             chunk.finish = product_finish_from(layer->finish, group * layer->columns + column);
             inverse(job, &chunk);
+        }
+        if (job->scratch->spoilt->any || job->wild_weights) {
+            simd_redo_spoilt(job, i);
+            product = plan_images(job, &inputs, &chunk.images);
         }
     }
 }

@@ -1,13 +1,14 @@
 /* The most that any piece of a chain needs of each part of the scratch. Sizes are doubles, which
  * hold every size that could be allocated exactly and cannot overflow. */
 #include "chain.h"
+#include "guard.h"
 
 enum { ALIGNMENT = 64, IMAGE_PADDING = 32 };
 static const double most_bytes = SIZE_MAX > UINT32_MAX ? 0x1p48 : 0x1p31;
 
 /* The largest of each measure over the phases of an axis. */
 typedef struct axis_bounds {
-    double outputs, reach, points, windows;
+    double outputs, reach, points, windows, taps;
     double sampled; /* inputs that sparse staging copies */
 } axis_bounds;
 
@@ -24,6 +25,7 @@ static axis_bounds bound_axis(const conv_axis *axis, size_t extent) {
 
         raise_to(&bounds.reach, (double)range.reach);
         raise_to(&bounds.points, (double)phase->points);
+        raise_to(&bounds.taps, (double)phase->taps);
         raise_to(&bounds.windows, (double)phase->windows);
         raise_to(&bounds.sampled, (double)simd_min(range.reach, outputs * phase->taps));
     }
@@ -81,6 +83,22 @@ static size_t widest_panel(const conv_layer *layer) {
     return simd_max(layer->panel_columns, panel_packed_columns(layer, layer->panels - 1));
 }
 
+static void bound_guard(const conv_layer *layer, const axis_bounds bounds[CONV_AXES],
+                        double floats[SCRATCH_PARTS]) {
+    const double area = bounds[AXIS_Y].reach * bounds[AXIS_X].reach;
+    const double sums = 2 * bounds[AXIS_X].reach + (bounds[AXIS_Z].taps > 1 ? area : 0);
+    double outputs = 1;
+    double weights = (double)(layer->depth * widest_panel(layer));
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        outputs *= bounds[axis].outputs;
+        weights *= bounds[axis].taps;
+    }
+    raise_to(&floats[PART_ENERGIES], bounds[AXIS_N].reach * bounds[AXIS_Z].reach * area +
+                                         GUARD_SUMS * (sums + 3 * LINE_FLOATS));
+    raise_to(&floats[PART_SPOILT], (outputs + 1) * sizeof(bool) / sizeof(float));
+    raise_to(&floats[PART_DIRECT_WEIGHTS], weights);
+}
+
 static double slice_weights(const conv_layer *layer, size_t slices) {
     const double padding =
         (double)(simd_divide_up(layer->groups, slices) * (layer->packed_columns - layer->columns));
@@ -96,7 +114,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     axis_bounds bounds[CONV_AXES];
     double rows = 1;
     const bool narrow = layer_is_narrow(layer);
-    double spans = (double)simd_divide_up(layer->depth, narrow ? 1 : PRODUCT_MAX_DEPTH);
+    double spans = (double)simd_divide_up(layer->depth, narrow ? 1 : layer->most_terms);
     double spread = narrow ? (double)(layer->depth * widest_panel(layer)) : 0;
     double in = slice_channels(layer, chain->tiling.slices, true);
     double out = slice_channels(layer, chain->tiling.slices, false);
@@ -104,12 +122,14 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
         extents[axis] = simd_min(extents[axis], layer->axes[axis].out_size);
         bounds[axis] = bound_axis(&layer->axes[axis], extents[axis]);
         rows *= bounds[axis].outputs; /* not tiles: a phase without taps is never transformed */
-        spans *= bounds[axis].windows;
+        spans *= fmax(bounds[axis].windows, bounds[axis].taps);
         spread *= layer->sparse ? bounds[axis].sampled : bounds[axis].reach;
         out *= (double)extents[axis];
     }
-    if (layer_is_transformed(layer))
+    if (layer_is_transformed(layer)) {
         bound_winograd(layer, extents, bounds, floats);
+        bound_guard(layer, bounds, floats);
+    }
     for (int axis = 0; axis < CONV_AXES; axis++) {
         extents[axis] = simd_axis_most_inputs(&layer->axes[axis], extents[axis]);
         in *= layer->sparse ? bounds[axis].sampled : (double)extents[axis];
@@ -136,6 +156,10 @@ size_t simd_plan_workspace(conv_chain *chain, size_t workers) {
     for (size_t i = chain->layer_count; i-- > 0 && shared < most_bytes;) {
         conv_layer *layer = &chain->layers[i];
         bound_layer(chain, i, extents, floats);
+        if (layer_is_transformed(layer) && layer_packs_each_run(layer)) {
+            chain->pack_scratch_at = (size_t)shared / sizeof(float);
+            shared += aligned_bytes((double)workers * PACK_SCRATCH_FLOATS);
+        }
         layer->packed_at = (size_t)shared / sizeof(float);
         if (chain->pieces_pack)
             floats[PART_WEIGHTS] = slice_weights(layer, chain->tiling.slices);

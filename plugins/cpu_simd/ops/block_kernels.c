@@ -180,16 +180,22 @@ static void from_integers(void *to, graft_dtype dtype, const int64_t *from, size
     }
 }
 
-typedef union any_tile {
-    float floats[SIMD_TILE];
-    int64_t integers[SIMD_TILE];
-} any_tile;
+enum { CHUNK_BYTES = 2048 }; /* three of these are on the stack */
+
+typedef union any_chunk {
+    float floats[CHUNK_BYTES / sizeof(float)];
+    int64_t integers[CHUNK_BYTES / sizeof(int64_t)];
+} any_chunk;
+
+static bool either_is_float(const simd_block *to, const simd_block *from) {
+    return to->dtype <= GRAFT_F16 || from->dtype <= GRAFT_F16;
+}
 
 /* Between two different types, through f32 if either is a float and through i64 otherwise. */
 static void convert(simd_block to, simd_block from, size_t count) {
-    bool floats = to.dtype <= GRAFT_F16 || from.dtype <= GRAFT_F16;
+    bool floats = either_is_float(&to, &from);
     graft_dtype middle_dtype = floats ? GRAFT_F32 : GRAFT_I64;
-    any_tile held;
+    any_chunk held;
     void *middle = from.dtype == middle_dtype ? from.data
                    : to.dtype == middle_dtype ? to.data
                                               : (char *)&held;
@@ -203,9 +209,9 @@ static void convert(simd_block to, simd_block from, size_t count) {
         from_integers(to.data, to.dtype, middle, count);
 }
 
-__attribute__((noinline)) static void copy_converted(const simd_block *to, const simd_block *from,
-                                                     size_t rows, size_t columns) {
-    any_tile gathered, converted;
+static void convert_chunk(const simd_block *to, const simd_block *from, size_t rows,
+                          size_t columns) {
+    any_chunk gathered, converted;
     simd_block source = *from, target = *to;
     if (!simd_block_is_dense(from, rows, columns)) {
         source = simd_dense_block(&gathered, from->dtype, columns);
@@ -216,6 +222,29 @@ __attribute__((noinline)) static void copy_converted(const simd_block *to, const
     convert(target, source, rows * columns);
     if (target.data != to->data)
         copy(*to, target, rows, columns);
+}
+
+static simd_block block_from(simd_block block, size_t row, size_t column) {
+    block.data += ((ptrdiff_t)row * block.row_stride + (ptrdiff_t)column * block.column_stride) *
+                  (ptrdiff_t)graft_dtype_size(block.dtype);
+    return block;
+}
+
+__attribute__((noinline)) static void copy_converted(const simd_block *to, const simd_block *from,
+                                                     size_t rows, size_t columns) {
+    const bool narrow =
+        either_is_float(to, from) && to->dtype != GRAFT_I64 && from->dtype != GRAFT_I64;
+    const size_t most = CHUNK_BYTES / (narrow ? sizeof(float) : sizeof(int64_t));
+    /* A few rows stay together, since they may be the channels of pixels. */
+    const size_t width = simd_min(columns, rows <= SHORT_ROW ? most / rows : most);
+    const size_t height = most / width;
+    for (size_t row = 0; row < rows; row += height)
+        for (size_t column = 0; column < columns; column += width) {
+            const simd_block target = block_from(*to, row, column),
+                             source = block_from(*from, row, column);
+            convert_chunk(&target, &source, simd_min(height, rows - row),
+                          simd_min(width, columns - column));
+        }
 }
 
 static void move(const simd_block *to, const simd_block *from, size_t rows, size_t columns) {

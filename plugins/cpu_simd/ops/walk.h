@@ -45,7 +45,7 @@ void simd_walk_begin(simd_walk *walk, const simd_space *space, const simd_view *
 bool simd_walk_next(simd_walk *walk);
 
 typedef struct simd_block_kernels {
-    /* Copies, and converts as `cast` does. With two types, the limit is SIMD_TILE elements. */
+    /* Copies, and converts as `cast` does. */
     void (*move)(const simd_block *to, const simd_block *from, size_t rows, size_t columns);
 } simd_block_kernels;
 
