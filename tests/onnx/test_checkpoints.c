@@ -50,9 +50,43 @@ START_TEST(another_checkpoint_gives_its_own_result) {
 }
 END_TEST
 
+/* Each model has a node `last`, which a rewrite turns into an op with this attribute. */
+static const char *const rewritten[][2] = {
+    {"opset 13; in x f32[8]; const three f32[]=3; const zero f32[]=0; const six f32[]=6; "
+     "Add x,three a; Clip a,zero,six c; Mul x,c m; Div m,six y #last; out y",
+     "hard_swish"},
+    {"opset 13; in x f32[8]; const root f32[]=1.4142135; const one f32[]=1; const half f32[]=0.5; "
+     "Div x,root d; Erf d e; Add e,one a; Mul x,a m; Mul m,half y #last; out y",
+     "gelu"},
+    {"opset 13; in style f16[2,1,4,1,1]; const w f16[1,5,4,3,3]; const two f16[]=2; "
+     "const axes i64[3]=2,3,4; Mul w,style m; Pow m,two p; ReduceSum p,axes s #last; Sqrt s y; out "
+     "y",
+     "transpose_b"},
+};
+
+START_TEST(rewrites_see_numbers_in_the_weights) {
+    onnx_import import = writer_import(rewritten[_i][0], GRAFT_OK);
+    graft_runtime *runtime = test_runtime();
+    graft_graph_options options = {sizeof options, NULL, import.weights, import.weights_size, true};
+    graft_graph *graph = NULL;
+    graft_report *report = NULL;
+    ck_assert(
+        !graft_graph_load_memory(runtime, import.json, import.json_size, &options, &graph, NULL));
+    graft_executor *executor = test_executor(graph, NULL);
+    ck_assert(!graft_report_create(executor, &report, NULL));
+    test_assert_contains(test_find_node(report, "last")->attributes, rewritten[_i][1]);
+    graft_report_destroy(report);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    onnx_import_free(&import);
+}
+END_TEST
+
 static void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, writer_enter_folder, writer_leave_folder);
     tcase_add_loop_test(tests, another_checkpoint_gives_its_own_result, 0, TEST_COUNT(swaps));
+    tcase_add_loop_test(tests, rewrites_see_numbers_in_the_weights, 0, TEST_COUNT(rewritten));
 }
 
 int main(void) {

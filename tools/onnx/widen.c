@@ -58,6 +58,23 @@ bool lower_needs_widening(const lowering *l) {
            (has_wide_input(l) && reaches_sum_or_root(l->graph, l->proto));
 }
 
+static onnx_value *as_f32(lowering *l, onnx_value *value) {
+    return value->wide ? value->wide : emit_cast(l, value, ONNX_F32);
+}
+
+/* A product is computed again from its factors, since a cast would hide the demodulation of a
+ * modulated convolution from the core's rewrites. */
+static onnx_value *widen_input(lowering *l, onnx_value *input) {
+    const onnx_graph *graph = l->graph;
+    const Onnx__Node *from =
+        input->producer ? graph->model->graph->node[input->producer - 1] : NULL;
+    if (input->wide || !is_square(l) || !from || from->n_input != 2 || from->n_attribute ||
+        *onnx_or_empty(from->domain) || strcmp(onnx_or_empty(from->op_type), "Mul") != 0)
+        return as_f32(l, input);
+    onnx_value *first = as_f32(l, onnx_names_find(&graph->values, from->input[0]));
+    return emit(l, "mul", first, as_f32(l, onnx_names_find(&graph->values, from->input[1])));
+}
+
 void lower_widened(lowering *l) {
     bool is_root = has_wide_input(l) && is_one_of(l->proto, roots);
     onnx_value **inputs = onnx_allocate(&l->graph->job, l->proto->n_input, sizeof(onnx_value *));
@@ -66,7 +83,7 @@ void lower_widened(lowering *l) {
         if (i && input == source_input(l, 0))
             inputs[i] = inputs[0];
         else if (input && input->type == ONNX_F16)
-            inputs[i] = input->wide ? input->wide : emit_cast(l, input, ONNX_F32);
+            inputs[i] = widen_input(l, input);
         else
             inputs[i] = input;
     }
