@@ -110,6 +110,7 @@ graft_status dnn_conv_prepare(dnn_kernel *kernel, graft_step *step, graft_reason
     graft_layout layout = choose_layout(node->inputs[0], step->precision);
     dnn_problem problem;
     graft_status status = dnn_problem_of(node, layout, step->precision, &problem, reason);
+    problem.lean = step->size > offsetof(graft_step, lean) && step->lean;
     if (status == GRAFT_OK && !step->insist)
         status = defer_if_weak(node, reason);
     if (status != GRAFT_OK)

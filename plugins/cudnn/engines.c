@@ -35,7 +35,7 @@ typedef struct search {
     const dnn_choice *given; /* not NULL: only this one will */
     int timed;
     float best_ms, spent_ms;
-    int64_t best_place;
+    int64_t best_place, best_workspace_bytes;
     dnn_descriptor graph;
     int passed_over[OBJECTIONS], failed_trials;
     graft_reason complaint; /* the last thing that cuDNN said against the problem */
@@ -45,7 +45,7 @@ typedef struct search {
 static uint32_t allowed_notes(const dnn_problem *problem) {
     bool half = problem->dtype == GRAFT_F16;
     return NOTE(STRICT_NAN_PROP) | (half || problem->tf32 ? NOTE(TENSOR_CORE) : 0) |
-           (half ? 0 : WINOGRAD_NOTES);
+           (half || problem->exact ? 0 : WINOGRAD_NOTES);
 }
 
 /* Notes of either kind, as a set. */
@@ -117,6 +117,13 @@ static graft_status plan_candidate(search *state, dnn_descriptor config) {
     return GRAFT_OK;
 }
 
+static bool is_best(const search *state, float ms) {
+    const dnn_plan *plan = state->plan;
+    if (plan->problem.lean && plan->workspace_bytes != state->best_workspace_bytes)
+        return plan->workspace_bytes < state->best_workspace_bytes;
+    return ms < CLEARLY_FASTER * state->best_ms;
+}
+
 /* A fused ReLU may be a plain maximum, whatever its descriptor asks for. Few engines have the note
  * of strict NaN propagation, so each shows what it does. */
 static graft_status time_candidate(search *state, int64_t place) {
@@ -126,10 +133,10 @@ static graft_status time_candidate(search *state, int64_t place) {
         status = pass_over(state, DROPS_NAN);
     state->spent_ms += trial.total_ms;
     state->failed_trials += status != GRAFT_OK;
-    if (status == GRAFT_OK &&
-        (!state->timed++ || trial.best_ms < CLEARLY_FASTER * state->best_ms)) {
+    if (status == GRAFT_OK && (!state->timed++ || is_best(state, trial.best_ms))) {
         state->best_ms = trial.best_ms;
         state->best_place = place;
+        state->best_workspace_bytes = state->plan->workspace_bytes;
     }
     return status;
 }

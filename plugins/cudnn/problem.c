@@ -47,6 +47,7 @@ graft_status dnn_problem_of(const graft_node *node, graft_layout layout, graft_p
                              .layout = layout,
                              .transposed = transposed,
                              .tf32 = precision == GRAFT_PRECISION_TF32 && x->dtype == GRAFT_F32,
+                             .exact = (y->hints & GRAFT_HINT_EXACT) != 0,
                              .batch = x->shape[0],
                              .wide_channels = wide->shape[1],
                              .narrow_channels = narrow->shape[1],

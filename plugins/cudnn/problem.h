@@ -23,6 +23,7 @@ typedef struct dnn_problem {
     dnn_axis axes[DNN_MAX_AXES];
     int64_t alignment[DNN_ROLES]; /* in bytes; 0 for a tensor that cuDNN does not see */
     int64_t relu;
+    int64_t exact, lean; /* GRAFT_HINT_EXACT of the result, and graft_step.lean */
 } dnn_problem;
 
 /* Describes the node's convolution alone, without its bias, for tensors in `layout`. */

@@ -188,6 +188,16 @@ START_TEST(a_winograd_engine_says_so) {
 }
 END_TEST
 
+START_TEST(winograd_is_kept_from_a_result_that_must_be_exact) {
+    graft_graph *graph = layer("f32", false, "", NODE("floor", "'c'", "y"), "'y'");
+    stand_in_setup()->added_notes = NOTE(WINOGRAD);
+    graft_executor *executor = test_executor(graph, "cudnn,cpu_ref");
+    test_assert_contains(placement_of(executor, "c").reason, "inexact");
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+}
+END_TEST
+
 START_TEST(a_plan_serves_equal_layers_and_later_executors) {
     graft_graph *graph =
         layer("f16", true, "",
@@ -317,6 +327,7 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, what_follows_a_convolution_is_fused, 0, 2 * TEST_COUNT(fusions));
     tcase_add_loop_test(tests, tensor_cores_take_f32_only_when_asked, 0, 3);
     tcase_add_test(tests, a_winograd_engine_says_so);
+    tcase_add_test(tests, winograd_is_kept_from_a_result_that_must_be_exact);
     tcase_add_test(tests, a_plan_serves_equal_layers_and_later_executors);
     tcase_add_test(tests, unused_plans_are_dropped_and_used_ones_kept);
     tcase_add_test(tests, a_run_plans_and_allocates_nothing);
