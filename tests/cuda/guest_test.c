@@ -1,6 +1,9 @@
 /* Recording on the GPU, and what the host's other threads notice of it. */
+#include "cuda_common/provider.h"
 #include "fixture.h"
 
+#include <graft/ext/device.h>
+#include <math.h>
 #include <pthread.h>
 
 #define WITH_FALLBACK "cuda_native,cpu_ref"
@@ -189,6 +192,56 @@ START_TEST(a_recording_follows_the_hosts_buffers) {
 }
 END_TEST
 
+/* Another maker's plugin for `sin`, which hands its queue to the driver as a stream. */
+static graft_status prepare_sine(void *state, graft_step *step, graft_reason *reason) {
+    (void)state, (void)reason;
+    step->recordable = true;
+    return GRAFT_OK;
+}
+
+static void compute_sine(const void *arguments) {
+    const graft_node *node = arguments;
+    for (int64_t i = 0; i < graft_element_count(node->inputs[0]); i++)
+        ((float *)node->outputs[0]->data)[i] = sinf(((const float *)node->inputs[0]->data)[i]);
+}
+
+static graft_status run_sine(void *kernel, const graft_call *call, graft_reason *reason) {
+    (void)kernel, (void)reason;
+    DRIVER(emulator_enqueue(call->queue, compute_sine, call->nodes[0], sizeof(graft_node), 1));
+    return GRAFT_OK;
+}
+
+static const void *device_alone(void *instance, const char *id) {
+    return strcmp(id, GRAFT_EXT_DEVICE) == 0 ? cuda_provider_extension(instance, id) : NULL;
+}
+
+static const graft_plugin *sine_entry(uint32_t abi_version) {
+    static const graft_row row = GRAFT_ROW("unary", GRAFT_BIT(GRAFT_F32), 0, 0, "function=sin");
+    static const graft_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = GRAFT_ABI_VERSION,
+                                        .name = "sine",
+                                        .version = "1",
+                                        .domain = CUDA_DOMAIN,
+                                        .rows = &row,
+                                        .row_count = 1,
+                                        .prepare = prepare_sine,
+                                        .run = run_sine,
+                                        .create = cuda_provider_create,
+                                        .extension = device_alone};
+    (void)abi_version;
+    return &plugin;
+}
+
+START_TEST(another_makers_plugin_always_gets_a_real_stream) {
+    ck_assert_int_eq(graft_plugin_register(runtime, sine_entry, NULL), GRAFT_OK);
+    graft_executor_destroy(test_executor(graph, "cuda_native")); /* makes that the provider */
+    graft_executor *executor = test_executor(graph, "sine,cuda_native");
+    ck_assert(test_ran_on(executor, "b", "sine"));
+    assert_runs_right(executor);
+    graft_executor_destroy(executor);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, the_emulator_refuses_to_synchronise_during_any_capture, 0, 3);
@@ -199,6 +252,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, a_device_lost_while_recording_is_not_used_again, 0,
                         TEST_COUNT(recording_calls));
     tcase_add_loop_test(tests, a_recording_follows_the_hosts_buffers, 0, 2);
+    tcase_add_test(tests, another_makers_plugin_always_gets_a_real_stream);
 }
 
 int main(void) {
