@@ -53,6 +53,10 @@ dnl The plugins' C files need cuda.h too, which Debian, conda and NVIDIA each pu
 cuda_include=$($NVCC $NVCCFLAGS -E conftest.cu 2>&AS_MESSAGE_LOG_FD |
                sed -n 's|^# 1 "\(.*\)/cuda\.h".*|\1|p' | sed 1q)
 AS_CASE([$cuda_include], [""|/usr/include], [], [CUDA_CPPFLAGS="-isystem $cuda_include"])
+
+dnl Many players have a driver that is too old for CUDA 13.
+AS_IF([test $have_cuda = yes && ! $NVCC --version | grep -q 'release 12\.'],
+      [cuda_summary="$cuda_summary; a build to ship should use CUDA 12.8, for older drivers"])
 rm -f conftest.cu conftest.ptx
 AC_MSG_RESULT([$have_cuda])
 ])

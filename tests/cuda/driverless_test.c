@@ -8,7 +8,9 @@
 
 enum { SKIPPED = 77, MAX_PLUGIN_BYTES = 15000000 };
 
-#define STUB_DRIVER CUDA_HOME "/lib64/stubs/libcuda.so"
+/* In NVIDIA's toolkit, and in conda-forge's. */
+static const char *const stub_drivers[] = {CUDA_HOME "/lib64/stubs/libcuda.so",
+                                           CUDA_HOME "/targets/x86_64-linux/lib/stubs/libcuda.so"};
 
 static void check_listing(void *words, const graft_plugin_info *info) {
     if (strcmp(info->name, "cuda_native") != 0)
@@ -40,15 +42,16 @@ END_TEST
 
 /* The stub is recognised only after every call has been found in it. */
 START_TEST(nvidias_own_library_has_every_call_that_is_used) {
-    ck_assert_ptr_nonnull(dlopen(STUB_DRIVER, RTLD_NOW));
+    ck_assert_ptr_nonnull(dlopen(stub_drivers[_i], RTLD_NOW));
     check_unavailable("the CUDA Toolkit's stub");
 }
 END_TEST
 
 static void add(TCase *tests) {
     tcase_add_test(tests, it_loads_and_the_graph_runs_on_the_cpu);
-    if (access(STUB_DRIVER, R_OK) == 0)
-        tcase_add_test(tests, nvidias_own_library_has_every_call_that_is_used);
+    for (int i = 0; i < TEST_COUNT(stub_drivers); i++)
+        if (access(stub_drivers[i], R_OK) == 0)
+            tcase_add_loop_test(tests, nvidias_own_library_has_every_call_that_is_used, i, i + 1);
 }
 
 int main(void) {
