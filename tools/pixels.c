@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ALPHA_CHANNEL = 3, ANY_SIZE = -1 };
+enum { ALPHA_CHANNEL = 3, ANY_SIZE = -1, LAST_AXIS = -1 };
 
 /* A shape read as an image. A symbol is ANY_SIZE. */
 typedef struct reading {
@@ -44,8 +44,11 @@ static bool size_fits(const reading *form, const image *picture) {
            (form->width == ANY_SIZE || (size_t)form->width == picture->width);
 }
 
-/* Channels come first, unless only the other reading names their number or fits the picture. */
+/* Where the graph does not show it, channels come first, unless only the other reading names their
+ * number or can take the picture at all. */
 static bool choose_reading(const graft_port *port, const image *picture, reading *chosen) {
+    if (port->channel_axis)
+        return read_shape(port->rank, port->shape, port->channel_axis == LAST_AXIS, chosen);
     reading last;
     bool can_be_first = read_shape(port->rank, port->shape, false, chosen);
     if (!read_shape(port->rank, port->shape, true, &last) || last.channels == ANY_SIZE)
@@ -171,13 +174,22 @@ static bool carries_alpha(const pixel_origin *origin, const pixel_form *form, fi
            (kind != KIND_JPEG || image_has_alpha_below(&origin->picture, IMAGE_WHITE));
 }
 
-bool pixels_find_form(const ndarray *tensor, const pixel_origin *origin, file_kind kind,
-                      pixel_form *form, image *picture, graft_error *error) {
+static bool read_output_shape(const pixel_output *output, bool likely_last, reading *found) {
+    const ndarray *tensor = output->tensor;
+    int64_t axis = output->port->channel_axis;
+    return axis ? read_shape(tensor->rank, tensor->shape, axis == LAST_AXIS, found)
+                : read_shape(tensor->rank, tensor->shape, likely_last, found) ||
+                      read_shape(tensor->rank, tensor->shape, !likely_last, found);
+}
+
+bool pixels_find_form(const pixel_output *output, const pixel_origin *origin, pixel_form *form,
+                      image *picture, graft_error *error) {
+    const ndarray *tensor = output->tensor;
+    file_kind kind = output->kind;
     reading found;
     shape_text shape = shape_format(tensor->rank, tensor->shape, NULL);
     if (!holds_pixels(tensor->dtype) || tensor->count == 0 ||
-        !(read_shape(tensor->rank, tensor->shape, origin->form.channels_last, &found) ||
-          read_shape(tensor->rank, tensor->shape, !origin->form.channels_last, &found)))
+        !read_output_shape(output, origin->form.channels_last, &found))
         return error_set(error, "%s %s is not %s; write a .npy file",
                          graft_dtype_name(tensor->dtype), shape.text, image_shapes);
     *form = (pixel_form){(size_t)found.channels, (size_t)found.height, (size_t)found.width,
@@ -242,19 +254,19 @@ static void make_grey_if_colourless(image *picture) {
     picture->channels -= RGB - GREY;
 }
 
-bool pixels_write(FILE *stream, file_kind kind, const ndarray *tensor, const pixel_scale *scale,
+bool pixels_write(FILE *stream, const pixel_output *output, const pixel_scale *scale,
                   const pixel_origin *origin, graft_error *error) {
     pixel_form form = {0};
     image picture = {0};
-    if (!pixels_find_form(tensor, origin, kind, &form, &picture, error) ||
+    if (!pixels_find_form(output, origin, &form, &picture, error) ||
         !image_allocate(&picture, error))
         return false;
     picture.colour = origin->picture.colour;
-    fill_picture(tensor, &form, scale, &origin->picture, &picture);
+    fill_picture(output->tensor, &form, scale, &origin->picture, &picture);
     restore_hidden_colours(origin, &picture);
     if (origin->tensor && origin->picture.channels < RGB && picture.channels >= RGB)
         make_grey_if_colourless(&picture);
-    bool written = image_write(stream, kind, &picture, error);
+    bool written = image_write(stream, output->kind, &picture, error);
     free(picture.samples);
     return written;
 }

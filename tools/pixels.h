@@ -32,17 +32,24 @@ typedef struct pixel_origin {
 bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
                       ndarray *tensor, pixel_form *form, graft_error *error);
 
-/* Finds the image in an output, and gives `picture` the size, channels and depth that a file of
- * this kind gets. Where the shape leaves it open, channels lie as in the origin. */
-bool pixels_find_form(const ndarray *tensor, const pixel_origin *origin, file_kind kind,
-                      pixel_form *form, image *picture, graft_error *error);
+/* An output that goes into an image file. */
+typedef struct pixel_output {
+    const ndarray *tensor;
+    const graft_port *port;
+    file_kind kind;
+} pixel_output;
+
+/* Finds the image in an output, and gives `picture` the size, channels and depth of its file. Where
+ * neither the graph nor the shape shows it, channels lie as in the origin. */
+bool pixels_find_form(const pixel_output *output, const pixel_origin *origin, pixel_form *form,
+                      image *picture, graft_error *error);
 
 /* Fills the origin's tensor again, with the visible colours spread over transparent pixels. */
 bool pixels_bleed(const pixel_origin *origin, const pixel_scale *scale, graft_error *error);
 
 /* Writes the tensor as an image, rounded and clamped, with the origin's depth and colour space, and
  * with its alpha if the model did not take that. */
-bool pixels_write(FILE *stream, file_kind kind, const ndarray *tensor, const pixel_scale *scale,
+bool pixels_write(FILE *stream, const pixel_output *output, const pixel_scale *scale,
                   const pixel_origin *origin, graft_error *error);
 
 #endif

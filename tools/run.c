@@ -37,34 +37,41 @@ static int choose_paths(const job *work, const char **paths) {
     return outcome;
 }
 
+/* Its kind is KIND_UNKNOWN unless it goes into an image file. */
+static pixel_output output_at(const job *work, const char *const *paths, size_t index) {
+    return (pixel_output){&work->outputs[index], graft_graph_output(work->loaded.graph, index),
+                          paths[index] ? image_kind_of_name(paths[index]) : KIND_UNKNOWN};
+}
+
 /* Before the run, which may be long. */
 static int prepare_images(const job *work, const char *const *paths) {
     graft_error error;
     bool any_alpha = false;
     for (size_t i = 0; i < work->output_count; i++) {
-        file_kind kind = paths[i] ? image_kind_of_name(paths[i]) : KIND_UNKNOWN;
+        pixel_output output = output_at(work, paths, i);
         pixel_form form;
         image picture;
-        if (kind &&
-            !pixels_find_form(&work->outputs[i], &work->origin, kind, &form, &picture, &error))
-            return complain(EXIT_BAD_INPUT, "%s: output '%s': %s", paths[i],
-                            graft_executor_output(work->executor, i)->name, error.message);
-        any_alpha |= kind && channels_have_alpha(picture.channels);
+        if (!output.kind)
+            continue;
+        if (!pixels_find_form(&output, &work->origin, &form, &picture, &error))
+            return complain(EXIT_BAD_INPUT, "%s: output '%s': %s", paths[i], output.port->name,
+                            error.message);
+        any_alpha |= channels_have_alpha(picture.channels);
     }
     return !any_alpha || pixels_bleed(&work->origin, &work->given->input_scale, &error)
                ? EXIT_DONE
                : complain(EXIT_FAILED, "%s", error.message);
 }
 
-static bool write_output(const job *work, const ndarray *tensor, const char *path,
-                         output_file *file, graft_error *error) {
-    if (!output_open(file, path, error))
+static bool write_output(const job *work, const char *const *paths, size_t index, output_file *file,
+                         graft_error *error) {
+    if (!output_open(file, paths[index], error))
         return false;
-    file_kind kind = image_kind_of_name(path);
-    if (!kind)
+    pixel_output output = output_at(work, paths, index);
+    const ndarray *tensor = output.tensor;
+    if (!output.kind)
         npy_write(file->stream, tensor->dtype, tensor->rank, tensor->shape, tensor->data);
-    else if (!pixels_write(file->stream, kind, tensor, &work->given->output_scale, &work->origin,
-                           error))
+    else if (!pixels_write(file->stream, &output, &work->given->output_scale, &work->origin, error))
         return false;
     return output_close(file, error);
 }
@@ -76,7 +83,7 @@ static int write_outputs(const job *work, const char *const *paths) {
     graft_error error;
     bool done = true;
     for (size_t i = 0; done && i < work->output_count; i++)
-        done = !paths[i] || write_output(work, &work->outputs[i], paths[i], &files[i], &error);
+        done = !paths[i] || write_output(work, paths, i, &files[i], &error);
     done = done && output_commit_all(files, work->output_count, &error);
     for (size_t i = 0; i < work->output_count; i++)
         output_discard(&files[i]);

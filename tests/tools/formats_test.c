@@ -158,8 +158,8 @@ START_TEST(jpeg_and_webp_are_turned_upright) {
     for (int i = 0; i < 2 * 3; i++) {
         int corner = corners[turn][i / 3];
         int wanted = level(corner % 2 * (WIDTH - 1), corner / 2 * (HEIGHT - 1), i % 3);
-        ck_assert_double_eq_tol(found.samples[i / 3 * (found.width - 1) * found.channels + i % 3],
-                                wanted, 3.5);
+        int x = i / 3 * (found.width - 1);
+        ck_assert_int_le(abs(found.samples[x * found.channels + i % 3] - wanted), 3);
     }
     free(found.samples);
 }

@@ -90,6 +90,30 @@ START_TEST(an_output_image_reverses_the_input) {
 }
 END_TEST
 
+static const int small_sides[] = {1, 3, 4, 5};
+
+/* At these sizes the channels would fit either end of the shape. The graph moves them across. */
+START_TEST(the_graph_decides_where_the_channels_are) {
+    static const char letters[] =
+        "The quick brown fox jumps over the lazy dog, and then 1234567890 times more.";
+    int width = small_sides[_i % 4], height = small_sides[_i / 4];
+    write_png("x.png",
+              &(png_file){width, height, 8, PNG_RGB, .rows = {letters, 3 * width * height}});
+    for (int last = 0; last < 2; last++) {
+        write_graph("move.json",
+                    "'inputs': [{'name': 'x', 'dtype': 'f32', 'shape': [1, 'A', 'B', 'C']}],"
+                    "'nodes': [{'op': 'transpose', 'inputs': ['x'], 'outputs': ['y'],"
+                    "           'attrs': {'perm': [%s]}}], 'outputs': ['y']",
+                    last ? "0, 3, 1, 2" : "0, 2, 3, 1");
+        shell(0, "graft run move.json --in x.png --out y.png");
+        expect_picture("y.png", width, height, 3, letters);
+    }
+    write_identity("f32", "1, 'H', 'W', 3");
+    shell(0, TO_NPY " && graft run same.json --in y.npy --out y.png");
+    expect_picture("y.png", width, height, 3, letters);
+}
+END_TEST
+
 START_TEST(an_output_image_is_rounded_and_clamped) {
     write_identity("f32", "1, 6");
     write_floats("x.npy", "(1, 6)", (float[]){-3, 10.4F, 10.6F, 300, strtof("nan", NULL), 1e30F},
@@ -150,6 +174,7 @@ static void add(TCase *tests) {
                         TEST_COUNT(readings));
     tcase_add_test(tests, bytes_stay_bytes);
     tcase_add_loop_test(tests, an_output_image_reverses_the_input, 0, TEST_COUNT(round_trips));
+    tcase_add_loop_test(tests, the_graph_decides_where_the_channels_are, 0, 4 * 4);
     tcase_add_test(tests, an_output_image_is_rounded_and_clamped);
     tcase_add_test(tests, alpha_is_carried_across_and_resized);
     tcase_add_loop_test(tests, a_png_is_turned_upright, 0, TEST_COUNT(upright));
