@@ -197,11 +197,6 @@ static bool is_testable(const suite *c, int row, graft_error *reason) {
 
 static void run_row(suite *c, int row) {
     const op_generator *op = generator_find(c->table.rows[row].op);
-    graft_error reason;
-    if (!is_testable(c, row, &reason)) {
-        results_fail_row(&c->results, row, &reason);
-        return;
-    }
     if (!op) {
         run_example(c, row);
         return;
@@ -216,6 +211,7 @@ static void run_row(suite *c, int row) {
             break;
     }
     if (c->builder.unknown_value[0]) {
+        graft_error reason;
         error_set(&reason, "it lists %s, which the op does not have", c->builder.unknown_value);
         results_fail_row(&c->results, row, &reason);
     }
@@ -250,11 +246,18 @@ static int run_table(suite *c) {
         return status;
     if (!c->table.row_count)
         return complain(EXIT_FAILED, "the table of %s is empty", c->table.name);
+    if ((status = select_row(c, ANY_ROW)))
+        return status;
     bool any_conv = false;
     for (size_t row = 0; row < c->table.row_count; row++) {
         const op_generator *op = generator_find(c->table.rows[row].op);
         if (!c->results.rows[row].selected)
             continue;
+        graft_error reason;
+        if (!is_testable(c, (int)row, &reason)) {
+            results_fail_row(&c->results, (int)row, &reason);
+            continue;
+        }
         any_conv |= op && op->generate == generate_conv;
         c->planned += op ? (unsigned)op->edge_cases + sweep_cases(c, row) : EXAMPLE_CASES;
     }
@@ -262,7 +265,8 @@ static int run_table(suite *c) {
         c->planned++;
 
     for (int row = 0; row < (int)c->table.row_count && !status; row++)
-        if (c->results.rows[row].selected && !(status = select_row(c, row)))
+        if (c->results.rows[row].selected && !c->results.rows[row].failed &&
+            !(status = select_row(c, row)))
             run_row(c, row);
     if (any_conv && !status && !(status = select_row(c, ANY_ROW)))
         run_hard_cases(c);
