@@ -12,4 +12,5 @@ conform() {
 }
 
 conform 90 0 132 --cases 200 --max-flops 1e5
+conform 86 1 28 --cases 60 --max-flops 1e5 --seed 3 --op conv,matmul
 conform 75 2 2 --cases 40 --max-flops 1e5 --seed 2 --op conv,matmul

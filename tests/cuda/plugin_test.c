@@ -62,6 +62,43 @@ START_TEST(a_run_is_one_replay_between_pinned_copies) {
 }
 END_TEST
 
+/* An embedding, a padding mask made from the tokens, attention and a norm. */
+START_TEST(a_transformer_stays_on_the_device) {
+    graft_graph *model = test_graph(
+        runtime, "{'graft':1,'inputs':[{'name':'tokens','dtype':'i64','shape':[12]},"
+                 "{'name':'table','dtype':'f32','shape':[201,16]}],"
+                 "'constants':[{'name':'first','dtype':'i64','shape':[],'values':[100]},"
+                 "{'name':'masked','dtype':'f32','shape':[],'values':[-3.4e38]}],'nodes':["
+                 "{'op':'add','inputs':['tokens','first'],'outputs':['ids']},"
+                 "{'op':'gather','inputs':['table','ids'],'outputs':['e']},"
+                 "{'op':'less','inputs':['ids','first'],'outputs':['padding']},"
+                 "{'op':'not','inputs':['padding'],'outputs':['mask']},"
+                 "{'op':'matmul','inputs':['e','e'],'outputs':['s'],'attrs':{'transpose_b':true}},"
+                 "{'op':'where','inputs':['mask','s','masked'],'outputs':['m']},"
+                 "{'op':'softmax','inputs':['m'],'outputs':['p']},"
+                 "{'op':'matmul','inputs':['p','e'],'outputs':['a']},"
+                 "{'op':'layer_norm','inputs':['a'],'outputs':['y'],'attrs':{'epsilon':1e-12}}],"
+                 "'outputs':['y']}");
+    graft_executor_options options = {
+        .backends = WITH_FALLBACK, .precision = _i ? GRAFT_PRECISION_F16 : GRAFT_PRECISION_GRAPH};
+    graft_executor *executor = executor_with(model, options, "a transformer");
+    test_tensors values = test_random_inputs(model, 1);
+    emulator_counts before = *emulator_count(), *after = emulator_count();
+    test_tensors results = test_run(executor, &values);
+    ck_assert_int_eq(after->uploads - before.uploads, 2);
+    ck_assert_int_eq(after->downloads - before.downloads, 1);
+    ck_assert_double_le(error_of(model, &values, &results),
+                        test_tolerance(_i ? GRAFT_F16 : GRAFT_F32));
+    test_tensors_free(&results);
+    test_set(&values.at[0], 3, 101);
+    ck_assert_int_eq(test_try_run(executor, &values, &results, &(graft_error){""}), GRAFT_INVALID);
+    test_tensors_free(&values);
+    test_tensors_free(&results);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(model);
+}
+END_TEST
+
 START_TEST(the_order_of_threads_changes_no_bit) {
     graft_executor *executor = test_executor(graph, "cuda_native");
     test_tensors first = test_run(executor, &inputs);
@@ -305,6 +342,7 @@ END_TEST
 static void add(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_run_is_one_replay_between_pinned_copies);
+    tcase_add_loop_test(tests, a_transformer_stays_on_the_device, 0, 2);
     tcase_add_test(tests, the_order_of_threads_changes_no_bit);
     tcase_add_test(tests, half_precision_keeps_f32_at_the_ends);
     tcase_add_loop_test(tests, every_kernel_passes_its_known_answer_test, 0, 5);
