@@ -1,6 +1,8 @@
 /* cpu_simd's conv and matmul, at sizes where its planner has real choices. */
 #include "network.h"
 
+#include <graft/plugin.h>
+
 enum { MOST_THREADS = 2, MOST_PRODUCTS = 3000000 };
 
 /* Build with -DSWEEP=N for N times as many cases. */
@@ -544,6 +546,89 @@ START_TEST(random_matmuls_match_the_reference) {
 }
 END_TEST
 
+static graft_status prepare_lean(void *state, graft_step *step, graft_reason *reason) {
+    step->lean = true;
+    return graft_cpu_simd_entry(GRAFT_ABI_VERSION)->prepare(state, step, reason);
+}
+
+/* cpu_simd as it is when memory is short. */
+static const graft_plugin *lean_entry(uint32_t abi_version) {
+    static graft_plugin plugin;
+    plugin = *graft_cpu_simd_entry(abi_version);
+    plugin.name = "simd_lean";
+    plugin.prepare = prepare_lean;
+    return &plugin;
+}
+
+static op_check begin_lean(void) {
+    op_check check = {.backend = "simd_lean", .seed = 1};
+    const graft_runtime_options options = {.size = sizeof options, .threads = MOST_THREADS};
+    ck_assert_int_eq(graft_runtime_create(&options, &check.runtime, NULL), GRAFT_OK);
+    ck_assert_int_eq(graft_plugin_register(check.runtime, lean_entry, NULL), GRAFT_OK);
+    return check;
+}
+
+START_TEST(lean_kernels_match_the_reference) {
+    op_check check = begin_lean();
+    for (int i = 0; i < CASES(100); i++) {
+        network net = random_network(&check);
+        ck_assert(
+            !strstr(network_check(&check, &net, pick_run(&check, false)).kernels.text, "winograd"));
+    }
+    for (int64_t rows = 1; rows < 9; rows++) {
+        network net = network_begin("f32", 2, (int64_t[]){rows, 300}, false);
+        text weights = network_input(&net, 2, (int64_t[]){300, 700});
+        network_node(&net, "matmul", text_of("'%%s','%s'", weights.text).text, "");
+        network_check(&check, &net, (network_run){2, true, true, NULL});
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+/* A chain of convs that share their weights. */
+static graft_memory_info chain_memory(const op_check *check, int convs, int channels, int side) {
+    char *nodes = NULL;
+    for (int i = 0; i < convs; i++)
+        test_append(&nodes,
+                    ",{'op':'conv','inputs':['x%d','w'],'outputs':['x%d'],'attrs':{'padding':1}}",
+                    i, i + 1);
+    graft_graph *graph = test_graph(
+        check->runtime,
+        "{'graft':1,'inputs':[{'name':'x0','dtype':'f32','shape':[1,%d,%d,%d]},"
+        "{'name':'w','dtype':'f32','shape':[%d,%d,3,3]}],'nodes':[%s],'outputs':['x%d']}",
+        channels, side, side, channels, channels, nodes + 1, convs);
+    test_tensors inputs = test_random_inputs(graph, 1);
+    graft_executor *executor = test_executor_fixing(graph, check->backend, &inputs, 1);
+    graft_report *report = NULL;
+    ck_assert_int_eq(graft_report_create(executor, &report, NULL), GRAFT_OK);
+    const graft_memory_info memory = *report->memory;
+    graft_report_destroy(report);
+    graft_executor_destroy(executor);
+    test_tensors_free(&inputs);
+    graft_graph_destroy(graph);
+    free(nodes);
+    return memory;
+}
+
+START_TEST(a_lean_kernel_needs_little_more_than_one_copy_of_its_weights) {
+    op_check check = begin_lean();
+    const graft_memory_info memory = chain_memory(&check, 1, 256, 32);
+    ck_assert_uint_eq(memory.packed, 0);
+    ck_assert_uint_le(memory.arena, sizeof(float[256][256][9]) * 5 / 4);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+START_TEST(a_tiny_conv_has_a_small_kernel) {
+    enum { CONVS = 300, MOST_BYTES = 3000 };
+    op_check check = op_check_begin(0);
+    const size_t simd = chain_memory(&check, CONVS, 1, 4).total;
+    check.backend = "cpu_ref"; /* has no kernel, so this is the core's share */
+    ck_assert_uint_le(simd, chain_memory(&check, CONVS, 1, 4).total + CONVS * MOST_BYTES);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, random_convolutions_match_the_reference, 0, OP_FORMS);
     tcase_add_loop_test(tests, odd_values_reach_only_the_outputs_that_they_are_part_of, 0,
@@ -554,6 +639,9 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, enlarging_layers_shuffle_in_the_same_step, 0, OP_FORMS);
     tcase_add_loop_test(tests, one_constant_serves_different_convolutions, 0, OP_FORMS);
     tcase_add_loop_test(tests, small_images_are_split_by_channels, 0, OP_FORMS);
+    tcase_add_test(tests, lean_kernels_match_the_reference);
+    tcase_add_test(tests, a_lean_kernel_needs_little_more_than_one_copy_of_its_weights);
+    tcase_add_test(tests, a_tiny_conv_has_a_small_kernel);
     tcase_add_test(tests, many_workers_get_a_correct_plan);
     tcase_add_loop_test(tests, huge_distances_cost_nothing, 0, 3);
     tcase_add_loop_test(tests, narrow_groups_with_long_strides_keep_to_their_workspace, 0,

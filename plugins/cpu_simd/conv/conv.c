@@ -3,6 +3,7 @@
 
 #include "chain.h"
 #include "cost.h"
+#include "draft.h"
 #include "guard.h"
 #include "matvec.h"
 #include "rules.h"
@@ -27,10 +28,12 @@ static bool is_op(const graft_step *step, size_t node, const char *op) {
 /* The layers among which a step's chain is chosen. */
 typedef struct layer_list {
     const simd_form *form;
-    graft_step *step;
+    conv_draft draft;
+    graft_step *step; /* the draft's */
     graft_reason *reason;
     conv_planner *planner;
     conv_layer layers[LOOKAHEAD + 1];
+    pointwise_op prologue[MAX_POINTWISE], epilogues[LOOKAHEAD][MAX_POINTWISE];
     double cycles[LOOKAHEAD + 1]; /* of each as a step of its own */
     conv_tiling first_tiling;
     size_t count;
@@ -77,7 +80,9 @@ static graft_status read_layer(layer_list *list, size_t node) {
     graft_step *step = list->step;
     conv_layer *layer = &list->layers[list->count];
     const bool shuffles = is_op(step, node, "depth_to_space");
-    *layer = (conv_layer){.form = list->form};
+    *layer = (conv_layer){.form = list->form,
+                          .source.prologue.ops = list->prologue,
+                          .epilogue.ops = list->epilogues[list->count]};
     const graft_status status = (shuffles ? simd_shuffle_from_node : simd_layer_from_node)(
         layer, step->nodes[node], step, list->reason);
     if (status != GRAFT_OK)
@@ -213,8 +218,7 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
     return GRAFT_OK;
 }
 
-static graft_status prepare_chain(layer_list *list) {
-    graft_step *step = list->step;
+static graft_status prepare_chain(layer_list *list, graft_step *step) {
     graft_status status = read_layer(list, simd_find_prologue(step));
     while (status == GRAFT_OK && list->count < LOOKAHEAD && !ends_in_a_cut(list) &&
            may_continue(&list->layers[list->count - 1], step))
@@ -226,10 +230,8 @@ static graft_status prepare_chain(layer_list *list) {
     if (!chain)
         return GRAFT_OUT_OF_MEMORY;
     choose_chain(chain, list);
-    const size_t bytes = chain->layer_count * sizeof *chain->layers;
-    if (!(chain->layers = step->allocate(step, bytes)))
+    if (!(chain->layers = simd_keep_layers(list->layers, chain->layer_count, step)))
         return conv_out_of_memory(list->reason);
-    memcpy(chain->layers, list->layers, bytes);
     return finish_chain(chain, step, list->reason);
 }
 
@@ -241,13 +243,16 @@ graft_status simd_prepare_conv(const simd_form *form, graft_step *step, graft_re
     const graft_host *host = step->host;
     layer_list *list = host->allocate(host, sizeof *list); /* too large for a fiber's stack */
     conv_planner *planner = simd_new_planner(step);
-    if (list) {
+    graft_status status = list && planner ? GRAFT_OK : conv_out_of_memory(reason);
+    if (list && planner) {
         list->form = form;
-        list->step = step;
+        list->step = &list->draft.step;
         list->reason = reason;
         list->planner = planner;
+        simd_begin_draft(&list->draft, step);
+        status = prepare_chain(list, step);
+        simd_end_draft(&list->draft);
     }
-    const graft_status status = list && planner ? prepare_chain(list) : conv_out_of_memory(reason);
     host->release(host, planner);
     host->release(host, list);
     return status;

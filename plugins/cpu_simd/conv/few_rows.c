@@ -29,6 +29,7 @@ graft_status simd_begin_few_rows(const simd_form *form, graft_step *step, size_t
         return GRAFT_OUT_OF_MEMORY;
     conv_layer *layer = &kernel->layer;
     layer->form = form;
+    layer->epilogue.ops = kernel->epilogue;
     const graft_status status = simd_layer_from_node(layer, step->nodes[0], step, reason);
     if (status != GRAFT_OK)
         return status;

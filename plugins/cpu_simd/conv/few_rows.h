@@ -14,6 +14,7 @@ enum {
 typedef struct few_rows {
     simd_kernel head;
     conv_layer layer;
+    pointwise_op epilogue[MAX_POINTWISE];
     size_t pieces;
     void (*run_piece)(const struct few_rows *kernel, size_t piece);
 } few_rows;

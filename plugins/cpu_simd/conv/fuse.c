@@ -66,7 +66,9 @@ size_t simd_find_prologue(const graft_step *step) {
             return 0;
         conv++;
     }
-    conv_source trial = {.operand = simd_image_operand(step->nodes[conv]->inputs[0])};
+    pointwise_op ops[MAX_POINTWISE];
+    conv_source trial = {.prologue.ops = ops,
+                         .operand = simd_image_operand(step->nodes[conv]->inputs[0])};
     return conv && read_prologue(&trial, step, conv) ? conv : 0;
 }
 
@@ -78,12 +80,6 @@ void simd_fuse_prologue(conv_layer *layer, const graft_step *step, size_t node) 
 static bool is_channel_constant(const conv_operand *operand) {
     return operand->tensor->constant && operand_size(operand, AXIS_N) == 1 &&
            !varies_by_pixel(operand);
-}
-
-/* A float for each output channel, and a panel of padding. */
-static float *channel_array(const conv_layer *layer, graft_step *step) {
-    return step->allocate(step,
-                          (layer->groups * layer->columns + PRODUCT_MAX_PANEL) * sizeof(float));
 }
 
 static void read_channels(const conv_layer *layer, const conv_operand *operand, float *array) {
@@ -107,7 +103,7 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
     pointwise_list *list = &layer->epilogue;
     pointwise_op *first = list->ops;
     product_finish *finish = &layer->finish;
-    float *bias = channel_array(layer, step);
+    float *bias = step->allocate(step, layer_channel_floats(layer) * sizeof(float));
     if (!(finish->bias = bias))
         return false;
     if (list->count && first->operand.tensor && first->operation == STRIP_ADD &&
@@ -121,7 +117,7 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
     if (first->operand.tensor ? first->operation == STRIP_PRELU && !pointwise_clamps(first) &&
                                     is_channel_constant(&first->operand)
                               : first->activation.function == SIMD_LEAKY_RELU) {
-        float *slope = channel_array(layer, step);
+        float *slope = step->allocate(step, layer_channel_floats(layer) * sizeof(float));
         if (!(finish->slope = slope))
             return false;
         for (size_t i = 0; i < layer->groups * layer->columns; i++)

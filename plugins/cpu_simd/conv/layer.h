@@ -80,6 +80,11 @@ static inline size_t layer_in_channels(const conv_layer *layer) {
     return layer->depth * (in_runs ? layer->columns / layer->run_columns : 1);
 }
 
+/* In an array of the layer's finish: one for each output channel, and a vector of padding. */
+static inline size_t layer_channel_floats(const conv_layer *layer) {
+    return layer->groups * layer->columns + LINE_FLOATS;
+}
+
 static inline bool layer_packs_each_run(const conv_layer *layer) {
     return !layer_is_shuffle(layer) && (layer->lean || !layer->weights.tensor->constant);
 }
@@ -150,7 +155,8 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind);
 graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
                                   graft_step *step, graft_reason *reason);
 
-/* Reads a conv or a matmul node into a zeroed layer. */
+/* Reads a conv or a matmul node into a layer that has only its form and room for its pointwise ops.
+ */
 graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, graft_step *step,
                                   graft_reason *reason);
 

@@ -18,7 +18,7 @@ typedef struct pointwise_op {
 } pointwise_op;
 
 typedef struct pointwise_list {
-    pointwise_op ops[MAX_POINTWISE];
+    pointwise_op *ops; /* while nodes are added, with room for MAX_POINTWISE */
     size_t count;
 } pointwise_list;
 

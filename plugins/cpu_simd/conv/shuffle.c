@@ -60,8 +60,7 @@ static void merge_axis(conv_axis *axis, conv_phase *merged) {
 static bool repeat_for_phases(const float **values, const conv_layer *layer, graft_step *step) {
     if (!*values)
         return true;
-    float *repeated =
-        step->allocate(step, (MAX_MERGED_COLUMNS + PRODUCT_MAX_PANEL) * sizeof(float));
+    float *repeated = step->allocate(step, (MAX_MERGED_COLUMNS + LINE_FLOATS) * sizeof(float));
     for (size_t i = 0; repeated && i < layer_phases(layer) * layer->columns; i++)
         repeated[i] = (*values)[i % layer->columns];
     return (*values = repeated) != NULL;
