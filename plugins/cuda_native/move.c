@@ -157,8 +157,9 @@ static uint64_t repeated(double value, graft_dtype dtype) {
                     : dtype == GRAFT_F16  ? graft_f32_to_f16(single)
                     : dtype == GRAFT_BOOL ? value != 0
                                           : (uint64_t)to_integer(value, dtype);
-    uint64_t mask = UINT64_MAX >> (64 - 8 * graft_dtype_size(dtype));
-    return (bits & mask) * (UINT64_MAX / mask);
+    for (size_t width = 8 * graft_dtype_size(dtype); width > 0 && width < 64; width *= 2)
+        bits = (bits & ((UINT64_C(1) << width) - 1)) | bits << width;
+    return bits;
 }
 
 void plan_pad(native_plan *plan) {
