@@ -179,7 +179,7 @@ void simd_redo_spoilt(const phase_job *job, size_t nth) {
         direct.weights = simd_phase_weights(&layer, &panel, phases);
         product.weight_column_step = (ptrdiff_t)direct.weights.column_floats;
         multiply_panels(&direct, &product, direct.in.data, direct.out.data, true);
-        if (job->wild_weights || layer.weights.merged_columns)
+        if (job->wild_weights || (layer.weights.merged_columns && job->scratch->spoilt->not_finite))
             simd_mend_nans(&direct);
         direct.out.data += layer.panel_columns;
     }

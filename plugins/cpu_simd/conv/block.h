@@ -14,6 +14,7 @@ enum {
 /* The outputs of a phase that Winograd's method spoilt, in the order of their rows. */
 typedef struct spoilt_outputs {
     bool any;
+    bool not_finite; /* some input may be infinite or NaN */
     bool outputs[];
 } spoilt_outputs;
 

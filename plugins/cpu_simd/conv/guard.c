@@ -120,8 +120,9 @@ typedef struct guard {
     float most_ratio;         /* of a tile's sum to a window's */
 } guard;
 
-static void mark_tile(const guard *g, size_t top, size_t left, bool *plane) {
+static void mark_tile(const guard *g, size_t top, size_t left, float total, bool *plane) {
     g->job->scratch->spoilt->any = true;
+    g->job->scratch->spoilt->not_finite |= !isfinite(total);
     for (size_t y = top; y < tile_end(&g->y, top); y += g->y.spread)
         for (size_t x = left; x < tile_end(&g->x, left); x += g->x.spread)
             plane[y * g->x.outputs + x] = true;
@@ -155,7 +156,7 @@ static void judge_row(const guard *g, energy_sums energies, size_t top, bool *pl
         const float *tile = energies.peaks + top * g->y.output_step + left * x.output_step;
         if (!(total <= least * g->most_ratio && total <= FLT_MAX) ||
             (total < peak * (FEW_PIXELS + 1) && has_spike(g, tile, peak)))
-            mark_tile(g, top, left, plane);
+            mark_tile(g, top, left, total, plane);
     }
 }
 
@@ -188,7 +189,7 @@ void simd_find_spoilt(const phase_job *job, size_t group, float *in) {
     const size_t samples = job->ranges[AXIS_N].outputs;
     const size_t plane_outputs = g.y.outputs * g.x.outputs;
     bool *plane = job->scratch->spoilt->outputs;
-    job->scratch->spoilt->any = false;
+    job->scratch->spoilt->any = job->scratch->spoilt->not_finite = false;
     memset(plane, 0, samples * g.z.outputs * plane_outputs * sizeof *plane);
 
     float *volume = job->scratch->energies;
