@@ -64,6 +64,146 @@ START_TEST(a_node_that_the_limit_moves_is_reported) {
 }
 END_TEST
 
+/* Four 3x3 convolutions with fixed weights, on an image of any size. */
+typedef struct stack_of_convs {
+    graft_runtime *runtime;
+    graft_graph *graph;
+    unsigned char *weights;
+} stack_of_convs;
+
+static stack_of_convs load_convs(const graft_runtime_options *hooks, int channels) {
+    size_t bytes = sizeof(float[3][3]) * (size_t)(channels * channels);
+    char *header = NULL;
+    for (size_t i = 0; i < 4; i++)
+        test_append(
+            &header,
+            "%c\"w%zu\":{\"dtype\":\"F32\",\"shape\":[%d,%d,3,3],\"data_offsets\":[%zu,%zu]}",
+            i ? ',' : '{', i, channels, channels, i * bytes, (i + 1) * bytes);
+    test_append(&header, "}");
+    uint64_t length = strlen(header);
+    size_t size = sizeof length + length + 4 * bytes;
+    stack_of_convs made = {mock_runtime(hooks), .weights = calloc(size, 1)};
+    memcpy(made.weights, &length, sizeof length);
+    memcpy(made.weights + sizeof length, header, length);
+    uint64_t random = 1;
+    for (size_t at = sizeof length + length; at < size; at += sizeof(float))
+        memcpy(made.weights + at, &(float){(float)test_random_real(&random)}, sizeof(float));
+    char *json = test_format("{\"graft\":1,\"inputs\":[{\"name\":\"v0\",\"dtype\":\"f32\","
+                             "\"shape\":[1,%d,\"H\",\"W\"]}],"
+                             "\"outputs\":[\"v4\"],\"nodes\":[",
+                             channels);
+    for (int i = 0; i < 4; i++)
+        test_append(&json,
+                    "{\"op\":\"conv\",\"inputs\":[\"v%d\",\"w%d\"],\"outputs\":[\"v%d\"],\"attrs\":"
+                    "{\"padding\":1}}%s",
+                    i, i, i + 1, i < 3 ? "," : "]}");
+    graft_graph_options options = {sizeof options, .weights = made.weights, .weights_size = size};
+    assert_ok(
+        graft_graph_load_memory(made.runtime, json, strlen(json), &options, &made.graph, &error));
+    free(header);
+    free(json);
+    return made;
+}
+
+static graft_status create_at(const stack_of_convs *convs, int64_t side, graft_executor **executor,
+                              graft_error *error) {
+    int64_t channels = graft_graph_input(convs->graph, 0)->shape[1];
+    graft_binding shape = BINDING(NULL, .rank = 4, .shape = {1, channels, side, side});
+    return graft_executor_create(convs->graph, OPTIONS(&shape, 1, "cpu_simd,cpu_ref"), executor,
+                                 error);
+}
+
+static void unload_convs(const stack_of_convs *convs) {
+    graft_graph_destroy(convs->graph);
+    graft_runtime_destroy(convs->runtime);
+    free(convs->weights);
+}
+
+START_TEST(a_larger_limit_is_never_worse_and_a_quoted_one_works) {
+    stack_of_convs convs = load_convs(NULL, 64);
+    size_t least_that_worked = 0;
+    size_t quoted = 0;
+    size_t fallbacks = SIZE_MAX;
+    for (size_t limit = 600000; limit < 6000000; limit += 100000) {
+        graft_executor *executor;
+        graft_report *report;
+        graft_error refusal;
+        graft_runtime_set_memory_limit(convs.runtime, limit);
+        if (create_at(&convs, 48, &executor, &refusal) != GRAFT_OK) {
+            ck_assert_msg(!least_that_worked, "%zu works, but not %zu", least_that_worked, limit);
+            const char *figure = strstr(refusal.message, "it needs ");
+            if (!figure)
+                continue;
+            quoted = strtoull(figure + strlen("it needs "), NULL, 10);
+            graft_runtime_set_memory_limit(convs.runtime, quoted);
+            assert_ok(create_at(&convs, 48, &executor, &error));
+            graft_executor_destroy(executor);
+            continue;
+        }
+        least_that_worked = least_that_worked ? least_that_worked : limit;
+        graft_runtime_set_memory_limit(convs.runtime, 0);
+        assert_ok(graft_report_create(executor, &report, &error));
+        ck_assert_uint_le(report->memory->total, limit);
+        ck_assert_uint_le(report->fallback_count, fallbacks);
+        fallbacks = report->fallback_count;
+        /* Weights, plain packs and two images leave room to spare by then. */
+        ck_assert_msg(!fallbacks || limit < 3000000, "a node left cpu_simd under %zu", limit);
+        graft_report_destroy(report);
+        graft_executor_destroy(executor);
+    }
+    ck_assert(least_that_worked && quoted);
+    unload_convs(&convs);
+}
+END_TEST
+
+/* With `_i`, each executor is made while the one before it still exists. */
+START_TEST(packs_for_other_sizes_are_freed) {
+    static const int64_t sides[] = {64, 2, 5, 8, 12, 20, 33, 100, 64};
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    stack_of_convs convs = load_convs(&hooks, 128);
+    graft_executor *current = NULL;
+    size_t at_first = 0;
+    for (int i = 0; i < TEST_COUNT(sides); i++) {
+        graft_executor *next;
+        if (!_i)
+            graft_executor_destroy(current);
+        assert_ok(create_at(&convs, sides[i], &next, &error));
+        if (_i)
+            graft_executor_destroy(current);
+        current = next;
+        at_first = i ? at_first : book.bytes;
+    }
+    ck_assert_uint_le(book.bytes, at_first + at_first / 50);
+    graft_executor_destroy(current);
+    unload_convs(&convs);
+}
+END_TEST
+
+START_TEST(a_tiny_node_takes_little_memory_to_plan) {
+    enum { NODES = 2000, MOST_BYTES_EACH = 8000 };
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_runtime *runtime = mock_runtime(&hooks);
+    char *nodes = NULL;
+    for (int i = 0; i < NODES; i++)
+        test_append(&nodes, "%s{'op':'conv','inputs':['v%d','w'],'outputs':['v%d']}", i ? "," : "",
+                    i, i + 1);
+    graft_graph *graph =
+        test_graph(runtime,
+                   "{'graft':1,'inputs':[{'name':'v0','dtype':'f32','shape':[1,1,2,2]}],'constants'"
+                   ":[{'name':'w',"
+                   "'dtype':'f32','shape':[1,1,1,1],'values':[1]}],'nodes':[%s],'outputs':['v%d']}",
+                   nodes, NODES);
+    graft_executor *executor = test_executor(graph, "cpu_simd");
+    ck_assert_uint_le(book.bytes / NODES, MOST_BYTES_EACH);
+    free(nodes);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 /* ---- Failing each allocation in turn ---- */
 
 static const struct {
@@ -224,6 +364,9 @@ static void add(TCase *tests) {
     tcase_add_test(tests, so_may_those_of_the_json_parser);
     tcase_add_test(tests, memory_can_be_measured_and_capped);
     tcase_add_test(tests, a_node_that_the_limit_moves_is_reported);
+    tcase_add_test(tests, a_larger_limit_is_never_worse_and_a_quoted_one_works);
+    tcase_add_loop_test(tests, packs_for_other_sizes_are_freed, 0, 2);
+    tcase_add_test(tests, a_tiny_node_takes_little_memory_to_plan);
     tcase_add_loop_test(tests, every_allocation_may_fail_and_all_goes_on_afterwards, 0,
                         TEST_COUNT(lives));
     tcase_add_test(tests, so_may_those_for_the_default_plugins);

@@ -91,8 +91,8 @@ END_TEST
 
 #define CONSTANT(name, value)                                                                      \
     "\"constants\":[{\"name\":\"" name "\",\"dtype\":\"f32\",\"shape\":[1],\"values\":[" value "]" \
-                                                                                               "}" \
-                                                                                               "]"
+    "}"                                                                                            \
+    "]"
 #define NODE(op) ",\"nodes\":[{\"op\":\"" op "\",\"inputs\":[\"v\"],\"outputs\":[\"w\"]}]"
 
 /* The file's `w` is 1.5. */
