@@ -50,6 +50,12 @@ static graft_layout layout_to_offer(const offer *made, const node *user, const v
                                                                   : GRAFT_LAYOUT_PLAIN;
 }
 
+static bool meets_other_float(const value *of, graft_dtype offered, bool written) {
+    if (written)
+        return offered != of->tensor.dtype && (of->meets_caller || of->needed_f32);
+    return !of->constant && of->forms && of->forms->dtype != offered;
+}
+
 static operand *operand_for(offer *made, const node *user, value *of, bool written) {
     if (of->offered)
         return of->offered;
@@ -75,6 +81,8 @@ static operand *operand_for(offer *made, const node *user, value *of, bool writt
     const site *at = made->step->site;
     if (at->device && !(at->has_ports && viewed(of)->meets_caller))
         tensor->hints |= GRAFT_HINT_ALIGNED;
+    if (meets_other_float(viewed(of), tensor->dtype, written))
+        tensor->hints |= GRAFT_HINT_OTHER_FLOAT;
     if (written && of->needed_plain)
         tensor->hints |= GRAFT_HINT_PLAIN;
     if (written && (of->sensitivity & (OP_STEP | OP_POLE)))

@@ -231,7 +231,12 @@ void graft_choose_precision(program *built) {
         needs |= numerics.range == OP_LAYER ? 0 : output_of(nodes[i])->sensitivity;
         nodes[i]->f32_reason = built->prefers_f16 ? sensitivity_reason(needs) : NULL;
     }
-    for (size_t i = 0; built->prefers_f16 && i < built->nodes.count; i++)
-        if (nodes[i]->live)
-            pass_hazards_on(nodes[i]);
+    for (size_t i = 0; built->prefers_f16 && i < built->nodes.count; i++) {
+        if (!nodes[i]->live)
+            continue;
+        pass_hazards_on(nodes[i]);
+        for (size_t j = 0; nodes[i]->f32_reason && j < nodes[i]->bound.input_count; j++)
+            if (input_of(nodes[i], j))
+                viewed(input_of(nodes[i], j))->needed_f32 = true;
+    }
 }

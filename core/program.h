@@ -25,6 +25,7 @@ typedef struct value {
     /* From precision.c. */
     unsigned sensitivity;        /* of what reads it, before any further layer */
     const struct hazard *hazard; /* why it may not fit f16, or NULL */
+    bool needed_f32;             /* a node that stays in f32 reads it, or a view of it */
 
     /* From placement. */
     struct form *forms;

@@ -22,7 +22,11 @@ enum {
     GRAFT_HINT_ALIGNED = 2, /* on a device: its address is a multiple of 16 in every run */
     /* An output whose small errors matter: before any further conv or matmul it reaches a
      * comparison, a rounding, a root, a logarithm or a divisor. Zeros must stay zeros. */
-    GRAFT_HINT_EXACT = 4
+    GRAFT_HINT_EXACT = 4,
+    /* An input that lies in the other float type, or an f16 output that is needed in f32. A kernel
+     * that can read or write it so may change its dtype during prepare, which saves a conversion.
+     */
+    GRAFT_HINT_OTHER_FLOAT = 8
 };
 
 /* What a plugin may set in graft_tensor.flags during prepare. */
