@@ -76,6 +76,8 @@ static const function_def *find_function(const function_def *list, const char *n
     return list;
 }
 
+extern const op_def graft_op_unary, graft_op_binary;
+
 const op_def *graft_op_find_function(const char *name, const char **function) {
     *function = find_function(unary_functions, name)->name;
     if (*function)
@@ -128,6 +130,7 @@ const op_def graft_op_unary = {.name = "unary",
                                OP_ATTRS(unary_specs),
                                .parameters = {"alpha", "beta"},
                                .numerics = function_numerics,
+                               .traits = OP_ELEMENTWISE,
                                .resolve = resolve_unary};
 
 static graft_status broadcast_output(const graft_node *node, graft_dtype dtype,
@@ -160,6 +163,7 @@ const op_def graft_op_binary = {.name = "binary",
                                 OP_INPUTS(2, 2),
                                 OP_ATTRS(binary_specs),
                                 .numerics = function_numerics,
+                                .traits = OP_ELEMENTWISE,
                                 .resolve = resolve_binary};
 
 static graft_status resolve_where(const graft_node *node, op_resolved *resolved,
@@ -170,7 +174,8 @@ static graft_status resolve_where(const graft_node *node, op_resolved *resolved,
     return broadcast_output(node, node->inputs[1]->dtype, reason);
 }
 
-const op_def graft_op_where = {.name = "where", OP_INPUTS(3, 3), .resolve = resolve_where};
+const op_def graft_op_where = {
+    .name = "where", OP_INPUTS(3, 3), .data_input = 1, .resolve = resolve_where};
 
 static const graft_attr_spec cast_specs[] = {
     {.name = "to", .type = GRAFT_ATTR_STRING, .choices = "f32|f16|u8|i32|i64|bool"},
@@ -204,4 +209,6 @@ const op_def graft_op_cast = {.name = "cast",
                               OP_INPUTS(1, 2),
                               OP_ATTRS(cast_specs),
                               .numerics = cast_numerics,
+                              .traits = OP_CONVERTS | OP_TAKES_A_TYPE,
+                              .copies = graft_op_always,
                               .resolve = resolve_cast};

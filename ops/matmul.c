@@ -50,9 +50,17 @@ static graft_status resolve_matmul(const graft_node *node, op_resolved *resolved
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 
+static double matmul_flops(const graft_node *node) {
+    const graft_tensor *a = node->inputs[0];
+    int64_t depth = a->shape[a->rank - 1 - graft_attr_int(node, "transpose_a")];
+    return 2 * graft_op_elements(node->outputs[0], 0) * (double)depth;
+}
+
 const op_def graft_op_matmul = {.name = "matmul",
                                 OP_INPUTS(2, 3),
                                 OP_ATTRS(matmul_specs),
                                 .range = OP_LAYER,
                                 .channels = OP_CHANNELS_UNKNOWN,
+                                .traits = OP_SUMS_FLOATS,
+                                .flops = matmul_flops,
                                 .resolve = resolve_matmul};

@@ -42,11 +42,17 @@ static graft_status resolve_pad(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 
+static bool pad_copies(const graft_node *node) {
+    return graft_op_all_equal(node, "padding", 0);
+}
+
 const op_def graft_op_pad = {.name = "pad",
                              OP_INPUTS(1, 1),
                              OP_ATTRS(pad_specs),
                              .parameters = {"padding", "value", "axes"},
                              .fill = "value",
+                             .traits = OP_PROLOGUE,
+                             .copies = pad_copies,
                              .resolve = resolve_pad};
 
 static const graft_attr_spec block_specs[] = {
@@ -146,8 +152,12 @@ static graft_status resolve_concat(const graft_node *node, op_resolved *resolved
     return graft_op_set_output(node, first->dtype, &shape, reason);
 }
 
-const op_def graft_op_concat = {
-    .name = "concat", OP_INPUTS(1, SIZE_MAX), OP_ATTRS(concat_specs), .resolve = resolve_concat};
+const op_def graft_op_concat = {.name = "concat",
+                                OP_INPUTS(1, SIZE_MAX),
+                                OP_ATTRS(concat_specs),
+                                .traits = OP_CONCATENATES,
+                                .copies = graft_op_always,
+                                .resolve = resolve_concat};
 
 static const graft_attr_spec slice_specs[] = {
     {.name = "starts", .type = GRAFT_ATTR_INTS, .required = true},
@@ -205,10 +215,15 @@ static graft_status resolve_slice(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 
+static bool slice_copies(const graft_node *node) {
+    return graft_op_all_equal(node, "steps", 1);
+}
+
 const op_def graft_op_slice = {.name = "slice",
                                OP_INPUTS(1, 1),
                                OP_ATTRS(slice_specs),
                                .parameters = {"starts", "ends", "axes", "steps"},
+                               .copies = slice_copies,
                                .resolve = resolve_slice};
 
 static const graft_attr_spec gather_specs[] = {{.name = "axis", .type = GRAFT_ATTR_INT}};
@@ -256,6 +271,7 @@ const op_def graft_op_tile = {.name = "tile",
                               OP_INPUTS(1, 1),
                               OP_ATTRS(tile_specs),
                               .parameters = {"repeats"},
+                              .copies = graft_op_always,
                               .resolve = resolve_tile};
 
 static const graft_attr_spec expand_specs[] = {
@@ -277,4 +293,5 @@ const op_def graft_op_expand = {.name = "expand",
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(expand_specs),
                                 .parameters = {"shape"},
+                                .copies = graft_op_always,
                                 .resolve = resolve_expand};

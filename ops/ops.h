@@ -61,11 +61,28 @@ typedef enum op_channels {
     OP_CHANNELS_UNKNOWN
 } op_channels;
 
+/* What the core needs to know of an op, so that it never tests a name. */
+enum {
+    OP_ELEMENTWISE = 1 << 0,   /* its `function` is applied element by element, and may fuse */
+    OP_SUMS_FLOATS = 1 << 1,   /* backends may add its terms in any order */
+    OP_WINDOW = 1 << 2,        /* it slides a window over [batch, channels, size...] */
+    OP_PROLOGUE = 1 << 3,      /* it may fuse into a window that reads it */
+    OP_CONCATENATES = 1 << 4,  /* its inputs lie side by side along `axis` in its output */
+    OP_CONVERTS = 1 << 5,      /* a row must admit the types of both its input and its output */
+    OP_TAKES_A_TYPE = 1 << 6,  /* of its second input, only the type is read */
+    OP_DECIDES_SHAPE = 1 << 7, /* its inputs' values decide its output's shape */
+    OP_NEVER_FOLDED = 1 << 8,  /* it runs in each run, even on constants */
+    OP_CUSTOM = 1 << 9         /* a plugin defines it, and the reference lacks it */
+};
+
 typedef struct op_def {
     const char *name;
     op_kind kind;
-    size_t min_inputs; /* these come first and cannot be left out */
-    size_t max_inputs; /* of data; SIZE_MAX: any number, and none may be left out */
+    uint32_t traits;
+    size_t min_inputs;    /* these come first and cannot be left out */
+    size_t max_inputs;    /* of data; SIZE_MAX: any number, and none may be left out */
+    size_t data_input;    /* the one whose type a row must admit */
+    size_t extra_outputs; /* after the first; a graph need not name them */
     const graft_attr_spec *attrs;
     size_t attr_count;
 
@@ -74,10 +91,22 @@ typedef struct op_def {
 
     /* `node` has its data inputs alone, and one attribute for each spec, in order and of its type.
      * One that was not given has its default (an empty list, for lists) and `is_default`. Sets the
-     * `dtype`, `rank` and `shape` of the one output, or returns GRAFT_INVALID. No values are
+     * `dtype`, `rank` and `shape` of each output, or returns GRAFT_INVALID. No values are
      * trusted: nothing overflows here, and the caller checks the output's total size.
      * `resolved` comes zeroed. */
     graft_status (*resolve)(const graft_node *node, op_resolved *resolved, graft_reason *reason);
+
+    /* A custom op has this in place of `resolve`, and keeps its attributes as they are. */
+    graft_status (*infer)(const graft_node *node, graft_reason *reason);
+
+    /* String values that came after release 1.0, as "a|b". A row that names their attribute without
+     * listing values was written without them, and does not admit them. */
+    const char *later_values;
+
+    /* The rest are for a resolved node, and may be left out. */
+    double (*flops)(const graft_node *node); /* by default, one for each element of the output */
+    /* Whether its one input comes out unchanged, given that the shape and the type do. */
+    bool (*copies)(const graft_node *node);
 
     /* From these the core decides what may be computed in f16, and where a fast method must give
      * way to an exact one. An op that only moves data needs neither. */
@@ -95,8 +124,11 @@ const op_def *graft_op_at(size_t index);
  * which is NULL for an op's own name. */
 const op_def *graft_op_find(const char *name, const char **function);
 
+/* Ops that the core adds, and a graph cannot name. */
+extern const op_def graft_op_convert, graft_op_pixels;
+
 /* For a resolved node: two per multiply-add, one per element of each window of a pool or resize,
  * and for other ops one per output element. */
-double graft_op_flops(const graft_node *node);
+double graft_op_flops(const op_def *op, const graft_node *node);
 
 #endif

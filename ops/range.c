@@ -56,4 +56,5 @@ static graft_status resolve_range(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, dtype, &shape, reason);
 }
 
-const op_def graft_op_range = {.name = "range", OP_INPUTS(3, 3), .resolve = resolve_range};
+const op_def graft_op_range = {
+    .name = "range", OP_INPUTS(3, 3), .traits = OP_DECIDES_SHAPE, .resolve = resolve_range};

@@ -200,9 +200,36 @@ static graft_status resolve_resize(const graft_node *node, op_resolved *resolved
     return graft_op_set_output(node, x->dtype, &r.shape, reason);
 }
 
+/* Each output blends the product of the filter's width on each resampled axis. */
+static double resize_flops(const graft_node *node) {
+    const graft_tensor *x = node->inputs[0];
+    const char *mode = graft_attr_string(node, "mode");
+    const double *scales = graft_attr_floats(node, "scales");
+    const double *roi = graft_attr_floats(node, "roi");
+    double taps = 1;
+    for (int axis = 0; strcmp(mode, "nearest") != 0 && axis < x->rank; axis++) {
+        double width = strcmp(mode, "cubic") == 0 ? 4 : 2;
+        if (graft_attr_int(node, "antialias") && scales[axis] > 0 && scales[axis] < 1)
+            width /= scales[axis];
+        if (scales[axis] != 1 || roi[axis] != 0 || roi[x->rank + axis] != 1)
+            taps *= width;
+    }
+    return taps * graft_op_elements(node->outputs[0], 0);
+}
+
+static bool resize_copies(const graft_node *resize) {
+    for (int axis = 0; axis < resize->inputs[0]->rank; axis++)
+        if (graft_attr_floats(resize, "scales")[axis] != 1)
+            return false;
+    return graft_attr_find(resize, "roi")->is_default;
+}
+
 const op_def graft_op_resize = {.name = "resize",
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(resize_specs),
                                 .parameters = {"roi", "scales", "sizes"},
                                 .fill = "extrapolation",
+                                .traits = OP_SUMS_FLOATS,
+                                .flops = resize_flops,
+                                .copies = resize_copies,
                                 .resolve = resolve_resize};

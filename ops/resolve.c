@@ -246,3 +246,16 @@ void graft_op_keep(op_resolved *resolved, const graft_node *node, const graft_at
         retype_last(resolved, spec->type);
     }
 }
+
+bool graft_op_always(const graft_node *node) {
+    (void)node;
+    return true;
+}
+
+bool graft_op_all_equal(const graft_node *node, const char *name, int64_t number) {
+    const graft_attr *attr = graft_attr_find(node, name);
+    for (size_t i = 0; i < attr->count; i++)
+        if (attr->ints[i] != number)
+            return false;
+    return true;
+}

@@ -56,6 +56,11 @@ int64_t graft_op_add(int64_t a, int64_t b);
 int64_t graft_op_multiply(int64_t a, int64_t b);
 int64_t graft_op_product(const int64_t *sizes, int count);
 
+/* The product of the sizes from an axis on. */
+static inline double graft_op_elements(const graft_tensor *tensor, int axis) {
+    return (double)graft_op_product(tensor->shape + axis, tensor->rank - axis);
+}
+
 static inline int64_t op_clamp(int64_t value, int64_t low, int64_t high) {
     value = value < low ? low : value;
     return value > high ? high : value;
@@ -140,13 +145,11 @@ void graft_op_keep(op_resolved *resolved, const graft_node *node, const graft_at
 
 /* ---- The definitions ---- */
 
-extern const op_def graft_op_conv, graft_op_pool, graft_op_matmul, graft_op_unary, graft_op_binary,
-    graft_op_where, graft_op_cast, graft_op_reduce, graft_op_argmax, graft_op_softmax,
-    graft_op_batch_norm, graft_op_group_norm, graft_op_layer_norm, graft_op_resize, graft_op_pad,
-    graft_op_depth_to_space, graft_op_space_to_depth, graft_op_transpose, graft_op_concat,
-    graft_op_slice, graft_op_gather, graft_op_tile, graft_op_expand, graft_op_range,
-    graft_op_identity, graft_op_reshape, graft_op_flatten, graft_op_squeeze, graft_op_unsqueeze,
-    graft_op_shape;
+/* For `copies`, where the same shape and type are enough. */
+bool graft_op_always(const graft_node *node);
+
+/* Whether every element of an integer attribute is this number. */
+bool graft_op_all_equal(const graft_node *node, const char *name, int64_t number);
 
 /* As graft_op_find, among the functions of `unary` and `binary`. */
 const op_def *graft_op_find_function(const char *name, const char **function);

@@ -67,6 +67,7 @@ const op_def graft_op_reduce = {.name = "reduce",
                                 OP_ATTRS(reduce_specs),
                                 .parameters = {"axes"},
                                 .numerics = reduce_numerics,
+                                .traits = OP_SUMS_FLOATS,
                                 .resolve = resolve_reduce};
 
 static const graft_attr_spec argmax_specs[] = {
@@ -158,6 +159,7 @@ const op_def graft_op_batch_norm = {.name = "batch_norm",
                                     OP_ATTRS(batch_norm_specs),
                                     .range = OP_BOUNDS,
                                     .channels = OP_CHANNELS_FIRST,
+                                    .traits = OP_SUMS_FLOATS,
                                     .resolve = resolve_batch_norm};
 
 static const graft_attr_spec group_norm_specs[] = {
@@ -183,6 +185,7 @@ const op_def graft_op_group_norm = {.name = "group_norm",
                                     OP_ATTRS(group_norm_specs),
                                     .range = OP_NORMALISES,
                                     .channels = OP_CHANNELS_FIRST,
+                                    .traits = OP_SUMS_FLOATS,
                                     .resolve = resolve_group_norm};
 
 static const graft_attr_spec layer_norm_specs[] = {LAST_AXIS_SPEC, EPSILON_SPEC};
@@ -200,4 +203,5 @@ const op_def graft_op_layer_norm = {.name = "layer_norm",
                                     OP_INPUTS(1, 3),
                                     OP_ATTRS(layer_norm_specs),
                                     .range = OP_NORMALISES,
+                                    .traits = OP_SUMS_FLOATS,
                                     .resolve = resolve_layer_norm};

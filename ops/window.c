@@ -192,11 +192,19 @@ static graft_status resolve_conv(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, x->dtype, &shape, reason);
 }
 
+static double conv_flops(const graft_node *node) {
+    const graft_tensor *uses =
+        graft_attr_int(node, "transposed") ? node->inputs[0] : node->outputs[0];
+    return 2 * graft_op_elements(uses, 0) * graft_op_elements(node->inputs[1], 1);
+}
+
 const op_def graft_op_conv = {.name = "conv",
                               OP_INPUTS(2, 3),
                               OP_ATTRS(conv_specs),
                               .range = OP_LAYER,
                               .channels = OP_CHANNELS_FIRST,
+                              .traits = OP_WINDOW | OP_SUMS_FLOATS,
+                              .flops = conv_flops,
                               .resolve = resolve_conv};
 
 static graft_status pool_sizes(const graft_node *node, window *w, int64_t *sizes,
@@ -241,8 +249,18 @@ static graft_status resolve_pool(const graft_node *node, op_resolved *resolved,
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 
+static double pool_flops(const graft_node *node) {
+    const graft_tensor *x = node->inputs[0];
+    double flops = graft_op_elements(node->outputs[0], 0);
+    for (int axis = 2; axis < x->rank; axis++)
+        flops *= (double)op_clamp(graft_attr_ints(node, "kernel")[axis - 2], 0, x->shape[axis]);
+    return flops;
+}
+
 const op_def graft_op_pool = {.name = "pool",
                               OP_INPUTS(1, 1),
                               OP_ATTRS(pool_specs),
                               .channels = OP_CHANNELS_FIRST,
+                              .traits = OP_WINDOW | OP_SUMS_FLOATS,
+                              .flops = pool_flops,
                               .resolve = resolve_pool};

@@ -200,7 +200,8 @@ typedef struct graft_executor_options {
     bool no_fusion;   /* offer plugins one node at a time */
     bool profile;     /* time each step of a run, waiting for the device after each */
     graft_verify verify;
-    bool inherited; /* graft_executor_get_options sets this, and deriving needs it */
+    bool inherited;           /* graft_executor_get_options sets this, and deriving needs it */
+    const char *queue_domain; /* of `queue`, such as "cuda"; NULL: the first device that opens */
 } graft_executor_options;
 
 /* Binds shapes, places every node and takes all the memory that runs need. The caller owns the

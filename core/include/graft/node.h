@@ -67,6 +67,13 @@ typedef struct graft_tensor {
      * element's own alignment is promised. `data` is `handle` + `offset`. */
     graft_buffer buffer;
     void *data;
+
+    /* For GRAFT_PLUGIN_FUSES_SUBGRAPHS. An input that is an offered node's output under another
+     * shape, both taken as plain: that output. If that node is claimed, the input has no memory. */
+    const struct graft_tensor *view_of;
+    /* An output: bit i is set if offered node i reads it, or a view of it. It is the step's own if
+     * all of those are claimed and `last_use` is not UINT32_MAX. */
+    uint32_t readers;
 } graft_tensor;
 
 typedef enum graft_attr_type {

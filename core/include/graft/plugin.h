@@ -58,7 +58,7 @@ typedef struct graft_step {
     const graft_host *host;
     const graft_workers *workers;
     const graft_node *const *nodes; /* in an order that can run; each fits a row of the table */
-    size_t node_count;              /* 1 unless the plugin has GRAFT_PLUGIN_FUSES */
+    size_t node_count;              /* 1 unless the plugin fuses; at most 32 */
     graft_precision precision;      /* under F16 the tensors already have their new type */
     bool insist;                    /* no later backend will do, so do not answer GRAFT_DEFERRED */
     void *queue;                    /* the executor's native queue on the device, for tuning */
@@ -92,6 +92,10 @@ typedef struct graft_step {
      * once, if the kernel met one, and like run it allocates nothing. Set it only if `size` covers
      * it. */
     graft_status (*check)(void *kernel, graft_reason *reason);
+
+    /* With GRAFT_PLUGIN_FUSES_SUBGRAPHS, in place of `claimed` unless it is 0: bit i claims
+     * nodes[i]. Bit 0 must be set. Set it only if `size` covers it. */
+    uint32_t claimed_nodes;
 } graft_step;
 
 typedef struct graft_call {
@@ -120,10 +124,12 @@ typedef struct graft_session {
 } graft_session;
 
 enum {
-    GRAFT_PLUGIN_FUSES = 1,    /* offer runs of nodes; after a refusal comes the bare node */
-    GRAFT_PLUGIN_FAST_F16 = 2, /* under GRAFT_PRECISION_F16, offer f32 nodes as f16 */
-    GRAFT_PLUGIN_RESIDENT = 4, /* never unmap this code, and so refuse to reload it */
-    GRAFT_PLUGIN_REFERENCE = 8 /* cpu_ref alone: the oracle for folding and verification */
+    GRAFT_PLUGIN_FUSES = 1,     /* offer runs of nodes; after a refusal comes the bare node */
+    GRAFT_PLUGIN_FAST_F16 = 2,  /* under GRAFT_PRECISION_F16, offer f32 nodes as f16 */
+    GRAFT_PLUGIN_RESIDENT = 4,  /* never unmap this code, and so refuse to reload it */
+    GRAFT_PLUGIN_REFERENCE = 8, /* cpu_ref alone: the oracle for folding and verification */
+    /* Offer nodes that are not consecutive, or that views connect; any of them may be claimed. */
+    GRAFT_PLUGIN_FUSES_SUBGRAPHS = 16
 };
 
 typedef struct graft_plugin {

@@ -1,0 +1,241 @@
+/* Judging a whole run against the reference. */
+#include "api/executor.h"
+#include "plan/arena.h"
+#include "run/accuracy.h"
+#include "run/buffers.h"
+#include "run/compare.h"
+
+#include <float.h>
+#include <math.h>
+
+typedef struct run_check {
+    graft_executor *reference;
+    const graft_input *inputs;
+    bool low_precision; /* of the run that is judged */
+    double bound;
+    region memory;
+} run_check;
+
+/* Errors of the size that a right backend makes, to see how far they move the reference's result.
+ */
+typedef struct perturbation {
+    uint64_t random;
+    double at_thresholds; /* relative to a tensor's typical element */
+    bool f16_products;
+} perturbation;
+
+/* Whether the smallest change of an input can make the result jump. Floats are equal only where
+ * they are copies of each other, which no backend changes. */
+static bool has_threshold(const node *each) {
+    const graft_node *bound = &each->bound;
+    bool jumps = each->op->numerics && (each->op->numerics(bound).sensitivity[0] & OP_STEP);
+    return (jumps || !graft_is_float(bound->outputs[0]->dtype)) &&
+           !graft_has_function(bound, "equal");
+}
+
+/* Whole numbers, such as masks and counts, are taken as exact. */
+static bool is_inexact(double number) {
+    return isfinite(number) && number != floor(number);
+}
+
+static double typical_element(const graft_tensor *tensor) {
+    double squares = 0, inexact = 0;
+    for (size_t i = 0, count = count_of(tensor); i < count; i++) {
+        double number = element_of(tensor, i);
+        squares += is_inexact(number) ? number * number : 0;
+        inexact += is_inexact(number);
+    }
+    return sqrt(squares / fmax(inexact, 1));
+}
+
+/* Points a dense input at a perturbed copy. The errors lean upwards, since those of a real kernel
+ * do not all cancel in a long sum either. */
+static bool perturb(graft_tensor *input, const node *reader, perturbation *how, region *from) {
+    void *copy = graft_region_block(from, graft_tensor_bytes(input));
+    if (!copy)
+        return false;
+    bool f16 = input->dtype == GRAFT_F16 || (how->f16_products && reader->op->range == OP_LAYER);
+    double rounding = f16 ? F16_BOUND / 4 : 4 * FLT_EPSILON;
+    double shift = has_threshold(reader) ? how->at_thresholds * typical_element(input) : 0;
+    for (size_t i = 0, count = count_of(input); i < count; i++) {
+        double number = element_of(input, i), error = rounding * fabs(number);
+        if (is_inexact(number))
+            number += flip_coin(&how->random) ? 2 * error + shift : -error - shift;
+        graft_element_set(copy, input->dtype, i, number);
+    }
+    input->data = copy;
+    input->buffer = (graft_buffer){.handle = copy, .bytes = graft_tensor_bytes(input)};
+    return true;
+}
+
+static graft_tensor output_tensor(const graft_executor *executor, size_t index, const void *data) {
+    const graft_port *facts = graft_executor_output(executor, index);
+    graft_tensor tensor = graft_tensor_make(facts->dtype, facts->rank, facts->shape);
+    tensor.data = (void *)data;
+    return tensor;
+}
+
+/* Gives the reference's outputs, or NULL. `how` may be NULL. */
+static graft_output *run_whole(run_check *check, perturbation *how, fault *raised) {
+    graft_executor *executor = check->reference;
+    size_t count = executor->program.port_count - executor->program.input_count;
+    graft_output *outputs = NEW(&check->memory, graft_output, count);
+    for (size_t i = 0; outputs && i < count; i++) {
+        outputs[i].bytes = graft_executor_output(executor, i)->bytes;
+        if (!(outputs[i].data = graft_region_block(&check->memory, outputs[i].bytes)))
+            return NULL;
+    }
+    bool ran = outputs && graft_buffers_take(&executor->run, check->inputs,
+                                             executor->program.input_count, outputs, count, NULL);
+    for (size_t i = 0; ran && i < executor->plan.steps.count; i++) {
+        step *next = executor->plan.steps.items[i];
+        region mark = check->memory;
+        for (operand *used = next->operands; ran && used; used = used->next) {
+            if (!used->storage)
+                continue;
+            graft_operand_point(executor->run.ports, used);
+            if (how && next->by && !next->location->device && !used->written &&
+                graft_is_float(used->tensor.dtype))
+                ran = perturb(&used->tensor, next->nodes[0]->node, how, &check->memory);
+        }
+        ran = ran && graft_step_finish(&executor->run, next);
+        graft_region_rewind(&check->memory, mark);
+    }
+    graft_team_rest(&executor->team);
+    if (executor->run.status != GRAFT_OK)
+        graft_raise(raised, executor->run.status, "the reference failed: %s",
+                    executor->run.why.text);
+    return ran ? outputs : NULL;
+}
+
+/* Where a result cancels or passes a threshold, no backend can meet the bound. Then the error must
+ * be no more than the reference's own under perturbation. A few numbers may be near zero by chance,
+ * so they are allowed the rounding of f16 in products. Many are not: f16 has then spoilt them. */
+static bool check_sensitivity(run_check *check, size_t index, const graft_tensor *wanted,
+                              double error, bool *explained, fault *raised) {
+    enum { FEW_ELEMENTS = 16 };
+    for (uint64_t seed = 1; !*explained && isfinite(error) && seed <= perturbations_for(wanted);
+         seed++) {
+        region mark = check->memory;
+        perturbation how = {seed, check->bound,
+                            check->low_precision && count_of(wanted) <= FEW_ELEMENTS};
+        const graft_output *outputs = run_whole(check, &how, raised);
+        if (!outputs && raised->status != GRAFT_INVALID)
+            return false;
+        /* A perturbed index may be out of range, which shows nothing. */
+        raised->status = check->reference->run.status = GRAFT_OK;
+        if (outputs) {
+            graft_tensor perturbed = output_tensor(check->reference, index, outputs[index].data);
+            double moved = graft_measure(&perturbed, wanted).absolute;
+            *explained = isfinite(moved) && error <= moved;
+        }
+        graft_region_rewind(&check->memory, mark);
+    }
+    return true;
+}
+
+static bool check_outputs(run_check *check, const graft_output *outputs, size_t count,
+                          graft_comparison *worst, fault *raised) {
+    const graft_output *expected = run_whole(check, NULL, raised);
+    for (size_t i = 0; expected && i < count; i++) {
+        const graft_port *facts = graft_executor_output(check->reference, i);
+        if (!facts->bytes)
+            continue;
+        graft_tensor result =
+            output_tensor(check->reference, i, (const char *)outputs[i].data + outputs[i].offset);
+        graft_tensor wanted = output_tensor(check->reference, i, expected[i].data);
+        distance found = graft_measure(&result, &wanted);
+        double bound = bound_in(&result, check->bound);
+        bool right = found.absolute <= bound * found.norm;
+        if (!check_sensitivity(check, i, &wanted, found.absolute, &right, raised))
+            return false;
+        if (!right || relative(found) > worst->error)
+            *worst = (graft_comparison){sizeof *worst, i, relative(found), bound};
+        if (right)
+            continue;
+        graft_reason why;
+        graft_fail(&why, GRAFT_MISMATCH, NULL, "output '%.200s'", facts->name);
+        graft_mismatch(&result, &wanted, found.worst, relative(found), "", bound, &why);
+        return RAISE(raised, GRAFT_MISMATCH, "%s", why.text);
+    }
+    return expected;
+}
+
+static void add_name(char *names, size_t capacity, const candidate *entry) {
+    char item[NAME_MAX_BYTES + 2] = "";
+    graft_append(item, sizeof item, ",%s,", entry->name);
+    if (entry->backend && !strstr(names, item))
+        graft_append(names, capacity, "%s", item + 1);
+}
+
+/* The reference, then for each custom op its own or else whoever runs it, and then all others,
+ * which may hold definitions. */
+static const char *list_references(graft_executor *executor, region *from) {
+    size_t capacity = (executor->order.candidates.count + 2) * (NAME_MAX_BYTES + 1);
+    char *names = NEW(from, char, capacity);
+    if (!names)
+        return NULL;
+    graft_append(names, capacity, ",%s,", executor->order.reference.plugin->name);
+    for (size_t i = 0; i < executor->plan.steps.count; i++) {
+        const step *each = executor->plan.steps.items[i];
+        for (size_t j = 0; j < each->call.node_count; j++) {
+            if (!has_trait(each->nodes[j]->node, OP_CUSTOM))
+                continue;
+            const candidate *definer =
+                graft_find_definer(&executor->plan, each, each->nodes[j]->node);
+            add_name(names, capacity, definer ? definer : each->by);
+        }
+    }
+    for (size_t i = 0; i < executor->order.candidates.count; i++)
+        add_name(names, capacity, executor->order.candidates.items[i]);
+    return names;
+}
+
+static bool create_reference(run_check *check, graft_executor *judged, fault *raised) {
+    if (!judged->order.reference.plugin)
+        return RAISE(raised, GRAFT_UNSUPPORTED, "verifying needs the reference plugin, cpu_ref");
+    for (size_t i = 0; i < judged->program.port_count; i++)
+        if (judged->options.bindings[i].pixels || judged->options.bindings[i].domain)
+            return RAISE(raised, GRAFT_UNSUPPORTED,
+                         "'%s' must be a tensor in host memory to be verified",
+                         judged->program.ports[i].name);
+    graft_executor_options options = {.size = sizeof options,
+                                      .backends = list_references(judged, &check->memory),
+                                      .threads = judged->options.threads,
+                                      .device_index = judged->options.device_index,
+                                      .no_rewrites = true,
+                                      .no_fusion = true,
+                                      .inherited = true};
+    if (options.backends)
+        raised->status = graft_executor_derive(judged, &options, &check->reference, &raised->error);
+    return check->reference;
+}
+
+graft_status graft_verify_outputs(graft_executor *executor, const graft_input *inputs,
+                                  size_t input_count, const graft_output *outputs,
+                                  size_t output_count, graft_comparison *comparison,
+                                  graft_error *error) {
+    if (!executor)
+        return graft_null_argument(__func__, error);
+    if (comparison && comparison->size < sizeof comparison->size)
+        return graft_misuse("graft_comparison.size is not set", error);
+    run_check check = {.inputs = inputs, .memory.heap = executor->memory.heap};
+    for (size_t i = 0; i < executor->plan.steps.count; i++)
+        check.low_precision |= graft_has_low_precision(executor->plan.steps.items[i]);
+    check.bound = check.low_precision ? F16_MODEL_BOUND : F32_MODEL_BOUND;
+    graft_comparison worst = {.size = sizeof worst, .bound = check.bound};
+    fault raised = {0};
+    os_float_state floats = graft_os_enter_default_floats();
+    bool right = create_reference(&check, executor, &raised);
+    if (right && !graft_buffers_take(&check.reference->run, inputs, input_count, outputs,
+                                     output_count, &raised.error))
+        raised.status = GRAFT_INVALID;
+    right =
+        right && !raised.status && check_outputs(&check, outputs, output_count, &worst, &raised);
+    graft_os_leave_default_floats(floats);
+    graft_executor_destroy(check.reference);
+    graft_region_clear(&check.memory);
+    if (comparison)
+        graft_write_sized(comparison, &worst, sizeof worst);
+    return graft_conclude(right, &raised, executor->memory.heap, error);
+}

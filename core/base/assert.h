@@ -1,0 +1,14 @@
+/* Invariants. They are checked under --enable-assertions, and compiled out of releases, since the
+ * library never aborts. */
+#ifndef GRAFT_BASE_ASSERT_H
+#define GRAFT_BASE_ASSERT_H
+
+#include <assert.h>
+
+#ifdef GRAFT_ASSERTIONS
+#define ASSERT(condition) assert(condition)
+#else
+#define ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
+
+#endif

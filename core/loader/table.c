@@ -1,0 +1,98 @@
+#include "loader/table.h"
+
+#include "base/tensor.h"
+
+/* What one row has against a node. Only the first objection is put into words. */
+typedef struct objections {
+    int count;
+    graft_reason *first; /* NULL: only count */
+} objections;
+
+static void object_to(objections *found, const graft_attr *attr, const term *limit) {
+    if (found->count++ || !found->first)
+        return;
+    graft_fail(found->first, GRAFT_UNSUPPORTED, attr->name, "%s is not supported",
+               graft_attr_text(attr).text);
+    if (limit && limit->end - limit->choices < 40)
+        graft_append(found->first->text, sizeof found->first->text, " (only %.*s)",
+                     (int)(limit->end - limit->choices), limit->choices);
+}
+
+static bool is_named(const char *terms, const char *name) {
+    for (term each; graft_next_term(&terms, &each);)
+        if (strcmp(each.name, name) == 0)
+            return true;
+    return false;
+}
+
+static void test_types(const graft_row *row, const op_def *op, const graft_node *node, bool as_f16,
+                       objections *found) {
+    bool converts = op->traits & OP_CONVERTS;
+    const graft_tensor *data = graft_node_input(node, op->data_input);
+    const graft_tensor *tested[] = {data, converts || !data ? node->outputs[0] : NULL};
+    for (size_t i = 0; i < COUNT_OF(tested); i++) {
+        if (!tested[i])
+            continue;
+        graft_dtype dtype = as_f16 && tested[i]->dtype == GRAFT_F32 ? GRAFT_F16 : tested[i]->dtype;
+        if (!(row->dtypes & GRAFT_BIT(dtype)))
+            object_to(found,
+                      &(graft_attr){.name = "dtype",
+                                    .type = GRAFT_ATTR_STRING,
+                                    .string = graft_dtype_name(dtype)},
+                      NULL);
+    }
+}
+
+static bool came_later(const op_def *op, const graft_attr *attr) {
+    return attr->type == GRAFT_ATTR_STRING &&
+           graft_choice_index(op->later_values, attr->string, strlen(attr->string)) >= 0;
+}
+
+static int count_objections(const graft_row *row, const op_def *op, const graft_node *node,
+                            bool as_f16, graft_reason *first) {
+    objections found = {0, first};
+    const char *terms = row->attributes ? row->attributes : "";
+    subject property;
+    test_types(row, op, node, as_f16, &found);
+    if (row->ranks && !(row->ranks & GRAFT_BIT(graft_highest_rank(node))))
+        object_to(&found, graft_find_subject(op, node, "rank", &property), NULL);
+    for (size_t i = 0; i <= node->attr_count; i++) {
+        const graft_attr *attr = i < node->attr_count
+                                     ? &node->attrs[i]
+                                     : graft_find_subject(op, node, "empty", &property);
+        if (!attr->is_default && !is_named(terms, attr->name))
+            object_to(&found, attr, NULL);
+    }
+    for (term each; graft_next_term(&terms, &each);) {
+        bool is_bare = each.choices == each.end;
+        const graft_attr *attr = is_bare && !op->later_values
+                                     ? NULL
+                                     : graft_find_subject(op, node, each.name, &property);
+        if (attr && (is_bare ? came_later(op, attr) : graft_any_element(&each, attr, false)))
+            object_to(&found, attr, is_bare ? NULL : &each);
+    }
+    return found.count;
+}
+
+int graft_table_admits(const graft_session *table, const op_def *op, const graft_node *node,
+                       bool as_f16, graft_reason *reason) {
+    const graft_row *nearest = NULL;
+    int fewest = 0;
+    for (size_t i = 0; i < table->row_count; i++) {
+        const graft_row *row = graft_sized_at(table->rows, i);
+        if (!graft_is_op(node, row->op))
+            continue;
+        int count = count_objections(row, op, node, as_f16, NULL);
+        if (!count)
+            return (int)i;
+        if (!nearest || count < fewest) {
+            nearest = row;
+            fewest = count;
+        }
+    }
+    if (reason && nearest)
+        count_objections(nearest, op, node, as_f16, reason);
+    else if (reason)
+        graft_fail(reason, GRAFT_UNSUPPORTED, "op", "op=%s is not supported", node->op);
+    return -1;
+}

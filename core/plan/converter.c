@@ -1,0 +1,168 @@
+#include "plan/converter.h"
+
+#include "base/tensor.h"
+#include "graph/channels.h"
+#include "program/ports.h"
+
+/* A fixed count lets the compiler vectorise the loops over a block. */
+enum { BLOCK = 64, PIXELS_PER_PIECE = 16384, PIECES_PER_PART = 32, ALPHA = 3 };
+
+typedef struct frame {
+    int64_t height, width, channels;
+    int channel_axis, row_axis;
+} frame;
+
+typedef struct conversion {
+    frame image;
+    const graft_tensor *tensor;
+    unsigned char *pixels;
+    size_t row_pitch;
+    int64_t rows_per_piece;
+    size_t piece_count, first_piece;
+    int byte_of[PIXEL_BYTES]; /* of red, green, blue and alpha within a pixel */
+    float black, range;
+    bool reading;
+} conversion;
+
+/* Moves up to a block of one channel between the tensor and `levels`. */
+static void exchange(const conversion *job, int64_t start, int64_t channel, float *levels,
+                     int count) {
+    const graft_tensor *tensor = job->tensor;
+    size_t index = (size_t)(start + channel * tensor->strides[job->image.channel_axis]);
+    size_t stride = (size_t)tensor->strides[job->image.row_axis + 1];
+    if (tensor->dtype == GRAFT_F32 && stride == 1) {
+        float *values = (float *)tensor->data + index;
+        memcpy(job->reading ? values : levels, job->reading ? levels : values,
+               (size_t)count * sizeof(float));
+        return;
+    }
+    for (int i = 0; i < count; i++, index += stride) {
+        float level = levels[i];
+        if (!job->reading)
+            levels[i] = (float)graft_element_get(tensor->data, tensor->dtype, index);
+        else if (tensor->dtype == GRAFT_U8)
+            ((uint8_t *)tensor->data)[index] = (uint8_t)(level > 255 ? 255
+                                                         : level > 0 ? level + 0.5F
+                                                                     : 0);
+        else
+            graft_element_set(tensor->data, tensor->dtype, index, level);
+    }
+}
+
+static int shift_of(const conversion *job, int64_t channel) {
+    static const uint32_t probe = 1;
+    bool little_endian = *(const unsigned char *)&probe;
+    return 8 * (little_endian ? job->byte_of[channel] : ALPHA - job->byte_of[channel]);
+}
+
+static void read_block(const conversion *job, const uint32_t *pixels, int64_t start, int count) {
+    static const float luma[] = {0.299F, 0.587F, 0.114F};
+    bool grey = job->image.channels == 1;
+    float levels[BLOCK];
+    for (int64_t channel = 0; channel < (grey ? 3 : job->image.channels); channel++) {
+        int shift = shift_of(job, channel);
+        float scale = job->range * (grey ? luma[channel] : 1);
+        for (int i = 0; (!grey || !channel) && i < BLOCK; i++)
+            levels[i] = job->black;
+        for (int i = 0; i < BLOCK; i++)
+            levels[i] += (float)(int32_t)(pixels[i] >> shift & 255) / 255 * scale;
+        if (!grey || channel == 2)
+            exchange(job, start, grey ? 0 : channel, levels, count);
+    }
+}
+
+static void write_block(const conversion *job, uint32_t *pixels, int64_t start, int count) {
+    bool grey = job->image.channels == 1;
+    uint32_t opaque = job->image.channels == PIXEL_BYTES ? 0 : 255U << shift_of(job, ALPHA);
+    float levels[BLOCK] = {0};
+    float scale = 255 / job->range;
+    float black = job->black;
+    for (int i = 0; i < BLOCK; i++)
+        pixels[i] = opaque;
+    for (int64_t channel = 0; channel < (grey ? 3 : job->image.channels); channel++) {
+        int shift = shift_of(job, channel);
+        exchange(job, start, grey ? 0 : channel, levels, count);
+        for (int i = 0; i < BLOCK; i++) {
+            float level = (levels[i] - black) * scale + 0.5F;
+            level = level > 0 ? level : 0; /* NaN too */
+            level = level < 255 ? level : 255;
+            pixels[i] |= (uint32_t)(int32_t)level << shift;
+        }
+    }
+}
+
+static void convert_rows(void *argument, size_t piece, uint32_t worker) {
+    (void)worker;
+    const conversion *job = argument;
+    const int64_t *strides = &job->tensor->strides[job->image.row_axis];
+    int64_t first = (int64_t)(job->first_piece + piece) * job->rows_per_piece;
+    uint32_t pixels[BLOCK] = {0};
+    for (int64_t y = first; y < first + job->rows_per_piece && y < job->image.height; y++) {
+        for (int64_t x = 0; x < job->image.width; x += BLOCK) {
+            int count = job->image.width - x < BLOCK ? (int)(job->image.width - x) : BLOCK;
+            unsigned char *in_frame =
+                job->pixels + (size_t)y * job->row_pitch + (size_t)x * PIXEL_BYTES;
+            if (job->reading) {
+                memcpy(pixels, in_frame, (size_t)count * PIXEL_BYTES);
+                read_block(job, pixels, y * strides[0] + x * strides[1], count);
+            } else {
+                write_block(job, pixels, y * strides[0] + x * strides[1], count);
+                memcpy(in_frame, pixels, (size_t)count * PIXEL_BYTES);
+            }
+        }
+    }
+}
+
+static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
+    (void)state;
+    (void)reason;
+    const graft_node *pixels = step->nodes[0];
+    conversion *job = step->kernel = step->allocate(step, sizeof *job);
+    if (!job)
+        return GRAFT_OUT_OF_MEMORY;
+    bool reading = !graft_attr_int(pixels, "to_frame");
+    const graft_tensor *tensor = graft_tensor_at(pixels, reading);
+    bool channels_first = graft_attr_int(pixels, "channel_axis") == CHANNELS_FIRST;
+    int channel_axis = tensor->rank + (channels_first ? CHANNELS_FIRST : CHANNELS_LAST);
+    int row_axis = tensor->rank - (channels_first ? 2 : 3);
+    int red = strcmp(graft_attr_string(pixels, "format"), "bgra8") == 0 ? 2 : 0;
+    float black = (float)graft_attr_float(pixels, "black");
+    *job = (conversion){.image = {tensor->shape[row_axis], tensor->shape[row_axis + 1],
+                                  tensor->shape[channel_axis], channel_axis, row_axis},
+                        .byte_of = {red, 1, 2 - red, ALPHA},
+                        .black = black,
+                        .range = (float)graft_attr_float(pixels, "white") - black,
+                        .reading = reading};
+    job->rows_per_piece = PIXELS_PER_PIECE / job->image.width + 1;
+    job->piece_count = (size_t)((job->image.height - 1) / job->rows_per_piece + 1);
+    step->part_count = (uint32_t)((job->piece_count - 1) / PIECES_PER_PART + 1);
+    return GRAFT_OK;
+}
+
+static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {
+    (void)reason;
+    conversion job = *(const conversion *)kernel;
+    const graft_tensor *rows = graft_tensor_at(call->nodes[0], !job.reading);
+    job.tensor = graft_tensor_at(call->nodes[0], job.reading);
+    job.pixels = rows->data;
+    job.row_pitch = (size_t)rows->strides[0];
+    job.first_piece = (size_t)call->first_part * PIECES_PER_PART;
+    size_t end = (size_t)call->end_part * PIECES_PER_PART;
+    call->workers->parallel_for(call->workers,
+                                (end < job.piece_count ? end : job.piece_count) - job.first_piece,
+                                convert_rows, &job);
+    return GRAFT_OK;
+}
+
+static const graft_row row =
+    GRAFT_ROW("pixels", GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16) | GRAFT_BIT(GRAFT_U8), 0, 0,
+              "to_frame format=rgba8|bgra8 channel_axis black white");
+
+const graft_plugin graft_converter = {.size = sizeof graft_converter,
+                                      .name = "core",
+                                      .rows = &row,
+                                      .row_count = 1,
+                                      .prepare = prepare,
+                                      .run = run};
+
+const session graft_converter_session = {.answer = {.rows = &row, .row_count = 1}};

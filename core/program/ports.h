@@ -1,0 +1,13 @@
+/* A program's inputs and outputs, and the nodes that turn frames into tensors and back. */
+#ifndef GRAFT_PROGRAM_PORTS_H
+#define GRAFT_PROGRAM_PORTS_H
+
+#include "program/program.h"
+
+enum { PIXEL_BYTES = 4 };
+
+/* Describes the port whose tensor this is. If it is bound as pixels, adds the `pixels` node that
+ * computes the input, or that reads the output. */
+bool graft_bind_port(program *built, size_t index, value *tensor);
+
+#endif
