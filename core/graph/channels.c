@@ -32,12 +32,13 @@ static void note_what_it_shows(int8_t *axes, const graph_node *each) {
     }
 }
 
+/* A custom op is taken to leave them where they are. */
 static void carry_over(int8_t *axes, const graph_node *each) {
-    if (!each->op || each->op->channels != OP_CHANNELS_KEPT)
+    if (each->op && each->op->channels != OP_CHANNELS_KEPT)
         return;
     for (size_t i = 0; i < each->input_count && !graft_is_parameter(each, i); i++)
-        if (each->inputs[i])
-            note(axes, each->outputs[0], axes[each->inputs[i]->index]);
+        for (size_t j = 0; each->inputs[i] && j < each->output_count; j++)
+            note(axes, each->outputs[j], axes[each->inputs[i]->index]);
     for (size_t i = 0; i < each->input_count && !graft_is_parameter(each, i); i++)
         note(axes, each->inputs[i], axes[each->outputs[0]->index]);
 }

@@ -58,13 +58,15 @@ static node *new_node(program *built, const emission *what) {
     return made;
 }
 
-static bool settle_outputs(const graft_node *bound, fault *raised) {
+static bool settle_outputs(const node *made, fault *raised) {
+    const graft_node *bound = &made->bound;
     for (size_t i = 0; i < bound->output_count; i++) {
         graft_tensor *type = bound->outputs[i];
-        if (!graft_dtype_size(type->dtype) || type->rank < 0 || type->rank > GRAFT_MAX_RANK)
+        bool sane = graft_shape_is_sane(type->rank, type->shape);
+        if (!graft_dtype_size(type->dtype) || (!sane && has_trait(made, OP_CUSTOM)))
             return INVALID(raised, "%s gave its output %zu an impossible type or shape", bound->op,
                            i + 1);
-        if (!graft_shape_is_sane(type->rank, type->shape))
+        if (!sane)
             return INVALID(raised, "its output would be %s: the limit is 2^40 elements",
                            graft_shape_text(type->shape, (size_t)type->rank).text);
         *type = graft_tensor_make(type->dtype, type->rank, type->shape);
@@ -85,7 +87,7 @@ static bool resolve(program *built, node *made) {
         return INVALID(built->raised, "%s", reason.text);
     if (has_trait(made, OP_TAKES_A_TYPE))
         made->bound.input_count = 1;
-    return settle_outputs(&made->bound, built->raised) &&
+    return settle_outputs(made, built->raised) &&
            (op->infer || keep_attrs(built->memory, &resolved, &made->bound));
 }
 

@@ -89,6 +89,7 @@ static void *use_everything(void *argument) {
     graft_report *report;
     static graft_runtime_options options = {.size = sizeof options, .threads = 1};
     ck_assert(!graft_runtime_create(&options, &runtime, &error));
+    ck_assert(!graft_plugin_load(runtime, BUILD_DIR "/tests/compat/.libs/kept.so", &error));
     ck_assert(!graft_plugin_reload(runtime, "cpu_simd", &error));
     ck_assert_msg(!graft_graph_load(runtime, plan->path, NULL, &graph, &error), "%s",
                   error.message);
@@ -126,8 +127,8 @@ static const visit visits[] = {
     {UPSCALER, "cpu_simd", GRAFT_VERIFY_OFF, NULL},
     {UPSCALER, "cpu_simd", GRAFT_VERIFY_MEMORY, NULL},
     {SOURCE_DIR "/graphs/modconv.json", "cpu_simd", GRAFT_VERIFY_OFF, NULL},
-    {SOURCE_DIR "/tests/compat/v1/graph.json", "cpu_simd,cpu_ref", GRAFT_VERIFY_OFF, NULL},
-    {SOURCE_DIR "/tests/compat/v1/graph.json", "cpu_ref", GRAFT_VERIFY_OFF, NULL}};
+    {SOURCE_DIR "/tests/compat/v1/graph.json", "cpu_simd,cpu_ref,kept", GRAFT_VERIFY_OFF, NULL},
+    {SOURCE_DIR "/tests/compat/v1/graph.json", "cpu_ref,kept", GRAFT_VERIFY_OFF, NULL}};
 
 START_TEST(no_call_takes_32_kb_of_stack) {
     unsigned char *stack = memset(aligned_alloc(4096, STACK_BYTES), PAINT, STACK_BYTES);
