@@ -81,6 +81,21 @@ typedef struct builder {
     const graft_tensor *kept;
 } builder;
 
+/* A chain takes either float type, so nothing need be converted for it. */
+static void spare_conversion(graft_tensor *tensor) {
+    if (tensor->hints & GRAFT_HINT_OTHER_FLOAT)
+        tensor->dtype = tensor->dtype == GRAFT_F16 ? GRAFT_F32 : GRAFT_F16;
+    tensor->hints &= ~(uint32_t)GRAFT_HINT_OTHER_FLOAT;
+}
+
+/* The first node's kernel has counted on the types of its own inputs. */
+static bool is_first_input(const graft_step *step, const graft_tensor *tensor) {
+    for (size_t i = 0; i < step->nodes[0]->input_count; i++)
+        if (step->nodes[0]->inputs[i] == tensor)
+            return true;
+    return false;
+}
+
 /* The values inside a chain have no memory, and a kernel has room to keep one of them. */
 static bool bind_operand(builder *b, const native_link *link, chain_link *bound) {
     native_chain *chain = b->chain;
@@ -94,10 +109,14 @@ static bool bind_operand(builder *b, const native_link *link, chain_link *bound)
         chain->args.links[b->ends[i]].keep = true;
         return true;
     }
+    graft_tensor operand = link->operand;
+    if (link->place.tensor && !is_first_input(b->step, link->place.tensor)) {
+        spare_conversion(link->place.tensor);
+        operand.dtype = link->place.tensor->dtype;
+    }
     bound->operand = OPERAND_TENSOR;
     chain->places[SLOT_LINKS + chain->args.length] = link->place;
-    return view_matrix(b->step->nodes[0]->outputs[0], &link->operand, b->channel_axes,
-                       &bound->tensor);
+    return view_matrix(b->step->nodes[0]->outputs[0], &operand, b->channel_axes, &bound->tensor);
 }
 
 static bool append(builder *b, const native_links *links) {
@@ -158,6 +177,7 @@ void plan_chain(native_plan *plan, const native_links *own, uint32_t channel_axe
 
     graft_tensor *y = step->nodes[step->claimed - 1]->outputs[0];
     choose_layout(y, channels_last);
+    spare_conversion(y);
     chain->places[SLOT_Y] = place_of(y);
     chain->channels = size_along(y, channel_axes);
     chain->rows = size_along(y, ~channel_axes);
@@ -236,6 +256,8 @@ void plan_links(native_plan *plan, graft_tensor *x, const native_links *links) {
 void plan_elementwise(native_plan *plan) {
     const graft_node *node = plan->node;
     graft_tensor *x = node->inputs[0];
+    for (size_t i = 0; i < node->input_count; i++)
+        spare_conversion(node->inputs[i]);
     /* The output takes its layout from the larger operand, or from the one with channels last. */
     if (strcmp(node->op, "binary") == 0) {
         int64_t excess = graft_element_count(node->inputs[1]) - graft_element_count(x);

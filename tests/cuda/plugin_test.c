@@ -121,6 +121,55 @@ START_TEST(half_precision_keeps_f32_at_the_ends) {
 }
 END_TEST
 
+/* graphs/modconv.json at a smaller size. Only the product's operands are converted. */
+START_TEST(a_modulated_convolution_takes_few_launches) {
+    const char *dtype = _i ? "f32" : "f16";
+    graft_graph *modconv = test_graph(
+        runtime,
+        "{'graft':1,'inputs':[{'name':'x','dtype':'%s','shape':[2,32,4,4]},"
+        "{'name':'w','dtype':'%s','shape':[32,16,3,3]},{'name':'s','dtype':'%s','shape':[2,1,1,1]}]"
+        ","
+        "'nodes':[{'op':'conv','inputs':['x','w'],'outputs':['c'],'attrs':{'transposed':true,"
+        "'stride':2,'padding':1,'output_padding':1}},"
+        "{'op':'mul','inputs':['c','s'],'outputs':['y']}],'outputs':['y']}",
+        dtype, dtype, dtype);
+    graft_executor_options options = {.backends = "cuda_native", .precision = GRAFT_PRECISION_F16};
+    graft_executor *executor = executor_with(modconv, options, dtype);
+    test_tensors values = test_random_inputs(modconv, 1);
+    long before = emulator_count()->kernels;
+    test_tensors results = test_run(executor, &values);
+    ck_assert_int_eq(emulator_count()->kernels - before, _i ? 4 : 2);
+    ck_assert_double_le(error_of(modconv, &values, &results), test_tolerance(GRAFT_F16));
+    test_tensors_free(&values);
+    test_tensors_free(&results);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(modconv);
+}
+END_TEST
+
+/* The exponential and the division stay in f32, after a product in f16. */
+START_TEST(a_chain_crosses_between_the_float_types) {
+    graft_graph *mixed =
+        test_graph(runtime, "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[6,8]},"
+                            "{'name':'w','dtype':'f32','shape':[8,8]}],'nodes':["
+                            "{'op':'matmul','inputs':['x','w'],'outputs':['a']},"
+                            "{'op':'exp','inputs':['a'],'outputs':['e']},"
+                            "{'op':'div','inputs':['a','e'],'outputs':['y']}],'outputs':['y']}");
+    graft_executor_options options = {.backends = "cuda_native", .precision = GRAFT_PRECISION_F16};
+    graft_executor *executor = executor_with(mixed, options, "mixed");
+    char *kernels = kernels_of(executor);
+    test_assert_contains(kernels, "gemm_f16");
+    ck_assert_msg(!strstr(strstr(kernels, "gemm_f16"), "convert"), "%s", kernels);
+    test_tensors values = test_random_inputs(mixed, 1), results = test_run(executor, &values);
+    ck_assert_double_le(error_of(mixed, &values, &results), test_tolerance(GRAFT_F16));
+    test_tensors_free(&values);
+    test_tensors_free(&results);
+    free(kernels);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(mixed);
+}
+END_TEST
+
 static void note_plugin(void *note, const graft_plugin_info *info) {
     if (strcmp(info->name, "cuda_native") == 0)
         *(char **)note = test_format("%s: %s", info->available ? "yes" : "no", info->reason);
@@ -345,6 +394,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, a_transformer_stays_on_the_device, 0, 2);
     tcase_add_test(tests, the_order_of_threads_changes_no_bit);
     tcase_add_test(tests, half_precision_keeps_f32_at_the_ends);
+    tcase_add_loop_test(tests, a_modulated_convolution_takes_few_launches, 0, 2);
+    tcase_add_test(tests, a_chain_crosses_between_the_float_types);
     tcase_add_loop_test(tests, every_kernel_passes_its_known_answer_test, 0, 5);
     tcase_add_loop_test(tests, a_broken_kernel_is_withdrawn, 0, 15);
     tcase_add_test(tests, the_general_kernel_stands_in_for_the_tuned_ones);
