@@ -70,9 +70,21 @@ START_TEST(a_failure_is_reported_though_it_cannot_be_saved) {
 }
 END_TEST
 
+/* Both shrink to the same graph, with other numbers. */
+START_TEST(a_saved_case_does_not_replace_another) {
+    shell(0, "for seed in 1 2; do graft conform " FAULTY(
+                 "writes_past_end") " --op conv --seed $seed >/dev/null; done; "
+                                    "cat conform-failures/*/graph.json | grep -c '\"conv\"'; "
+                                    "cksum conform-failures/*/graph.json | cut -d' ' -f1 | uniq | "
+                                    "wc -l");
+    ck_assert_str_eq(printed, "2\n1\n");
+}
+END_TEST
+
 static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_loop_test(tests, bad_usage_is_explained, 0, TEST_COUNT(bad_usage));
+    tcase_add_test(tests, a_saved_case_does_not_replace_another);
     tcase_add_test(tests, help_lists_the_options);
     tcase_add_test(tests, a_seed_fixes_the_cases);
     tcase_add_test(tests, a_plugin_is_found_by_name_on_the_plugin_path);

@@ -62,15 +62,22 @@ static void describe_case(const suite *c, char *text, size_t size) {
     }
 }
 
+static uint64_t add_to_hash(uint64_t hash, const void *data, size_t bytes) {
+    for (size_t i = 0; i < bytes; i++) {
+        hash ^= ((const unsigned char *)data)[i];
+        hash = random_next(&hash);
+    }
+    return hash;
+}
+
 static void report_failure(suite *c, int row, const test_case *sample, verdict *result,
                            char *what) {
     char folder[PATH_MAX], replay[3 * PATH_MAX] = "";
     /* Named by its contents, a case never lands on the files of another. */
-    uint64_t hash = sample->weights.bytes;
-    for (size_t i = 0; i < sample->json.bytes; i++) {
-        hash ^= ((const unsigned char *)sample->json.data)[i];
-        hash = random_next(&hash);
-    }
+    uint64_t hash = add_to_hash(0, sample->json.data, sample->json.bytes);
+    hash = add_to_hash(hash, sample->weights.data, sample->weights.bytes);
+    for (size_t i = 0; i < sample->input_count; i++)
+        hash = add_to_hash(hash, sample->inputs[i].data, sample->inputs[i].bytes);
     snprintf(folder, sizeof folder, "%s/%s-%08x", c->options.save_folder, c->table.name,
              (unsigned)hash);
     conform_options_replay(&c->options, folder, sample->precision, replay, sizeof replay);

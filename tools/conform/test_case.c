@@ -93,32 +93,45 @@ static void path_in(char path[PATH_MAX], const char *folder, const char *name, b
             *letter = '_';
 }
 
-static bool save_file(const char *folder, const char *name, blob bytes, const ndarray *array,
-                      graft_error *error) {
-    char path[PATH_MAX];
-    path_in(path, folder, name, array != NULL);
-    output_file file = {0};
-    bool saved = output_open(&file, path, error);
-    if (saved && array)
-        npy_write(file.stream, array->dtype, array->rank, array->shape, array->data);
-    else if (saved)
-        fwrite(bytes.data, 1, bytes.bytes, file.stream);
-    saved = saved && output_close(&file, error) && output_commit(&file, error);
-    output_discard(&file);
-    return saved;
+/* The files of a case, which take their places all or none. */
+typedef struct case_files {
+    const char *folder;
+    size_t count;
+    output_file files[MAX_PORTS + 2];
+    char paths[MAX_PORTS + 2][PATH_MAX];
+} case_files;
+
+static bool add_file(case_files *to, const char *name, blob bytes, const ndarray *array,
+                     graft_error *error) {
+    char *path = to->paths[to->count];
+    output_file *file = &to->files[to->count++];
+    path_in(path, to->folder, name, array != NULL);
+    if (!output_open(file, path, error))
+        return false;
+    if (array)
+        npy_write(file->stream, array->dtype, array->rank, array->shape, array->data);
+    else
+        fwrite(bytes.data, 1, bytes.bytes, file->stream);
+    return output_close(file, error);
 }
 
 bool test_case_save(const test_case *sample, graft_runtime *runtime, const char *folder,
                     graft_error *error) {
+    case_files *all = blob_allocate(sizeof *all).data;
+    all->folder = folder;
     graft_graph *graph = NULL;
     bool saved =
         !test_case_graph(sample, runtime, &graph, error) && make_folders(folder, error) &&
-        save_file(folder, GRAPH_FILE, sample->json, NULL, error) &&
-        (!sample->weights.bytes || save_file(folder, WEIGHTS_FILE, sample->weights, NULL, error));
+        add_file(all, GRAPH_FILE, sample->json, NULL, error) &&
+        (!sample->weights.bytes || add_file(all, WEIGHTS_FILE, sample->weights, NULL, error));
     for (size_t i = 0; saved && i < sample->input_count; i++)
-        saved = save_file(folder, graft_graph_input(graph, i)->name, (blob){0}, &sample->inputs[i],
-                          error);
+        saved =
+            add_file(all, graft_graph_input(graph, i)->name, (blob){0}, &sample->inputs[i], error);
+    saved = saved && output_commit_all(all->files, all->count, error);
+    for (size_t i = 0; i < all->count; i++)
+        output_discard(&all->files[i]);
     graft_graph_destroy(graph);
+    free(all);
     return saved;
 }
 
