@@ -72,7 +72,9 @@ enum {
     OP_TAKES_A_TYPE = 1 << 6,  /* of its second input, only the type is read */
     OP_DECIDES_SHAPE = 1 << 7, /* its inputs' values decide its output's shape */
     OP_NEVER_FOLDED = 1 << 8,  /* it runs in each run, even on constants */
-    OP_CUSTOM = 1 << 9         /* a plugin defines it, and the reference lacks it */
+    OP_CUSTOM = 1 << 9,        /* a plugin defines it, and the reference lacks it */
+    /* It counts what it finds, so a shape that comes from it is known only during a run. */
+    OP_COUNTS_DATA = 1 << 10
 };
 
 typedef struct op_def {

@@ -77,7 +77,12 @@ typedef struct visit {
     const unsigned char *entry; /* the stack's top, as the calls found it */
 } visit;
 
-/* Every stage on the calling thread, with each input's symbols bound to 36. */
+static int64_t size_of(const visit *plan, const char *symbol) {
+    int64_t scale = strcmp(plan->path, UPSCALER) == 0 ? 12 : 1;
+    return strcmp(symbol, "H") == 0 ? 3 * scale : strcmp(symbol, "W") == 0 ? 4 * scale : 1;
+}
+
+/* Every stage on the calling thread, with sizes that the kept graph takes. */
 static void *use_everything(void *argument) {
     visit *plan = argument;
     static graft_error error;
@@ -99,9 +104,8 @@ static void *use_everything(void *argument) {
         const graft_port *port = graft_graph_input(graph, i);
         shapes[i] = BINDING(port->name, .rank = port->rank);
         for (int axis = 0; axis < port->rank; axis++)
-            shapes[i].shape[axis] = port->shape[axis] >= 0    ? port->shape[axis]
-                                    : axis || port->rank == 1 ? 36
-                                                              : 1;
+            shapes[i].shape[axis] =
+                port->shape[axis] >= 0 ? port->shape[axis] : size_of(plan, port->symbols[axis]);
         inputs.at[i] = test_tensor_create(port->dtype, port->rank, shapes[i].shape);
         for (size_t j = 0; j < inputs.at[i].count; j++)
             test_set(&inputs.at[i], j, port->decides_shape ? (j ? -1 : 3) : 0.5);

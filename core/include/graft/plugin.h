@@ -108,6 +108,8 @@ typedef struct graft_call {
     /* The parts to do: usually all. A split run calls for them in order, and keeps the workspace
      * and the outputs in between. The result must not depend on the split. */
     uint32_t first_part, end_part;
+    /* For random ops: the executor's seed, and how many of its runs have succeeded before this. */
+    uint64_t seed, run_number;
 } graft_call;
 
 /* What open is given, and its answer. */
