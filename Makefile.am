@@ -1,6 +1,6 @@
 # One Makefile for the tree: each folder adds its own targets in a module.am.
 ACLOCAL_AMFLAGS = -I m4
-AM_CPPFLAGS = -I$(top_srcdir)/core/include
+AM_CPPFLAGS = -I$(top_srcdir)/core/include -I$(top_srcdir)/onnx/include
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(GRAFT_WARNINGS)
 
 # In the build tree, libgraft finds the plugins in core/.libs/graft, as it does in lib/graft
@@ -46,7 +46,7 @@ include plugins/cpu_simd/module.am
 include plugins/cuda_common/module.am
 include plugins/cuda_native/module.am
 include plugins/cudnn/module.am
-include tools/onnx/module.am
+include onnx/module.am
 include tools/conform/module.am
 include tools/module.am
 include graphs/module.am

@@ -1,6 +1,6 @@
 # Looks for protobuf-c, without which Graft builds but cannot import ONNX.
 AC_DEFUN([GRAFT_ONNX], [
-AC_ARG_WITH([onnx], [AS_HELP_STRING([--without-onnx], [leave out the ONNX importer])])
+AC_ARG_WITH([onnx], [AS_HELP_STRING([--without-onnx], [leave out the ONNX importer, libgraft-onnx])])
 have_onnx=no
 AS_IF([test "x$with_onnx" != xno], [
     AC_CHECK_PROGS([PROTOC_C], [protoc-c])

@@ -21,8 +21,8 @@ static bool write_whole(output_file *file, const char *path, const void *bytes, 
 }
 
 /* The user names only the graph, and model.safetensors is the usual name of a checkpoint. */
-static bool check_weights_place(const onnx_import *imported, const options *given, const char *path,
-                                graft_error *error) {
+static bool check_weights_place(const graft_onnx_files *imported, const options *given,
+                                const char *path, graft_error *error) {
     if (file_is_same_place(path, given->graph_file))
         return error_set(error, "%s: the graph and its weights cannot go to one file", path);
     struct stat info;
@@ -35,7 +35,7 @@ static bool check_weights_place(const onnx_import *imported, const options *give
 }
 
 /* The weights come first, so that the graph never names a file that is not there. */
-static int write_files(const onnx_import *imported, const options *given,
+static int write_files(const graft_onnx_files *imported, const options *given,
                        const char *weights_path) {
     const char *graph_path = given->graph_file;
     output_file files[2] = {0};
@@ -63,7 +63,7 @@ static int import_to(const options *given, const char *weights_path) {
     if (!outcome)
         outcome = model_load_onnx(&loaded, given->model, slash ? slash + 1 : weights_path);
     if (!outcome)
-        outcome = write_files(&loaded.imported, given, weights_path);
+        outcome = write_files(loaded.imported, given, weights_path);
     model_close(&loaded);
     return outcome;
 }

@@ -79,7 +79,7 @@ static int create_within_limit(job *work, const graft_executor_options *wanted) 
     graft_status status = graft_executor_measure(work->loaded.graph, wanted, &memory, &error);
     if (status != GRAFT_OK)
         return complain_of(status, error.message);
-    size_t outside = memory.ports + work->loaded.lent_bytes;
+    size_t outside = memory.ports;
     graft_runtime_set_memory_limit(runtime, limit > outside ? limit - outside : 1);
     status = graft_executor_create(work->loaded.graph, wanted, &work->executor, &error);
     if (status != GRAFT_OUT_OF_MEMORY) {
@@ -190,7 +190,6 @@ int job_report(job *work) {
         return complain_of(status, error.message);
     work->memory = *work->report->memory;
     work->memory.weights += work->loaded.lent_bytes;
-    work->memory.total += work->loaded.lent_bytes;
     return EXIT_DONE;
 }
 

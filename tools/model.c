@@ -34,18 +34,25 @@ static int refuse(const char *path, const file_type *type, const char *wanted) {
     return complain(EXIT_BAD_INPUT, "%s: %s", path, error.message);
 }
 
+#ifdef HAVE_ONNX
+static void complain_in_full(void *user, const char *message) {
+    (void)user;
+    complain(EXIT_FAILED, "%s", message);
+}
+#endif
+
+/* The graph borrows the weights, so that they are never held twice. */
 int model_load_onnx(model *loaded, const char *path, const char *weights_name) {
     file_type type = type_of(path);
     if (type.kind != KIND_ONNX && type.kind != KIND_UNKNOWN)
         return refuse(path, &type, "an ONNX model");
 #ifdef HAVE_ONNX
-    onnx_import *imported = &loaded->imported;
-    graft_status status = onnx_import_file(path, weights_name, imported);
-    if (status != GRAFT_OK && imported->message && strstr(imported->message, path))
-        return complain_of(status, imported->message);
+    graft_onnx_options how = {
+        .size = sizeof how, .weights_name = weights_name, .on_failure = complain_in_full};
+    graft_status status = graft_onnx_convert(loaded->runtime, path, &how, &loaded->imported, NULL);
     if (status != GRAFT_OK)
-        return complain(exit_status_of(status), "%s: %s", path,
-                        imported->message ? imported->message : graft_status_name(status));
+        return exit_status_of(status);
+    const graft_onnx_files *imported = loaded->imported;
     loaded->lent_bytes = imported->weights_size;
     graft_graph_options wanted = {.size = sizeof wanted,
                                   .name = path,
@@ -65,7 +72,7 @@ int model_load_onnx(model *loaded, const char *path, const char *weights_name) {
 static int load_by_type(model *loaded, const char *path) {
     file_type type = type_of(path);
     if (type.kind == KIND_ONNX || (type.kind == KIND_UNKNOWN && text_ends_with(path, ".onnx")))
-        return model_load_onnx(loaded, path, "weights.safetensors");
+        return model_load_onnx(loaded, path, NULL);
     if (type.kind != KIND_JSON && type.kind != KIND_UNKNOWN)
         return refuse(path, &type, "a .json graph or an .onnx model");
     graft_error error;
@@ -82,8 +89,8 @@ int model_load(model *loaded, const char *path) {
 
 void model_close(model *loaded) {
     graft_graph_destroy(loaded->graph);
-    graft_runtime_destroy(loaded->runtime);
 #ifdef HAVE_ONNX
-    onnx_import_free(&loaded->imported);
+    graft_onnx_files_destroy(loaded->imported);
 #endif
+    graft_runtime_destroy(loaded->runtime);
 }

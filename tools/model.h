@@ -2,14 +2,15 @@
 #ifndef GRAFT_TOOLS_MODEL_H
 #define GRAFT_TOOLS_MODEL_H
 
-#include "onnx/import.h"
 #include "options.h"
+
+#include <graft/onnx.h>
 
 typedef struct model {
     graft_runtime *runtime;
     graft_graph *graph;
-    onnx_import imported; /* the graph borrows its weights */
-    size_t lent_bytes;    /* weights that the graph borrows */
+    graft_onnx_files *imported; /* the graph borrows its weights */
+    size_t lent_bytes;          /* weights that the graph borrows */
     double load_ms;
 } model;
 

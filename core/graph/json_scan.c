@@ -1,5 +1,7 @@
 #include "graph/json_scan.h"
 
+#include "base/utf8.h"
+
 bool graft_json_fail_at(json_text source, size_t offset, const char *problem, fault *raised) {
     size_t line = 1;
     size_t column = 1;
@@ -14,25 +16,16 @@ bool graft_json_fail_at(json_text source, size_t offset, const char *problem, fa
 }
 
 /* The length of the character at the start of `rest`, or 0 if it is not UTF-8. */
-static size_t character_length(const unsigned char *rest, size_t size) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    size_t length = rest[0] < 0xc0 ? rest[0] < 0x80 : rest[0] < 0xe0 ? 2 : rest[0] < 0xf0 ? 3 : 4;
-    if (length < 2 || length > size)
-        return length == 1;
-    uint32_t code = rest[0] & (0xffU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((rest[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (rest[i] & 0x3fU);
-    }
-    return code >= smallest[length] && code <= 0x10ffff && code >> 11 != 0x1b ? length : 0;
+static size_t character_length(json_text rest) {
+    const char *next = rest.at;
+    return utf8_take(&next, rest.size) == BAD_UTF8 ? 0 : (size_t)(next - rest.at);
 }
 
 /* Moves from a string's opening quote to its closing one, or to what is wrong with it. */
 static const char *scan_string(json_text source, size_t *offset) {
     for (size_t length = 1; (*offset += length) < source.size;) {
         json_text rest = {source.at + *offset, source.size - *offset};
-        length = character_length((const unsigned char *)rest.at, rest.size);
+        length = character_length(rest);
         if (!length)
             return "the text is not UTF-8";
         if (*rest.at == '"')

@@ -1,5 +1,6 @@
 #include "graph/load.h"
 
+#include "base/path.h"
 #include "graph/channels.h"
 #include "graph/read.h"
 #include "graph/sort.h"
@@ -10,48 +11,20 @@ typedef struct loading {
     const graft_graph_options *options;
     const char *path; /* NULL: from memory */
     os_file file;
-    char weights_path[OS_PATH_MAX], real_weights[OS_PATH_MAX], real_graph[OS_PATH_MAX];
-    char folder[OS_PATH_MAX], real_folder[OS_PATH_MAX];
+    path_search found; /* the weights */
 } loading;
 
-static int folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path) + 1 : 0;
-}
-
-/* Whether the weights are in the folder of `path`, at any depth. */
-static bool lie_beside(loading *job, const char *path) {
-    os_cause ignored;
-    job->folder[0] = '\0';
-    graft_append(job->folder, OS_PATH_MAX, "%.*s.", folder_length(path), path);
-    if (!graft_os_real_path(job->folder, job->real_folder, &ignored))
-        return false;
-    size_t length = job->real_folder[1] ? strlen(job->real_folder) : 0;
-    return strncmp(job->real_weights, job->real_folder, length) == 0 &&
-           job->real_weights[length] == '/';
-}
-
 static bool cannot_open_weights(const loading *job, const os_cause *cause, fault *raised) {
-    return RAISE(raised, GRAFT_IO_ERROR, "cannot open its weights %s: %s", job->weights_path,
+    return RAISE(raised, GRAFT_IO_ERROR, "cannot open its weights %s: %s", job->found.joined,
                  cause->text);
 }
 
-/* A graph may come from a stranger, so it must not be able to read files beyond its own folder.
- * In a download cache, a graph and its weights are links into one other folder. */
 static bool locate_weights(loading *job, const char *name, fault *raised) {
-    char *relative = job->weights_path + folder_length(job->path);
-    graft_append(job->weights_path, OS_PATH_MAX, "%.*s%s", folder_length(job->path), job->path,
-                 name);
-    for (char *c = relative; (c = strchr(c, '\\'));)
-        *c = '/';
     os_cause cause;
-    bool exists =
-        relative[0] != '/' && graft_os_real_path(job->weights_path, job->real_weights, &cause);
-    if (!exists && relative[0] != '/' && strncmp(relative, "../", strlen("../")) != 0)
+    path_place place = graft_path_beside(job->path, name, &job->found, &cause);
+    if (place == PATH_MISSING)
         return cannot_open_weights(job, &cause, raised);
-    return (exists && (lie_beside(job, job->path) ||
-                       (graft_os_real_path(job->path, job->real_graph, &cause) &&
-                        lie_beside(job, job->real_graph)))) ||
+    return place == PATH_INSIDE ||
            INVALID(raised, "its weights '%s' lie outside the graph's folder", name);
 }
 
@@ -72,10 +45,10 @@ static bool open_weights(weights_source *source, const char *name, region *scrat
         return INVALID(raised, "it needs the weights '%s': pass them in graft_graph_options", name);
     if (!locate_weights(job, name, raised))
         return false;
-    if (!graft_os_file_open(job->real_weights, &job->file, &cause))
+    if (!graft_os_file_open(job->found.real, &job->file, &cause))
         return cannot_open_weights(job, &cause, raised);
     *weights =
-        (safetensors){.name = job->weights_path, .file = &job->file, .size = job->file.bytes};
+        (safetensors){.name = job->found.joined, .file = &job->file, .size = job->file.bytes};
     return graft_safetensors_open(weights, scratch, raised);
 }
 

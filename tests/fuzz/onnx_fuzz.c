@@ -1,16 +1,18 @@
 /* Any bytes are either refused with a message, or become a graph. That graph is then loaded,
  * planned and run, which may fail but must do so cleanly. */
 #define _GNU_SOURCE
-#include "../../tools/onnx/import.h"
 #include "fuzz.h"
 
+#include <graft/onnx.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The model's folder is one of its own, so external data can name no other file. */
-static graft_status import_bytes(const uint8_t *data, size_t size, onnx_import *import) {
+/* Only a model with a path looks for external data. Its folder is one of its own, so that it can
+ * name no other file. */
+static graft_status convert_as_file(graft_runtime *runtime, const uint8_t *data, size_t size,
+                                    graft_onnx_files **files, graft_error *error) {
     char folder[] = P_tmpdir "/onnx_fuzz-XXXXXX";
     char path[sizeof folder + sizeof "/m"];
     if (!mkdtemp(folder))
@@ -19,19 +21,27 @@ static graft_status import_bytes(const uint8_t *data, size_t size, onnx_import *
     FILE *file = fopen(path, "wb");
     if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0)
         abort();
-    graft_status status = onnx_import_file(path, "model.safetensors", import);
+    graft_status status = graft_onnx_convert(runtime, path, NULL, files, error);
     remove(path);
     rmdir(folder);
     return status;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    onnx_import import;
-    bool imported = import_bytes(data, size, &import) == GRAFT_OK;
-    if (imported ? strlen(import.json) != import.json_size : !import.message || import.json)
+    graft_runtime_options options = {sizeof options, .threads = 1, .no_default_plugins = true};
+    graft_runtime *runtime = NULL;
+    graft_onnx_files *files = NULL;
+    graft_error error = {""};
+    if (graft_runtime_create(&options, &runtime, NULL) != GRAFT_OK)
         abort();
-    if (imported)
-        fuzz_exercise(import.json, import.json_size, import.weights, import.weights_size);
-    onnx_import_free(&import);
+    graft_status status = graft_onnx_convert_memory(runtime, data, size, NULL, &files, &error);
+    if (strstr(error.message, "external data"))
+        status = convert_as_file(runtime, data, size, &files, &error);
+    if (status == GRAFT_OK ? strlen(files->json) != files->json_size : !*error.message || files)
+        abort();
+    if (files)
+        fuzz_exercise(files->json, files->json_size, files->weights, files->weights_size);
+    graft_onnx_files_destroy(files);
+    graft_runtime_destroy(runtime);
     return 0;
 }

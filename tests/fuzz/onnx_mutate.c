@@ -1,6 +1,7 @@
 /* Mutates one field of a model, at any depth, and keeps the lengths around it right. */
 #include "mutate.h"
 #include "onnx/lowering.h"
+#include "onnx/plain_memory.h"
 #include "onnx/wire.h"
 
 #include <stdlib.h>
@@ -61,7 +62,7 @@ static void add_changed_message(onnx_text *out, const ProtobufCMessageDescriptor
 
 static void add_changed_field(onnx_text *out, const ProtobufCFieldDescriptor *known,
                               const onnx_field *field, uint64_t *state) {
-    onnx_text payload = {0};
+    onnx_text payload = plain_text();
     bool sized = field->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     if (field->wire_type == PROTOBUF_C_WIRE_TYPE_VARINT)
         add_varint(&payload, (uint64_t)mutate_integer(state));
@@ -95,7 +96,7 @@ static void add_changed_message(onnx_text *out, const ProtobufCMessageDescriptor
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
     uint64_t state = seed;
-    onnx_text model = {0};
+    onnx_text model = plain_text();
     if (mutate_pick(&state, BYTEWISE_ODDS))
         add_changed_message(&model, &onnx__model__descriptor, data, data + size, &state);
     bool fits = model.size && model.size <= max_size;

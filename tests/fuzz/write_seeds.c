@@ -33,12 +33,12 @@ static void save_fixture(char *text, int line) {
 static void save_case(char *description, int line) {
     if (strncmp(description, "opset", strlen("opset")) != 0)
         return;
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     onnx_text model = writer_model(&run, description);
     save("onnx", "case", line, model.data, model.size);
     onnx_import import = writer_import(description, GRAFT_OK);
     ck_assert_int_eq(remove("model.onnx"), 0);
-    onnx_text graph = {0};
+    onnx_text graph = plain_text();
     onnx_text_add(&graph, import.json, import.json_size);
     if (import.weights) {
         onnx_text_add(&graph, "", 1);

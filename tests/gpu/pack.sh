@@ -7,13 +7,13 @@ MAX_MEGABYTES=60
 rm -rf "$bundle"
 mkdir -p "$bundle"/{bin,lib/graft,graphs}
 cp tools/.libs/graft tests/gpu/.libs/gpu_{not_finite,probe} "$bundle/bin"
-cp -L core/.libs/libgraft.so.? "$bundle/lib"
+cp -L ./*/.libs/libgraft*.so.? "$bundle/lib"
 cp -L core/.libs/graft/*.so "$bundle/lib/graft"
 strip --strip-debug "$bundle"/bin/* "$bundle"/lib/*.so.* "$bundle"/lib/graft/*
 
 # Every library that they need, but for the C and C++ runtimes, which the other machine has.
 LD_LIBRARY_PATH=$PWD/$bundle/lib ldd "$bundle"/bin/* "$bundle"/lib/graft/* |
-    awk '$2 == "=>" && $1 !~ /^lib(graft|c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so/ { print $3 }' |
+    awk '$2 == "=>" && $1 !~ /^lib(graft(-onnx)?|c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so/ { print $3 }' |
     sort -u | xargs -r cp -L -t "$bundle/lib"
 
 install -m 644 "$source"/graphs/{modconv_f16.json,photo.png,upscale.json,upscale.safetensors} \

@@ -7,8 +7,6 @@
 #define _POSIX_C_SOURCE 200809L
 #include "harness.h"
 
-#include "onnx/import.h"
-
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -111,7 +109,7 @@ static void check_outputs(model_run *run, const char *path) {
 /* The data of a model that does not import may be of a kind that cannot be read. */
 static bool imports(const char *path) {
     onnx_import import;
-    graft_status status = onnx_import_file(path, "", &import);
+    graft_status status = onnx_import_file(path, &import);
     onnx_import_free(&import);
     return status == GRAFT_OK;
 }
@@ -124,7 +122,7 @@ static bool differs_on_purpose(const char *path) {
 }
 
 static void run_test(graft_runtime *runtime, const char *path, tally *counts) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     bool promised = in_scope(&run.job, path);
     if (imports(path))
         run.input_count = read_tensors(&run.job, path, "input", run.inputs);

@@ -1,10 +1,35 @@
+#define _POSIX_C_SOURCE 200809L
 #include "harness.h"
-
-#include "onnx/import.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+static void keep_message(void *import, const char *message) {
+    ((onnx_import *)import)->message = strdup(message);
+}
+
+graft_status onnx_import_file(const char *path, onnx_import *import) {
+    *import = (onnx_import){0};
+    graft_runtime_options bare = {sizeof bare, .threads = 1, .no_default_plugins = true};
+    graft_onnx_options options = {sizeof options, .on_failure = keep_message, .user = import};
+    graft_status status = graft_runtime_create(&bare, &import->runtime, NULL);
+    if (status == GRAFT_OK)
+        status = graft_onnx_convert(import->runtime, path, &options, &import->files, NULL);
+    if (import->files) {
+        import->json = import->files->json;
+        import->json_size = import->files->json_size;
+        import->weights = import->files->weights;
+        import->weights_size = import->files->weights_size;
+    }
+    return status;
+}
+
+void onnx_import_free(onnx_import *import) {
+    graft_onnx_files_destroy(import->files);
+    graft_runtime_destroy(import->runtime);
+    free(import->message);
+}
 
 static bool succeeded(model_run *run, graft_status status, const char *message) {
     return status == GRAFT_OK || onnx_fail(&run->job, status, "%s", message);
@@ -71,7 +96,7 @@ static bool bind_and_execute(model_run *run, graft_graph *graph, const char *bac
 
 bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const char *backends) {
     onnx_import import;
-    graft_status status = onnx_import_file(path, "model.safetensors", &import);
+    graft_status status = onnx_import_file(path, &import);
     graft_graph_options options = {sizeof options, path, import.weights, import.weights_size, true};
     if (run->weights)
         options =
@@ -111,6 +136,5 @@ bool harness_agree(onnx_job *job, const onnx_tensor *got, const onnx_tensor *exp
 }
 
 void harness_free(model_run *run) {
-    free(run->job.message.data);
-    onnx_free_memory(&run->job);
+    onnx_job_free(&run->job);
 }

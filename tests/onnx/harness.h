@@ -3,10 +3,26 @@
 #define GRAFT_TESTS_ONNX_HARNESS_H
 
 #include "onnx/tensor.h"
+#include "plain_memory.h"
 
-#include <graft/graft.h>
+#include <graft/onnx.h>
 
 enum { MAX_PORTS = 16 };
+
+/* What a conversion gave: its files, or else the whole message of its failure. */
+typedef struct onnx_import {
+    const char *json;
+    size_t json_size;
+    const void *weights;
+    size_t weights_size;
+    char *message;
+    graft_runtime *runtime;
+    graft_onnx_files *files;
+} onnx_import;
+
+/* Whatever the status, the caller frees `import`. */
+graft_status onnx_import_file(const char *path, onnx_import *import);
+void onnx_import_free(onnx_import *import);
 
 /* Its tensors lie in the job's memory. */
 typedef struct model_run {

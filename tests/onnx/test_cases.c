@@ -7,7 +7,7 @@ static const char *const orders[] = {"cpu_ref", NULL};
 
 static void check_case(graft_runtime *runtime, const char *backends, const char *description,
                        const char *output, onnx_text *failures) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     writer_save_model(&run, "model.onnx", description);
     const onnx_tensor *expected = writer_tensor(&run.job, output);
     double tolerance = test_tolerance(onnx_type_of(expected->type)->dtype);
@@ -20,7 +20,7 @@ static void check_case(graft_runtime *runtime, const char *backends, const char 
 START_TEST(every_case_gives_its_output) {
     graft_runtime *runtime = test_runtime();
     char *text = test_read_file(SOURCE_DIR "/tests/onnx/cases.txt", NULL);
-    onnx_text failures = {0};
+    onnx_text failures = plain_text();
     size_t count = 0;
     char *rest = NULL;
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
@@ -38,7 +38,7 @@ END_TEST
 
 /* A 2x2 nearest-neighbour upscale of the pattern, whose size comes from the input's shape. */
 START_TEST(one_import_serves_every_resolution) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     writer_save_model(&run, "model.onnx",
                       "opset 13; in x f32[N:1,1,_:1,_:1]; const two i64[4]=1,1,2,2; Shape x s; "
                       "Mul s,two sizes; Resize x,_,_,sizes y; out y");

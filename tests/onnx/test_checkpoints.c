@@ -30,7 +30,7 @@ static const char *describe(onnx_job *job, const char *model, const char *elemen
 }
 
 START_TEST(another_checkpoint_gives_its_own_result) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     onnx_import second =
         writer_import(describe(&run.job, swaps[_i].model, swaps[_i].second), GRAFT_OK);
     ck_assert_ptr_nonnull(second.weights);

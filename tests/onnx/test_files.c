@@ -8,7 +8,7 @@
 
 static void expect_path(const char *path, graft_status expected, const char *cause) {
     onnx_import import;
-    ck_assert_int_eq(onnx_import_file(path, "w", &import), expected);
+    ck_assert_int_eq(onnx_import_file(path, &import), expected);
     test_assert_contains(onnx_or_empty(import.message), cause);
     onnx_import_free(&import);
 }
@@ -43,7 +43,7 @@ START_TEST(an_unreadable_path_is_named) {
 END_TEST
 
 START_TEST(every_truncation_is_refused) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     onnx_text model = writer_model(
         &run, "opset 13; in x f32[N:1,1,4]; const w f32[3,1,3]; Conv x,w y pads=[1,1]; out y");
     for (size_t size = 1; size < model.size; size++)
@@ -57,9 +57,9 @@ END_TEST
 START_TEST(deep_nesting_costs_nothing) {
     enum { LEVELS = 300000, HEAD_BYTES = 5 };
     static const uint8_t tags[] = {1 << 3 | 2, 5 << 3 | 2, 6 << 3 | 2};
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     onnx_text model = writer_model(&run, "opset 13; in y f32[1]; out y");
-    onnx_text nested = {0};
+    onnx_text nested = plain_text();
     for (size_t level = 0; level < LEVELS; level++) {
         size_t size = (LEVELS - 1 - level) * HEAD_BYTES;
         const uint8_t head[HEAD_BYTES] = {tags[level % 3], (uint8_t)(size | 0x80),
@@ -68,7 +68,7 @@ START_TEST(deep_nesting_costs_nothing) {
         onnx_text_add(&nested, head, sizeof head);
     }
     onnx_text_add(&nested, model.data + 2, (size_t)model.data[1]);
-    onnx_text file = {0};
+    onnx_text file = plain_text();
     writer_field(&file, 7, nested.data, nested.size);
     onnx_text_add(&file, model.data + 2 + model.data[1], model.size - 2 - (size_t)model.data[1]);
     writer_save("model.onnx", file.data, file.size);
@@ -93,8 +93,8 @@ START_TEST(limits_are_stated) {
     expect_bad_bytes(fields, 2 * FIELDS, "limit of 2000000 nodes");
     for (size_t i = 0; i < FIELDS; i++)
         fields[2 * i] = 1 << 3 | 2; /* a graph's node, and a node's input */
-    onnx_text graph = {0};
-    onnx_text node = {0};
+    onnx_text graph = plain_text();
+    onnx_text node = plain_text();
     writer_field(&graph, 7, fields, 2 * (NODES + 1));
     expect_bad_bytes(graph.data, graph.size, "limit of 250000 nodes");
     writer_field(&node, 1, fields, 2 * (NODES + 1));
@@ -143,7 +143,7 @@ static void expect_sum(model_run *run, const char *path, const char *sum) {
 }
 
 START_TEST(external_data_is_read) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     lay_out_files();
     save_external(&run, "./sub/w.bin,8,80");
     expect_sum(&run, "mod/model.onnx", "f32[1]=230");
@@ -179,7 +179,7 @@ static const struct {
 };
 
 START_TEST(bad_external_data_is_refused) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     lay_out_files();
     save_external(&run, bad_places[_i].place);
     expect_path("mod/model.onnx", bad_places[_i].status, bad_places[_i].cause);

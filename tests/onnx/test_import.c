@@ -9,7 +9,7 @@ START_TEST(the_graph_is_readable) {
         "const s i64[2]=0,-1; Conv x,w,b t #conv1 pads=[1,1,1,1] strides=[1,1] group=1; "
         "LeakyRelu t u alpha=0.2; Reshape u,s y #flat; out y",
         GRAFT_OK);
-    for (char *c = import.json; *c; c++)
+    for (char *c = (char *)import.json; *c; c++)
         *c = *c == '"' ? '\'' : *c;
     ck_assert_str_eq(
         import.json,
@@ -152,7 +152,7 @@ END_TEST
 
 START_TEST(a_list_of_refusals_ends_after_a_thousand) {
     enum { NODES = 60000 };
-    onnx_text description = {0};
+    onnx_text description = plain_text();
     onnx_text_print(&description, "opset 13; in v0 f32[2]; out v%d", NODES);
     for (int i = 0; i < NODES; i++)
         onnx_text_print(&description, "; If v%d v%d", i, i + 1);
@@ -193,7 +193,7 @@ END_TEST
 /* Listed last to first, which would take recursion as deep as the chain. */
 START_TEST(a_long_chain_imports) {
     enum { NODES = 100000 };
-    onnx_text description = {0};
+    onnx_text description = plain_text();
     onnx_text_print(&description, "opset 13; in v0 f32[2]; out v%d", NODES);
     for (int i = NODES; i > 0; i--)
         onnx_text_print(&description, "; Neg v%d v%d #same", i - 1, i);

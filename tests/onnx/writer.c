@@ -44,7 +44,7 @@ static void add_part(onnx_text *message, unsigned number, onnx_text part) {
 }
 
 static onnx_text wrapped(unsigned number, onnx_text part) {
-    onnx_text message = {0};
+    onnx_text message = plain_text();
     add_part(&message, number, part);
     return message;
 }
@@ -121,7 +121,7 @@ const onnx_tensor *writer_tensor(onnx_job *job, const char *literal) {
 static void add_external(onnx_text *message, char *place) {
     static const char *const keys[] = {"location", "offset", "length"};
     for (size_t i = 0; i < ONNX_COUNT(keys) && place; i++) {
-        onnx_text entry = {0};
+        onnx_text entry = plain_text();
         add_string(&entry, 1, keys[i]);
         add_string(&entry, 2, strsep(&place, ","));
         add_part(message, 13, entry);
@@ -131,7 +131,7 @@ static void add_external(onnx_text *message, char *place) {
 
 static void add_typed(onnx_text *message, const onnx_tensor *tensor, bool packed) {
     unsigned number = tensor->type == ONNX_I64 ? 7 : 5;
-    onnx_text list = {0};
+    onnx_text list = plain_text();
     for (size_t i = 0; i < tensor->count; i++) {
         if (tensor->type == ONNX_F32 && packed)
             onnx_text_add(&list, tensor->data + i * sizeof(float), sizeof(float));
@@ -148,7 +148,7 @@ static void add_typed(onnx_text *message, const onnx_tensor *tensor, bool packed
 
 static onnx_text tensor_message(onnx_job *job, const char *literal, char *storage) {
     const onnx_tensor *tensor = writer_tensor(job, literal);
-    onnx_text message = {0};
+    onnx_text message = plain_text();
     for (size_t axis = 0; axis < tensor->rank; axis++)
         add_integer(&message, 1, tensor->shape[axis]);
     add_integer(&message, 2, tensor->type);
@@ -162,10 +162,10 @@ static onnx_text tensor_message(onnx_job *job, const char *literal, char *storag
 }
 
 static onnx_text input_message(model_run *run, const char *name, const char *literal) {
-    onnx_text shape = {0};
+    onnx_text shape = plain_text();
     char *rest = sizes_of(&run->job, literal);
     for (char *size; (size = next_word(&rest, ","));) {
-        onnx_text dimension = {0};
+        onnx_text dimension = plain_text();
         if (strchr(size, ':'))
             add_string(&dimension, 2, strsep(&size, ":"));
         else
@@ -181,7 +181,7 @@ static onnx_text input_message(model_run *run, const char *name, const char *lit
 }
 
 static onnx_text attribute_message(onnx_job *job, char *value) {
-    onnx_text message = {0};
+    onnx_text message = plain_text();
     add_string(&message, 1, strsep(&value, "="));
     bool list = *value == '[';
     bool floats = strchr(value, '.') != NULL;
@@ -202,7 +202,7 @@ static onnx_text attribute_message(onnx_job *job, char *value) {
 }
 
 static onnx_text node_message(onnx_job *job, char *op, char *rest) {
-    onnx_text message = {0};
+    onnx_text message = plain_text();
     if (strchr(op, ':'))
         add_string(&message, 7, strsep(&op, ":"));
     add_string(&message, 4, op);
@@ -228,7 +228,7 @@ static void add_statement(model_run *run, onnx_text *model, onnx_text *graph, ch
     }
     const char *name = next_word(&rest, " ");
     const char *detail = next_word(&rest, " ");
-    onnx_text part = {0};
+    onnx_text part = plain_text();
     if (strcmp(keyword, "opset") == 0) {
         add_integer(&part, 2, strtoll(name, NULL, 10));
         add_part(model, 8, part);
@@ -249,8 +249,8 @@ static void add_statement(model_run *run, onnx_text *model, onnx_text *graph, ch
 }
 
 onnx_text writer_model(model_run *run, const char *description) {
-    onnx_text tail = {0};
-    onnx_text graph = {0};
+    onnx_text tail = plain_text();
+    onnx_text graph = plain_text();
     char *rest = copy_of(&run->job, description);
     for (char *statement; (statement = next_word(&rest, ";"));)
         add_statement(run, &tail, &graph, statement);
@@ -274,11 +274,11 @@ void writer_save_model(model_run *run, const char *path, const char *description
 }
 
 onnx_import writer_import(const char *description, graft_status expected) {
-    model_run run = {0};
+    model_run run = {.job = plain_job()};
     writer_save_model(&run, "model.onnx", description);
     harness_free(&run);
     onnx_import import;
-    graft_status status = onnx_import_file("model.onnx", "model.safetensors", &import);
+    graft_status status = onnx_import_file("model.onnx", &import);
     ck_assert_msg(status == expected, "%.500s: %s: %.500s", description, graft_status_name(status),
                   onnx_or_empty(import.message));
     return import;

@@ -16,8 +16,6 @@
 
 #include "harness.h"
 
-#include "onnx/import.h"
-
 /* The model's bytes, which the caller frees. The values of its inputs go to `run`. */
 onnx_text writer_model(model_run *run, const char *description);
 

@@ -101,6 +101,10 @@ bool graft_os_file_read(const os_file *file, uint64_t offset, void *to, size_t b
                         os_cause *cause);
 void graft_os_file_close(const os_file *file);
 
+/* The whole of a file that is not empty, to read; or NULL. */
+const void *graft_os_file_map(const os_file *file, os_cause *cause);
+void graft_os_file_unmap(const os_file *file, const void *bytes);
+
 /* The absolute path, with links followed. */
 bool graft_os_real_path(const char *path, char real[OS_PATH_MAX], os_cause *cause);
 

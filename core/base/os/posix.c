@@ -296,6 +296,15 @@ void graft_os_file_close(const os_file *file) {
     close(file->descriptor);
 }
 
+const void *graft_os_file_map(const os_file *file, os_cause *cause) {
+    void *bytes = mmap(NULL, file->bytes, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+    return bytes != MAP_FAILED || because_of_errno(cause) ? bytes : NULL;
+}
+
+void graft_os_file_unmap(const os_file *file, const void *bytes) {
+    munmap((void *)bytes, file->bytes);
+}
+
 bool graft_os_real_path(const char *path, char real[OS_PATH_MAX], os_cause *cause) {
     return realpath(path, real) || because_of_errno(cause);
 }

@@ -1,6 +1,6 @@
 /* Reads UTF-8 a character at a time. */
-#ifndef GRAFT_TOOLS_UTF8_H
-#define GRAFT_TOOLS_UTF8_H
+#ifndef GRAFT_UTF8_H
+#define GRAFT_UTF8_H
 
 #include <stddef.h>
 #include <stdint.h>

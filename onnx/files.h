@@ -1,12 +1,13 @@
-/* The importer's calls to the operating system. Each failure fails the job. */
-#ifndef GRAFT_TOOLS_ONNX_FILES_H
-#define GRAFT_TOOLS_ONNX_FILES_H
+/* A model's bytes and its external data. Each failure fails the job. */
+#ifndef GRAFT_ONNX_FILES_H
+#define GRAFT_ONNX_FILES_H
 
+#include "base/os/os.h"
 #include "job.h"
 
 typedef struct onnx_file {
-    const char *path; /* NULL while closed */
-    int descriptor;
+    const char *path; /* NULL while closed, and for a model in the host's memory */
+    os_file opened;
     uint64_t size;
     const uint8_t *bytes; /* once mapped */
 } onnx_file;
@@ -18,11 +19,7 @@ bool onnx_file_read(onnx_job *job, const onnx_file *file, uint64_t offset, void 
 void onnx_file_close(onnx_file *file);
 
 /* The real path of the file that a model calls `location`, in the job's memory; NULL if there is
- * none, or if it lies outside the model's folder once links are followed. */
+ * none, if it lies outside the model's folder, or if `model_path` is NULL. */
 const char *onnx_file_beside(onnx_job *job, const char *model_path, const char *location);
-
-/* Memory aligned to ONNX_ALIGNMENT, on huge pages where that helps. The caller frees it. */
-enum { ONNX_ALIGNMENT = 64 };
-void *onnx_allocate_weights(onnx_job *job, size_t size);
 
 #endif

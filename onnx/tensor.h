@@ -1,6 +1,6 @@
 /* ONNX's element types, and tensors in each of the ways that a file may store them. */
-#ifndef GRAFT_TOOLS_ONNX_TENSOR_H
-#define GRAFT_TOOLS_ONNX_TENSOR_H
+#ifndef GRAFT_ONNX_TENSOR_H
+#define GRAFT_ONNX_TENSOR_H
 
 #include "wire.h"
 

@@ -1,10 +1,11 @@
 /* The Graft graph that an import builds, and the stages that build and write it. */
-#ifndef GRAFT_TOOLS_ONNX_GRAPH_H
-#define GRAFT_TOOLS_ONNX_GRAPH_H
+#ifndef GRAFT_ONNX_GRAPH_H
+#define GRAFT_ONNX_GRAPH_H
 
-#include "import.h"
 #include "names.h"
 #include "tensor.h"
+
+#include <graft/onnx.h>
 
 typedef struct onnx_value {
     const char *name;
@@ -34,7 +35,7 @@ typedef struct onnx_node {
     struct onnx_node *next;
 } onnx_node;
 
-/* Starts as zeros. */
+/* Starts as zeros, but for the host of its job and its texts. */
 typedef struct onnx_graph {
     onnx_job job;
     onnx_file file;
@@ -83,7 +84,7 @@ void onnx_mark_range(onnx_graph *graph, const Onnx__Node *proto);
 /* lower.c: adds the Graft nodes for one ONNX node, whose producers have been lowered. */
 void onnx_lower_node(onnx_graph *graph, const Onnx__Node *proto);
 
-/* write.c: fills in the JSON and the weights. */
-bool onnx_write_graph(onnx_graph *graph, const char *weights_name, onnx_import *result);
+/* write.c: fills in the JSON and the weights, which the caller releases even on failure. */
+bool onnx_write_graph(onnx_graph *graph, const char *weights_name, graft_onnx_files *result);
 
 #endif

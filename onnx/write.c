@@ -2,7 +2,6 @@
  */
 #include "graph.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_WEIGHT_GIB = 16, INLINE_COUNT = GRAFT_MAX_RANK };
@@ -37,7 +36,7 @@ static void write_constant(onnx_text *text, onnx_graph *graph, const onnx_value 
     onnx_text_print(text, ", \"dtype\": \"%s\", ", graft_dtype_name(type->dtype));
     write_shape(text, tensor);
     onnx_text_put(text, ", \"values\": [");
-    for (size_t i = 0; i < tensor->count && !text->failed; i++) {
+    for (size_t i = 0; i < tensor->count && !text->failure; i++) {
         onnx_text_separate(text, i);
         if (type->is_float)
             onnx_json_float(text, onnx_tensor_float(tensor, i), false);
@@ -101,7 +100,7 @@ static void write_json(onnx_text *text, onnx_graph *graph, const char *weights_n
     write_constants(text, graph);
     onnx_text_put(text, "  \"nodes\": [");
     size_t count = 0;
-    for (const onnx_node *node = graph->first_node; node && !text->failed; node = node->next) {
+    for (const onnx_node *node = graph->first_node; node && !text->failure; node = node->next) {
         begin_line(text, count++);
         write_node(text, graph, node);
     }
@@ -141,21 +140,21 @@ static size_t write_header(onnx_job *job, onnx_text *header, const onnx_value **
             onnx_fail(job, GRAFT_INVALID, "the weights exceed the limit of %d GiB", MAX_WEIGHT_GIB);
     }
     onnx_text_put(header, "}");
-    while (header->size % ONNX_ALIGNMENT && !header->failed)
+    while (header->size % ONNX_ALIGNMENT && !header->failure)
         onnx_text_put(header, " ");
     onnx_check_text(job, header);
     return size;
 }
 
-static void write_weights(onnx_graph *graph, onnx_import *result) {
+static void write_weights(onnx_graph *graph, graft_onnx_files *result) {
     onnx_job *job = &graph->job;
     const onnx_value **order = onnx_allocate(job, graph->values.count, sizeof(onnx_value *));
     size_t count = order ? order_weights(graph, order) : 0;
     if (!count)
         return;
-    onnx_text header = {0};
+    onnx_text header = {.host = job->host};
     size_t size = write_header(job, &header, order, count);
-    uint8_t *at = job->status == GRAFT_OK ? onnx_allocate_weights(job, header.size + size) : NULL;
+    uint8_t *at = onnx_allocate_apart(job, header.size + size);
     if (at) {
         result->weights = at;
         result->weights_size = header.size + size;
@@ -166,16 +165,16 @@ static void write_weights(onnx_graph *graph, onnx_import *result) {
         for (size_t i = 0; i < count && onnx_tensor_copy(job, &graph->file, order[i]->known, at);)
             at += order[i++]->known->bytes;
     }
-    free(header.data);
+    onnx_text_free(&header);
 }
 
-bool onnx_write_graph(onnx_graph *graph, const char *weights_name, onnx_import *result) {
+bool onnx_write_graph(onnx_graph *graph, const char *weights_name, graft_onnx_files *result) {
     onnx_job *job = &graph->job;
     if (!onnx_check_text(job, &graph->inputs) || !onnx_check_text(job, &graph->outputs) ||
         !onnx_check_text(job, &graph->attributes))
         return false;
     write_weights(graph, result);
-    onnx_text json = {0};
+    onnx_text json = {.host = job->host};
     write_json(&json, graph, result->weights ? weights_name : NULL);
     result->json = json.data;
     result->json_size = json.size;

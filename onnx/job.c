@@ -1,7 +1,6 @@
 #include "job.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { MAX_NODES = 250000 };
 
@@ -24,6 +23,8 @@ bool onnx_fail(onnx_job *job, graft_status status, const char *format, ...) {
     if (job->status != GRAFT_OK)
         return false;
     job->status = status;
+    if (job->name)
+        onnx_text_print(&job->message, "%s: ", job->name);
     va_list arguments;
     va_start(arguments, format);
     onnx_text_vprint(&job->message, format, arguments);
@@ -32,15 +33,24 @@ bool onnx_fail(onnx_job *job, graft_status status, const char *format, ...) {
 }
 
 bool onnx_check_text(onnx_job *job, const onnx_text *text) {
-    return !text->failed ||
+    if (text->failure == GRAFT_OUT_OF_MEMORY)
+        return onnx_fail(job, GRAFT_OUT_OF_MEMORY, ONNX_NO_MEMORY);
+    return !text->failure ||
            onnx_fail(job, GRAFT_INVALID,
-                     "the graph, without its weights, exceeds the limit of %d MiB or free memory",
+                     "the graph, without its weights, exceeds the limit of %d MiB",
                      ONNX_MAX_TEXT_BYTES >> 20);
 }
 
 bool onnx_check_node_count(onnx_job *job, size_t count) {
     return count <= MAX_NODES ||
            onnx_fail(job, GRAFT_INVALID, "the graph exceeds the limit of %d nodes", MAX_NODES);
+}
+
+void *onnx_allocate_apart(onnx_job *job, size_t size) {
+    void *memory = job->status == GRAFT_OK ? job->host->allocate(job->host, size) : NULL;
+    if (!memory)
+        onnx_fail(job, GRAFT_OUT_OF_MEMORY, ONNX_NO_MEMORY);
+    return memory;
 }
 
 void *onnx_allocate(onnx_job *job, size_t count, size_t size) {
@@ -51,11 +61,9 @@ void *onnx_allocate(onnx_job *job, size_t count, size_t size) {
     if (units > job->room) {
         size_t room = units > BLOCK_UNITS ? units : BLOCK_UNITS;
         struct onnx_block *block =
-            possible ? calloc(1, sizeof *block + room * sizeof(uint64_t)) : NULL;
-        if (!block) {
-            onnx_fail(job, GRAFT_OUT_OF_MEMORY, "out of memory");
+            onnx_allocate_apart(job, possible ? sizeof *block + room * sizeof(uint64_t) : SIZE_MAX);
+        if (!block)
             return NULL;
-        }
         block->next = job->blocks;
         job->blocks = block;
         job->room = room;
@@ -78,11 +86,12 @@ const char *onnx_format(onnx_job *job, const char *format, ...) {
     return string;
 }
 
-void onnx_free_memory(onnx_job *job) {
+void onnx_job_free(onnx_job *job) {
     while (job->blocks) {
         struct onnx_block *block = job->blocks;
         job->blocks = block->next;
-        free(block);
+        job->host->release(job->host, block);
     }
     job->room = 0;
+    onnx_text_free(&job->message);
 }

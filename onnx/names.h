@@ -1,6 +1,6 @@
 /* A hash table from names to items, in a job's memory. */
-#ifndef GRAFT_TOOLS_ONNX_NAMES_H
-#define GRAFT_TOOLS_ONNX_NAMES_H
+#ifndef GRAFT_ONNX_NAMES_H
+#define GRAFT_ONNX_NAMES_H
 
 #include "job.h"
 

@@ -1,6 +1,6 @@
 /* Parses an ONNX file, leaving its weights where they are. */
-#ifndef GRAFT_TOOLS_ONNX_WIRE_H
-#define GRAFT_TOOLS_ONNX_WIRE_H
+#ifndef GRAFT_ONNX_WIRE_H
+#define GRAFT_ONNX_WIRE_H
 
 #include "files.h"
 #include "onnx.pb-c.h"

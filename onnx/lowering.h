@@ -1,7 +1,7 @@
 /* What the lowering of one ONNX node works with. After a refusal or a failure every call stays safe
  * and the result is dropped, so a lowering reads straight through and checks nothing. */
-#ifndef GRAFT_TOOLS_ONNX_LOWERING_H
-#define GRAFT_TOOLS_ONNX_LOWERING_H
+#ifndef GRAFT_ONNX_LOWERING_H
+#define GRAFT_ONNX_LOWERING_H
 
 #include "graph.h"
 

@@ -23,7 +23,7 @@ void lower_invalid(lowering *l, const char *format, ...) {
     onnx_job *job = &l->graph->job;
     if (job->status != GRAFT_OK)
         return;
-    job->status = GRAFT_INVALID;
+    onnx_fail(job, GRAFT_INVALID, "%s", "");
     va_list arguments;
     va_start(arguments, format);
     describe(l, &job->message, format, arguments);

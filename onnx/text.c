@@ -1,6 +1,6 @@
 #include "text.h"
 
-#include "../utf8.h"
+#include "base/utf8.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -12,21 +12,29 @@
 enum { FIRST_CAPACITY = 256, NUMBER_BYTES = 32 };
 
 static bool reserve(onnx_text *text, size_t more) {
-    if (text->failed || more >= ONNX_MAX_TEXT_BYTES - text->size) {
-        text->failed = true;
-        return false;
-    }
+    if (!text->failure && more >= ONNX_MAX_TEXT_BYTES - text->size)
+        text->failure = GRAFT_INVALID;
+    if (text->failure || text->size + more < text->capacity)
+        return !text->failure;
     size_t capacity = text->capacity ? text->capacity : FIRST_CAPACITY;
     while (capacity <= text->size + more)
         capacity *= 2;
-    char *data = capacity == text->capacity ? text->data : realloc(text->data, capacity);
+    char *data = text->host->allocate(text->host, capacity);
     if (!data) {
-        text->failed = true;
+        text->failure = GRAFT_OUT_OF_MEMORY;
         return false;
     }
+    if (text->data)
+        memcpy(data, text->data, text->size);
+    text->host->release(text->host, text->data);
     text->data = data;
     text->capacity = capacity;
     return true;
+}
+
+void onnx_text_free(onnx_text *text) {
+    text->host->release(text->host, text->data);
+    *text = (onnx_text){.host = text->host};
 }
 
 void onnx_text_add(onnx_text *text, const void *bytes, size_t size) {

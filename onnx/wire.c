@@ -2,8 +2,6 @@
  * the fields of onnx.proto alone, with spans in place of tensor data, and within limits. */
 #include "wire.h"
 
-#include <stdlib.h>
-
 enum {
     MAX_FIELDS = 8000000,
     MAX_MESSAGES = 2000000,
@@ -75,7 +73,7 @@ static size_t begin_field(onnx_text *out, uint64_t number) {
 
 static void end_field(onnx_text *out, size_t payload) {
     size_t size = out->size - payload;
-    for (size_t i = 0; i < LENGTH_BYTES && !out->failed; i++, size >>= 7)
+    for (size_t i = 0; i < LENGTH_BYTES && !out->failure; i++, size >>= 7)
         out->data[payload - LENGTH_BYTES + i] =
             (char)((size & 0x7f) | (i + 1 < LENGTH_BYTES ? 0x80 : 0));
 }
@@ -191,12 +189,12 @@ static bool map_model(onnx_job *job, onnx_file *file) {
 const void *onnx_parse(onnx_job *job, onnx_file *file, const ProtobufCMessageDescriptor *schema) {
     if (!map_model(job, file))
         return NULL;
-    digest d = {.job = job, .file = file->bytes};
+    digest d = {.job = job, .file = file->bytes, .out = {.host = job->host}};
     ProtobufCAllocator allocator = {allocate_part, keep_part, job};
     const void *message = NULL;
     if (add_message(&d, schema, file->bytes, file->bytes + file->size))
         message = protobuf_c_message_unpack(schema, &allocator, d.out.size, (uint8_t *)d.out.data);
-    free(d.out.data);
+    onnx_text_free(&d.out);
     if (!message)
         onnx_fail(job, GRAFT_INVALID, "not an ONNX model, or a damaged one");
     return message;

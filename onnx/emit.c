@@ -101,7 +101,7 @@ void emit_flag(lowering *l, const char *key, bool value) {
 static void emit_list(lowering *l, const char *key, const onnx_tensor *list) {
     onnx_text *text = begin_member(l, key);
     onnx_text_put(text, "[");
-    for (size_t i = 0; i < list->count && !text->failed; i++) {
+    for (size_t i = 0; i < list->count && !text->failure; i++) {
         onnx_text_separate(text, i);
         if (onnx_type_of(list->type)->is_float)
             onnx_json_float(text, onnx_tensor_float(list, i), true);

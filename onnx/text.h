@@ -1,21 +1,24 @@
 /* A growing buffer, and JSON's spelling of strings and numbers. */
-#ifndef GRAFT_TOOLS_ONNX_TEXT_H
-#define GRAFT_TOOLS_ONNX_TEXT_H
+#ifndef GRAFT_ONNX_TEXT_H
+#define GRAFT_ONNX_TEXT_H
 
-#include <graft/types.h>
+#include <graft/plugin.h>
 
 #include <stdarg.h>
 
 enum { ONNX_MAX_TEXT_BYTES = 64 << 20 };
 
-/* Starts as zeros, and its owner frees `data`, which ends in a NUL. Once it cannot grow it is
- * `failed` and takes no more, so a writer checks once, at the end. */
+/* Starts as zeros but for `host`. `data` ends in a NUL. Once it cannot grow it takes no more, so a
+ * writer checks once, at the end. */
 typedef struct onnx_text {
+    const graft_host *host;
     char *data;
     size_t size;
     size_t capacity;
-    bool failed;
+    graft_status failure; /* GRAFT_INVALID past the limit, or GRAFT_OUT_OF_MEMORY */
 } onnx_text;
+
+void onnx_text_free(onnx_text *text);
 
 void onnx_text_add(onnx_text *text, const void *bytes, size_t size);
 void onnx_text_put(onnx_text *text, const char *string);
