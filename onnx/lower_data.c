@@ -119,34 +119,21 @@ static void lower_resize(lowering *l) {
     emit_parameter(l, "sizes", 3, filled_input(l, 3));
 }
 
-/* Whether `value` may be an integer that the op's attribute, a double, would round. */
-static bool may_exceed_double(const onnx_value *value) {
-    const onnx_tensor *known = source_small(value);
-    return value && value->type == ONNX_I64 &&
-           !(known && onnx_fits_double(onnx_tensor_integer(known, 0)));
-}
-
 static void lower_pad(lowering *l) {
     static const char *const modes[] = {SAME("constant"), SAME("reflect"), SAME("edge"),
                                         SAME("wrap"), NULL};
-    onnx_value *x = source_input(l, 0);
     onnx_value *value = filled_input(l, 2);
     const onnx_tensor *known = source_small(value);
-    /* Such a value is taken off, and added back after padding with 0. Integers wrap exactly. */
-    bool shifted = may_exceed_double(value);
-    onnx_value *y = emit(l, "pad", shifted ? emit(l, "sub", x, value) : x, NULL);
-    l->principal = l->node;
+    emit_with_inputs(l, "pad", 1);
     pass_word(l, "mode", "mode", modes);
     pass_parameter(l, "pads", "padding", 1);
     if (!value)
         pass_attribute(l, "value", KIND_FLOAT, "value");
     else if (known && onnx_type_of(known->type)->is_float)
         emit_float(l, "value", onnx_tensor_float(known, 0));
-    else if (!shifted)
+    else
         emit_input(l, 2, value);
     emit_parameter(l, "axes", 3, source_input(l, 3));
-    if (shifted)
-        emit(l, "add", y, value);
 }
 
 static void lower_blocks(lowering *l) {

@@ -99,13 +99,9 @@ void onnx_json_string(onnx_text *text, const char *string) {
     onnx_text_put(text, "\"");
 }
 
-bool onnx_fits_double(int64_t value) {
-    const int64_t beyond = INT64_C(1) << DBL_MANT_DIG;
-    return value > -beyond && value < beyond;
-}
-
 void onnx_json_integer(onnx_text *text, int64_t value) {
-    if (onnx_fits_double(value))
+    const int64_t beyond_doubles = INT64_C(1) << DBL_MANT_DIG;
+    if (value > -beyond_doubles && value < beyond_doubles)
         onnx_text_print(text, "%" PRId64, value);
     else
         onnx_text_print(text, "\"%" PRId64 "\"", value);

@@ -31,8 +31,6 @@ void onnx_text_separate(onnx_text *text, size_t item);
 /* Adds `bytes`, with %XX in place of each that is a control character or not UTF-8. */
 void onnx_text_printable(onnx_text *text, const uint8_t *bytes, size_t size);
 
-bool onnx_fits_double(int64_t value);
-
 /* `string` is printable already. */
 void onnx_json_string(onnx_text *text, const char *string);
 void onnx_json_integer(onnx_text *text, int64_t value);

@@ -10,6 +10,14 @@ static const graft_attr_spec pad_specs[] = {
     {.name = "axes", .type = GRAFT_ATTR_INTS},
 };
 
+/* What a double lacks of an i64 value. */
+static int64_t remainder_of(const graft_node *node) {
+    const graft_attr *value = graft_attr_find(node, "value");
+    if (node->inputs[0]->dtype != GRAFT_I64 || !value->ints || value->is_default)
+        return 0;
+    return value->ints[0] - (value->floats[0] < 0x1p63 ? (int64_t)value->floats[0] : INT64_MAX);
+}
+
 static graft_status resolve_pad(const graft_node *node, op_resolved *resolved,
                                 graft_reason *reason) {
     const graft_attr *given = graft_attr_find(node, "padding");
@@ -39,6 +47,7 @@ static graft_status resolve_pad(const graft_node *node, op_resolved *resolved,
     graft_op_keep(resolved, node, pad_specs, "mode");
     graft_op_put_ints(resolved, "padding", padding, 2 * (size_t)shape.rank, OP_REQUIRED);
     graft_op_put_float(resolved, "value", value, value == 0);
+    graft_op_put_int(resolved, "value_remainder", constant ? remainder_of(node) : 0, 0);
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 

@@ -183,7 +183,7 @@ static int64_t continued(border mode, int64_t position, int64_t size) {
 }
 
 static graft_status copy_continued(const graft_node *node, const graft_call *call, border mode,
-                                   const int64_t *padding, double value) {
+                                   const int64_t *padding, double value, int64_t remainder) {
     const graft_tensor *x = node->inputs[0];
     const graft_tensor *y = node->outputs[0];
     int rank = y->rank;
@@ -207,6 +207,8 @@ static graft_status copy_continued(const graft_node *node, const graft_call *cal
             offset += maps[axis][walk.index[axis]];
         if (axis == rank)
             ref_copy(y, i, x, offset);
+        else if (remainder)
+            ref_store_int(y, i, ref_to_integer(value, y->dtype) + remainder);
         else
             ref_store(y, i, value);
     }
@@ -216,11 +218,12 @@ static graft_status copy_continued(const graft_node *node, const graft_call *cal
 graft_status graft_ref_pad(const graft_node *node, const graft_call *call, graft_reason *reason) {
     (void)reason;
     return copy_continued(node, call, REF_CHOICE(node, "mode", BORDERS),
-                          graft_attr_ints(node, "padding"), graft_attr_float(node, "value"));
+                          graft_attr_ints(node, "padding"), graft_attr_float(node, "value"),
+                          graft_attr_int(node, "value_remainder"));
 }
 
 graft_status graft_ref_tile(const graft_node *node, const graft_call *call, graft_reason *reason) {
     (void)reason;
     static const int64_t no_padding[2 * GRAFT_MAX_RANK] = {0};
-    return copy_continued(node, call, WRAP, no_padding, 0);
+    return copy_continued(node, call, WRAP, no_padding, 0, 0);
 }

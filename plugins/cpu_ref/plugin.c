@@ -31,7 +31,8 @@ enum {
       " rounding=" CHOICES(ROUNDINGS) \
       " cubic_a exclude_outside antialias extrapolation scales roi ", \
       graft_ref_resize_workspace) \
-    X(pad, ANY, 0, "mode=" CHOICES(BORDERS) " padding value ", graft_ref_map_workspace) \
+    X(pad, ANY, 0, "mode=" CHOICES(BORDERS) " padding value value_remainder ", \
+      graft_ref_map_workspace) \
     X(depth_to_space, ANY, 0, "block order=" CHOICES(BLOCK_ORDERS) " ", NULL) \
     X(space_to_depth, ANY, 0, "block order=" CHOICES(BLOCK_ORDERS) " ", NULL) \
     X(transpose, ANY, 0, "perm ", NULL) \
