@@ -1,4 +1,4 @@
-#include "form.h"
+#include "isa.h"
 #include "vec_math.h"
 
 VEC_INLINE void apply_function(simd_function function, const simd_activation *activation,

@@ -1,4 +1,4 @@
-/* cpu_simd's entry point, its table, and the choice of a form. */
+/* cpu_simd's entry point, its table, and the choice of an instruction set. */
 #include "conv/conv.h"
 #include "ops/table.h"
 
@@ -19,41 +19,41 @@ static const struct {
     {"matmul", simd_prepare_conv},
 };
 
-/* Tests build the plugin around one form, under another name. */
-#if defined(SIMD_ONLY_FORM)
-extern const simd_form SIMD_ONLY_FORM;
+/* Tests build the plugin around one instruction set, under another name. */
+#if defined(SIMD_ONLY_ISA)
+extern const simd_isa SIMD_ONLY_ISA;
 
-static const simd_form *best_form(void) {
-    return &SIMD_ONLY_FORM;
+static const simd_isa *best_isa(void) {
+    return &SIMD_ONLY_ISA;
 }
 #elif defined(__x86_64__)
 #include <cpuid.h>
 
-extern const simd_form simd_form_avx512, simd_form_avx2, simd_form_portable;
+extern const simd_isa simd_isa_avx512, simd_isa_avx2, simd_isa_portable;
 
-static const simd_form *best_form(void) {
+static const simd_isa *best_isa(void) {
     enum { AVX_STATE = 0x06, AVX512_STATE = 0xe6 }; /* the registers that the system must save */
     const unsigned basics = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics ||
         !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2))
-        return &simd_form_portable;
+        return &simd_isa_portable;
     __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
     if ((ebx & bit_AVX512F) && (eax & AVX512_STATE) == AVX512_STATE)
-        return &simd_form_avx512;
-    return (eax & AVX_STATE) == AVX_STATE ? &simd_form_avx2 : &simd_form_portable;
+        return &simd_isa_avx512;
+    return (eax & AVX_STATE) == AVX_STATE ? &simd_isa_avx2 : &simd_isa_portable;
 }
 #elif defined(__aarch64__)
-extern const simd_form simd_form_neon;
+extern const simd_isa simd_isa_neon;
 
-static const simd_form *best_form(void) {
-    return &simd_form_neon;
+static const simd_isa *best_isa(void) {
+    return &simd_isa_neon;
 }
 #else
-extern const simd_form simd_form_portable;
+extern const simd_isa simd_isa_portable;
 
-static const simd_form *best_form(void) {
-    return &simd_form_portable;
+static const simd_isa *best_isa(void) {
+    return &simd_isa_portable;
 }
 #endif
 
@@ -64,9 +64,9 @@ static const simd_form *best_form(void) {
 static graft_status open_session(void *instance, graft_session *session, graft_reason *reason) {
     (void)instance;
     (void)reason;
-    const simd_form *form = best_form();
-    session->state = (void *)form;
-    session->note = form->name;
+    const simd_isa *isa = best_isa();
+    session->state = (void *)isa;
+    session->note = isa->name;
     return GRAFT_OK;
 }
 

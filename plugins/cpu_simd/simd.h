@@ -1,11 +1,11 @@
-/* What every op of cpu_simd shares: the form, the kernel and the parallel loop. */
+/* What every op of cpu_simd shares: the instruction set, the kernel and the parallel loop. */
 #ifndef SIMD_SIMD_H
 #define SIMD_SIMD_H
 
 #include <graft/plugin.h>
 
 /* The micro-kernels for one instruction set. Each table comes from one *_kernels.c file. */
-typedef struct simd_form {
+typedef struct simd_isa {
     const char *name;
     size_t lanes; /* floats in a vector */
     const struct simd_product_kernels *product;
@@ -13,10 +13,10 @@ typedef struct simd_form {
     const struct simd_strip_kernels *strip;
     const struct simd_block_kernels *block;
     const struct simd_program_kernels *program;
-    const struct simd_fold_kernels *fold;
+    const struct simd_reduction_kernels *reduction;
     const struct simd_window_kernels *window;
     const struct simd_activation_kernels *activation;
-} simd_form;
+} simd_isa;
 
 /* The first member of every op's kernel, which lives in memory from step->allocate. */
 typedef struct simd_kernel {
@@ -25,7 +25,7 @@ typedef struct simd_kernel {
 } simd_kernel;
 
 /* Prepares step->nodes[0], and perhaps more, and sets step->kernel to a simd_kernel. */
-typedef graft_status simd_prepare_fn(const simd_form *form, graft_step *step, graft_reason *reason);
+typedef graft_status simd_prepare_fn(const simd_isa *isa, graft_step *step, graft_reason *reason);
 
 /* Allocates a zeroed kernel of `bytes`, makes it the step's, and sets its `run`. NULL, with the
  * reason filled, means GRAFT_OUT_OF_MEMORY. */

@@ -1,8 +1,8 @@
-/* The vector layer. A file that includes this is compiled once for each form, with SIMD_FORM
- * naming the form and the compiler's flags allowing its instructions.
+/* The vector layer. A file that includes this is compiled once for each instruction set, with
+ * SIMD_ISA naming it and the compiler's flags allowing its instructions.
  *
  * `vec` is VEC_LANES floats and `ivec` as many int32_t. Both take C's operators and subscripts; a
- * comparison gives an ivec of all-ones or zero. A form's header supplies only what those cannot
+ * comparison gives an ivec of all-ones or zero. Each set's header supplies only what those cannot
  * say, and this file fills in whatever it leaves out. No load or store needs alignment. */
 #ifndef SIMD_VEC_H
 #define SIMD_VEC_H
@@ -12,14 +12,14 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifndef SIMD_FORM
-#define SIMD_FORM portable
+#ifndef SIMD_ISA
+#define SIMD_ISA portable
 #endif
 
-#define SIMD_JOIN_EXPANDED(name, form) name##_##form
-#define SIMD_JOIN(name, form) SIMD_JOIN_EXPANDED(name, form)
-/* Gives an external symbol a name of its own in each form. */
-#define SIMD_NAME(name) SIMD_JOIN(name, SIMD_FORM)
+#define SIMD_JOIN_EXPANDED(name, isa) name##_##isa
+#define SIMD_JOIN(name, isa) SIMD_JOIN_EXPANDED(name, isa)
+/* Gives an external symbol a name of its own in each instruction set. */
+#define SIMD_NAME(name) SIMD_JOIN(name, SIMD_ISA)
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
@@ -86,7 +86,7 @@ VEC_INLINE vec vec_set(float value) {
     return value - vec_zero(); /* unlike adding zero, this keeps the sign of -0 and costs nothing */
 }
 
-/* Each form defines:
+/* Each instruction set defines:
  *   vec_fma(a, b, c)                  a * b + c
  *   vec_max(a, b), vec_min(a, b)      b where b is NaN; where only a is, either
  *   vec_select(mask, a, b)            a where the mask is set, else b
@@ -109,7 +109,7 @@ VEC_INLINE vec vec_set(float value) {
 #endif
 
 /* vec_fma, in the sum's own register and in the order written. Left to choose among x86's three
- * forms, compilers shuffle and spill the sums of an unrolled tile. */
+ * builds, compilers shuffle and spill the sums of an unrolled tile. */
 VEC_INLINE vec vec_accumulate(vec a, vec b, vec sum) {
 #if defined(SIMD_AVX2) || defined(SIMD_AVX512)
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs cpu_simd's tests in their AVX-512 form, on a Skylake-X that Bochs emulates.
+# Runs cpu_simd's tests with AVX-512, on a Skylake-X that Bochs emulates.
 #
 #   tests/cpu_simd/avx512.sh BUILD_FOLDER
 #
@@ -32,7 +32,7 @@ cp "$(command -v busybox)" root/bin/
 cat >root/init <<END
 #!/bin/busybox sh
 /bin/busybox mount -t proc proc /proc
-export LD_LIBRARY_PATH=$LD_LIBRARY_PATH GRAFT_TEST_ONE_FORM=1 CK_TIMEOUT_MULTIPLIER=100
+export LD_LIBRARY_PATH=$LD_LIBRARY_PATH GRAFT_TEST_ONE_ISA=1 CK_TIMEOUT_MULTIPLIER=100
 $graft plugins
 for test in ${tests[*]}; do \$test; done
 /bin/busybox sleep 1

@@ -44,6 +44,6 @@ for file in "$source_dir"/tests/cpu_simd/*test*.c; do
 done
 make -s -j"$(nproc)" all-local "${tests[@]}"
 
-# Each program is the real one behind libtool's script. The other forms have run natively.
-printf '%s\n' "${tests[@]/cpu_simd/cpu_simd/.libs}" | GRAFT_TEST_ONE_FORM=1 xargs -n 1 -P "$(nproc)" \
+# Each program is the real one behind libtool's script. The other builds have run natively.
+printf '%s\n' "${tests[@]/cpu_simd/cpu_simd/.libs}" | GRAFT_TEST_ONE_ISA=1 xargs -n 1 -P "$(nproc)" \
     qemu-aarch64 -L /usr/$host -E LD_LIBRARY_PATH="$PWD/core/.libs:$libraries"

@@ -1,12 +1,13 @@
-/* Compares cpu_simd's plans with cpu_ref, in every form and every arrangement of memory. */
+/* Compares cpu_simd's plans with cpu_ref, in every instruction set and every arrangement of memory.
+ */
 #ifndef GRAFT_TEST_OP_CHECK_H
 #define GRAFT_TEST_OP_CHECK_H
 
 #include "support/support.h"
 
-/* A test runs once for each form, with `_i` as the form. Under emulation, GRAFT_TEST_ONE_FORM in
- * the environment keeps it to the processor's own. */
-#define OP_FORMS (getenv("GRAFT_TEST_ONE_FORM") ? 1 : 3)
+/* A test runs once for each instruction set, with `_i` as its index. Under emulation,
+ * GRAFT_TEST_ONE_ISA in the environment keeps it to the processor's own. */
+#define OP_ISAS (getenv("GRAFT_TEST_ONE_ISA") ? 1 : 3)
 
 typedef struct op_check {
     graft_runtime *runtime;
@@ -14,7 +15,7 @@ typedef struct op_check {
     uint64_t seed;
 } op_check;
 
-op_check op_check_begin(int form);
+op_check op_check_begin(int isa);
 
 /* Fails unless every output of the graph is within one op's bound, times `slack`, with no help from
  * another backend. */

@@ -630,25 +630,23 @@ START_TEST(a_tiny_conv_has_a_small_kernel) {
 END_TEST
 
 static void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, random_convolutions_match_the_reference, 0, OP_FORMS);
-    tcase_add_loop_test(tests, odd_values_reach_only_the_outputs_that_they_are_part_of, 0,
-                        OP_FORMS);
-    tcase_add_loop_test(tests, random_neighbours_are_fused_correctly, 0, OP_FORMS);
-    tcase_add_loop_test(tests, what_surrounds_a_conv_takes_no_step, 0, OP_FORMS);
-    tcase_add_loop_test(tests, layers_run_in_bands, 0, OP_FORMS);
-    tcase_add_loop_test(tests, enlarging_layers_shuffle_in_the_same_step, 0, OP_FORMS);
-    tcase_add_loop_test(tests, one_constant_serves_different_convolutions, 0, OP_FORMS);
-    tcase_add_loop_test(tests, small_images_are_split_by_channels, 0, OP_FORMS);
+    tcase_add_loop_test(tests, random_convolutions_match_the_reference, 0, OP_ISAS);
+    tcase_add_loop_test(tests, odd_values_reach_only_the_outputs_that_they_are_part_of, 0, OP_ISAS);
+    tcase_add_loop_test(tests, random_neighbours_are_fused_correctly, 0, OP_ISAS);
+    tcase_add_loop_test(tests, what_surrounds_a_conv_takes_no_step, 0, OP_ISAS);
+    tcase_add_loop_test(tests, layers_run_in_bands, 0, OP_ISAS);
+    tcase_add_loop_test(tests, enlarging_layers_shuffle_in_the_same_step, 0, OP_ISAS);
+    tcase_add_loop_test(tests, one_constant_serves_different_convolutions, 0, OP_ISAS);
+    tcase_add_loop_test(tests, small_images_are_split_by_channels, 0, OP_ISAS);
     tcase_add_test(tests, lean_kernels_match_the_reference);
     tcase_add_test(tests, a_lean_kernel_needs_little_more_than_one_copy_of_its_weights);
     tcase_add_test(tests, a_tiny_conv_has_a_small_kernel);
     tcase_add_test(tests, many_workers_get_a_correct_plan);
     tcase_add_loop_test(tests, huge_distances_cost_nothing, 0, 3);
-    tcase_add_loop_test(tests, narrow_groups_with_long_strides_keep_to_their_workspace, 0,
-                        OP_FORMS);
-    tcase_add_loop_test(tests, a_large_step_can_be_spread_over_frames, 0, OP_FORMS);
-    tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_FORMS);
-    tcase_add_loop_test(tests, random_matmuls_match_the_reference, 0, OP_FORMS);
+    tcase_add_loop_test(tests, narrow_groups_with_long_strides_keep_to_their_workspace, 0, OP_ISAS);
+    tcase_add_loop_test(tests, a_large_step_can_be_spread_over_frames, 0, OP_ISAS);
+    tcase_add_loop_test(tests, long_sums_stay_accurate, 0, OP_ISAS);
+    tcase_add_loop_test(tests, random_matmuls_match_the_reference, 0, OP_ISAS);
 }
 
 int main(void) {

@@ -214,12 +214,12 @@ END_TEST
 
 static void add(TCase *tests) {
     tcase_add_test(tests, tables_list_the_values_of_every_string);
-    tcase_add_loop_test(tests, unary_functions_are_accurate_over_their_whole_range, 0, OP_FORMS);
-    tcase_add_loop_test(tests, binary_functions_agree_on_special_values, 0, OP_FORMS);
-    tcase_add_loop_test(tests, casts_round_saturate_and_wrap, 0, OP_FORMS);
-    tcase_add_loop_test(tests, operands_broadcast, 0, OP_FORMS);
-    tcase_add_loop_test(tests, chains_of_any_length_fuse, 0, OP_FORMS);
-    tcase_add_loop_test(tests, a_cast_to_an_integer_takes_effect_inside_a_chain, 0, OP_FORMS);
+    tcase_add_loop_test(tests, unary_functions_are_accurate_over_their_whole_range, 0, OP_ISAS);
+    tcase_add_loop_test(tests, binary_functions_agree_on_special_values, 0, OP_ISAS);
+    tcase_add_loop_test(tests, casts_round_saturate_and_wrap, 0, OP_ISAS);
+    tcase_add_loop_test(tests, operands_broadcast, 0, OP_ISAS);
+    tcase_add_loop_test(tests, chains_of_any_length_fuse, 0, OP_ISAS);
+    tcase_add_loop_test(tests, a_cast_to_an_integer_takes_effect_inside_a_chain, 0, OP_ISAS);
 }
 
 int main(void) {

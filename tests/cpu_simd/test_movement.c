@@ -153,9 +153,9 @@ static void (*const checks[])(op_check *) = {
     check_blocks,    check_pad,    check_pool,  check_resize};
 
 START_TEST(random_nodes_agree) {
-    op_check check = op_check_begin(_i % OP_FORMS);
+    op_check check = op_check_begin(_i % OP_ISAS);
     for (int round = 0; round < ROUNDS; round++)
-        checks[_i / OP_FORMS](&check);
+        checks[_i / OP_ISAS](&check);
     graft_runtime_destroy(check.runtime);
 }
 END_TEST
@@ -201,8 +201,8 @@ START_TEST(an_index_out_of_range_is_the_callers_error) {
 END_TEST
 
 static void add(TCase *tests) {
-    tcase_add_loop_test(tests, random_nodes_agree, 0, TEST_COUNT(checks) * OP_FORMS);
-    tcase_add_loop_test(tests, nodes_of_many_tiles_agree, 0, OP_FORMS);
+    tcase_add_loop_test(tests, random_nodes_agree, 0, TEST_COUNT(checks) * OP_ISAS);
+    tcase_add_loop_test(tests, nodes_of_many_tiles_agree, 0, OP_ISAS);
     tcase_add_test(tests, a_constant_pad_is_exact_and_may_replace_everything);
     tcase_add_test(tests, an_index_out_of_range_is_the_callers_error);
 }

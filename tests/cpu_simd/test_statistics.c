@@ -169,10 +169,10 @@ START_TEST(only_large_tensors_wake_threads) {
 END_TEST
 
 static void add(TCase *tests) {
-    tcase_add_loop_test(tests, reductions_agree, 0, OP_FORMS);
-    tcase_add_loop_test(tests, norms_agree, 0, OP_FORMS);
-    tcase_add_loop_test(tests, statistics_survive_large_means_outliers_and_nan, 0, OP_FORMS);
-    tcase_add_loop_test(tests, a_norm_takes_the_sum_and_the_activation_after_it, 0, OP_FORMS);
+    tcase_add_loop_test(tests, reductions_agree, 0, OP_ISAS);
+    tcase_add_loop_test(tests, norms_agree, 0, OP_ISAS);
+    tcase_add_loop_test(tests, statistics_survive_large_means_outliers_and_nan, 0, OP_ISAS);
+    tcase_add_loop_test(tests, a_norm_takes_the_sum_and_the_activation_after_it, 0, OP_ISAS);
     tcase_add_test(tests, neither_threads_nor_slices_of_time_change_a_bit);
     tcase_add_loop_test(tests, only_large_tensors_wake_threads, 0, 2);
 }

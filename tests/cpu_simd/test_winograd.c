@@ -13,8 +13,8 @@ typedef struct trial {
     test_tensor *x, *w;
 } trial;
 
-static void begin(trial *t, int form, const char *x, const char *w, const char *nodes) {
-    t->check = op_check_begin(form);
+static void begin(trial *t, int isa, const char *x, const char *w, const char *nodes) {
+    t->check = op_check_begin(isa);
     t->graph = test_graph(t->check.runtime,
                           "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[%s]},"
                           "{'name':'w','dtype':'f32','shape':[%s]}],'nodes':[%s],'outputs':['y']}",
@@ -225,12 +225,12 @@ START_TEST(deep_normalised_networks_stay_within_the_model_bound) {
 END_TEST
 
 static void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_bright_pixel_leaves_its_neighbours_alone, 0, OP_FORMS);
-    tcase_add_loop_test(tests, a_channel_in_larger_units_hides_no_bright_pixel, 0, OP_FORMS);
-    tcase_add_loop_test(tests, a_blur_keeps_its_zeros, 0, OP_FORMS);
-    tcase_add_loop_test(tests, zeros_stay_exact_before_a_root, 0, OP_FORMS);
-    tcase_add_loop_test(tests, the_future_changes_no_bit_of_the_past, 0, OP_FORMS);
-    tcase_add_loop_test(tests, deep_normalised_networks_stay_within_the_model_bound, 0, OP_FORMS);
+    tcase_add_loop_test(tests, a_bright_pixel_leaves_its_neighbours_alone, 0, OP_ISAS);
+    tcase_add_loop_test(tests, a_channel_in_larger_units_hides_no_bright_pixel, 0, OP_ISAS);
+    tcase_add_loop_test(tests, a_blur_keeps_its_zeros, 0, OP_ISAS);
+    tcase_add_loop_test(tests, zeros_stay_exact_before_a_root, 0, OP_ISAS);
+    tcase_add_loop_test(tests, the_future_changes_no_bit_of_the_past, 0, OP_ISAS);
+    tcase_add_loop_test(tests, deep_normalised_networks_stay_within_the_model_bound, 0, OP_ISAS);
 }
 
 int main(void) {

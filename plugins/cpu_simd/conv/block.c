@@ -87,7 +87,7 @@ static void multiply_panels(const phase_job *job, simd_product *product, const f
                                          : product->weights + panel_packed_columns(layer, panel) *
                                                                   job->weights.column_floats;
             product->finish = product_finish_from(layer->finish, group * layer->columns + column);
-            layer->form->product->multiply[layer->kind](product);
+            layer->isa->product->multiply[layer->kind](product);
         }
 }
 

@@ -82,7 +82,7 @@ simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_
 
 /* The floats that a pixel takes among the points: whole cache lines, unless it has very few. */
 static inline size_t pixel_floats(const conv_layer *layer, size_t channels) {
-    const size_t lanes = layer->form->lanes;
+    const size_t lanes = layer->isa->lanes;
     return simd_round_up(channels, channels > LINE_FLOATS ? LINE_FLOATS : lanes);
 }
 

@@ -94,10 +94,10 @@ static void finish_box(const conv_layer *layer, const conv_box *box, const conv_
             at[axis] = box->first[axis] + (axis < AXIS_X ? (ptrdiff_t)row[axis] : 0);
         const simd_strip strip = {patch_row(patch, row), patch->steps[AXIS_X], box->count[AXIS_X],
                                   box->count[AXIS_CHANNEL]};
-        simd_pointwise_apply(layer->form, &layer->epilogue, &strip, at);
+        simd_pointwise_apply(layer->isa, &layer->epilogue, &strip, at);
         if (target) {
             const strip_source to = view_row(target, at);
-            layer->form->strip->write(&strip, &to);
+            layer->isa->strip->write(&strip, &to);
         }
     } while (next_row(row, box->count));
 }

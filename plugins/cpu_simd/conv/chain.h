@@ -65,7 +65,7 @@ conv_planner *simd_new_planner(const graft_step *step);
 /* Chooses the layer's kind and methods, and gives its best tiling as a chain of one. */
 conv_tiling simd_plan_layer(conv_planner *planner, conv_layer *layer);
 
-/* The best tiling for planned layers. Its cycles are infinite if they cannot form a chain. */
+/* The best tiling for planned layers. Its cycles are infinite if they cannot make a chain. */
 conv_tiling simd_plan_chain(conv_planner *planner, const conv_layer *layers, size_t count);
 
 /* Whether a chain's last layer writes its output where that lies, and not through the scratch. */

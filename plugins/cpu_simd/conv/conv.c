@@ -27,7 +27,7 @@ static bool is_op(const graft_step *step, size_t node, const char *op) {
 
 /* The layers among which a step's chain is chosen. */
 typedef struct layer_list {
-    const simd_form *form;
+    const simd_isa *isa;
     conv_draft draft;
     graft_step *step; /* the draft's */
     graft_reason *reason;
@@ -80,7 +80,7 @@ static graft_status read_layer(layer_list *list, size_t node) {
     graft_step *step = list->step;
     conv_layer *layer = &list->layers[list->count];
     const bool shuffles = is_op(step, node, "depth_to_space");
-    *layer = (conv_layer){.form = list->form,
+    *layer = (conv_layer){.isa = list->isa,
                           .source.prologue.ops = list->prologue,
                           .epilogue.ops = list->epilogues[list->count]};
     const graft_status status = (shuffles ? simd_shuffle_from_node : simd_layer_from_node)(
@@ -235,17 +235,17 @@ static graft_status prepare_chain(layer_list *list, graft_step *step) {
     return finish_chain(chain, step, list->reason);
 }
 
-graft_status simd_prepare_conv(const simd_form *form, graft_step *step, graft_reason *reason) {
+graft_status simd_prepare_conv(const simd_isa *isa, graft_step *step, graft_reason *reason) {
     if (is_op(step, 0, "matmul") && simd_suits_matvec(step->nodes[0]))
-        return simd_prepare_matvec(form, step, reason);
+        return simd_prepare_matvec(isa, step, reason);
     if (is_op(step, 0, "matmul") && simd_suits_vecmat(step))
-        return simd_prepare_vecmat(form, step, reason);
+        return simd_prepare_vecmat(isa, step, reason);
     const graft_host *host = step->host;
     layer_list *list = host->allocate(host, sizeof *list); /* too large for a fiber's stack */
     conv_planner *planner = simd_new_planner(step);
     graft_status status = list && planner ? GRAFT_OK : conv_out_of_memory(reason);
     if (list && planner) {
-        list->form = form;
+        list->isa = isa;
         list->step = &list->draft.step;
         list->reason = reason;
         list->planner = planner;

@@ -90,7 +90,7 @@ typedef struct layer_load {
 
 static double dot_cycles(const layer_load *load, double taps_in_span) {
     const conv_layer *layer = load->layer;
-    const double vectors = taps_in_span * (double)layer->depth / (double)layer->form->lanes;
+    const double vectors = taps_in_span * (double)layer->depth / (double)layer->isa->lanes;
     const double ragged = vectors == floor(vectors) ? 0 : 1;
     const double per_span = (ceil(vectors) + ragged) * multiply_cycles[PRODUCT_DOT] + span_cycles;
     const double sums = ALL_AXES(load->axes, cells) + 2 * ALL_AXES(load->axes, points);
@@ -104,7 +104,7 @@ static double panel_cycles(const layer_load *load, double taps_in_span) {
     /* A tile needs four rows to keep the multipliers busy, and a narrow one waits for loads. */
     const double rows = cells / ALL_AXES(load->axes, points);
     const double idle = rows < 4 ? 4 / rows : rows < 5 ? 1.1 : rows > 6 && rows < 9 ? 1.15 : 1;
-    const double narrow = layer->packed_columns == layer->form->lanes ? 1.25 : 1;
+    const double narrow = layer->packed_columns == layer->isa->lanes ? 1.25 : 1;
     /* Under four tiles must fetch weights at every term. Winograd pays that in `with_weights`. */
     const double fetching = rows <= 18 && !layer_is_transformed(layer) ? 1.06 : 1;
     const double per_tap =
@@ -145,7 +145,7 @@ static double transform_cycles(const layer_load *load, double chunks) {
 /* Weights are fetched while the multipliers work, so only the slower of the two counts in full. */
 static double with_weights(const layer_load *load, double cycles, double scratch_bytes) {
     const double bytes = (double)layer_set_floats(load->layer) * sizeof(float);
-    const double vectors = bytes / (double)(load->layer->form->lanes * sizeof(float));
+    const double vectors = bytes / (double)(load->layer->isa->lanes * sizeof(float));
     const double packing = layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0;
     if (packing > 0 && load->blocks == 1) /* each piece packs its own, which may stay near */
         return cycles + packing +
@@ -188,7 +188,7 @@ static double source_cycles(const layer_load *load) {
 
 static layer_load total_load(const conv_layer *layer, const axis_load *const axes[CONV_AXES],
                              size_t slices, size_t workers) {
-    const size_t lanes = layer->form->lanes;
+    const size_t lanes = layer->isa->lanes;
     const bool depthwise = layer->kind == PRODUCT_DEPTHWISE;
     const size_t depth = layer_in_channels(layer);
     const double groups = (double)layer->groups;
@@ -210,7 +210,7 @@ static layer_load total_load(const conv_layer *layer, const axis_load *const axe
 /* Sets the scratch and its spill, and the cycles that are neither products nor tensors. */
 static layer_cost scratch_cost(const layer_load *load, bool last) {
     const conv_layer *layer = load->layer;
-    const double vector_bytes = (double)(layer->form->lanes * sizeof(float));
+    const double vector_bytes = (double)(layer->isa->lanes * sizeof(float));
     const double panels =
         layer->kind == PRODUCT_DEPTHWISE ? 1 : (double)layer->panels / load->repeats;
     double held = load->inputs + (last && !layer->epilogue.count ? 0 : load->outputs);

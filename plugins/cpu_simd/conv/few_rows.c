@@ -22,13 +22,13 @@ static graft_status run_parts(const simd_kernel *head, const graft_call *call,
     return GRAFT_OK;
 }
 
-graft_status simd_begin_few_rows(const simd_form *form, graft_step *step, size_t bytes,
+graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
                                  graft_reason *reason) {
     few_rows *kernel = simd_new_kernel(step, bytes, (simd_kernel){run_parts}, reason);
     if (!kernel)
         return GRAFT_OUT_OF_MEMORY;
     conv_layer *layer = &kernel->layer;
-    layer->form = form;
+    layer->isa = isa;
     layer->epilogue.ops = kernel->epilogue;
     const graft_status status = simd_layer_from_node(layer, step->nodes[0], step, reason);
     if (status != GRAFT_OK)

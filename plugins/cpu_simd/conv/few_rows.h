@@ -20,7 +20,7 @@ typedef struct few_rows {
 } few_rows;
 
 /* Makes the step's kernel, of `bytes`, and reads the matmul and its epilogue into it. */
-graft_status simd_begin_few_rows(const simd_form *form, graft_step *step, size_t bytes,
+graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
                                  graft_reason *reason);
 
 void simd_set_few_rows_pieces(graft_step *step, size_t pieces,

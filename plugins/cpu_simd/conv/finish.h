@@ -2,7 +2,7 @@
 #ifndef SIMD_CONV_FINISH_H
 #define SIMD_CONV_FINISH_H
 
-#include "../form.h"
+#include "../isa.h"
 #include "product.h"
 
 VEC_INLINE vec vec_leak(vec x, vec slope) {

@@ -85,7 +85,7 @@ static bool is_channel_constant(const conv_operand *operand) {
 static void read_channels(const conv_layer *layer, const conv_operand *operand, float *array) {
     const conv_view view = view_of(operand);
     const strip_source source = view_row(&view, (ptrdiff_t[VIEW_AXES]){0});
-    layer->form->strip->read(&(simd_strip){array, 0, 1, layer->groups * layer->columns}, &source);
+    layer->isa->strip->read(&(simd_strip){array, 0, 1, layer->groups * layer->columns}, &source);
 }
 
 static void drop_first(pointwise_list *list) {

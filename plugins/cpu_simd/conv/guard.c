@@ -101,7 +101,7 @@ static energy_sums take_sums(float **spare, size_t count) {
 /* Sums along one more axis, for `count` neighbours, from output `start` and over `outputs`. */
 static void sum_along(const phase_job *job, const tile_axis *axis, size_t start, size_t outputs,
                       energy_sums from, energy_sums to, size_t count) {
-    const simd_transform_kernels *kernels = job->layer->form->transform;
+    const simd_transform_kernels *kernels = job->layer->isa->transform;
     const size_t first = start * axis->output_step;
     const sum_windows tile = {axis->span, axis->tap_step, 1, 0};
     kernels->least_sums(to.tiles, from.tiles + first, count, tile);
@@ -171,7 +171,7 @@ static float *measure_pixels(const phase_job *job, size_t group, float *in, floa
     size_t row[AXIS_X] = {0};
     do {
         const simd_strip pixels = {patch_row(&from, row), from.steps[AXIS_X], width, layer->depth};
-        layer->form->transform->energies(to, &pixels, layer->channel_scales + group * layer->depth);
+        layer->isa->transform->energies(to, &pixels, layer->channel_scales + group * layer->depth);
         to += width;
     } while (next_row(row, counts));
     return to;

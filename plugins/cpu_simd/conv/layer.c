@@ -5,8 +5,8 @@
 enum { MAX_PHASES = 1 << 12, MAX_DISTANCE = 1 << 30 };
 
 void simd_layer_set_kind(conv_layer *layer, product_kind kind) {
-    const simd_product_kernels *kernels = layer->form->product;
-    const size_t lanes = layer->form->lanes;
+    const simd_product_kernels *kernels = layer->isa->product;
+    const size_t lanes = layer->isa->lanes;
     const size_t vectors = simd_divide_up(layer->columns, lanes);
     layer->kind = kind;
     if (kind == PRODUCT_DOT) {
@@ -81,7 +81,7 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
     layer->groups = (size_t)graft_attr_int(node, "groups");
     layer->depth = (size_t)node->inputs[0]->shape[1] / layer->groups;
     layer->columns = (size_t)node->outputs[0]->shape[1] / layer->groups;
-    const size_t lanes = layer->form->lanes;
+    const size_t lanes = layer->isa->lanes;
     const bool depthwise = layer->groups > 1 && layer->columns < lanes && layer->depth <= lanes;
     if (depthwise) {
         layer->run_columns = layer->columns;

@@ -28,7 +28,7 @@ typedef struct conv_weights {
 } conv_weights;
 
 typedef struct conv_layer {
-    const simd_form *form;
+    const simd_isa *isa;
     conv_source source;
     conv_axis axes[CONV_AXES];
     /* Each group multiplies `depth` input channels into `columns` output channels. Groups with
@@ -155,7 +155,7 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind);
 graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
                                   graft_step *step, graft_reason *reason);
 
-/* Reads a conv or a matmul node into a layer that has only its form and room for its pointwise ops.
+/* Reads a conv or a matmul node into a layer that has only its isa and room for its pointwise ops.
  */
 graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, graft_step *step,
                                   graft_reason *reason);

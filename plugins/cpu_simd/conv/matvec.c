@@ -43,16 +43,16 @@ static void run_piece(const few_rows *base, size_t piece) {
         product.in = floats_of(layer->weights.tensor) + row * layer->depth;
         product.out = out + row;
         product.rows = simd_min(BATCH, end - row);
-        layer->form->product->multiply[PRODUCT_DOT](&product);
+        layer->isa->product->multiply[PRODUCT_DOT](&product);
     }
     const simd_strip strip = {out + first, product.out_column_step, product.columns, end - first};
-    simd_pointwise_apply(layer->form, &layer->epilogue, &strip,
+    simd_pointwise_apply(layer->isa, &layer->epilogue, &strip,
                          (ptrdiff_t[VIEW_AXES]){[AXIS_CHANNEL] = (ptrdiff_t)first});
 }
 
-graft_status simd_prepare_matvec(const simd_form *form, graft_step *step, graft_reason *reason) {
+graft_status simd_prepare_matvec(const simd_isa *isa, graft_step *step, graft_reason *reason) {
     enum { TILE_ROWS = 8 };
-    const graft_status status = simd_begin_few_rows(form, step, sizeof(matvec), reason);
+    const graft_status status = simd_begin_few_rows(isa, step, sizeof(matvec), reason);
     if (status != GRAFT_OK)
         return status;
     matvec *kernel = step->kernel;

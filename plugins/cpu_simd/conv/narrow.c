@@ -18,7 +18,7 @@ static void spread_panel(const phase_job *job, size_t panel, const conv_box *box
     do {
         const simd_strip from = {patch_row(&job->in, row) + (run - first_run) * layer->depth,
                                  job->in.steps[AXIS_X], .pixels = box->count[AXIS_X]};
-        layer->form->strip->spread(patch_row(to, row), &from, places, width, layer->depth);
+        layer->isa->strip->spread(patch_row(to, row), &from, places, width, layer->depth);
     } while (next_row(row, box->count));
 }
 
@@ -57,6 +57,6 @@ void simd_run_narrow(phase_job *job) {
         product.columns = panel_start(layer, panel + 1) - column;
         product.weights = job->packed + panel_weights(layer, &job->weights, 0, panel, 0);
         product.finish = product_finish_from(layer->finish, column);
-        layer->form->product->multiply[PRODUCT_DEPTHWISE](&product);
+        layer->isa->product->multiply[PRODUCT_DEPTHWISE](&product);
     }
 }

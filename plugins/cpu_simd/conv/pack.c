@@ -105,7 +105,7 @@ static bool read_columns(const panel_job *job, const size_t taps[CONV_AXES], siz
     }
     strip_source source = job->source;
     source.data = (char *)source.data + offset * (source.dtype == GRAFT_F16 ? 2 : 4);
-    layer->form->strip->read(to, &source);
+    layer->isa->strip->read(to, &source);
     return true;
 }
 
@@ -145,7 +145,7 @@ static void mix_axis(const panel_job *job, int axis, const float *from, ptrdiff_
     to->from = from;
     to->from_step = step;
     to->points = (int)job->phases[axis]->points;
-    job->layer->form->transform->mix(to, job->matrices[axis], job->phases[axis]->run);
+    job->layer->isa->transform->mix(to, job->matrices[axis], job->phases[axis]->run);
 }
 
 static void transform_window(const panel_job *job, const size_t first_taps[CONV_AXES],
@@ -251,7 +251,7 @@ static bool may_deal(const panel_job *job, size_t taps) {
     return taps >= FEWEST_DEALT && taps <= MOST_DEALT && job->source.dtype == GRAFT_F32 &&
            layer->weights.tensor->layout == GRAFT_LAYOUT_PLAIN && !layer_is_transformed(layer) &&
            layer_slots(layer) == taps && !column_run(layer) &&
-           job->columns % layer->form->lanes == 0;
+           job->columns % layer->isa->lanes == 0;
 }
 
 static void pack_channels(panel_job *job, size_t first, size_t end, size_t column, float *set) {
@@ -266,7 +266,7 @@ static void pack_channels(panel_job *job, size_t first, size_t end, size_t colum
     job->targets = NULL;
     job->source.data = (float *)job->source.data + (ptrdiff_t)first * job->source.pixel_step;
     const simd_strip shape = {NULL, (ptrdiff_t)job->width, end - first, job->columns};
-    job->layer->form->strip->deal(&shape, targets, taps, &job->source);
+    job->layer->isa->strip->deal(&shape, targets, taps, &job->source);
 }
 
 /* The work is cut into sweeps: some input channels of one strand, which is a panel, or for
@@ -330,7 +330,7 @@ static pack_job plan_sweeps(const conv_layer *layer, conv_slice slice, float *pa
 }
 
 typedef struct pack_scan {
-    const simd_form *form;
+    const simd_isa *isa;
     const float *packed;
     size_t floats;
     atomic_bool wild;
@@ -340,8 +340,8 @@ static void scan_piece(void *argument, size_t piece, uint32_t worker) {
     pack_scan *scan = argument;
     const size_t first = piece * SCANNED_FLOATS;
     (void)worker;
-    if (!scan->form->transform->are_moderate(scan->packed + first,
-                                             simd_min(SCANNED_FLOATS, scan->floats - first)))
+    if (!scan->isa->transform->are_moderate(scan->packed + first,
+                                            simd_min(SCANNED_FLOATS, scan->floats - first)))
         scan->wild = true;
 }
 
@@ -354,7 +354,7 @@ void simd_pack(const conv_layer *layer, const graft_workers *workers, float *pac
                float *scratch) {
     pack_job job =
         plan_sweeps(layer, (conv_slice){0, layer->groups, 0, layer->panels}, packed, scratch);
-    pack_scan scan = {layer->form, packed, simd_packed_floats(layer) - 1, false};
+    pack_scan scan = {layer->isa, packed, simd_packed_floats(layer) - 1, false};
     job.piece_sweeps = simd_divide_up(PIECE_FLOATS * job.sweeps, scan.floats);
     simd_parallel(workers, simd_divide_up(job.sweeps, job.piece_sweeps), pack_piece, &job);
     if (minds_wild_weights(layer))
@@ -367,7 +367,7 @@ bool simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *pa
     pack_job job = plan_sweeps(layer, *slice, packed, scratch);
     pack_piece(&job, 0, 0);
     const size_t floats = slice_columns(layer, slice) * layer_slots(layer) * layer->depth;
-    return minds_wild_weights(layer) && !layer->form->transform->are_moderate(packed, floats);
+    return minds_wild_weights(layer) && !layer->isa->transform->are_moderate(packed, floats);
 }
 
 static void fill(void *argument, void *memory) {

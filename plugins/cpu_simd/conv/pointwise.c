@@ -51,13 +51,13 @@ static strip_operation operation_of(const char *function, bool value_is_second) 
     return STRIP_OPERATIONS;
 }
 
-static bool same_form(const graft_tensor *a, const graft_tensor *b) {
+static bool same_type_and_shape(const graft_tensor *a, const graft_tensor *b) {
     return a->dtype == b->dtype && a->rank == b->rank &&
            memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
 }
 
 bool simd_pointwise_add(pointwise_list *list, const graft_node *node, const conv_operand *value) {
-    if (list->count == MAX_POINTWISE || !same_form(node->outputs[0], value->tensor))
+    if (list->count == MAX_POINTWISE || !same_type_and_shape(node->outputs[0], value->tensor))
         return false;
     simd_activation activation;
     if (simd_activation_of(node, &activation) && node->inputs[0] == value->tensor) {
@@ -76,18 +76,18 @@ bool simd_pointwise_add(pointwise_list *list, const graft_node *node, const conv
     return true;
 }
 
-static void activate(const simd_form *form, const simd_activation *activation, simd_strip strip) {
+static void activate(const simd_isa *isa, const simd_activation *activation, simd_strip strip) {
     if (strip.pixel_step == (ptrdiff_t)strip.channels) {
         strip.channels *= strip.pixels;
         strip.pixels = 1;
     }
     for (size_t pixel = 0; pixel < strip.pixels; pixel++) {
         float *values = strip.data + (ptrdiff_t)pixel * strip.pixel_step;
-        form->activation->apply(activation, values, values, strip.channels);
+        isa->activation->apply(activation, values, values, strip.channels);
     }
 }
 
-static void combine(const simd_form *form, const pointwise_op *op, const simd_strip *strip,
+static void combine(const simd_isa *isa, const pointwise_op *op, const simd_strip *strip,
                     const ptrdiff_t at[VIEW_AXES]) {
     _Alignas(64) float copy[CHUNK_FLOATS];
     const conv_view view = view_of(&op->operand);
@@ -96,15 +96,15 @@ static void combine(const simd_form *form, const pointwise_op *op, const simd_st
         const size_t channels = operand.channel_step ? strip->channels : 1;
         const simd_strip floats = {copy, (ptrdiff_t)channels,
                                    operand.pixel_step ? strip->pixels : 1, channels};
-        form->strip->read(&floats, &operand);
+        isa->strip->read(&floats, &operand);
         operand = (strip_source){copy, GRAFT_F32, operand.pixel_step ? floats.pixel_step : 0,
                                  operand.channel_step != 0};
     }
-    form->strip->combine(strip, op->operation, &operand, op->low, op->high);
+    isa->strip->combine(strip, op->operation, &operand, op->low, op->high);
 }
 
-void simd_pointwise_apply(const simd_form *form, const pointwise_list *list,
-                          const simd_strip *strip, const ptrdiff_t at[VIEW_AXES]) {
+void simd_pointwise_apply(const simd_isa *isa, const pointwise_list *list, const simd_strip *strip,
+                          const ptrdiff_t at[VIEW_AXES]) {
     if (!list->count)
         return;
     const size_t channels = simd_min(strip->channels, CHUNK_FLOATS);
@@ -119,8 +119,8 @@ void simd_pointwise_apply(const simd_form *form, const pointwise_list *list,
                                                at[AXIS_CHANNEL] + (ptrdiff_t)channel};
             for (const pointwise_op *op = list->ops; op < list->ops + list->count; op++)
                 if (op->operand.tensor)
-                    combine(form, op, &chunk, here);
+                    combine(isa, op, &chunk, here);
                 else
-                    activate(form, &op->activation, chunk);
+                    activate(isa, &op->activation, chunk);
         }
 }

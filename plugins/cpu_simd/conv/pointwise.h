@@ -38,7 +38,7 @@ void simd_pointwise_add_bias(pointwise_list *list, conv_operand bias);
 bool simd_pointwise_add(pointwise_list *list, const graft_node *node, const conv_operand *value);
 
 /* Applies the list, in place, to the pixels along the width from `at`. */
-void simd_pointwise_apply(const simd_form *form, const pointwise_list *list,
-                          const simd_strip *strip, const ptrdiff_t at[VIEW_AXES]);
+void simd_pointwise_apply(const simd_isa *isa, const pointwise_list *list, const simd_strip *strip,
+                          const ptrdiff_t at[VIEW_AXES]);
 
 #endif

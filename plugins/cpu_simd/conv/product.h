@@ -12,7 +12,7 @@ enum {
     /* Sums are taken at most this many terms at a time, which bounds both their rounding error and
      * the weights that must stay in the cache. */
     PRODUCT_MAX_DEPTH = 1152,
-    PRODUCT_MAX_PANEL = 64, /* columns, in any form */
+    PRODUCT_MAX_PANEL = 64, /* columns, in any instruction set */
     LINE_FLOATS = 16        /* in a cache line, and in the widest vector */
 };
 

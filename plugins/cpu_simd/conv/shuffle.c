@@ -82,7 +82,7 @@ graft_status simd_merge_phases(const conv_layer *layer, conv_layer pair[2], graf
     merged->columns *= layer_phases(layer);
     merged->epilogue.count = 0;
     simd_layer_set_kind(merged, PRODUCT_PANEL);
-    pair[1] = (conv_layer){.form = layer->form,
+    pair[1] = (conv_layer){.isa = layer->isa,
                            .source.operand = layer->output,
                            .epilogue = layer->epilogue,
                            .output = layer->output,
@@ -115,7 +115,7 @@ static void copy_row(const phase_job *job, const float *from, float *to) {
     const conv_layer *layer = job->layer;
     const conv_walk x = job->walks[AXIS_X];
     if (job->out_channel_step == 1 && layer->columns >= FEW_CHANNELS) {
-        layer->form->strip->read(
+        layer->isa->strip->read(
             &(simd_strip){to, x.out_step, x.rows, layer->columns},
             &(strip_source){(void *)from, GRAFT_F32, x.row_step, layer->shuffle_channel_step});
         return;

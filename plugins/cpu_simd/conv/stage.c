@@ -9,7 +9,7 @@ static bool may_read_whole_vectors(const conv_layer *layer, const conv_view *vie
     const conv_operand *operand = &layer->source.operand;
     const size_t channels = operand_size(operand, AXIS_CHANNEL);
     const size_t run = layer->kind == PRODUCT_DEPTHWISE ? channels : layer->depth;
-    if (run % layer->form->lanes == 0 && !layer_is_narrow(layer))
+    if (run % layer->isa->lanes == 0 && !layer_is_narrow(layer))
         return true;
     size_t pixels_after = 0;
     size_t dense_step = channels;
@@ -21,7 +21,7 @@ static bool may_read_whole_vectors(const conv_layer *layer, const conv_view *vie
             (size - (size_t)box->first[axis] - box->count[axis]) * dense_step / channels;
         dense_step *= size;
     }
-    return pixels_after * channels >= layer->form->lanes;
+    return pixels_after * channels >= layer->isa->lanes;
 }
 
 bool simd_find_in_place(const conv_layer *layer, const conv_box *box, conv_patch *patch) {
@@ -74,8 +74,8 @@ static void stage_run(const conv_layer *layer, const conv_view *view, ptrdiff_t 
                 to.pixels = simd_min(left, simd_divide_up(width - at[AXIS_X], step));
             strip_source from = view_row(view, at);
             from.pixel_step *= (ptrdiff_t)step;
-            layer->form->strip->read(&to, &from);
-            simd_pointwise_apply(layer->form, &source->prologue, &to, at);
+            layer->isa->strip->read(&to, &from);
+            simd_pointwise_apply(layer->isa, &source->prologue, &to, at);
         }
         input += (ptrdiff_t)(to.pixels * step);
         to.data += to.pixels * to.channels;

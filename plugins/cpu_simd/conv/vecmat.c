@@ -39,9 +39,9 @@ static void run_item(const vecmat *kernel, size_t item) {
     const simd_strip sums = {view_row(&out, at).data, out.steps[AXIS_X],
                              layer->axes[AXIS_X].out_size,
                              simd_min(RUN_FLOATS, layer->columns - first)};
-    layer->form->strip->sum_rows(&sums, view_row(&matrices, at).data, (ptrdiff_t)layer->columns,
-                                 factors, layer->depth);
-    simd_pointwise_apply(layer->form, &layer->epilogue, &sums, at);
+    layer->isa->strip->sum_rows(&sums, view_row(&matrices, at).data, (ptrdiff_t)layer->columns,
+                                factors, layer->depth);
+    simd_pointwise_apply(layer->isa, &layer->epilogue, &sums, at);
 }
 
 static void run_piece(const few_rows *base, size_t piece) {
@@ -51,8 +51,8 @@ static void run_piece(const few_rows *base, size_t piece) {
         run_item(kernel, item);
 }
 
-graft_status simd_prepare_vecmat(const simd_form *form, graft_step *step, graft_reason *reason) {
-    const graft_status status = simd_begin_few_rows(form, step, sizeof(vecmat), reason);
+graft_status simd_prepare_vecmat(const simd_isa *isa, graft_step *step, graft_reason *reason) {
+    const graft_status status = simd_begin_few_rows(isa, step, sizeof(vecmat), reason);
     if (status != GRAFT_OK)
         return status;
     vecmat *kernel = step->kernel;

@@ -39,7 +39,7 @@ static void lay_out(point_images *images, const phase_job *job, float *data, siz
     images->first.data = data;
     steps[AXIS_X] = (ptrdiff_t)pixel_step;
     steps[AXIS_Y] =
-        (ptrdiff_t)simd_round_up(images->counts[AXIS_X] * pixel_step, job->layer->form->lanes);
+        (ptrdiff_t)simd_round_up(images->counts[AXIS_X] * pixel_step, job->layer->isa->lanes);
     steps[AXIS_Z] = steps[AXIS_Y] * (ptrdiff_t)images->counts[AXIS_Y];
     steps[AXIS_N] = steps[AXIS_Z] * (ptrdiff_t)images->counts[AXIS_Z];
     images->x_point_step = (ptrdiff_t)odd_lines((size_t)steps[AXIS_N] * images->counts[AXIS_N]);
@@ -78,7 +78,7 @@ static void forward_across(const phase_job *job, pixel_rows from, const point_im
                 from.data + (ptrdiff_t)(offset + tile * axis->input_step) * from.pixel_step;
             transform.to = to + (ptrdiff_t)(window * range->tiles + tile) * tile_step;
             transform.inner.count = simd_divide_up(range->tiles - tile, axis->spread);
-            job->layer->form->transform->run(&transform);
+            job->layer->isa->transform->run(&transform);
         }
     }
 }
@@ -98,7 +98,7 @@ static void forward_down(const phase_job *job, const float *from, pixel_rows to)
         transform.floats *= transform.inner.count;
         transform.inner.count = 1;
     }
-    job->layer->form->transform->run(&transform);
+    job->layer->isa->transform->run(&transform);
 }
 
 /* From a row of inputs, or a tile's worth of rows, to one row of every image. */
@@ -169,14 +169,14 @@ static void inverse_across(const phase_job *job, const float *from, const point_
         transform.to = to.data + (ptrdiff_t)first * to.pixel_step;
         transform.kept = transform.outputs;
         transform.inner.count = count - (last_kept < transform.outputs);
-        job->layer->form->transform->run(&transform);
+        job->layer->isa->transform->run(&transform);
         if (last_kept == transform.outputs)
             continue;
         transform.from += (ptrdiff_t)(count - 1) * transform.inner.from_step;
         transform.to += (ptrdiff_t)(count - 1) * transform.inner.to_step;
         transform.kept = last_kept;
         transform.inner.count = 1;
-        job->layer->form->transform->run(&transform);
+        job->layer->isa->transform->run(&transform);
     }
 }
 
@@ -195,7 +195,7 @@ static void inverse_down(const phase_job *job, pixel_rows from, float *to, int k
         .outputs = (int)axis->method.tile,
         .kept = kept,
         .finish = finish};
-    job->layer->form->transform->run(&transform);
+    job->layer->isa->transform->run(&transform);
 }
 
 /* Some columns of a group, on their way back to pixels. */
@@ -266,7 +266,7 @@ static void multiply_points(const phase_job *job, simd_product *product, const p
             product->columns = panel_packed_columns(layer, panel);
             product->weights = job->packed + panel_weights(layer, weights, group, panel, point);
             product->next_weights = job->packed + next;
-            layer->form->product->multiply[layer->kind](product);
+            layer->isa->product->multiply[layer->kind](product);
         }
 }
 

@@ -1,5 +1,5 @@
 /* Copies and converts blocks of any type with any strides. */
-#include "../form.h"
+#include "../isa.h"
 #include "walk.h"
 
 enum { SHORT_ROW = 4, LONG_ROW = 256 };

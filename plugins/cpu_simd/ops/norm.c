@@ -1,8 +1,8 @@
 /* Each norm finds a mean, a factor and a shift, and applies them in a program that goes on with the
  * activation and the residual sum. Statistics cost one more pass over memory. */
-#include "fold.h"
 #include "ops.h"
 #include "program.h"
+#include "reduction.h"
 
 #include <math.h>
 
@@ -52,8 +52,8 @@ void simd_plan_batch_norm(simd_plan *plan, const graft_node *node) {
     add_normalised(plan, node->inputs[X], &by);
 }
 
-/* Joins the moments of chunks into coefficients. `members` neighbouring results of the fold share
- * their statistics. */
+/* Joins the moments of chunks into coefficients. `members` neighbouring results of the reduction
+ * share their statistics. */
 typedef struct statistics_stage {
     simd_stage head;
     simd_grouping grouping;
@@ -122,7 +122,7 @@ static void add_statistics(simd_plan *plan, const graft_node *node, int64_t firs
                            statistics_stage *stage) {
     enum { WORK_PER_CHUNK = 16 };
     stage->grouping = simd_group_axes(plan, node->inputs[0], ~(GRAFT_BIT(first_axis) - 1));
-    stage->moments = simd_add_chunk_fold(plan, &stage->grouping, SIMD_FOLD_MOMENTS);
+    stage->moments = simd_reduce_chunks(plan, &stage->grouping, REDUCER_MOMENTS);
     stage->epsilon = graft_attr_float(node, "epsilon");
     stage->results.mean = simd_result_scratch(plan, &stage->grouping, GRAFT_F32);
     stage->results.factor = simd_result_scratch(plan, &stage->grouping, GRAFT_F32);

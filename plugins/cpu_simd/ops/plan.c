@@ -11,7 +11,7 @@ enum {
 
 typedef struct plan_kernel {
     simd_kernel head;
-    const simd_form *form;
+    const simd_isa *isa;
     const simd_stage *stages;
     size_t local_offset, local_bytes;
 } plan_kernel;
@@ -26,7 +26,7 @@ typedef struct stage_loop {
 static void run_piece(void *argument, size_t piece, uint32_t worker) {
     const stage_loop *loop = argument;
     const plan_kernel *kernel = loop->kernel;
-    simd_job job = {kernel->form, loop->workspace, NULL, loop->first_piece + piece,
+    simd_job job = {kernel->isa, loop->workspace, NULL, loop->first_piece + piece,
                     loop->stage->pieces};
     if (kernel->local_bytes)
         job.local = (float *)(job.workspace + kernel->local_offset + worker * kernel->local_bytes);
@@ -71,14 +71,14 @@ static void admit_strides(const simd_plan *plan, graft_tensor *const *tensors, s
             tensors[i]->flags |= GRAFT_TENSOR_STRIDED;
 }
 
-graft_status simd_prepare_plan(const simd_form *form, graft_step *step, simd_plan_fn *build,
+graft_status simd_prepare_plan(const simd_isa *isa, graft_step *step, simd_plan_fn *build,
                                graft_reason *reason) {
     plan_kernel *kernel = simd_new_kernel(step, sizeof *kernel, (simd_kernel){run_plan}, reason);
     if (!kernel)
         return GRAFT_OUT_OF_MEMORY;
-    simd_plan plan = {.form = form, .step = step, .reason = reason};
+    simd_plan plan = {.isa = isa, .step = step, .reason = reason};
     build(&plan, step->nodes[0]);
-    kernel->form = form;
+    kernel->isa = isa;
     kernel->stages = plan.first;
     step->part_count = 0;
     for (const simd_stage *stage = plan.first; stage; stage = stage->next) {

@@ -1,5 +1,5 @@
 /* Every op but conv and matmul is prepared as a plan: a list of stages, each one parallel loop of a
- * general kind (a copy, a program, a fold, a window). */
+ * general kind (a copy, a program, a reduction, a window). */
 #ifndef SIMD_OPS_PLAN_H
 #define SIMD_OPS_PLAN_H
 
@@ -26,7 +26,7 @@ typedef struct simd_view {
 
 /* What one piece of a stage is given. */
 typedef struct simd_job {
-    const simd_form *form;
+    const simd_isa *isa;
     char *workspace;
     float *local; /* this worker's own `local_bytes` */
     size_t piece, pieces;
@@ -47,7 +47,7 @@ typedef struct simd_stage {
 
 /* A plan under construction. After a failure, further calls do nothing and prepare reports it. */
 typedef struct simd_plan {
-    const simd_form *form;
+    const simd_isa *isa;
     graft_step *step;
     graft_reason *reason;
     graft_status status;
@@ -60,7 +60,7 @@ typedef struct simd_plan {
 typedef void simd_plan_fn(simd_plan *plan, const graft_node *node);
 
 /* Prepares a step with `build`. Its tensors may be strided, unless the plan says otherwise. */
-graft_status simd_prepare_plan(const simd_form *form, graft_step *step, simd_plan_fn *build,
+graft_status simd_prepare_plan(const simd_isa *isa, graft_step *step, simd_plan_fn *build,
                                graft_reason *reason);
 
 /* Zeroed memory that lasts as long as the kernel, or NULL once the plan has failed. */

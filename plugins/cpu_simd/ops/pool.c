@@ -1,5 +1,5 @@
-#include "fold.h"
 #include "ops.h"
+#include "reduction.h"
 #include "window.h"
 
 typedef struct pool_axis {

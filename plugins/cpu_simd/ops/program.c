@@ -43,14 +43,14 @@ static void bind_values(const simd_program *program, const simd_walk *walk, cons
              last->rows >= walk->rows))
             continue;
         simd_block tile = simd_dense_block(values[value], GRAFT_F32, walk->columns);
-        job->form->block->move(&tile, block, walk->rows, walk->columns);
+        job->isa->block->move(&tile, block, walk->rows, walk->columns);
         *last = (loaded_tile){block->data, walk->rows, walk->columns};
     }
 }
 
 static void run_program(const simd_stage *head, const simd_job *job) {
     const simd_program *program = (const simd_program *)head;
-    const simd_form *form = job->form;
+    const simd_isa *isa = job->isa;
     float *values[SIMD_MAX_VALUES] = {0};
     loaded_tile loaded[SIMD_MAX_VIEWS] = {0};
     for (int value = 0; value < program->value_count; value++)
@@ -63,16 +63,16 @@ static void run_program(const simd_stage *head, const simd_job *job) {
         for (int i = 0; i < program->instruction_count; i++) {
             const simd_instruction *next = &program->instructions[i];
             if (next->operation == SIMD_ACTIVATE)
-                form->activation->apply(&next->activation, values[next->operands[0]],
-                                        values[next->result], count);
+                isa->activation->apply(&next->activation, values[next->operands[0]],
+                                       values[next->result], count);
             else
-                form->program->execute(next, values, count);
+                isa->program->execute(next, values, count);
         }
         for (int view = program->load_count; view < program->view_count; view++) {
             simd_block tile =
                 simd_dense_block(values[program->view_values[view]], GRAFT_F32, walk.columns);
             if (tile.data != walk.blocks[view].data)
-                form->block->move(&walk.blocks[view], &tile, walk.rows, walk.columns);
+                isa->block->move(&walk.blocks[view], &tile, walk.rows, walk.columns);
         }
     }
 }

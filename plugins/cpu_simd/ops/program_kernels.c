@@ -1,5 +1,5 @@
 /* The arithmetic of the elementwise engine. */
-#include "../form.h"
+#include "../isa.h"
 #include "../vec_math.h"
 #include "program.h"
 

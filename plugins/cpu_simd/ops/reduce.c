@@ -1,12 +1,12 @@
 /* reduce, argmax and softmax. */
-#include "fold.h"
 #include "ops.h"
 #include "program.h"
+#include "reduction.h"
 
 #include <math.h>
 
 /* Turns a view over the input's axes into one over the output's. */
-static void drop_folded_axes(simd_view *view, const graft_node *node, uint32_t axes) {
+static void drop_reduced_axes(simd_view *view, const graft_node *node, uint32_t axes) {
     int rank = node->inputs[0]->rank, kept = 0;
     for (int axis = 0; axis < rank && node->outputs[0]->rank < rank; axis++)
         if (!(axes & GRAFT_BIT(axis)))
@@ -15,24 +15,24 @@ static void drop_folded_axes(simd_view *view, const graft_node *node, uint32_t a
 
 void simd_add_reduction(simd_plan *plan, const graft_node *node, uint32_t axes,
                         simd_reduction function) {
-    simd_fold fold = function == REDUCE_MAX    ? SIMD_FOLD_MAX
-                     : function == REDUCE_MIN  ? SIMD_FOLD_MIN
-                     : function == REDUCE_PROD ? SIMD_FOLD_PRODUCT
-                     : function == REDUCE_L2   ? SIMD_FOLD_SQUARES
-                                               : SIMD_FOLD_SUM;
+    simd_reducer reducer = function == REDUCE_MAX    ? REDUCER_MAX
+                           : function == REDUCE_MIN  ? REDUCER_MIN
+                           : function == REDUCE_PROD ? REDUCER_PRODUCT
+                           : function == REDUCE_L2   ? REDUCER_SQUARES
+                                                     : REDUCER_SUM;
     const graft_tensor *x = node->inputs[0], *y = node->outputs[0];
     simd_grouping grouping = simd_group_axes(plan, x, axes);
-    simd_view results = simd_add_fold(plan, &grouping, fold);
-    drop_folded_axes(&results, node, axes);
+    simd_view results = simd_reduce_groups(plan, &grouping, reducer);
+    drop_reduced_axes(&results, node, axes);
 
     simd_program program = {.space = simd_space_of(y)};
     simd_value value = simd_load(&program, &results);
     if (function == REDUCE_MEAN)
         value = simd_emit_affine(&program, value, 1.0F / (float)grouping.count, 0);
     else
-        value = simd_emit_function(&program, fold == SIMD_FOLD_SQUARES ? SIMD_SQRT : SIMD_IDENTITY,
+        value = simd_emit_function(&program, reducer == REDUCER_SQUARES ? SIMD_SQRT : SIMD_IDENTITY,
                                    value);
-    plan->step->kernel_name = "fold";
+    plan->step->kernel_name = "reduce";
     simd_fuse_and_add(plan, &program, value, y->rank == x->rank ? x->layout : GRAFT_LAYOUT_PLAIN);
 }
 
@@ -84,7 +84,7 @@ void simd_plan_argmax(simd_plan *plan, const graft_node *node) {
                           .select_last = graft_attr_int(node, "select_last")};
     stage.results = simd_result_scratch(plan, &stage.grouping, GRAFT_I64);
     simd_add_stage(plan, &stage, sizeof stage);
-    drop_folded_axes(&stage.results, node, axes);
+    drop_reduced_axes(&stage.results, node, axes);
     simd_space space = simd_space_of(y);
     simd_view to = simd_view_of(y, y->rank);
     simd_add_copy(plan, &space, &to, &stage.results);
@@ -99,14 +99,14 @@ static simd_value load_shifted(simd_program *program, const simd_view *x, const 
 void simd_plan_softmax(simd_plan *plan, const graft_node *node) {
     const graft_tensor *x = node->inputs[0];
     simd_grouping grouping = simd_group_axes(plan, x, GRAFT_BIT(graft_attr_int(node, "axis")));
-    simd_view values = grouping.values, maxima = simd_add_fold(plan, &grouping, SIMD_FOLD_MAX);
+    simd_view values = grouping.values, maxima = simd_reduce_groups(plan, &grouping, REDUCER_MAX);
 
     simd_program first = {.space = simd_space_of(x)};
     simd_value value = simd_emit_function(&first, SIMD_EXP, load_shifted(&first, &values, &maxima));
     grouping.values = simd_scratch_like(plan, x);
     simd_store(&first, &grouping.values, value);
     simd_add_program(plan, &first);
-    simd_view sums = simd_add_fold(plan, &grouping, SIMD_FOLD_SUM);
+    simd_view sums = simd_reduce_groups(plan, &grouping, REDUCER_SUM);
 
     simd_program second = {.space = first.space};
     simd_value sum = simd_load(&second, &sums);

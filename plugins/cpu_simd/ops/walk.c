@@ -138,7 +138,7 @@ static void run_copy(const simd_stage *head, const simd_job *job) {
     simd_walk walk;
     simd_walk_begin(&walk, &stage->space, stage->views, 2, job);
     while (simd_walk_next(&walk))
-        job->form->block->move(&walk.blocks[1], &walk.blocks[0], walk.rows, walk.columns);
+        job->isa->block->move(&walk.blocks[1], &walk.blocks[0], walk.rows, walk.columns);
 }
 
 void simd_add_copy(simd_plan *plan, const simd_space *space, const simd_view *to,

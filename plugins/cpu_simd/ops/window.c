@@ -41,7 +41,7 @@ static uint32_t slot_of(row_cache *cache, const float *row) {
     if (cache->rows[slot] != row) {
         cache->rows[slot] = cache->along.from = row;
         cache->along.to = cache->job->local + slot * slot_floats(cache->stage);
-        cache->job->form->window->filter(&cache->along);
+        cache->job->isa->window->filter(&cache->along);
     }
     cache->last_used[slot] = ++cache->clock;
     return slot;
@@ -55,7 +55,7 @@ static void blend(const row_cache *cache, simd_tap *slots, uint32_t count, float
                           .pixels = 1,
                           .channels = cache->along.pixels * cache->stage->channels,
                           .taps = {(uint32_t[]){0, count}, slots, count, count}};
-    cache->job->form->window->filter(&across);
+    cache->job->isa->window->filter(&across);
 }
 
 /* Counts through every combination of the taps of an output row's outer axes. */
@@ -123,7 +123,7 @@ static void make_row(row_cache *cache, size_t row, const float *from, simd_block
     blend_combinations(cache, &counter, from, sum, direct ? (float *)to.data : sum);
     if (!direct) {
         simd_block made = simd_dense_block(sum, GRAFT_F32, stage->channels);
-        cache->job->form->block->move(&to, &made, pixels, stage->channels);
+        cache->job->isa->block->move(&to, &made, pixels, stage->channels);
     }
 }
 
@@ -189,7 +189,7 @@ static graft_layout layout_for(const simd_plan *plan, const graft_tensor *x, con
     bool plain = x->rank < 3 || axes[1].starts || (grows && (y->hints & GRAFT_HINT_PLAIN));
     if (plain)
         return GRAFT_LAYOUT_PLAIN;
-    return (size_t)x->shape[1] >= plan->form->lanes ? GRAFT_LAYOUT_CHANNELS_LAST : x->layout;
+    return (size_t)x->shape[1] >= plan->isa->lanes ? GRAFT_LAYOUT_CHANNELS_LAST : x->layout;
 }
 
 void simd_add_window(simd_plan *plan, const graft_node *node, const simd_taps *axes, bool maximum) {

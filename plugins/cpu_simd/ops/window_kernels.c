@@ -1,4 +1,4 @@
-#include "../form.h"
+#include "../isa.h"
 #include "../vec_math.h"
 #include "window.h"
 

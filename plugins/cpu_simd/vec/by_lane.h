@@ -1,4 +1,5 @@
-/* What forms without masks or permutations do a lane at a time. Part of vec.h: include that. */
+/* What instruction sets without masks or permutations do a lane at a time. Part of vec.h: include
+ * that. */
 #ifndef SIMD_VEC_BY_LANE_H
 #define SIMD_VEC_BY_LANE_H
 

@@ -1,17 +1,17 @@
-#include "form.h"
+#include "isa.h"
 
 #define QUOTE_EXPANDED(name) #name
 #define QUOTE(name) QUOTE_EXPANDED(name)
 
-const simd_form SIMD_NAME(simd_form) = {
-    .name = QUOTE(SIMD_FORM),
+const simd_isa SIMD_NAME(simd_isa) = {
+    .name = QUOTE(SIMD_ISA),
     .lanes = VEC_LANES,
     .product = &SIMD_NAME(simd_product_kernels),
     .transform = &SIMD_NAME(simd_transform_kernels),
     .strip = &SIMD_NAME(simd_strip_kernels),
     .block = &SIMD_NAME(simd_block_kernels),
     .program = &SIMD_NAME(simd_program_kernels),
-    .fold = &SIMD_NAME(simd_fold_kernels),
+    .reduction = &SIMD_NAME(simd_reduction_kernels),
     .window = &SIMD_NAME(simd_window_kernels),
     .activation = &SIMD_NAME(simd_activation_kernels),
 };

@@ -1,6 +1,6 @@
-/* The tables of the form that is being compiled. For *_kernels.c and form.c alone. */
-#ifndef SIMD_FORM_H
-#define SIMD_FORM_H
+/* The tables of the instruction set that is being compiled. For *_kernels.c and isa.c alone. */
+#ifndef SIMD_ISA_H
+#define SIMD_ISA_H
 
 #include "simd.h"
 #include "vec.h"
@@ -11,7 +11,7 @@ extern const struct simd_strip_kernels SIMD_NAME(simd_strip_kernels);
 
 extern const struct simd_block_kernels SIMD_NAME(simd_block_kernels);
 extern const struct simd_program_kernels SIMD_NAME(simd_program_kernels);
-extern const struct simd_fold_kernels SIMD_NAME(simd_fold_kernels);
+extern const struct simd_reduction_kernels SIMD_NAME(simd_reduction_kernels);
 extern const struct simd_window_kernels SIMD_NAME(simd_window_kernels);
 extern const struct simd_activation_kernels SIMD_NAME(simd_activation_kernels);
 

@@ -1,9 +1,9 @@
-#include "fold.h"
+#include "reduction.h"
 #include "walk.h"
 
 enum { ROW_CHUNK = 2048, COLUMN_CHUNK = 128, COLUMN_BLOCK = 256, MOMENT_COUNT = 3 };
 
-/* Finds the groups where they lie. False if the folded axes are not neighbours in memory. */
+/* Finds the groups where they lie. False if the reduced axes are not neighbours in memory. */
 static bool group_in_place(simd_grouping *grouping, const graft_tensor *tensor, uint32_t axes) {
     int order[GRAFT_MAX_RANK];
     simd_memory_order(tensor, order);
@@ -33,12 +33,12 @@ simd_grouping simd_group_axes(simd_plan *plan, const graft_tensor *tensor, uint3
     grouping.outer *= grouping.inner;
     grouping.inner = 1;
     grouping.values = simd_scratch(plan, GRAFT_F32, grouping.outer * grouping.count);
-    int64_t folded = 1;
+    int64_t reduced = 1;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
-        bool folds = axes & GRAFT_BIT(axis);
+        bool reduces = axes & GRAFT_BIT(axis);
         grouping.values.step[axis] =
-            folds ? folded : grouping.steps[axis] * (int64_t)grouping.count;
-        folded *= folds ? tensor->shape[axis] : 1;
+            reduces ? reduced : grouping.steps[axis] * (int64_t)grouping.count;
+        reduced *= reduces ? tensor->shape[axis] : 1;
     }
     simd_space space = simd_space_of(tensor);
     simd_view from = simd_view_of(tensor, tensor->rank);
@@ -52,15 +52,15 @@ simd_view simd_result_scratch(simd_plan *plan, const simd_grouping *grouping, gr
     return view;
 }
 
-typedef struct fold_stage {
+typedef struct reduction_stage {
     simd_stage head;
-    simd_fold fold;
+    simd_reducer reducer;
     simd_grouping grouping;
     simd_partials partials;
-} fold_stage;
+} reduction_stage;
 
-static void run_fold(const simd_stage *head, const simd_job *job) {
-    const fold_stage *stage = (const fold_stage *)head;
+static void run_reduction(const simd_stage *head, const simd_job *job) {
+    const reduction_stage *stage = (const reduction_stage *)head;
     const simd_partials *partials = &stage->partials;
     const float *values = (const float *)simd_view_data(&stage->grouping.values, job);
     float *results = (float *)simd_view_data(&partials->view, job);
@@ -76,10 +76,11 @@ static void run_fold(const simd_stage *head, const simd_job *job) {
         float *to = results + result_row * inner + column;
         size_t length = simd_min(partials->chunk_size, count - first);
         if (inner == 1)
-            job->form->fold->row(stage->fold, from, length, to, partials->plane);
+            job->isa->reduction->row(stage->reducer, from, length, to, partials->plane);
         else
-            job->form->fold->columns(stage->fold, from, length, inner,
-                                     simd_min(COLUMN_BLOCK, inner - column), to, partials->plane);
+            job->isa->reduction->columns(stage->reducer, from, length, inner,
+                                         simd_min(COLUMN_BLOCK, inner - column), to,
+                                         partials->plane);
         if ((column += COLUMN_BLOCK) < inner)
             continue;
         column = 0;
@@ -91,27 +92,28 @@ static void run_fold(const simd_stage *head, const simd_job *job) {
     }
 }
 
-simd_partials simd_add_chunk_fold(simd_plan *plan, const simd_grouping *grouping, simd_fold fold) {
+simd_partials simd_reduce_chunks(simd_plan *plan, const simd_grouping *grouping,
+                                 simd_reducer reducer) {
     size_t groups = grouping->outer * grouping->inner;
-    fold_stage stage = {
-        {.run = run_fold, .work = groups * grouping->count}, fold, .grouping = *grouping};
+    reduction_stage stage = {
+        {.run = run_reduction, .work = groups * grouping->count}, reducer, .grouping = *grouping};
     simd_partials *partials = &stage.partials;
     partials->chunk_size = grouping->inner == 1 ? ROW_CHUNK : COLUMN_CHUNK;
     partials->chunks = simd_divide_up(grouping->count, partials->chunk_size);
     partials->plane = groups * partials->chunks;
-    partials->view = simd_scratch(plan, GRAFT_F32,
-                                  partials->plane * (fold == SIMD_FOLD_MOMENTS ? MOMENT_COUNT : 1));
+    partials->view = simd_scratch(
+        plan, GRAFT_F32, partials->plane * (reducer == REDUCER_MOMENTS ? MOMENT_COUNT : 1));
     simd_add_stage(plan, &stage, sizeof stage);
     return *partials;
 }
 
-simd_view simd_add_fold(simd_plan *plan, const simd_grouping *grouping, simd_fold fold) {
+simd_view simd_reduce_groups(simd_plan *plan, const simd_grouping *grouping, simd_reducer reducer) {
     simd_grouping level = *grouping;
     do {
-        simd_partials partials = simd_add_chunk_fold(plan, &level, fold);
+        simd_partials partials = simd_reduce_chunks(plan, &level, reducer);
         level.values = partials.view;
         level.count = partials.chunks;
-        fold = fold == SIMD_FOLD_SQUARES ? SIMD_FOLD_SUM : fold;
+        reducer = reducer == REDUCER_SQUARES ? REDUCER_SUM : reducer;
     } while (level.count > 1);
     memcpy(level.values.step, grouping->steps, sizeof grouping->steps);
     return level.values;
