@@ -178,7 +178,7 @@ const op_def graft_op_where = {
     .name = "where", OP_INPUTS(3, 3), .data_input = 1, .resolve = resolve_where};
 
 static const graft_attr_spec cast_specs[] = {
-    {.name = "to", .type = GRAFT_ATTR_STRING, .choices = "f32|f16|u8|i32|i64|bool"},
+    {.name = "to", .type = GRAFT_ATTR_STRING, .choices = "f32|f16|u8|i32|i64|bool|i8"},
 };
 
 static graft_status resolve_cast(const graft_node *node, op_resolved *resolved,
@@ -188,9 +188,7 @@ static graft_status resolve_cast(const graft_node *node, op_resolved *resolved,
     const graft_tensor *like = graft_node_input(node, 1);
     OP_REQUIRE(to->is_default == (like != NULL), "to",
                "give either the attribute to or a second input whose type to take");
-    graft_dtype dtype = like ? like->dtype : GRAFT_F32;
-    while (!like && dtype < GRAFT_BOOL && strcmp(graft_dtype_name(dtype), to->string) != 0)
-        dtype++;
+    graft_dtype dtype = like ? like->dtype : graft_op_read_dtype(node, "to");
     op_shape shape = graft_op_shape_of(node->inputs[0]);
     return graft_op_set_output(node, dtype, &shape, reason);
 }

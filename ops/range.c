@@ -7,6 +7,8 @@ enum { START, LIMIT, STEP };
 static int64_t integer_of(const graft_tensor *scalar) {
     if (scalar->dtype == GRAFT_U8)
         return *(const uint8_t *)scalar->constant;
+    if (scalar->dtype == GRAFT_I8)
+        return *(const int8_t *)scalar->constant;
     return scalar->dtype == GRAFT_I32 ? *(const int32_t *)scalar->constant
                                       : *(const int64_t *)scalar->constant;
 }

@@ -57,7 +57,7 @@ graft_status graft_op_check_type(const graft_tensor *tensor, const char *what, u
     if (types & GRAFT_BIT(tensor->dtype))
         return GRAFT_OK;
     op_text wanted = {""};
-    for (graft_dtype dtype = GRAFT_F32; dtype <= GRAFT_BOOL; dtype++) {
+    for (graft_dtype dtype = GRAFT_F32; dtype <= GRAFT_LAST_DTYPE; dtype++) {
         if (!(types & GRAFT_BIT(dtype)))
             continue;
         if (wanted.text[0])
@@ -157,6 +157,13 @@ graft_status graft_op_read_axis(const graft_node *node, int *axis, graft_reason 
                "axis is %" PRId64 ", but the input has shape %s", given, OP_SHAPE_TEXT(x));
     *axis = (int)(given < 0 ? given + x->rank : given);
     return GRAFT_OK;
+}
+
+graft_dtype graft_op_read_dtype(const graft_node *node, const char *name) {
+    graft_dtype dtype = GRAFT_F32;
+    while (dtype < GRAFT_LAST_DTYPE && !op_string_is(node, name, graft_dtype_name(dtype)))
+        dtype++;
+    return dtype;
 }
 
 graft_status graft_op_set_output(const graft_node *node, graft_dtype dtype, const op_shape *shape,

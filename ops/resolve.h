@@ -33,7 +33,9 @@ enum {
     OP_FLOATS = GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16),
     OP_PIXELS = OP_FLOATS | GRAFT_BIT(GRAFT_U8),
     OP_INDICES = GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64),
-    OP_NUMBERS = OP_PIXELS | OP_INDICES,
+    OP_BYTES = GRAFT_BIT(GRAFT_U8) | GRAFT_BIT(GRAFT_I8),
+    OP_INTEGERS = OP_BYTES | OP_INDICES,
+    OP_NUMBERS = OP_FLOATS | OP_INTEGERS,
     OP_BOOLS = GRAFT_BIT(GRAFT_BOOL),
     OP_ANY_TYPE = OP_NUMBERS | OP_BOOLS
 };
@@ -118,6 +120,9 @@ graft_status graft_op_read_axes(const graft_node *node, const char *name, int ra
 
 /* Reads the attribute `axis`, as an axis of the first input. */
 graft_status graft_op_read_axis(const graft_node *node, int *axis, graft_reason *reason);
+
+/* Reads a string attribute whose choices are names of types. */
+graft_dtype graft_op_read_dtype(const graft_node *node, const char *name);
 
 /* ---- The result ---- */
 

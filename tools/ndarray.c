@@ -72,6 +72,8 @@ double ndarray_get(const ndarray *array, size_t index) {
         return ((const int32_t *)array->data)[index];
     case GRAFT_I64:
         return (double)((const int64_t *)array->data)[index];
+    case GRAFT_I8:
+        return ((const int8_t *)array->data)[index];
     default:
         return ((const uint8_t *)array->data)[index];
     }
@@ -90,6 +92,9 @@ void ndarray_set(ndarray *array, size_t index, double value) {
         break;
     case GRAFT_I64:
         ((int64_t *)array->data)[index] = (int64_t)value;
+        break;
+    case GRAFT_I8:
+        ((int8_t *)array->data)[index] = (int8_t)value;
         break;
     default:
         ((uint8_t *)array->data)[index] = (uint8_t)value;

@@ -27,7 +27,8 @@ static bool is_integer(char kind) {
 static bool wrong_type(const npy_header *header, graft_dtype dtype, graft_error *error) {
     static const char *const numpy_names[] = {
         [GRAFT_F32] = "float32", [GRAFT_F16] = "float16", [GRAFT_U8] = "uint8",
-        [GRAFT_I32] = "int32",   [GRAFT_I64] = "int64",   [GRAFT_BOOL] = "bool"};
+        [GRAFT_I32] = "int32",   [GRAFT_I64] = "int64",   [GRAFT_BOOL] = "bool",
+        [GRAFT_I8] = "int8"};
     const char *kind = header->kind == 'f' ? "float" : header->kind == 'i' ? "int" : "uint";
     char found[32] = "bool";
     if (header->kind != 'b')
@@ -80,8 +81,9 @@ static bool store_integer(ndarray *array, size_t index, const npy_header *header
         ((int64_t *)array->data)[index] = value;
         return true;
     }
-    bool fits = array->dtype == GRAFT_U8 ? value >= 0 && value <= UINT8_MAX
-                                         : value >= INT32_MIN && value <= INT32_MAX;
+    bool fits = array->dtype == GRAFT_U8   ? value >= 0 && value <= UINT8_MAX
+                : array->dtype == GRAFT_I8 ? value >= INT8_MIN && value <= INT8_MAX
+                                           : value >= INT32_MIN && value <= INT32_MAX;
     if (!fits)
         return out_of_range(array, index, (double)value, error);
     ndarray_set(array, index, (double)value);

@@ -67,6 +67,8 @@ double graft_element_get(const void *values, graft_dtype dtype, size_t index) {
         return ((const int32_t *)values)[index];
     case GRAFT_I64:
         return (double)((const int64_t *)values)[index];
+    case GRAFT_I8:
+        return ((const int8_t *)values)[index];
     case GRAFT_BOOL:
         return ((const uint8_t *)values)[index] != 0;
     default:
@@ -87,6 +89,9 @@ void graft_element_set(void *values, graft_dtype dtype, size_t index, double val
         break;
     case GRAFT_I64:
         ((int64_t *)values)[index] = (int64_t)value;
+        break;
+    case GRAFT_I8:
+        ((int8_t *)values)[index] = (int8_t)value;
         break;
     default:
         ((uint8_t *)values)[index] = (uint8_t)value;

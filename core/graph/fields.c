@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#define DTYPES "f32|f16|u8|i32|i64|bool"
+#define DTYPES "f32|f16|u8|i32|i64|bool|i8"
 
 const char *graft_read_name(const cJSON *item, const char *what, region *from, fault *raised) {
     if (cJSON_IsString(item) && item->valuestring[0])
@@ -60,8 +60,8 @@ static bool read_element(const cJSON *item, graft_dtype dtype, void *values, siz
     json_number number = {cJSON_IsTrue(item), cJSON_IsTrue(item), true};
     if (!(dtype == GRAFT_BOOL && cJSON_IsBool(item)) && !graft_json_number(item, &number))
         return false;
-    int64_t low = dtype == GRAFT_I32 ? INT32_MIN : 0;
-    int64_t high = dtype == GRAFT_I32 ? INT32_MAX : dtype == GRAFT_U8 ? UINT8_MAX : 1;
+    int64_t low = dtype == GRAFT_I32 ? INT32_MIN : dtype == GRAFT_I8 ? INT8_MIN : 0;
+    int64_t high = low ? -(low + 1) : dtype == GRAFT_U8 ? UINT8_MAX : 1;
     if (dtype == GRAFT_I64) {
         ((int64_t *)values)[index] = number.whole;
         return number.is_whole;

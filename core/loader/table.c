@@ -25,21 +25,32 @@ static bool is_named(const char *terms, const char *name) {
     return false;
 }
 
+/* A row with a bit that names no type, such as ~0, was written to mean all the types of 1.0. */
+static uint32_t admitted_types(const graft_row *row) {
+    uint32_t known = GRAFT_BIT(GRAFT_LAST_DTYPE + 1) - GRAFT_BIT(GRAFT_F32);
+    return row->dtypes & ~known ? row->dtypes & (GRAFT_BIT(GRAFT_I8) - 1) : row->dtypes;
+}
+
 static void test_types(const graft_row *row, const op_def *op, const graft_node *node, bool as_f16,
                        objections *found) {
-    bool converts = op->traits & OP_CONVERTS;
-    const graft_tensor *data = graft_node_input(node, op->data_input);
-    const graft_tensor *tested[] = {data, converts || !data ? node->outputs[0] : NULL};
-    for (size_t i = 0; i < COUNT_OF(tested); i++) {
-        if (!tested[i])
+    bool tests_output = op->traits & OP_CONVERTS || !graft_node_input(node, op->data_input);
+    uint32_t refused = 0;
+    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
+        const graft_tensor *operand = graft_tensor_at(node, i);
+        bool is_data =
+            i < node->input_count ? i == op->data_input : i == node->input_count && tests_output;
+        /* A type that came after 1.0 is tested wherever it stands. */
+        if (!operand || (!is_data && operand->dtype < GRAFT_I8))
             continue;
-        graft_dtype dtype = as_f16 && tested[i]->dtype == GRAFT_F32 ? GRAFT_F16 : tested[i]->dtype;
-        if (!(row->dtypes & GRAFT_BIT(dtype)))
-            object_to(found,
-                      &(graft_attr){.name = "dtype",
-                                    .type = GRAFT_ATTR_STRING,
-                                    .string = graft_dtype_name(dtype)},
-                      NULL);
+        graft_dtype dtype = as_f16 && operand->dtype == GRAFT_F32 ? GRAFT_F16 : operand->dtype;
+        if ((admitted_types(row) | refused) & GRAFT_BIT(dtype))
+            continue;
+        refused |= GRAFT_BIT(dtype);
+        object_to(found,
+                  &(graft_attr){.name = "dtype",
+                                .type = GRAFT_ATTR_STRING,
+                                .string = graft_dtype_name(dtype)},
+                  NULL);
     }
 }
 

@@ -39,6 +39,8 @@ static inline int64_t ref_to_integer(double value, graft_dtype dtype) {
     int64_t wide = value >= 0x1p63 ? INT64_MAX : (int64_t)fmax(value, -0x1p63);
     if (dtype == GRAFT_U8)
         return ref_clamp(wide, 0, UINT8_MAX);
+    if (dtype == GRAFT_I8)
+        return ref_clamp(wide, INT8_MIN, INT8_MAX);
     return dtype == GRAFT_I32 ? ref_clamp(wide, INT32_MIN, INT32_MAX) : wide;
 }
 
@@ -49,6 +51,8 @@ static inline int64_t ref_load_int(const graft_tensor *tensor, int64_t index) {
         return ((const int64_t *)tensor->data)[index];
     case GRAFT_I32:
         return ((const int32_t *)tensor->data)[index];
+    case GRAFT_I8:
+        return ((const int8_t *)tensor->data)[index];
     case GRAFT_U8:
         return ((const uint8_t *)tensor->data)[index];
     default:
@@ -64,7 +68,7 @@ static inline void ref_store_int(const graft_tensor *tensor, int64_t index, int6
         ((uint32_t *)tensor->data)[index] = (uint32_t)value;
     else
         ((uint8_t *)tensor->data)[index] =
-            (uint8_t)(tensor->dtype == GRAFT_U8 ? value : value != 0);
+            (uint8_t)(tensor->dtype == GRAFT_BOOL ? value != 0 : value);
 }
 
 static inline double ref_load(const graft_tensor *tensor, int64_t index) {

@@ -65,7 +65,8 @@ static void make_input(trial *t, size_t index) {
     graft_tensor *input = t->pointers[index] = &t->tensors[index];
     *input = t->tensors[0];
     if (index == 0 || one_in(t, 6))
-        input->dtype = one_in(t, 2) ? GRAFT_F32 : (graft_dtype)test_random_int(t->state, 1, 6);
+        input->dtype =
+            one_in(t, 2) ? GRAFT_F32 : (graft_dtype)test_random_int(t->state, 1, GRAFT_LAST_DTYPE);
     if (index == 0 || one_in(t, 6)) {
         input->rank = (int32_t)test_random_int(t->state, 0, one_in(t, 8) ? GRAFT_MAX_RANK : 4);
         for (int axis = 0; axis < GRAFT_MAX_RANK; axis++)

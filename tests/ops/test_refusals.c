@@ -68,7 +68,7 @@ static const struct {
     {"cast", "f32[2]", "", "give either the attribute to or a second input"},
     {"cast", "f32[2] u8[1]", "'to':'f32'", "give either the attribute to or a second input"},
     {"reduce", "bool[2]", "'function':'sum'",
-     "the input is bool, but must be f32, f16, u8, i32 or i64"},
+     "the input is bool, but must be f32, f16, u8, i32, i64 or i8"},
     {"reduce", IMAGE, "'function':'sum','axes':4", "axes names axis 4, but the rank is 4"},
     {"reduce", IMAGE, "'function':'sum','axes':[3,-1]",
      "axes is [3, -1], which names axis 3 twice"},

@@ -59,6 +59,8 @@ double test_get(const test_tensor *tensor, size_t index) {
         return ((const int32_t *)tensor->data)[index];
     case GRAFT_I64:
         return (double)((const int64_t *)tensor->data)[index];
+    case GRAFT_I8:
+        return ((const int8_t *)tensor->data)[index];
     default:
         return ((const uint8_t *)tensor->data)[index];
     }
@@ -73,6 +75,8 @@ void test_set(test_tensor *tensor, size_t index, double value) {
         ((int32_t *)tensor->data)[index] = (int32_t)value;
     else if (tensor->dtype == GRAFT_I64)
         ((int64_t *)tensor->data)[index] = (int64_t)value;
+    else if (tensor->dtype == GRAFT_I8)
+        ((int8_t *)tensor->data)[index] = (int8_t)value;
     else
         ((uint8_t *)tensor->data)[index] = (uint8_t)value;
 }
@@ -80,7 +84,7 @@ void test_set(test_tensor *tensor, size_t index, double value) {
 static double random_value(graft_dtype dtype, uint64_t *state) {
     if (dtype == GRAFT_F32 || dtype == GRAFT_F16)
         return test_random_real(state);
-    if (dtype == GRAFT_I32 || dtype == GRAFT_I64)
+    if (dtype == GRAFT_I8 || dtype == GRAFT_I32 || dtype == GRAFT_I64)
         return (double)test_random_int(state, -INTEGER_RANGE, INTEGER_RANGE);
     return (double)test_random_int(state, 0, dtype == GRAFT_U8 ? UINT8_MAX : 1);
 }

@@ -56,8 +56,12 @@ typedef enum graft_dtype {
     GRAFT_I32 = 4,
     GRAFT_I64 = 5,
     GRAFT_BOOL = 6, /* one byte; written as 0 or 1, and any other value reads as true */
+    GRAFT_I8 = 7,   /* since 1.1 */
     GRAFT_DTYPE_32_BITS = 0x7fffffff
 } graft_dtype;
+
+/* The types that these headers know run from GRAFT_F32 to this one. */
+#define GRAFT_LAST_DTYPE GRAFT_I8
 
 /* The order of a tensor's axes in memory. Shapes are always given in the graph's own order. */
 typedef enum graft_layout {
@@ -99,7 +103,8 @@ typedef enum graft_log_level {
  * properties listed in docs/ops.md, such as `kernel=1..7` or `constant_weights=1`.
  *
  * Later versions add types, layouts and the values of string attributes. So set only the bits that
- * you know, and list a string's values, or else refuse unknown ones in prepare. */
+ * you know, and list a string's values, or else refuse unknown ones in prepare. A node with
+ * an i8 operand of any kind fits only a row that sets GRAFT_I8's bit, and no bit without a type. */
 typedef struct graft_row {
     uint32_t size;
     const char *op;         /* as plugins see it: "conv", "unary", "vendor.name" */
@@ -111,13 +116,13 @@ typedef struct graft_row {
 
 /* Bytes per element, or 0 for an unknown type. */
 static inline size_t graft_dtype_size(graft_dtype dtype) {
-    static const unsigned char sizes[] = {0, 4, 2, 1, 4, 8, 1};
+    static const unsigned char sizes[] = {0, 4, 2, 1, 4, 8, 1, 1};
     return (size_t)dtype < sizeof sizes ? sizes[dtype] : 0;
 }
 
 /* The type's name in a graph file. */
 static inline const char *graft_dtype_name(graft_dtype dtype) {
-    static const char names[][8] = {"unknown", "f32", "f16", "u8", "i32", "i64", "bool"};
+    static const char names[][8] = {"unknown", "f32", "f16", "u8", "i32", "i64", "bool", "i8"};
     return names[graft_dtype_size(dtype) ? (size_t)dtype : 0];
 }
 
