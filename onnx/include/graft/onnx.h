@@ -12,6 +12,13 @@
 extern "C" {
 #endif
 
+/* A shape for one of the model's inputs. A size of -1 leaves that axis free. */
+typedef struct graft_onnx_shape {
+    const char *input;
+    size_t rank;
+    int64_t dims[GRAFT_MAX_RANK];
+} graft_onnx_shape;
+
 typedef struct graft_onnx_options {
     uint32_t size;
     const char *name;         /* stands for the model in messages; the default is its path */
@@ -21,6 +28,17 @@ typedef struct graft_onnx_options {
      * When the model cannot be converted, this is called once with the whole message. */
     void (*on_failure)(void *user, const char *message);
     void *user;
+
+    /* GRAFT_F16 or GRAFT_I8 stores the large weights in that type, which changes the results. */
+    graft_dtype weight_type;
+
+    /* Names of values, to be the outputs in place of the model's own. */
+    const char *const *outputs;
+    size_t output_count;
+
+    /* These replace the shapes that the model declares. */
+    const graft_onnx_shape *shapes;
+    size_t shape_count;
 } graft_onnx_options;
 
 /* Loads a model, with any external data from its folder. The caller owns the graph, which has its
