@@ -8,9 +8,9 @@
  *                  the first run
  *   check          runs, and writes the bare values of the result to OUTPUT
  *   time SECONDS   the milliseconds of each run in that time, after one that is not timed */
-#include "../tools/files.h"
-#include "../tools/model.h"
-#include "../tools/npy.h"
+#include "../tools/cli/model.h"
+#include "../tools/common/files.h"
+#include "../tools/formats/npy.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Prints docs/support.md from the tables of the bundled plugins: support_page CURRENT_PAGE
  * What the current page says of a plugin that was not built is kept. */
-#include "../../tools/conv_support.h"
-#include "../../tools/files.h"
-#include "../../tools/text.h"
+#include "../../tools/cli/conv_support.h"
+#include "../../tools/common/files.h"
+#include "../../tools/common/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Takes a graph as far as it will go: load, plan, report and run. */
-#include "../../tools/random.h"
+#include "../../tools/common/random.h"
 #include "fuzz.h"
 
 #include <graft/half.h>

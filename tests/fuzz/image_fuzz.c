@@ -1,6 +1,6 @@
 /* Any bytes are either refused with a message, or read as a picture that can be written again. */
 #define _POSIX_C_SOURCE 200809L
-#include "../../tools/image.h"
+#include "../../tools/formats/image.h"
 #include "fuzz.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef GRAFT_TESTS_MUTATE_H
 #define GRAFT_TESTS_MUTATE_H
 
-#include "../../tools/random.h"
+#include "../../tools/common/random.h"
 
 #include <cJSON.h>
 #include <stdbool.h>

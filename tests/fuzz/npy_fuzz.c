@@ -1,6 +1,6 @@
 /* Any bytes are either refused with a message, or read as an array that survives a round trip. */
 #define _POSIX_C_SOURCE 200809L
-#include "../../tools/npy.h"
+#include "../../tools/formats/npy.h"
 #include "fuzz.h"
 
 #include <stdlib.h>

@@ -2,8 +2,8 @@
  *
  * No element may hide one, and a finite result must be right. A kernel that works on tiles may
  * spread NaN to an element's neighbours, which is counted, but never to another sample. */
-#include "tools/ndarray.h"
-#include "tools/text.h"
+#include "tools/common/ndarray.h"
+#include "tools/common/text.h"
 
 #include <math.h>
 #include <stdlib.h>

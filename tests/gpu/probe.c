@@ -11,11 +11,11 @@
  *     Holds a result to the bound for a whole model. It needs no GPU. */
 #include "cuda/emulator/emulator.h"
 #include "cuda_common/convert.h"
-#include "tools/files.h"
-#include "tools/model.h"
-#include "tools/ndarray.h"
-#include "tools/npy.h"
-#include "tools/text.h"
+#include "tools/cli/model.h"
+#include "tools/common/files.h"
+#include "tools/common/ndarray.h"
+#include "tools/common/text.h"
+#include "tools/formats/npy.h"
 
 #include <dlfcn.h>
 #include <math.h>

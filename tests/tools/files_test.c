@@ -1,6 +1,6 @@
 /* Files take their places all or none, on file systems with unnamed files and without. */
 #define _GNU_SOURCE
-#include "../../tools/files.h"
+#include "../../tools/common/files.h"
 #include "user.h"
 
 #include <errno.h>

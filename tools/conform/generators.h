@@ -2,7 +2,7 @@
 #ifndef GRAFT_CONFORM_GENERATORS_H
 #define GRAFT_CONFORM_GENERATORS_H
 
-#include "../suggest.h"
+#include "../common/suggest.h"
 #include "builder.h"
 
 enum { MAX_AXES = 3 }; /* of a convolution or a pool */

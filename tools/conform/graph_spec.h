@@ -2,7 +2,7 @@
 #ifndef GRAFT_CONFORM_GRAPH_SPEC_H
 #define GRAFT_CONFORM_GRAPH_SPEC_H
 
-#include "../random.h"
+#include "../common/random.h"
 #include "test_case.h"
 
 enum { NO_VALUE = -1, MAX_VALUES = 96, MAX_NODES = 48, MAX_NODE_INPUTS = 5, ATTRS_BYTES = 640 };

@@ -1,8 +1,8 @@
 #define _POSIX_C_SOURCE 200809L
 #include "harness.h"
 
-#include "../setup.h"
-#include "../suggest.h"
+#include "../common/setup.h"
+#include "../common/suggest.h"
 #include "helper.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #define _DEFAULT_SOURCE
 #include "interrupt.h"
 
-#include "../text.h"
+#include "../common/text.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* The closing matrix, for people and as JSON. */
 #include "results.h"
 
-#include "../table.h"
+#include "../common/table.h"
 
 #include <string.h>
 

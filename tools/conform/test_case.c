@@ -1,8 +1,8 @@
 #define _POSIX_C_SOURCE 200809L
 #include "test_case.h"
 
-#include "../files.h"
-#include "../npy.h"
+#include "../common/files.h"
+#include "../formats/npy.h"
 
 #include <errno.h>
 #include <limits.h>

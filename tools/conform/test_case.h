@@ -2,8 +2,8 @@
 #ifndef GRAFT_CONFORM_TEST_CASE_H
 #define GRAFT_CONFORM_TEST_CASE_H
 
-#include "../ndarray.h"
-#include "../text.h"
+#include "../common/ndarray.h"
+#include "../common/text.h"
 #include "rows.h"
 
 #define GRAPH_FILE "graph.json"

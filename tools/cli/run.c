@@ -1,10 +1,10 @@
 /* graft run */
+#include "../common/files.h"
+#include "../common/text.h"
+#include "../formats/npy.h"
 #include "commands.h"
-#include "files.h"
 #include "job.h"
-#include "npy.h"
 #include "ports.h"
-#include "text.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #define _POSIX_C_SOURCE 200809L
 #include "ports.h"
 
-#include "suggest.h"
-#include "text.h"
+#include "../common/suggest.h"
+#include "../common/text.h"
 
 #include <string.h>
 #include <unistd.h>

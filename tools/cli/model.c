@@ -1,10 +1,10 @@
 #define _POSIX_C_SOURCE 200809L
 #include "model.h"
 
-#include "files.h"
-#include "setup.h"
-#include "sniff.h"
-#include "text.h"
+#include "../common/files.h"
+#include "../common/setup.h"
+#include "../common/text.h"
+#include "../formats/sniff.h"
 
 #include <string.h>
 #include <time.h>

@@ -1,10 +1,10 @@
 #include "inputs.h"
 
-#include "files.h"
-#include "npy.h"
+#include "../common/files.h"
+#include "../common/text.h"
+#include "../formats/npy.h"
+#include "../formats/sniff.h"
 #include "ports.h"
-#include "sniff.h"
-#include "text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "suggest.h"
 
-#include "../core/base/edit_distance.h"
+#include "../../core/base/edit_distance.h"
 
 #include <stdint.h>
 #include <stdio.h>

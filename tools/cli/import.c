@@ -1,9 +1,9 @@
 /* graft import */
 #define _POSIX_C_SOURCE 200809L
+#include "../common/files.h"
+#include "../common/text.h"
 #include "commands.h"
-#include "files.h"
 #include "model.h"
-#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "options.h"
 
-#include "suggest.h"
-#include "text.h"
+#include "../common/suggest.h"
+#include "../common/text.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "sniff.h"
 
+#include "../common/text.h"
 #include "npy_header.h"
-#include "text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "pixels.h"
 
-#include "image_alpha.h"
-#include "text.h"
+#include "../common/text.h"
+#include "../formats/image_alpha.h"
 
 #include <math.h>
 #include <stdlib.h>

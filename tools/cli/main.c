@@ -1,10 +1,10 @@
 /* The graft command: finds the command that is asked for, and gives help. */
 #define _XOPEN_SOURCE 700
+#include "../common/suggest.h"
+#include "../common/text.h"
 #include "commands.h"
-#include "suggest.h"
-#include "text.h"
 
-#include "conform/conform.h"
+#include "../conform/conform.h"
 
 #include <errno.h>
 #include <signal.h>

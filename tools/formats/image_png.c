@@ -1,8 +1,8 @@
 /* PNG files, with libpng. */
+#include "../common/text.h"
 #include "image_codecs.h"
 #include "image_colour.h"
 #include "image_exif.h"
-#include "text.h"
 
 #include <png.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "image.h"
 
+#include "../common/text.h"
 #include "image_codecs.h"
 #include "image_colour.h"
-#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>

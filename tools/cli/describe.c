@@ -1,7 +1,7 @@
 #include "describe.h"
 
-#include "table.h"
-#include "text.h"
+#include "../common/table.h"
+#include "../common/text.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #ifndef GRAFT_TOOLS_NPY_H
 #define GRAFT_TOOLS_NPY_H
 
-#include "ndarray.h"
+#include "../common/ndarray.h"
 
 #include <stdio.h>
 

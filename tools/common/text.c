@@ -1,6 +1,6 @@
 #include "text.h"
 
-#include "../core/base/utf8.h"
+#include "../../core/base/utf8.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* graft verify */
+#include "../common/table.h"
+#include "../common/text.h"
 #include "commands.h"
 #include "describe.h"
-#include "table.h"
-#include "text.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* graft explain */
+#include "../common/table.h"
+#include "../common/text.h"
 #include "commands.h"
 #include "describe.h"
 #include "dot.h"
-#include "table.h"
-#include "text.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* JPEG files, with libjpeg-turbo. */
 #define _GNU_SOURCE
+#include "../common/text.h"
 #include "image_codecs.h"
 #include "image_colour.h"
 #include "image_exif.h"
-#include "text.h"
 
 #include <jpeglib.h>
 

@@ -1,8 +1,8 @@
 #define _POSIX_C_SOURCE 200809L
 #include "job.h"
 
+#include "../common/text.h"
 #include "inputs.h"
-#include "text.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* graft bench */
+#include "../common/table.h"
+#include "../common/text.h"
 #include "commands.h"
 #include "describe.h"
-#include "table.h"
-#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "npy_header.h"
 
-#include "text.h"
+#include "../common/text.h"
 
 #include <ctype.h>
 #include <string.h>

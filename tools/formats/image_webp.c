@@ -1,8 +1,8 @@
 /* WebP files, with libwebp. */
+#include "../common/text.h"
 #include "image_codecs.h"
 #include "image_colour.h"
 #include "image_exif.h"
-#include "text.h"
 
 #include <webp/demux.h>
 #include <webp/encode.h>

@@ -2,8 +2,8 @@
 #ifndef GRAFT_TOOLS_PIXELS_H
 #define GRAFT_TOOLS_PIXELS_H
 
-#include "image.h"
-#include "ndarray.h"
+#include "../common/ndarray.h"
+#include "../formats/image.h"
 
 typedef struct number_list {
     double values[MAX_CHANNELS];

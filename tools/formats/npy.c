@@ -1,7 +1,7 @@
 #include "npy.h"
 
+#include "../common/text.h"
 #include "npy_header.h"
-#include "text.h"
 
 #include <graft/half.h>
 #include <inttypes.h>

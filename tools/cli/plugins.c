@@ -1,10 +1,10 @@
 /* graft plugins */
+#include "../common/setup.h"
+#include "../common/table.h"
+#include "../common/text.h"
 #include "commands.h"
 #include "conv_support.h"
 #include "describe.h"
-#include "setup.h"
-#include "table.h"
-#include "text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "dot.h"
 
+#include "../common/text.h"
 #include "describe.h"
-#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>

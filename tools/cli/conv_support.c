@@ -1,6 +1,6 @@
 #include "conv_support.h"
 
-#include "text.h"
+#include "../common/text.h"
 
 #include <math.h>
 #include <stdlib.h>
