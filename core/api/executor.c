@@ -1,48 +1,5 @@
 /* Making, deriving and destroying executors. */
 #include "api/options.h"
-#include "program/build.h"
-#include "run/replay.h"
-
-/* Only deny rules need this, and finding it opens backends. */
-static bool find_first_backend(backend_order *order, const char **name) {
-    for (size_t i = 0; order->deny_rules.count && !*name && i < order->candidates.count; i++) {
-        candidate *entry = order->candidates.items[i];
-        if (!graft_candidate_reach(order, entry))
-            return false;
-        *name = entry->status == GRAFT_OK ? entry->name : NULL;
-    }
-    return true;
-}
-
-static bool build_program(graft_executor *made, fault *raised) {
-    made->program = (program){.graph = made->graph,
-                              .memory = &made->memory,
-                              .options = &made->options,
-                              .constants = &made->constants,
-                              .reference = made->order.reference,
-                              .workers = &made->team.workers,
-                              .definers = &made->order.held,
-                              .deny_rules = &made->order.deny_rules};
-    return (made->options.no_rewrites ||
-            find_first_backend(&made->order, &made->program.first_backend)) &&
-           graft_program_build(&made->program, raised);
-}
-
-static bool locate_ports(graft_executor *made, fault *raised) {
-    const program *bound = &made->program;
-    location **found = NEW(&made->memory, location *, bound->port_count);
-    for (size_t i = 0; found && i < bound->port_count; i++) {
-        graft_fault_about(raised, i < bound->input_count ? "input" : "output",
-                          bound->ports[i].name);
-        if (!(found[i] =
-                  graft_location_for(&made->order, made->options.bindings[i].domain, raised)))
-            return false;
-    }
-    graft_fault_about(raised, NULL, NULL);
-    made->plan.basis.port_locations = found;
-    made->run.ports = NEW(&made->memory, port_buffer, bound->port_count);
-    return found && made->run.ports;
-}
 
 static bool build(graft_executor *made, const graft_executor_options *options,
                   const graft_executor *parent, bool measure_only, fault *raised) {
@@ -50,12 +7,15 @@ static bool build(graft_executor *made, const graft_executor_options *options,
         return false;
     graft_team_init(&made->team, &made->runtime->pool, made->options.threads);
     made->team.alone = parent != NULL;
-    if (!graft_order_build(&made->order, raised) || !build_program(made, raised) ||
-        !locate_ports(made, raised) || !graft_plan_make(&made->plan, measure_only, raised))
+    const program *bound = &made->first.program;
+    if (!graft_order_build(&made->order, raised) ||
+        !graft_stage_make(made, &made->first, NULL, measure_only, raised))
         return false;
-    if (!measure_only)
-        graft_record_steps(&made->run);
-    return true;
+    made->run_count = parent ? atomic_load(&parent->run_count) : 0;
+    made->outputs = graft_region_copy(&made->memory, bound->ports + bound->input_count,
+                                      made->graph->output_count * sizeof(graft_port));
+    return made->outputs &&
+           graft_state_create(bound, parent ? parent->state : NULL, &made->state, raised);
 }
 
 static graft_status create(graft_graph *graph, const graft_executor_options *options,
@@ -70,16 +30,9 @@ static graft_status create(graft_graph *graph, const graft_executor_options *opt
     made->graph = graph;
     made->runtime = graph->runtime;
     made->memory.heap = memory;
-    graft_store_open(&made->constants, graph->runtime);
+    made->current = &made->first;
     made->order = (backend_order){
         .runtime = made->runtime, .memory = &made->memory, .options = &made->options};
-    made->plan.basis = (plan_basis){.program = &made->program,
-                                    .order = &made->order,
-                                    .excluded = &made->excluded,
-                                    .options = &made->options,
-                                    .team = &made->team,
-                                    .logs_choices = true};
-    made->run.plan = &made->plan;
 
     os_float_state host = graft_os_enter_default_floats();
     graft_status status =
@@ -121,7 +74,7 @@ graft_status graft_executor_measure(graft_graph *graph, const graft_executor_opt
     graft_status status = create(graph, options, NULL, true, &trial, error);
     if (status != GRAFT_OK)
         return status;
-    graft_memory_info measured = graft_plan_memory(&trial->plan);
+    graft_memory_info measured = graft_plan_memory(&trial->first.plan);
     graft_write_sized(memory, &measured, sizeof measured);
     graft_executor_destroy(trial);
     return GRAFT_OK;
@@ -132,8 +85,8 @@ void graft_executor_destroy(graft_executor *executor) {
         return;
     graft_graph *graph = executor->graph;
     os_float_state host = graft_os_enter_default_floats();
-    graft_plan_release(&executor->plan);
-    graft_store_close(&executor->constants);
+    graft_stage_release(&executor->first);
+    graft_state_release(executor->state);
     graft_order_release(&executor->order);
     graft_region_clear(&executor->memory);
     graft_heap_give(&graph->runtime->heap, executor);
@@ -142,12 +95,10 @@ void graft_executor_destroy(graft_executor *executor) {
 }
 
 const graft_port *graft_executor_input(const graft_executor *executor, size_t index) {
-    return executor && index < executor->program.input_count ? &executor->program.ports[index]
-                                                             : NULL;
+    return executor && index < executor->graph->input_count ? &executor->first.program.ports[index]
+                                                            : NULL;
 }
 
 const graft_port *graft_executor_output(const graft_executor *executor, size_t index) {
-    return executor && index < executor->program.port_count - executor->program.input_count
-               ? &executor->program.ports[executor->program.input_count + index]
-               : NULL;
+    return executor && index < executor->graph->output_count ? &executor->outputs[index] : NULL;
 }

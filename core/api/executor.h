@@ -1,23 +1,25 @@
-/* An executor: a program, the backends that may run it, its plan, and the state of its run. */
+/* An executor: the backends that it may use, its stages, and its state. */
 #ifndef GRAFT_API_EXECUTOR_H
 #define GRAFT_API_EXECUTOR_H
 
-#include "run/step.h"
+#include "api/stage.h"
+#include "api/state.h"
 
 struct graft_executor {
     graft_graph *graph;
     graft_runtime *runtime;
     region memory;
     graft_executor_options options; /* with one complete binding for each port; never changes */
-    store constants;                /* those that depend on its shapes or fixed inputs */
     team team;
     backend_order order;
-    exclusions excluded;
     uint32_t recoveries;
 
-    program program;
-    plan plan;
-    run_state run;
+    stage first;    /* for most graphs, the only one */
+    stage *current; /* where the latest run is, or ended */
+    graft_port *outputs;
+    state_set *state; /* NULL if it has none */
+    atomic_uint_least64_t run_count;
+    atomic_bool cancelled; /* until a run has ended by it */
 };
 
 #endif

@@ -50,8 +50,9 @@ static bool check_binding(const graft_binding *binding, bool is_input, fault *ra
     if (binding->channel_axis && binding->channel_axis != CHANNELS_FIRST &&
         binding->channel_axis != CHANNELS_LAST)
         return INVALID(raised, "its 'channel_axis' must be -3, -1 or 0");
-    if (!!binding->values + !!binding->domain + !!binding->pixels > 1)
-        return INVALID(raised, "give only one of 'values', 'domain' and 'pixels'");
+    if (!!binding->values + !!binding->domain + !!binding->pixels + (is_input && binding->state) >
+        1)
+        return INVALID(raised, "give only one of 'values', 'domain', 'pixels' and 'state'");
     return true;
 }
 
@@ -72,6 +73,28 @@ static bool apply_binding(const graft_graph *graph, const void *given, bool deri
     bool valid = check_binding(&bindings[index], index < graph->input_count, raised);
     graft_fault_about(raised, NULL, NULL);
     return valid;
+}
+
+/* Leaves each of a pair with the other's name as its `state`. */
+static bool pair_state(const graft_graph *graph, graft_binding *bindings, fault *raised) {
+    for (size_t i = 0; i < graph->output_count; i++)
+        bindings[graph->input_count + i].state = NULL;
+    for (size_t i = 0; i < graph->input_count; i++) {
+        if (!bindings[i].state)
+            continue;
+        graft_fault_about(raised, "the state of", port_name(graph, i));
+        size_t output =
+            find_port(graph, &(graft_binding){.name = bindings[i].state, .output = true}, raised);
+        if (output == NONE)
+            return false;
+        if (bindings[output].state || bindings[output].domain || bindings[output].pixels)
+            return INVALID(raised, "the output '%s' is already state, or has a domain or pixels",
+                           bindings[i].state);
+        bindings[i].state = port_name(graph, output);
+        bindings[output].state = port_name(graph, i);
+    }
+    graft_fault_about(raised, NULL, NULL);
+    return true;
 }
 
 static bool settle_bindings(graft_executor *made, const graft_executor *parent, fault *raised) {
@@ -99,7 +122,7 @@ static bool settle_bindings(graft_executor *made, const graft_executor *parent, 
     }
     options->bindings = bindings;
     options->binding_count = port_count;
-    return true;
+    return pair_state(made->graph, bindings, raised);
 }
 
 bool graft_options_settle(graft_executor *made, const graft_executor_options *given,
@@ -146,10 +169,10 @@ graft_status graft_executor_get_binding(const graft_executor *executor, graft_bi
     size_t index = read_binding(executor->graph, binding, &own, &raised);
     if (index == NONE)
         return graft_conclude(false, &raised, NULL, error);
-    const graft_port *facts = &executor->program.ports[index];
+    const graft_port *facts = &executor->first.program.ports[index];
     own = executor->options.bindings[index];
     own.name = facts->name;
-    own.output = index >= executor->program.input_count;
+    own.output = index >= executor->first.program.input_count;
     own.rank = own.output ? 0 : facts->rank;
     memcpy(own.shape, facts->shape, (size_t)own.rank * sizeof *own.shape);
     own.inherited = true;

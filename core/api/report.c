@@ -10,6 +10,7 @@ typedef struct report {
     region memory;
     list nodes;
     size_t fallback_count;
+    int32_t step_count;
     bool failed; /* an allocation did */
 } report;
 
@@ -177,8 +178,11 @@ static void add_idle(report *into, const program *bound, size_t origin) {
         return;
     }
     const node *merged_into = own && !own->is_view ? own->merged_into : NULL;
-    graft_node_info *entry = add_entry(into, source->name, source->spelling,
-                                       merged_into ? GRAFT_FATE_MERGED : became->fate);
+    graft_node_info *entry =
+        add_entry(into, source->name, source->spelling,
+                  merged_into                                  ? GRAFT_FATE_MERGED
+                  : bound->is_later && bound->is_later[origin] ? GRAFT_FATE_LATER
+                                                               : became->fate);
     if (!entry)
         return;
     entry->inputs =
@@ -188,8 +192,38 @@ static void add_idle(report *into, const program *bound, size_t origin) {
     if (merged_into) {
         entry->merged_into = keep(into, merged_into->bound.name);
         const step *runs = placement_of(into, merged_into)->step;
-        entry->backend = runs ? keep(into, runs->by->name) : NULL;
+        entry->backend = runs && runs->by ? keep(into, runs->by->name) : NULL;
     }
+}
+
+static void add_stage(report *into, const stage *described) {
+    const program *bound = &described->program;
+    into->planned = &described->plan;
+    for (size_t i = 0; i < described->plan.steps.count; i++)
+        add_step(into, bound->graph, described->plan.steps.items[i], into->step_count++);
+    for (size_t i = 0; i < bound->graph->node_count; i++)
+        if ((!bound->previous || bound->previous->is_later[i]) &&
+            !(described->later && bound->is_later[i]))
+            add_idle(into, bound, i);
+    for (size_t i = 0; i < bound->nodes.count; i++) {
+        const node *each = bound->nodes.items[i];
+        /* One that took over a value's name tells where that value now comes from. */
+        bool named = strcmp(output_of(each)->name, each->bound.name) != 0;
+        if ((each->live || named) && each->is_view && each->origin == NONE)
+            add_node(into, bound->graph, each, &(list){0}, GRAFT_FATE_VIEW);
+    }
+}
+
+/* Of the stages that the latest runs have used. */
+static graft_memory_info memory_of(const graft_executor *executor) {
+    graft_memory_info sum = graft_plan_memory(&executor->first.plan);
+    for (const stage *at = executor->first.later; at; at = at->later) {
+        graft_memory_info own = graft_plan_memory(&at->plan);
+        sum.arena += own.arena;
+        sum.packed += own.packed;
+        sum.device += own.device;
+    }
+    return sum;
 }
 
 static void add_unknown_backends(report *into, const list *order) {
@@ -215,28 +249,17 @@ graft_status graft_report_create(const graft_executor *executor, graft_report **
         return graft_null_argument(__func__, error);
     fault raised = {0};
     heap *memory = &executor->runtime->heap;
-    graft_memory_info used = graft_plan_memory(&executor->plan);
+    graft_memory_info used = memory_of(executor);
     report *made = graft_heap_take_zeroed(memory, sizeof *made);
     if (!made)
         return graft_conclude(false, &raised, memory, error);
     made->runtime = executor->runtime;
     made->memory.heap = memory;
-    made->planned = &executor->plan;
     graft_runtime_hold(made->runtime);
 
     os_float_state host = graft_os_enter_default_floats();
-    const program *bound = &executor->program;
-    for (size_t i = 0; i < executor->plan.steps.count; i++)
-        add_step(made, bound->graph, executor->plan.steps.items[i], (int32_t)i);
-    for (size_t i = 0; i < bound->graph->node_count; i++)
-        add_idle(made, bound, i);
-    for (size_t i = 0; i < bound->nodes.count; i++) {
-        const node *each = bound->nodes.items[i];
-        /* One that took over a value's name tells where that value now comes from. */
-        bool named = strcmp(output_of(each)->name, each->bound.name) != 0;
-        if ((each->live || named) && each->is_view && each->origin == NONE)
-            add_node(made, bound->graph, each, &(list){0}, GRAFT_FATE_VIEW);
-    }
+    for (const stage *at = &executor->first; at; at = at->later)
+        add_stage(made, at);
     graft_os_leave_default_floats(host);
     made->public = (graft_report){
         .size = sizeof made->public,

@@ -5,26 +5,75 @@
 #include "run/recover.h"
 #include "run/replay.h"
 
-static graft_status proceed(graft_executor *executor, allowance may, graft_error *error) {
-    if (!graft_run_proceed(&executor->run, may))
-        return GRAFT_PENDING;
-    if (executor->run.status != GRAFT_OK && error)
-        graft_failure_describe(&executor->run, error);
-    return executor->run.status;
+static void begin(graft_executor *executor, stage *next, bool careful, bool verifying) {
+    executor->current = next;
+    next->run.number = executor->run_count;
+    if (!next->previous)
+        graft_state_point(executor->state, next->run.ports);
+    graft_run_begin(&next->run, careful, verifying);
 }
 
+/* A stage that cannot be made fails the run, and blames no backend. */
+static void begin_next_stage(graft_executor *executor) {
+    run_state *done = &executor->current->run;
+    fault raised = {0};
+    stage *next = graft_stage_next(executor, executor->current, &raised);
+    if (next && next->run.stage == RUN_IDLE) {
+        begin(executor, next, done->careful, done->verifying);
+    } else if (next) {
+        executor->current = next; /* recording it has found a device lost */
+    } else {
+        graft_reason why = {0};
+        graft_status status = graft_conclude(false, &raised, executor->memory.heap, NULL);
+        graft_append(why.text, sizeof why.text, "%s", raised.error.message);
+        graft_run_fail(done, status, NULL, NULL, &why);
+    }
+}
+
+static graft_status proceed(graft_executor *executor, allowance may, graft_error *error) {
+    while (executor->current->run.stage == RUN_ACTIVE) {
+        stage *at = executor->current;
+        if (!graft_run_proceed(&at->run, may))
+            return GRAFT_PENDING;
+        if (at->run.status == GRAFT_OK && at->program.is_later) {
+            begin_next_stage(executor);
+            if (may.timed && executor->current->run.stage == RUN_ACTIVE)
+                return GRAFT_PENDING;
+        } else if (at->run.status == GRAFT_OK) {
+            graft_stage_publish(at, executor->outputs);
+            graft_state_commit(executor->state);
+            atomic_store_explicit(&executor->run_count, at->run.number + 1, memory_order_relaxed);
+        }
+    }
+    const run_state *run = &executor->current->run;
+    if (run->status != GRAFT_OK && error)
+        graft_failure_describe(run, error);
+    return run->status;
+}
+
+/* The stages before the one that failed may use a device that is now given up, so all are planned
+ * again, and the others that were kept are dropped. */
 static bool plan_again(graft_executor *executor, fault *raised) {
-    run_state *run = &executor->run;
-    /* If an earlier attempt failed, the blame is already placed and only the plan is missing. */
-    if (executor->plan.complete && !graft_assign_blame(run, &executor->excluded, &executor->memory))
-        return false;
-    executor->recoveries += executor->plan.complete;
-    executor->plan.basis.logs_choices = false;
-    if (!graft_plan_make(&executor->plan, false, raised))
-        return false;
-    run->stage = RUN_IDLE;
-    run->status = GRAFT_OK;
-    graft_record_steps(run);
+    stage *failed = executor->current;
+    /* If an earlier attempt failed, the blame is already placed and only plans are missing. */
+    if (failed->run.failed_location) {
+        if (!graft_assign_blame(&failed->run, &failed->excluded, &failed->memory))
+            return false;
+        failed->run.failed_location = NULL;
+        executor->recoveries++;
+    }
+    for (stage *at = failed, *after = NULL; at; after = at, at = at->previous) {
+        graft_stage_forget_later(at, after);
+        at->plan.basis.logs_choices = false;
+        if (!graft_plan_make(&at->plan, false, raised))
+            return false;
+    }
+    failed->run.stage = RUN_IDLE;
+    failed->run.status = GRAFT_OK;
+    for (stage *at = failed; at && executor->current->run.stage == RUN_IDLE; at = at->previous) {
+        executor->current = at;
+        graft_record_steps(&at->run);
+    }
     return true;
 }
 
@@ -35,7 +84,7 @@ graft_status graft_recover(graft_executor *executor, graft_error *error) {
     bool recovered = true;
     os_float_state host = graft_os_enter_default_floats();
     /* Recording the new plan may find a device lost. */
-    while (recovered && executor->run.stage == RUN_NEEDS_RECOVERY)
+    while (recovered && executor->current->run.stage == RUN_NEEDS_RECOVERY)
         recovered = plan_again(executor, &raised);
     graft_os_leave_default_floats(host);
     return graft_conclude(recovered, &raised, &executor->runtime->heap, error);
@@ -45,10 +94,11 @@ static graft_status accept(graft_executor *executor, const graft_input *inputs, 
                            const graft_output *outputs, size_t output_count, graft_error *error) {
     if (!executor)
         return graft_null_argument("a run", error);
-    if (executor->run.stage == RUN_ACTIVE)
+    if (executor->current->run.stage == RUN_ACTIVE)
         return graft_misuse("a run is still under way: finish it with graft_poll or graft_wait",
                             error);
-    return graft_buffers_take(&executor->run, inputs, input_count, outputs, output_count, error)
+    return graft_buffers_take(&executor->first.run, inputs, input_count, outputs, output_count,
+                              error)
                ? GRAFT_OK
                : GRAFT_INVALID;
 }
@@ -56,14 +106,14 @@ static graft_status accept(graft_executor *executor, const graft_input *inputs, 
 graft_status graft_run(graft_executor *executor, const graft_input *inputs, size_t input_count,
                        const graft_output *outputs, size_t output_count, graft_error *error) {
     graft_status status = accept(executor, inputs, input_count, outputs, output_count, error);
-    /* Each turn exclusions something or turns careful, so this ends. */
+    /* Each turn excludes something or turns careful, so this ends. */
     for (bool careful = false; status == GRAFT_OK;) {
-        run_state *run = &executor->run;
-        if (run->stage == RUN_NEEDS_RECOVERY &&
+        if (executor->current->run.stage == RUN_NEEDS_RECOVERY &&
             (status = graft_recover(executor, error)) != GRAFT_OK)
             break;
-        graft_run_begin(&executor->run, careful, executor->options.verify);
+        begin(executor, &executor->first, careful, executor->options.verify);
         proceed(executor, (allowance){.host_work = true, .block = true}, NULL);
+        run_state *run = &executor->current->run;
         if (run->stage != RUN_NEEDS_RECOVERY)
             return proceed(executor, (allowance){0}, error);
         if (!run->failed_step && run->status != GRAFT_DEVICE_LOST && !careful) {
@@ -78,9 +128,9 @@ graft_status graft_run(graft_executor *executor, const graft_input *inputs, size
 graft_status graft_submit(graft_executor *executor, const graft_input *inputs, size_t input_count,
                           const graft_output *outputs, size_t output_count, graft_error *error) {
     graft_status status = accept(executor, inputs, input_count, outputs, output_count, error);
-    if (status != GRAFT_OK || executor->run.stage == RUN_NEEDS_RECOVERY)
+    if (status != GRAFT_OK || executor->current->run.stage == RUN_NEEDS_RECOVERY)
         return status != GRAFT_OK ? status : proceed(executor, (allowance){0}, error);
-    graft_run_begin(&executor->run, false, false);
+    begin(executor, &executor->first, false, false);
     proceed(executor, (allowance){0}, NULL);
     return GRAFT_OK;
 }
@@ -100,5 +150,5 @@ graft_status graft_wait(graft_executor *executor, graft_error *error) {
 
 void graft_cancel(graft_executor *executor) {
     if (executor)
-        atomic_store(&executor->run.cancelled, true);
+        atomic_store(&executor->cancelled, true);
 }

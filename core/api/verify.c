@@ -9,7 +9,9 @@
 #include <math.h>
 
 typedef struct run_check {
+    const graft_executor *judged;
     graft_executor *reference;
+    uint64_t run_number;
     const graft_input *inputs;
     bool low_precision; /* of the run that is judged */
     double bound;
@@ -68,44 +70,67 @@ static bool perturb(graft_tensor *input, const node *reader, perturbation *how, 
     return true;
 }
 
+/* `data` is the caller's buffer, which an output whose shape varies does not use. */
 static graft_tensor output_tensor(const graft_executor *executor, size_t index, const void *data) {
-    const graft_port *facts = graft_executor_output(executor, index);
+    const graft_port *facts = &executor->outputs[index];
     graft_tensor tensor = graft_tensor_make(facts->dtype, facts->rank, facts->shape);
-    tensor.data = (void *)data;
+    tensor.data = (void *)(facts->shape_varies ? facts->data : data);
     return tensor;
 }
 
-/* Gives the reference's outputs, or NULL. `how` may be NULL. */
-static graft_output *run_whole(run_check *check, perturbation *how, fault *raised) {
-    graft_executor *executor = check->reference;
-    size_t count = executor->program.port_count - executor->program.input_count;
-    graft_output *outputs = NEW(&check->memory, graft_output, count);
-    for (size_t i = 0; outputs && i < count; i++) {
-        outputs[i].bytes = graft_executor_output(executor, i)->bytes;
-        if (!(outputs[i].data = graft_region_block(&check->memory, outputs[i].bytes)))
-            return NULL;
-    }
-    bool ran = outputs && graft_buffers_take(&executor->run, check->inputs,
-                                             executor->program.input_count, outputs, count, NULL);
-    for (size_t i = 0; ran && i < executor->plan.steps.count; i++) {
-        step *next = executor->plan.steps.items[i];
+static bool run_stage(run_check *check, stage *at, perturbation *how, fault *raised) {
+    bool ran = true;
+    at->run.status = GRAFT_OK;
+    at->run.number = check->run_number;
+    for (size_t i = 0; ran && i < at->plan.steps.count; i++) {
+        step *next = at->plan.steps.items[i];
         region mark = check->memory;
         for (operand *used = next->operands; ran && used; used = used->next) {
             if (!used->storage)
                 continue;
-            graft_operand_point(executor->run.ports, used);
+            graft_operand_point(at->run.ports, used);
             if (how && next->by && !next->location->device && !used->written &&
                 graft_is_float(used->tensor.dtype))
                 ran = perturb(&used->tensor, next->nodes[0]->node, how, &check->memory);
         }
-        ran = ran && graft_step_finish(&executor->run, next);
+        ran = ran && graft_step_finish(&at->run, next);
         graft_region_rewind(&check->memory, mark);
     }
-    graft_team_rest(&executor->team);
-    if (executor->run.status != GRAFT_OK)
-        graft_raise(raised, executor->run.status, "the reference failed: %s",
-                    executor->run.why.text);
-    return ran ? outputs : NULL;
+    graft_team_rest(&check->reference->team);
+    return at->run.status == GRAFT_OK
+               ? ran
+               : RAISE(raised, at->run.status, "the reference failed: %s", at->run.why.text);
+}
+
+/* Gives copies of the reference's outputs, or NULL. `how` may be NULL. */
+static graft_tensor *run_whole(run_check *check, perturbation *how, fault *raised) {
+    graft_executor *executor = check->reference;
+    size_t count = executor->graph->output_count;
+    graft_output *outputs = NEW(&check->memory, graft_output, count);
+    graft_tensor *results = NEW(&check->memory, graft_tensor, count);
+    for (size_t i = 0; outputs && i < count; i++) {
+        outputs[i].bytes = executor->outputs[i].bytes;
+        if (!(outputs[i].data = graft_region_block(&check->memory, outputs[i].bytes)))
+            return NULL;
+    }
+    stage *at = &executor->first;
+    if (!outputs || !results ||
+        !graft_buffers_take(&at->run, check->inputs, at->program.input_count, outputs, count, NULL))
+        return NULL;
+    bool ran = run_stage(check, at, how, raised);
+    while (ran && at->program.is_later)
+        ran = (at = graft_stage_next(executor, at, raised)) && run_stage(check, at, how, raised);
+    if (!ran)
+        return NULL;
+    graft_stage_publish(at, executor->outputs);
+    for (size_t i = 0; i < count; i++) {
+        results[i] = output_tensor(executor, i, outputs[i].data);
+        if (executor->outputs[i].shape_varies &&
+            !(results[i].data = graft_region_copy(&check->memory, results[i].data,
+                                                  graft_tensor_bytes(&results[i]))))
+            return NULL;
+    }
+    return results;
 }
 
 /* Where a result cancels or passes a threshold, no backend can meet the bound. Then the error must
@@ -119,14 +144,13 @@ static bool check_sensitivity(run_check *check, size_t index, const graft_tensor
         region mark = check->memory;
         perturbation how = {seed, check->bound,
                             check->low_precision && count_of(wanted) <= FEW_ELEMENTS};
-        const graft_output *outputs = run_whole(check, &how, raised);
+        const graft_tensor *outputs = run_whole(check, &how, raised);
         if (!outputs && raised->status != GRAFT_INVALID)
             return false;
         /* A perturbed index may be out of range, which shows nothing. */
-        raised->status = check->reference->run.status = GRAFT_OK;
-        if (outputs) {
-            graft_tensor perturbed = output_tensor(check->reference, index, outputs[index].data);
-            double moved = graft_measure(&perturbed, wanted).absolute;
+        raised->status = GRAFT_OK;
+        if (outputs && graft_same_shape(&outputs[index], wanted)) {
+            double moved = graft_measure(&outputs[index], wanted).absolute;
             *explained = isfinite(moved) && error <= moved;
         }
         graft_region_rewind(&check->memory, mark);
@@ -136,14 +160,19 @@ static bool check_sensitivity(run_check *check, size_t index, const graft_tensor
 
 static bool check_outputs(run_check *check, const graft_output *outputs, size_t count,
                           graft_comparison *worst, fault *raised) {
-    const graft_output *expected = run_whole(check, NULL, raised);
+    const graft_tensor *expected = run_whole(check, NULL, raised);
     for (size_t i = 0; expected && i < count; i++) {
-        const graft_port *facts = graft_executor_output(check->reference, i);
+        const graft_port *facts = &check->judged->outputs[i];
+        graft_tensor result = output_tensor(
+            check->judged, i,
+            outputs[i].data ? (const char *)outputs[i].data + outputs[i].offset : NULL);
+        graft_tensor wanted = expected[i];
+        if (!graft_same_shape(&result, &wanted))
+            return RAISE(raised, GRAFT_MISMATCH, "output '%.200s' has the shape %s, not %s",
+                         facts->name, graft_shape_text(result.shape, (size_t)result.rank).text,
+                         graft_shape_text(wanted.shape, (size_t)wanted.rank).text);
         if (!facts->bytes)
             continue;
-        graft_tensor result =
-            output_tensor(check->reference, i, (const char *)outputs[i].data + outputs[i].offset);
-        graft_tensor wanted = output_tensor(check->reference, i, expected[i].data);
         distance found = graft_measure(&result, &wanted);
         double bound = bound_in(&result, check->bound);
         bool right = found.absolute <= bound * found.norm;
@@ -176,14 +205,15 @@ static const char *list_references(graft_executor *executor, region *from) {
     if (!names)
         return NULL;
     graft_append(names, capacity, ",%s,", executor->order.reference.plugin->name);
-    for (size_t i = 0; i < executor->plan.steps.count; i++) {
-        const step *each = executor->plan.steps.items[i];
-        for (size_t j = 0; j < each->call.node_count; j++) {
-            if (!has_trait(each->nodes[j]->node, OP_CUSTOM))
-                continue;
-            const candidate *definer =
-                graft_find_definer(&executor->plan, each, each->nodes[j]->node);
-            add_name(names, capacity, definer ? definer : each->by);
+    for (stage *at = &executor->first; at; at = at->later) {
+        for (const step *each = at->plan.prepared; each; each = each->prepared_before) {
+            for (size_t j = 0; j < each->call.node_count; j++) {
+                if (!has_trait(each->nodes[j]->node, OP_CUSTOM))
+                    continue;
+                const candidate *definer =
+                    graft_find_definer(&at->plan, each, each->nodes[j]->node);
+                add_name(names, capacity, definer ? definer : each->by);
+            }
         }
     }
     for (size_t i = 0; i < executor->order.candidates.count; i++)
@@ -194,18 +224,22 @@ static const char *list_references(graft_executor *executor, region *from) {
 static bool create_reference(run_check *check, graft_executor *judged, fault *raised) {
     if (!judged->order.reference.plugin)
         return RAISE(raised, GRAFT_UNSUPPORTED, "verifying needs the reference plugin, cpu_ref");
-    for (size_t i = 0; i < judged->program.port_count; i++)
+    if (judged->state)
+        return RAISE(raised, GRAFT_UNSUPPORTED,
+                     "a run that has changed its state cannot be verified afterwards");
+    for (size_t i = 0; i < judged->options.binding_count; i++)
         if (judged->options.bindings[i].pixels || judged->options.bindings[i].domain)
             return RAISE(raised, GRAFT_UNSUPPORTED,
                          "'%s' must be a tensor in host memory to be verified",
-                         judged->program.ports[i].name);
+                         judged->first.program.ports[i].name);
     graft_executor_options options = {.size = sizeof options,
                                       .backends = list_references(judged, &check->memory),
                                       .threads = judged->options.threads,
                                       .device_index = judged->options.device_index,
                                       .no_rewrites = true,
                                       .no_fusion = true,
-                                      .inherited = true};
+                                      .inherited = true,
+                                      .seed = judged->options.seed};
     if (options.backends)
         raised->status = graft_executor_derive(judged, &options, &check->reference, &raised->error);
     return check->reference;
@@ -219,15 +253,19 @@ graft_status graft_verify_outputs(graft_executor *executor, const graft_input *i
         return graft_null_argument(__func__, error);
     if (comparison && comparison->size < sizeof comparison->size)
         return graft_misuse("graft_comparison.size is not set", error);
-    run_check check = {.inputs = inputs, .memory.heap = executor->memory.heap};
-    for (size_t i = 0; i < executor->plan.steps.count; i++)
-        check.low_precision |= graft_has_low_precision(executor->plan.steps.items[i]);
+    run_check check = {.judged = executor,
+                       .run_number = executor->current->run.number,
+                       .inputs = inputs,
+                       .memory.heap = executor->memory.heap};
+    for (const stage *at = &executor->first; at; at = at->later)
+        for (size_t i = 0; i < at->plan.steps.count; i++)
+            check.low_precision |= graft_has_low_precision(at->plan.steps.items[i]);
     check.bound = check.low_precision ? F16_MODEL_BOUND : F32_MODEL_BOUND;
     graft_comparison worst = {.size = sizeof worst, .bound = check.bound};
     fault raised = {0};
     os_float_state floats = graft_os_enter_default_floats();
     bool right = create_reference(&check, executor, &raised);
-    if (right && !graft_buffers_take(&check.reference->run, inputs, input_count, outputs,
+    if (right && !graft_buffers_take(&check.reference->first.run, inputs, input_count, outputs,
                                      output_count, &raised.error))
         raised.status = GRAFT_INVALID;
     right =

@@ -37,10 +37,16 @@ static bool reads_values(const graph_node *node, size_t index) {
            (node->op->kind != OP_SHAPE && !(index && (node->op->traits & OP_TAKES_A_TYPE)));
 }
 
+/* Fixing the inputs before such a node would not make its result a constant, or only slowly. */
+static bool needs_a_run(const graph_node *node) {
+    return node->op &&
+           (node->op->range == OP_LAYER || (node->op->traits & (OP_NEVER_FOLDED | OP_COUNTS_DATA)));
+}
+
 static void trace_back(graph_node *node) {
     bool decides_shape = node->op && (node->op->traits & OP_DECIDES_SHAPE);
     for (size_t i = 0; i < node->output_count; i++)
-        decides_shape |= node->outputs[i]->decides_shape;
+        decides_shape |= node->outputs[i]->decides_shape && !needs_a_run(node);
     for (size_t i = 0; i < node->input_count; i++) {
         graph_value *input = node->inputs[i];
         if (!input)

@@ -128,7 +128,7 @@ bool graft_order_build(backend_order *order, fault *raised) {
             return false;
         if (opened->status == GRAFT_OK)
             order->reference =
-                (reference_plugin){order->runtime, plugin_of(held), opened->answer.state};
+                (reference_plugin){order->runtime, plugin_of(held), .state = opened->answer.state};
     }
     drop_unneeded(order);
     order->converter = (candidate){.name = graft_converter.name,

@@ -24,7 +24,7 @@ static const economy economies[] = {{false, ANY_SHARE}, {false, ANY_SHARE}, {tru
 static size_t pack_budget(const plan *planned, const economy *thrift) {
     double weights = (double)planned->basis.program->graph->weight_bytes;
     for (size_t i = 0; i < planned->basis.program->input_count; i++)
-        weights += (double)planned->basis.options->bindings[i].values_size;
+        weights += (double)planned->basis.program->bindings[i].values_size;
     return thrift->packed_share == ANY_SHARE ? SIZE_MAX : (size_t)(weights * thrift->packed_share);
 }
 
@@ -45,11 +45,23 @@ static bool place_nodes(plan *planned, fault *raised) {
     for (size_t i = 0; i < bound->nodes.count; i++) {
         const node *each = bound->nodes.items[i];
         placements[each->index].node = each;
+        /* This keeps it from every offer. */
+        step *none = each->window_port ? NEW(&planned->memory, step, 1) : NULL;
+        if (each->window_port && !none)
+            return false;
+        if (none)
+            *none = (step){.dropped = true};
+        placements[each->index].step = none;
     }
     if (!graft_ports_enter(planned))
         return false;
     for (size_t position = 0; position < bound->schedule.count; position++) {
         placement *next = scheduled_at(planned, position);
+        if (next->node->window_port) {
+            if (!graft_window_join(planned, next->node, raised))
+                return false;
+            continue;
+        }
         step *chosen = next->step ? next->step : graft_select(planned, next, NULL, raised);
         if (!chosen || (chosen->position == position && !graft_step_join(planned, chosen, raised)))
             return false;
@@ -98,7 +110,7 @@ graft_memory_info graft_plan_memory(const plan *planned) {
     graft_os_lock(&runtime->lock);
     memory.weights = bound->graph->constants.bytes + bound->constants->bytes;
     graft_os_unlock(&runtime->lock);
-    for (size_t i = 0; i < bound->port_count; i++)
+    for (size_t i = 0; i < bound->input_count + bound->graph->output_count; i++)
         memory.ports += planned->basis.port_locations[i]->device ? 0 : bound->ports[i].bytes;
     for (const arena *block = planned->host_arena.next; block; block = block->next)
         memory.device += block->bytes;

@@ -2,6 +2,7 @@
 
 #include "plan/arena.h"
 #include "plan/select.h"
+#include "program/sliding.h"
 
 static storage *new_storage(plan *planned, location *at, size_t bytes) {
     storage *made = NEW(&planned->memory, storage, 1);
@@ -221,7 +222,7 @@ bool graft_step_join(plan *planned, step *joining, fault *raised) {
 
 /* Verification copies whole storages, and must leave the bytes between a frame's rows alone. */
 static bool is_kept_apart(const plan *planned, size_t port) {
-    return planned->basis.options->verify && planned->basis.options->bindings[port].pixels;
+    return planned->basis.options->verify && planned->basis.program->bindings[port].pixels;
 }
 
 static storage *port_storage(plan *planned, size_t port) {
@@ -230,6 +231,24 @@ static storage *port_storage(plan *planned, size_t port) {
     if (made)
         made->port = port;
     return made;
+}
+
+bool graft_window_join(plan *planned, const node *concat, fault *raised) {
+    const value *block = input_of(concat, 1);
+    const value *window = output_of(concat);
+    graft_layout layout = graft_window_layout(concat);
+    graft_tensor added = tensor_as(block, layout, block->tensor.dtype);
+    graft_tensor whole = tensor_as(window, layout, window->tensor.dtype);
+    storage *kept = port_storage(planned, concat->window_port);
+    storage *end = kept ? new_storage(planned, kept->location, graft_tensor_bytes(&added)) : NULL;
+    const replica *found = end ? need(planned, block, kept->location, &added, raised) : NULL;
+    if (!found)
+        return false;
+    kept->bytes = graft_tensor_bytes(&whole);
+    end->parent = kept;
+    end->offset = kept->bytes - end->bytes;
+    return add_copy(planned, block, &added, found->storage, end) &&
+           add_replica(planned, window, &whole, kept);
 }
 
 bool graft_ports_enter(plan *planned) {
@@ -281,7 +300,8 @@ static bool deliver(plan *planned, size_t index, fault *raised) {
 bool graft_ports_leave(plan *planned, fault *raised) {
     for (size_t i = planned->basis.program->input_count; i < planned->basis.program->port_count;
          i++)
-        if (planned->basis.program->ports[i].bytes && !deliver(planned, i, raised))
+        if (graft_tensor_bytes(&planned->basis.program->port_values[i]->tensor) &&
+            !deliver(planned, i, raised))
             return false;
     return true;
 }

@@ -122,13 +122,19 @@ static bool fix_outputs(program *built, const node *from, size_t inputs_read, bo
     return done;
 }
 
-static bool check_size(const program *built, const node *candidate) {
-    value *output = output_of(candidate);
-    output->from_constants = true;
+static void note_if_from_constants(const node *candidate) {
+    bool all = true;
     for (size_t i = 0; i < candidate->bound.input_count; i++) {
         const value *input = input_of(candidate, i);
-        output->from_constants &= !input || input->constant || input->from_constants;
+        all &= !input || input->constant || input->from_constants;
     }
+    for (size_t i = 0; i < candidate->bound.output_count; i++)
+        ((value *)candidate->bound.outputs[i])->from_constants =
+            all && !has_trait(candidate, OP_CUSTOM);
+}
+
+static bool check_size(const program *built, const node *candidate) {
+    const value *output = output_of(candidate);
     size_t bytes = graft_tensor_bytes(&output->tensor);
     if (!output->from_constants || bytes <= ENORMOUS_BYTES)
         return true;
@@ -145,6 +151,7 @@ static bool check_size(const program *built, const node *candidate) {
 bool graft_fold(program *built, node *candidate, bool per_executor) {
     const graft_node *what = &candidate->bound;
     bool needs_values = output_bytes(what) && candidate->op->kind != OP_SHAPE;
+    note_if_from_constants(candidate);
     if (needs_values && has_trait(candidate, OP_NEVER_FOLDED))
         return true;
     if (!check_size(built, candidate))
@@ -156,7 +163,7 @@ bool graft_fold(program *built, node *candidate, bool per_executor) {
         /* What is kept with the graph must not multiply with the sizes that a host tries. */
         if (input)
             per_executor |= input->constant
-                                ? input->constant->store == built->constants
+                                ? input->constant->store != &built->graph->constants
                                 : built->graph->has_symbols || built->constants->constants;
     }
     if (needs_values && candidate->op->kind == OP_KERNEL && !afford(built, candidate))

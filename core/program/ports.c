@@ -39,7 +39,7 @@ typedef struct pixels_node {
 } pixels_node;
 
 static bool add_pixels(program *built, size_t index, value *from, value *to) {
-    const graft_binding *binding = &built->options->bindings[index];
+    const graft_binding *binding = &built->bindings[index];
     const graft_port *facts = &built->ports[index];
     size_t name_bytes = strlen(facts->name) + sizeof "/pixels";
     char *name = NEW(built->memory, char, name_bytes);
@@ -72,7 +72,7 @@ static bool add_pixels(program *built, size_t index, value *from, value *to) {
 
 bool graft_bind_port(program *built, size_t index, value *tensor) {
     bool is_input = index < built->input_count;
-    const graft_binding *binding = &built->options->bindings[index];
+    const graft_binding *binding = &built->bindings[index];
     const graft_tensor *type = &tensor->tensor;
     graft_port *facts = &built->ports[index];
     *facts =

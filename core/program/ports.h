@@ -6,8 +6,8 @@
 
 enum { PIXEL_BYTES = 4 };
 
-/* Describes the port whose tensor this is. If it is bound as pixels, adds the `pixels` node that
- * computes the input, or that reads the output. */
+/* Completes a port that has its name, from its tensor. If it is bound as pixels, adds the `pixels`
+ * node that computes the input, or that reads the output. */
 bool graft_bind_port(program *built, size_t index, value *tensor);
 
 #endif

@@ -14,6 +14,16 @@ void graft_value_fix(value *fixed, constant *to) {
     fixed->tensor.data = (void *)to->values;
 }
 
+value *graft_value_empty(program *built) {
+    static const int64_t nothing = 0;
+    graft_tensor type = graft_tensor_make(GRAFT_F32, 1, &nothing);
+    value *empty = graft_value_new(built, "", &type);
+    constant *values = empty ? graft_store_add(built->constants, &nothing) : NULL;
+    if (values)
+        graft_value_fix(empty, values);
+    return values ? empty : NULL;
+}
+
 bool graft_add_node(program *built, node *added) {
     for (size_t i = 0; i < added->bound.output_count; i++)
         ((value *)added->bound.outputs[i])->producer = added;

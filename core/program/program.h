@@ -40,8 +40,9 @@ typedef struct node {
 
     /* From scheduling. */
     struct node *follows;
-    bool is_followed;
+    bool is_scheduled;
     size_t position;        /* in the schedule */
+    size_t window_port;     /* not 0: a concatenation onto sliding state; see sliding.h */
     const char *f32_reason; /* why it is never offered in f16, or NULL */
 } node;
 
@@ -51,6 +52,20 @@ typedef struct outcome {
     node *node;
 } outcome;
 
+/* A value that a later stage needs. */
+typedef struct handover {
+    const graph_value *source;
+    const value *value;
+    size_t port;        /* the output that holds it, or NONE for a constant */
+    bool decides_shape; /* so the next stage is made for its values */
+} handover;
+
+static inline bool is_an_input(const handover *given) {
+    return given->port != NONE && !given->decides_shape;
+}
+
+/* Where a parameter depends on a run's data, a program ends before that node. It is then one stage
+ * of the graph, and the next is built once the parameter is known. */
 typedef struct program {
     /* Its maker sets these. */
     graft_graph *graph;
@@ -60,21 +75,29 @@ typedef struct program {
     reference_plugin reference;            /* without one, nothing can be folded */
     const graft_workers *workers;          /* for folding */
     const list *definers;                  /* backends that may define custom ops */
-    const list *deny_rules;    /* a rewrite never hides a node from one that denies it to: */
-    const char *first_backend; /* may be NULL */
+    const list *deny_rules;         /* a rewrite never hides a node from one that denies it to: */
+    const char *first_backend;      /* may be NULL */
+    const struct program *previous; /* the stage before it, or NULL */
+    void *const
+        *previous_outputs; /* that stage's ports as its run left them; read while building */
 
     /* While it is being built. */
     fault *raised;
     double fold_budget; /* bytes that folding may still take */
     bool failed;        /* so that a chain of graft_emit needs one check */
 
-    graft_port *ports;   /* the inputs, and then the outputs */
-    value **port_values; /* what the caller's buffers hold: for pixels, the frame */
+    /* The inputs, the graph's outputs, and what is handed over. Outputs of other stages are empty.
+     */
+    graft_port *ports;
+    graft_binding *bindings; /* one for each */
+    value **port_values;     /* what the caller's buffers hold: for pixels, the frame */
     size_t input_count, port_count;
     outcome *outcomes; /* for each of the graph's nodes */
     list nodes;        /* each after those that it reads */
     list schedule;     /* the nodes that do work, in the order they run */
     size_t value_count, node_count;
+    bool *is_later; /* for each of the graph's nodes; NULL if this stage is the last */
+    list handovers;
 } program;
 
 static inline bool prefers_f16(const program *bound) {
@@ -107,6 +130,8 @@ static inline value *current(value *maybe_replaced) {
 /* ---- For those who build one ---- */
 
 value *graft_value_new(program *built, const char *name, const graft_tensor *type);
+/* A constant without elements, for a port that carries nothing. */
+value *graft_value_empty(program *built);
 void graft_value_fix(value *fixed, constant *to);
 
 /* Appends a node whose inputs and outputs are set. */

@@ -32,6 +32,8 @@ graft_status graft_reference_run(const reference_plugin *on, const graft_node *w
             .node_count = 1,
             .workers = workers,
             .workspace = {.handle = graft_region_block(&offer.memory, bytes), .bytes = bytes},
+            .seed = on->seed,
+            .run_number = on->run_number,
             .end_part = offer.step.part_count ? offer.step.part_count : 1};
         status = call.workspace.handle ? plugin->run(offer.step.kernel, &call, reason)
                                        : GRAFT_OUT_OF_MEMORY;

@@ -8,6 +8,7 @@ typedef struct reference_plugin {
     graft_runtime *runtime;
     const graft_plugin *plugin; /* NULL: there is none */
     void *state;
+    uint64_t seed, run_number; /* for random ops */
 } reference_plugin;
 
 /* Works on the `data` of the node's tensors. */

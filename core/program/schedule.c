@@ -1,5 +1,7 @@
 #include "program/schedule.h"
 
+enum { DEEPEST_FEEDER = 4 };
+
 /* The producer of an input, if it could wait until just before its one reader. */
 static node *movable_producer(const node *reader, size_t index) {
     const value *input = input_of(reader, index);
@@ -29,15 +31,40 @@ static node *choose_predecessor(const node *each) {
     return chosen;
 }
 
-static bool add_chain(program *built, node *last) {
-    for (node *each = last; each; each = each->follows)
-        if (!graft_list_add(&built->schedule, built->memory, each))
+/* Lists a node after the nodes that feed it alone, from constants alone, as by dequantising them.
+ * A backend can then claim them all together, and keep the weights small. Backwards. */
+static bool add_with_feeders(program *built, node *reader, int depth) {
+    reader->is_scheduled = true;
+    if (!reader->is_view && !graft_list_add(&built->schedule, built->memory, reader))
+        return false;
+    bool takes_feeders = depth ? depth < DEEPEST_FEEDER : !has_trait(reader, OP_ELEMENTWISE);
+    for (size_t i = reader->bound.input_count; takes_feeders && i-- > 0;) {
+        const value *input = input_of(reader, i);
+        node *feeder =
+            input && input->from_constants && input->readers == 1 ? input->producer : NULL;
+        if (feeder && feeder->bound.output_count == 1 && !feeder->is_scheduled &&
+            !add_with_feeders(built, feeder, depth + 1))
             return false;
-    size_t position = built->schedule.count;
-    for (node *each = last; each; each = each->follows) {
-        each->position = --position;
-        built->schedule.items[position] = each;
     }
+    return true;
+}
+
+/* From the last node to the first, so that each chain runs where its end stood. */
+static bool order_nodes(program *built) {
+    list *schedule = &built->schedule;
+    for (size_t i = built->nodes.count; i-- > 0;) {
+        node *each = built->nodes.items[i];
+        for (; each && each->live && !each->is_view && !each->is_scheduled; each = each->follows)
+            if (!add_with_feeders(built, each, 0))
+                return false;
+    }
+    for (size_t i = 0; i < schedule->count / 2; i++) {
+        void *late = schedule->items[i];
+        schedule->items[i] = schedule->items[schedule->count - 1 - i];
+        schedule->items[schedule->count - 1 - i] = late;
+    }
+    for (size_t i = 0; i < schedule->count; i++)
+        ((node *)schedule->items[i])->position = i;
     return true;
 }
 
@@ -76,14 +103,10 @@ bool graft_schedule(program *built) {
     for (size_t i = 0; i < built->nodes.count; i++) {
         node *each = built->nodes.items[i];
         each->position = i;
-        if (each->live && (each->follows = choose_predecessor(each)))
-            each->follows->is_followed = true;
+        each->follows = each->live ? choose_predecessor(each) : NULL;
     }
-    for (size_t i = 0; i < built->nodes.count; i++) {
-        node *each = built->nodes.items[i];
-        if (each->live && !each->is_view && !each->is_followed && !add_chain(built, each))
-            return false;
-    }
+    if (!order_nodes(built))
+        return false;
     for (size_t i = 0; i < built->nodes.count; i++)
         if (((node *)built->nodes.items[i])->live)
             note_needs(built->nodes.items[i]);

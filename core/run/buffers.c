@@ -7,9 +7,9 @@ static const char *kind_of(const run_state *run, size_t index) {
 static bool take_buffer(run_state *run, size_t index, graft_input given, fault *raised) {
     port_buffer *into = &run->ports[index];
     const location *at = run->plan->basis.port_locations[index];
-    const graft_binding *binding = &run->plan->basis.options->bindings[index];
+    const graft_binding *binding = &run->plan->basis.program->bindings[index];
     const graft_port *facts = &run->plan->basis.program->ports[index];
-    size_t needed = binding->values ? 0 : facts->bytes;
+    size_t needed = binding->values || binding->state ? 0 : facts->bytes;
     size_t alignment = binding->pixels ? 1 : graft_dtype_size(facts->dtype);
     graft_fault_about(raised, kind_of(run, index), facts->name);
     if (binding->pixels && needed) {
@@ -52,16 +52,16 @@ static bool overlap(const run_state *run, size_t first, size_t second) {
 static bool take_all(run_state *run, const graft_input *inputs, size_t input_count,
                      const graft_output *outputs, size_t output_count, fault *raised) {
     const program *bound = run->plan->basis.program;
-    if (input_count != bound->input_count || input_count + output_count != bound->port_count)
-        return INVALID(
-            raised, "the graph has %zu inputs and %zu outputs, but %zu and %zu were given",
-            bound->input_count, bound->port_count - bound->input_count, input_count, output_count);
+    if (input_count != bound->input_count || output_count != bound->graph->output_count)
+        return INVALID(raised,
+                       "the graph has %zu inputs and %zu outputs, but %zu and %zu were given",
+                       bound->input_count, bound->graph->output_count, input_count, output_count);
     if ((input_count && !inputs) || !outputs)
         return INVALID(raised, "the array of %s is NULL", outputs ? "inputs" : "outputs");
     for (size_t i = 0; i < input_count; i++)
         if (!take_buffer(run, i, inputs[i], raised))
             return false;
-    for (size_t i = input_count; i < bound->port_count; i++) {
+    for (size_t i = input_count; i < input_count + output_count; i++) {
         const graft_output *given = &outputs[i - input_count];
         if (!take_buffer(run, i,
                          (graft_input){given->data, given->bytes, given->row_pitch, given->offset},

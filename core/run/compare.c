@@ -141,6 +141,8 @@ static graft_status run_node(const step_check *test, size_t index, graft_tensor 
     if (has_trait(each, OP_CUSTOM))
         return run_definer(test, each, &own, why);
     reference_plugin judge = test->planned->basis.order->reference;
+    judge.seed = test->step->call.seed;
+    judge.run_number = test->step->call.run_number;
     judge.plugin = each->op == &graft_op_pixels ? &graft_converter : judge.plugin;
     return graft_reference_run(&judge, &own, &test->planned->basis.team->workers, why);
 }

@@ -46,7 +46,7 @@ bool graft_run_proceed(run_state *run, allowance may) {
     if (run->stage == RUN_ACTIVE) {
         os_float_state host = graft_os_enter_default_floats();
         may.deadline = may.timed ? graft_os_microseconds() + may.microseconds : 0;
-        run->plan->basis.team->cancelled = &run->cancelled;
+        run->plan->basis.team->cancelled = run->cancelled;
         if (run->verifying)
             graft_run_verified(run);
         bool over = advance(run, &may);
@@ -56,7 +56,7 @@ bool graft_run_proceed(run_state *run, allowance may) {
         if (!over)
             return false;
         if (run->status == GRAFT_CANCELLED)
-            atomic_store(&run->cancelled, false);
+            atomic_store(run->cancelled, false);
         bool backend_failed =
             run->status != GRAFT_OK && run->status != GRAFT_INVALID && run->failed_location;
         run->stage = backend_failed ? RUN_NEEDS_RECOVERY : RUN_IDLE;

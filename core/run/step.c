@@ -95,6 +95,8 @@ void graft_step_launch(run_state *run, step *next, uint32_t first_part, uint32_t
     run->downloading |= is_download(next);
     next->call.first_part = first_part;
     next->call.end_part = end_part;
+    next->call.seed = run->plan->basis.options->seed;
+    next->call.run_number = run->number;
     if (next->by)
         status = next->by->plugin->run(next->kernel, &next->call, &why);
     else
@@ -114,7 +116,7 @@ bool graft_step_finish(run_state *run, step *next) {
 
 bool graft_run_goes_on(run_state *run) {
     /* Pieces may have been skipped, so whatever a kernel then complained of is not its fault. */
-    if (atomic_load(&run->cancelled) && run->status != GRAFT_DEVICE_LOST) {
+    if (atomic_load(run->cancelled) && run->status != GRAFT_DEVICE_LOST) {
         run->status = GRAFT_OK;
         graft_run_fail(run, GRAFT_CANCELLED, NULL, NULL,
                        &(graft_reason){"", "the run was cancelled"});

@@ -16,7 +16,8 @@ typedef struct run_state {
     bool downloading;  /* its work includes a copy to the host */
     bool careful;      /* wait after every step, to find the one that fails */
     bool verifying;
-    atomic_bool cancelled; /* until a run has ended by it */
+    uint64_t number;        /* of runs that have succeeded before it */
+    atomic_bool *cancelled; /* until a run has ended by it */
 
     graft_status status; /* the first failure, and who is to blame as far as is known */
     graft_reason why;

@@ -86,7 +86,7 @@ static int64_t size_of(const visit *plan, const char *symbol) {
 static void *use_everything(void *argument) {
     visit *plan = argument;
     static graft_error error;
-    static test_tensors inputs, outputs;
+    static test_tensors inputs;
     plan->entry = __builtin_frame_address(0);
     graft_runtime *runtime;
     graft_graph *graph;
@@ -116,14 +116,25 @@ static void *use_everything(void *argument) {
                       graph, OPTIONS(shapes, inputs.count, plan->backends, .verify = plan->verify),
                       &executor, &error),
                   "%s", error.message);
-    ck_assert_msg(!test_try_run(executor, &inputs, &outputs, &error), "%s", error.message);
+    static graft_input in[TEST_MAX_TENSORS];
+    size_t count = graft_graph_output_count(graph);
+    graft_output *out = calloc(count, sizeof *out);
+    for (size_t i = 0; i < inputs.count; i++)
+        in[i] = (graft_input){.data = inputs.at[i].data, .bytes = inputs.at[i].bytes};
+    for (size_t i = 0; i < count; i++) {
+        out[i].bytes = graft_executor_output(executor, i)->bytes;
+        out[i].data = malloc(out[i].bytes + 1);
+    }
+    ck_assert_msg(!graft_run(executor, in, inputs.count, out, count, &error), "%s", error.message);
     ck_assert(!graft_report_create(executor, &report, &error));
     graft_report_destroy(report);
     graft_executor_destroy(executor);
     graft_graph_destroy(graph);
     graft_runtime_destroy(runtime);
     test_tensors_free(&inputs);
-    test_tensors_free(&outputs);
+    for (size_t i = 0; i < count; i++)
+        free(out[i].data);
+    free(out);
     return NULL;
 }
 

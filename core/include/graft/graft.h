@@ -134,10 +134,15 @@ typedef struct graft_port {
     int64_t shape[GRAFT_MAX_RANK];       /* -1 for a symbol that is not bound yet */
     const char *symbols[GRAFT_MAX_RANK]; /* inputs: the symbol of each axis, or NULL */
     size_t bytes;                        /* executors: the buffer that a run needs */
-    bool decides_shape;                  /* inputs: graft_binding.values must be given */
+    bool decides_shape; /* inputs: without graft_binding.values, some shapes vary */
     /* Where the graph has an image's channels: -3 for first, -1 for last, or 0 if it does not show.
      */
     int64_t channel_axis;
+
+    /* Executors: an output whose shape depends on a run's data. It needs no buffer. Each run that
+     * succeeds sets the type, shape, `bytes` and `data`, which last until the next run begins. */
+    const void *data;
+    bool shape_varies;
 } graft_port;
 
 GRAFT_EXPORT size_t graft_graph_input_count(const graft_graph *graph);
@@ -172,6 +177,9 @@ typedef struct graft_binding {
     float black, white;   /* the tensor's values for 0 and 255; if equal, 0 and 1 (255 for u8) */
     bool inherited;       /* graft_executor_get_binding sets this, and deriving needs it */
     int64_t channel_axis; /* pixels: -3 for channels first, -1 for last; 0: as the port has them */
+    /* Inputs: the output whose result is this input in the next run. The executor keeps that state,
+     * which starts as zeros, and runs ignore the caller's buffers for both ports. */
+    const char *state;
 } graft_binding;
 
 typedef enum graft_verify {
@@ -202,6 +210,7 @@ typedef struct graft_executor_options {
     graft_verify verify;
     bool inherited;           /* graft_executor_get_options sets this, and deriving needs it */
     const char *queue_domain; /* of `queue`, such as "cuda"; NULL: the first device that opens */
+    uint64_t seed;            /* of random ops */
 } graft_executor_options;
 
 /* Binds shapes, places every node and takes all the memory that runs need. The caller owns the
@@ -218,7 +227,8 @@ GRAFT_EXPORT graft_status graft_executor_create(graft_graph *graph,
  * value then means what it means to graft_executor_create. A struct that was made afresh is
  * refused, since its zeros would undo settings unseen. NULL `options` edits nothing.
  *
- * Backends that failed in `from` get another chance. */
+ * Backends that failed in `from` get another chance. State whose shape is unchanged is taken over
+ * when the new executor is first used, as `from` has left it by then; `from` must be idle. */
 GRAFT_EXPORT graft_status graft_executor_derive(const graft_executor *from,
                                                 const graft_executor_options *options,
                                                 graft_executor **executor, graft_error *error);
@@ -236,7 +246,7 @@ GRAFT_EXPORT graft_status graft_executor_get_binding(const graft_executor *execu
 /* Abandons a run that is under way, and waits for its devices. */
 GRAFT_EXPORT void graft_executor_destroy(graft_executor *executor);
 
-/* With every shape resolved; NULL past the last one. Any thread. */
+/* With every shape resolved; NULL past the last one. Any thread, unless its shape varies. */
 GRAFT_EXPORT const graft_port *graft_executor_input(const graft_executor *executor, size_t index);
 GRAFT_EXPORT const graft_port *graft_executor_output(const graft_executor *executor, size_t index);
 
@@ -288,6 +298,17 @@ GRAFT_EXPORT graft_status graft_recover(graft_executor *executor, graft_error *e
  * partly written. Work that a device has been given still finishes. A request is never lost: if it
  * comes between runs, or too late for one, it ends the next. Several count as one. */
 GRAFT_EXPORT void graft_cancel(graft_executor *executor);
+
+/* ---- State: not while a run is under way. None of these allocates. ---- */
+
+/* Sets all state to zeros, and starts random ops from their first numbers again. */
+GRAFT_EXPORT graft_status graft_state_reset(graft_executor *executor, graft_error *error);
+
+/* Copy the state of one input, as a dense tensor of exactly its port's `bytes`. */
+GRAFT_EXPORT graft_status graft_state_read(graft_executor *executor, size_t input, void *data,
+                                           size_t bytes, graft_error *error);
+GRAFT_EXPORT graft_status graft_state_write(graft_executor *executor, size_t input,
+                                            const void *data, size_t bytes, graft_error *error);
 
 #ifdef __cplusplus
 }

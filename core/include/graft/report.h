@@ -62,6 +62,7 @@ typedef enum graft_fate {
     GRAFT_FATE_VIEW = 3,   /* another name for its input's memory: no work */
     GRAFT_FATE_UNUSED = 4, /* no output needs it */
     GRAFT_FATE_COPY = 5,   /* a copy or a pixel conversion that the core itself does */
+    GRAFT_FATE_LATER = 6,  /* its shape depends on data, so it is placed during a run */
     GRAFT_FATE_32_BITS = 0x7fffffff
 } graft_fate;
 

@@ -1,0 +1,193 @@
+#include "api/state.h"
+
+#include "api/executor.h"
+#include "program/sliding.h"
+
+/* Either two halves that take turns, or a history that slides along a longer buffer. */
+typedef struct state_slot {
+    size_t input, output; /* ports */
+    graft_tensor type;
+    char *memory;
+    size_t bytes, capacity;
+    size_t start;       /* of the present values */
+    size_t block_bytes; /* how far it slides in a run, or 0 */
+} state_slot;
+
+struct state_set {
+    heap *heap;
+    atomic_size_t holds;
+    _Atomic(state_set *) source;
+    atomic_bool is_current; /* it has taken over from its source, or has none */
+    size_t count;
+    state_slot slots[];
+};
+
+void graft_state_release(state_set *states) {
+    while (states && atomic_fetch_sub(&states->holds, 1) == 1) {
+        state_set *source = states->source;
+        for (size_t i = 0; i < states->count; i++)
+            graft_heap_give(states->heap, states->slots[i].memory);
+        graft_heap_give(states->heap, states);
+        states = source;
+    }
+}
+
+static bool add_slot(state_set *states, const program *bound, size_t input, fault *raised) {
+    size_t output = graft_state_partner(bound, input);
+    const graft_port *from = &bound->ports[output];
+    const graft_tensor *type = &bound->port_values[input]->tensor;
+    graft_tensor result = graft_tensor_make(from->dtype, from->rank, from->shape);
+    graft_fault_about(raised, "the state of", bound->ports[input].name);
+    if (type->dtype != result.dtype || !graft_same_shape(type, &result))
+        return INVALID(raised, "it is %s %s, but the output '%s' is %s %s",
+                       graft_dtype_name(type->dtype),
+                       graft_shape_text(type->shape, (size_t)type->rank).text, from->name,
+                       graft_dtype_name(result.dtype),
+                       graft_shape_text(result.shape, (size_t)result.rank).text);
+    state_slot *slot = &states->slots[states->count++];
+    *slot = (state_slot){input, output, *type, .bytes = from->bytes};
+    for (size_t i = 0; i < bound->schedule.count; i++) {
+        const node *each = bound->schedule.items[i];
+        if (each->window_port != output)
+            continue;
+        slot->block_bytes = graft_tensor_bytes(&input_of(each, 1)->tensor);
+        graft_set_layout(&slot->type, graft_window_layout(each));
+    }
+    slot->capacity =
+        2 * ((slot->bytes + slot->block_bytes) / MEMORY_ALIGNMENT + 1) * MEMORY_ALIGNMENT;
+    return (slot->memory = graft_heap_take_zeroed(states->heap, slot->capacity));
+}
+
+bool graft_state_create(const program *bound, state_set *source, state_set **made, fault *raised) {
+    size_t count = 0;
+    for (size_t i = 0; i < bound->input_count; i++)
+        count += bound->bindings[i].state != NULL;
+    if (!count)
+        return true;
+    state_set *states = *made =
+        graft_heap_take_zeroed(bound->memory->heap, sizeof *states + count * sizeof(state_slot));
+    if (!states)
+        return false;
+    states->heap = bound->memory->heap;
+    states->holds = 1;
+    states->source = source;
+    states->is_current = !source;
+    if (source)
+        atomic_fetch_add(&source->holds, 1);
+    /* So that a long line of derived executors keeps no more than two. */
+    if (source && source->is_current)
+        graft_state_release(atomic_exchange(&source->source, NULL));
+    for (size_t i = 0; i < bound->input_count; i++)
+        if (bound->bindings[i].state && !add_slot(states, bound, i, raised))
+            return false;
+    return true;
+}
+
+static graft_tensor present(const state_slot *slot) {
+    graft_tensor tensor = slot->type;
+    tensor.data = slot->memory + slot->start;
+    return tensor;
+}
+
+static state_slot *find_slot(state_set *states, size_t input) {
+    for (size_t i = 0; states && i < states->count; i++)
+        if (states->slots[i].input == input)
+            return &states->slots[i];
+    return NULL;
+}
+
+static void copy_values(graft_tensor to, graft_tensor from) {
+    if (graft_same_order(&to, from.strides))
+        memcpy(to.data, from.data, graft_tensor_bytes(&to));
+    else
+        graft_tensor_copy(&to, &from);
+}
+
+static void take_over(state_set *states) {
+    if (states->is_current)
+        return;
+    state_set *source = states->source;
+    while (!source->is_current)
+        source = source->source;
+    for (const state_slot *slot = states->slots; slot < states->slots + states->count; slot++) {
+        const state_slot *old = find_slot(source, slot->input);
+        if (old && graft_same_shape(&old->type, &slot->type))
+            copy_values(present(slot), present(old));
+    }
+    states->is_current = true;
+}
+
+void graft_state_point(state_set *states, port_buffer *ports) {
+    if (!states)
+        return;
+    take_over(states);
+    for (state_slot *slot = states->slots; slot < states->slots + states->count; slot++) {
+        size_t window = slot->bytes + slot->block_bytes;
+        if (slot->block_bytes && slot->start + window > slot->capacity) {
+            memmove(slot->memory, slot->memory + slot->start, slot->bytes);
+            slot->start = 0;
+        }
+        size_t written = slot->block_bytes ? slot->start : slot->capacity / 2 - slot->start;
+        ports[slot->input].buffer = (graft_buffer){NULL, slot->memory, slot->start, slot->bytes};
+        ports[slot->output].buffer = (graft_buffer){NULL, slot->memory, written, window};
+    }
+}
+
+void graft_state_commit(state_set *states) {
+    for (size_t i = 0; states && i < states->count; i++) {
+        state_slot *slot = &states->slots[i];
+        slot->start =
+            slot->block_bytes ? slot->start + slot->block_bytes : slot->capacity / 2 - slot->start;
+    }
+}
+
+/* ---- The host's calls ---- */
+
+static graft_status check_idle(graft_executor *executor, graft_error *error) {
+    if (!executor)
+        return graft_null_argument("a call on state", error);
+    return executor->current->run.stage == RUN_ACTIVE
+               ? graft_misuse("a run is still under way: finish it with graft_poll or graft_wait",
+                              error)
+               : GRAFT_OK;
+}
+
+graft_status graft_state_reset(graft_executor *executor, graft_error *error) {
+    graft_status status = check_idle(executor, error);
+    if (status != GRAFT_OK)
+        return status;
+    state_set *states = executor->state;
+    for (size_t i = 0; states && i < states->count; i++)
+        memset(present(&states->slots[i]).data, 0, states->slots[i].bytes);
+    if (states)
+        states->is_current = true;
+    executor->run_count = 0;
+    return GRAFT_OK;
+}
+
+static graft_status exchange(graft_executor *executor, size_t input, void *data, size_t bytes,
+                             bool reading, graft_error *error) {
+    graft_status status = check_idle(executor, error);
+    if (status != GRAFT_OK)
+        return status;
+    const state_slot *slot = find_slot(executor->state, input);
+    if (!slot)
+        return graft_misuse("that input is not bound as state", error);
+    if (!data || bytes != slot->bytes)
+        return graft_misuse("the buffer for state must have exactly its port's bytes", error);
+    take_over(executor->state);
+    graft_tensor hosts = graft_tensor_make(slot->type.dtype, slot->type.rank, slot->type.shape);
+    hosts.data = data;
+    copy_values(reading ? hosts : present(slot), reading ? present(slot) : hosts);
+    return GRAFT_OK;
+}
+
+graft_status graft_state_read(graft_executor *executor, size_t input, void *data, size_t bytes,
+                              graft_error *error) {
+    return exchange(executor, input, data, bytes, true, error);
+}
+
+graft_status graft_state_write(graft_executor *executor, size_t input, const void *data,
+                               size_t bytes, graft_error *error) {
+    return exchange(executor, input, (void *)data, bytes, false, error);
+}

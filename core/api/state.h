@@ -1,0 +1,19 @@
+/* Memory between runs. A run reads the state and writes elsewhere, so only one that succeeds
+ * changes it. It lies on the host, so that it outlives any backend and any device. */
+#ifndef GRAFT_API_STATE_H
+#define GRAFT_API_STATE_H
+
+#include "run/step.h"
+
+typedef struct state_set state_set;
+
+/* Gives NULL if the program has no state. That of `source`, which may be NULL and may be in use, is
+ * taken over on first use. */
+bool graft_state_create(const program *bound, state_set *source, state_set **made, fault *raised);
+
+/* These accept NULL. */
+void graft_state_release(state_set *states);
+void graft_state_point(state_set *states, port_buffer *ports); /* before a run */
+void graft_state_commit(state_set *states);                    /* after one that succeeded */
+
+#endif
