@@ -10,6 +10,7 @@ enum { OP_MAX_ATTRS = 16, OP_MAX_NUMBERS = 8 * GRAFT_MAX_RANK };
 typedef enum op_kind {
     OP_KERNEL, /* a backend runs it */
     OP_VIEW,   /* the output is the input's plain bytes under another shape */
+    OP_SELECT, /* the output is the second input if the first is true, and otherwise the third */
     OP_SHAPE   /* the output is the resolved attribute `values` */
 } op_kind;
 

@@ -6,7 +6,7 @@
     X(conv) X(matmul) X(unary) X(binary) X(where) X(cast) X(pool) X(reduce) X(argmax) X(softmax) \
     X(batch_norm) X(group_norm) X(layer_norm) X(resize) X(pad) X(depth_to_space) \
     X(space_to_depth) X(transpose) X(concat) X(slice) X(gather) X(tile) X(expand) X(range) \
-    X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(shape)
+    X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(shape) X(select)
 /* clang-format on */
 
 #define AS_DECLARATION(name) extern const op_def graft_op_##name;

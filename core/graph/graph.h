@@ -25,7 +25,9 @@ typedef struct graph_node {
     size_t input_count, output_count;
     graft_attr *attrs; /* as given; see attrs.h */
     size_t attr_count;
-    bool needed; /* by an output */
+    bool needed;        /* by an output */
+    bool always_needed; /* whatever each `select` picks */
+    size_t index;
     enum { UNSEEN, OPEN, SORTED } visit;
     size_t inputs_visited;
 } graph_node;

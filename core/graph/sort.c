@@ -11,7 +11,8 @@ static bool visit(graph_node *start, graph_node **stack, graft_graph *graph, siz
         graph_node *node = stack[depth - 1];
         if (node->inputs_visited == node->input_count) {
             node->visit = SORTED;
-            graph->nodes[(*sorted_count)++] = node;
+            node->index = (*sorted_count)++;
+            graph->nodes[node->index] = node;
             depth--;
             continue;
         }
@@ -44,6 +45,7 @@ static bool needs_a_run(const graph_node *node) {
 }
 
 static void trace_back(graph_node *node) {
+    bool selects = node->op && node->op->kind == OP_SELECT;
     bool decides_shape = node->op && (node->op->traits & OP_DECIDES_SHAPE);
     for (size_t i = 0; i < node->output_count; i++)
         decides_shape |= node->outputs[i]->decides_shape && !needs_a_run(node);
@@ -51,10 +53,12 @@ static void trace_back(graph_node *node) {
         graph_value *input = node->inputs[i];
         if (!input)
             continue;
-        input->decides_shape |=
-            graft_is_parameter(node, i) || (decides_shape && reads_values(node, i));
-        if (input->producer)
-            input->producer->needed = true;
+        input->decides_shape |= graft_is_parameter(node, i) || (selects && i == 0) ||
+                                (decides_shape && reads_values(node, i));
+        if (!input->producer)
+            continue;
+        input->producer->needed = true;
+        input->producer->always_needed |= node->always_needed && !(selects && i > 0);
     }
 }
 
@@ -74,7 +78,8 @@ bool graft_graph_sort(graft_graph *graph, fault *raised) {
 
     for (size_t i = 0; i < graph->output_count; i++)
         if (graph->outputs[i].value->producer)
-            graph->outputs[i].value->producer->needed = true;
+            graph->outputs[i].value->producer->needed =
+                graph->outputs[i].value->producer->always_needed = true;
     for (size_t i = count; i-- > 0;)
         if (graph->nodes[i]->needed)
             trace_back(graph->nodes[i]);

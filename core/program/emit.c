@@ -106,6 +106,10 @@ static value *emit(program *built, const emission *what, graft_fate *fate) {
     if (!made || !resolve(built, made))
         return NULL;
     value *output = output_of(made);
+    if (what->op->kind == OP_SELECT) {
+        *fate = GRAFT_FATE_VIEW;
+        return input_of(made, 1);
+    }
     if (has_trait(made, OP_CONCATENATES))
         drop_empty_inputs(&made->bound);
     if (made->is_view) {

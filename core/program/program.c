@@ -39,6 +39,8 @@ void graft_find_live(program *built) {
         for (size_t j = 0; j < each->bound.output_count; j++)
             ((value *)each->bound.outputs[j])->readers = 0;
     }
+    for (size_t i = 0; i < built->input_count; i++)
+        built->port_values[i]->readers = 0;
     for (size_t i = built->input_count; i < built->port_count; i++) {
         built->port_values[i] = current(built->port_values[i]);
         built->port_values[i]->readers++;

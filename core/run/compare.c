@@ -79,7 +79,7 @@ static graft_status run_prepared(step *prepared, const graft_node *given, region
     graft_tensor plain;
     for (size_t i = 0; i < own->input_count + own->output_count; i++) {
         graft_tensor *wanted = graft_tensor_at(own, i);
-        if (!wanted)
+        if (i < own->input_count && !wanted)
             continue;
         size_t bytes = graft_tensor_bytes(wanted);
         wanted->data = graft_region_block(scratch, bytes);

@@ -81,8 +81,6 @@ static const char *const refused[][2] = {
     {CONV("'stride':0"), "node 'y': stride"},
     {CONV("'stride':-1"), "node 'y': stride"},
     {CONV("'groups':3"), "groups is 3, which does not divide"},
-    {GRAPH("{'op':'reshape','inputs':['x','x'],'outputs':['y']}"),
-     "input 'x': its values decide a shape"},
     {GRAPH("{'op':'tile','inputs':['x'],'outputs':['y'],'attrs':{'repeats':[99999,99999,99999]}}"),
      "2^40"},
     {"{'graft':1,'inputs':[{'name':'y','dtype':'u8','shape':[2,'N']}],'outputs':['y']}",

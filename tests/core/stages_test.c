@@ -123,6 +123,61 @@ START_TEST(a_shape_that_was_seen_allocates_nothing_and_any_allocation_may_fail) 
 }
 END_TEST
 
+/* ---- select ---- */
+
+/* Squeezing is valid only where the axis has size 1. */
+START_TEST(a_branch_that_is_not_taken_is_never_bound) {
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_graph(
+        runtime,
+        "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':['N',2]}],"
+        "'constants':[{'name':'one','dtype':'i64','shape':[1],'values':[1]}],'nodes':["
+        "{'op':'shape','inputs':['x'],'outputs':['n'],'attrs':{'end':1}},"
+        "{'op':'equal','inputs':['n','one'],'outputs':['alone']},"
+        "{'op':'squeeze','inputs':['x'],'outputs':['row'],'attrs':{'axes':[0]}},"
+        "{'op':'neg','inputs':['row'],'outputs':['a']},{'op':'abs','inputs':['x'],'outputs':['b']},"
+        "{'op':'select','inputs':['alone','a','b'],'outputs':['y']}],'outputs':['y']}");
+    graft_executor *executor;
+    graft_report *report;
+    assert_ok(graft_executor_create(
+        graph, OPTIONS(&BINDING("x", .rank = 2, .shape = {1 + _i, 2}), 1), &executor, &error));
+    ck_assert_int_eq(graft_executor_output(executor, 0)->rank, 1 + _i);
+    assert_ok(graft_report_create(executor, &report, &error));
+    ck_assert_int_eq(test_find_node(report, _i ? "a" : "b")->fate, GRAFT_FATE_UNUSED);
+    ck_assert_int_eq(test_find_node(report, _i ? "b" : "a")->fate, GRAFT_FATE_RUNS);
+    graft_report_destroy(report);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+START_TEST(data_may_pick_the_branch) {
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_graph(
+        runtime, "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1]}],"
+                 "'constants':[{'name':'two','dtype':'f32','shape':[1],'values':[2]}],'nodes':["
+                 "{'op':'mul','inputs':['x','two'],'outputs':['d']},{'op':'less','inputs':['d','"
+                 "two'],'outputs':['small']},"
+                 "{'op':'neg','inputs':['d'],'outputs':['a']},"
+                 "{'op':'concat','inputs':['x','d'],'outputs':['b'],'attrs':{'axis':0}},"
+                 "{'op':'select','inputs':['small','a','b'],'outputs':['s']},"
+                 "{'op':'add','inputs':['s','x'],'outputs':['y']}],'outputs':['y']}");
+    graft_executor *executor = test_executor(graph, NULL);
+    for (int i = 0; i < 4; i++) {
+        float x = i % 2 ? (float)(4 + i) : (float)-i;
+        assert_ok(graft_run(executor, &(graft_input){.data = &x, .bytes = sizeof x}, 1,
+                            &(graft_output){0}, 1, &error));
+        const graft_port *y = graft_executor_output(executor, 0);
+        ck_assert_int_eq(y->shape[0], 1 + i % 2);
+        ck_assert_float_eq(((const float *)y->data)[i % 2], i % 2 ? 3 * x : -x);
+    }
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 /* ---- State ---- */
 
 enum { CHANNELS = 2, HISTORY = 6, LENGTH = 48 };
@@ -276,6 +331,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, each_run_gives_its_own_shapes, 0, 2 * TEST_COUNT(orders));
     tcase_add_loop_test(tests, a_later_stage_recovers_like_the_first, 0, 2);
     tcase_add_test(tests, a_shape_that_was_seen_allocates_nothing_and_any_allocation_may_fail);
+    tcase_add_loop_test(tests, a_branch_that_is_not_taken_is_never_bound, 0, 2);
+    tcase_add_test(tests, data_may_pick_the_branch);
     tcase_add_loop_test(tests, blocks_give_the_result_of_the_whole, 0, 8 * TEST_COUNT(orders));
     tcase_add_test(tests, state_survives_failures_fallbacks_and_swaps);
     tcase_add_loop_test(tests, a_wrong_pair_is_refused, 0, 2);
