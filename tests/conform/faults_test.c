@@ -41,6 +41,7 @@ static const struct {
     {"mistyped_op", "never given an op of this name; did you mean 'unary'?", NULL},
     {"mistyped_attribute", "unknown attribute 'alhpa'; did you mean 'alpha'?", NULL},
     {"mistyped_function", "it lists function=tnah", NULL},
+    {"admits_any_function", "it admits any function", NULL},
 };
 
 static const cJSON *conform(int status, const char *name, const char *options) {
@@ -113,6 +114,13 @@ START_TEST(a_replay_that_the_plugin_refuses_is_no_pass) {
     shell(0, "graft conform " FAULTY("refuses_groups") " --replay %s",
           text_member(failure, "saved"));
     expect_printed("refuses_groups 1 unverified");
+}
+END_TEST
+
+START_TEST(a_plugin_that_admits_any_function_still_runs) {
+    shell(0, VERIFY FAULTY("admits_any_function") " --verbose");
+    expect_printed("conv+relu  admits_any_function");
+    expect_printed("OK: ");
 }
 END_TEST
 
@@ -190,6 +198,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_replay_that_the_plugin_refuses_is_no_pass);
     tcase_add_test(tests, verify_judges_the_whole_result);
     tcase_add_test(tests, verify_does_not_call_a_result_of_nans_ok);
+    tcase_add_test(tests, a_plugin_that_admits_any_function_still_runs);
     tcase_add_test(tests, refusal_rates_are_printed);
     tcase_add_loop_test(tests, verify_names_the_node, 0, TEST_COUNT(wrong_numbers));
     tcase_add_test(tests, verify_blames_no_node_for_an_earlier_error);

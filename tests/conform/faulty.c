@@ -45,6 +45,7 @@ enum fault {
     mistyped_op,
     mistyped_attribute,
     mistyped_function,
+    admits_any_function,
     /* Bad descriptions. */
     newer_abi,
     short_struct,
@@ -69,9 +70,10 @@ static const graft_row rows[] = {
               HAS(ignores_transposed) ? "stride padding dilation groups transposed"
                                       : "stride padding dilation groups"),
     GRAFT_ROW(HAS(mistyped_op) ? "unray" : "unary", F32, GRAFT_BIT(4), 0,
-              HAS(mistyped_attribute)  ? "function=relu alhpa"
-              : HAS(mistyped_function) ? "function=relu|tnah"
-                                       : "function=relu"),
+              HAS(mistyped_attribute)    ? "function=relu alhpa"
+              : HAS(mistyped_function)   ? "function=relu|tnah"
+              : HAS(admits_any_function) ? "function"
+                                         : "function=relu"),
 };
 
 typedef struct kernel {

@@ -199,6 +199,10 @@ static bool is_testable(const suite *c, int row, graft_error *reason) {
     if (!generator_find(claim->op))
         return error_set(reason, "plugins are never given an op of this name%s",
                          generator_nearest(claim->op).hint);
+    const char *function = term_find(claim->terms, "function");
+    if (function && function[term_name_length(function)] != '=')
+        return error_set(reason, "it admits any function, even one that a later Graft adds; list "
+                                 "those that its kernels have, as function=NAME|NAME");
     return stub_knows_terms(&c->stub, claim, reason);
 }
 
