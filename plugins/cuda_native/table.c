@@ -11,7 +11,7 @@
 #define RESIZE_TERMS                                                                               \
     "mode scales rounding cubic_a exclude_outside coordinates=half_pixel|pytorch_half_pixel|"      \
     "align_corners|asymmetric|tf_half_pixel_for_nn"
-#define POOL_TERMS "function kernel stride dilation padding ceil_mode count_include_pad"
+#define POOL_TERMS "function=max|average kernel stride dilation padding ceil_mode count_include_pad"
 
 /* The op, its planner, its types, its layouts and its attributes. */
 /* clang-format off */
@@ -24,7 +24,7 @@
     X(where, plan_scalar, ANY_TYPE, CUDA_CHANNELS_LAST, NULL)                                      \
     X(cast, plan_cast, ANY_TYPE, 0, NULL)                                                          \
     X(pool, plan_pool, CUDA_FLOATS, CUDA_CHANNELS_LAST, POOL_TERMS)                                \
-    X(reduce, plan_reduce, CUDA_FLOATS, CUDA_CHANNELS_LAST, "function axes keep_dims")             \
+    X(reduce, plan_reduce, CUDA_FLOATS, CUDA_CHANNELS_LAST, "function=sum|mean|max|min|prod|l2 axes keep_dims")             \
     X(reduce, plan_reduce, ANY_TYPE & ~CUDA_FLOATS, 0, "function=sum|max|min axes keep_dims")      \
     X(argmax, plan_argmax, ANY_TYPE, CUDA_CHANNELS_LAST, "axis keep_dims select_last")             \
     X(softmax, plan_softmax, CUDA_FLOATS, CUDA_CHANNELS_LAST, "axis log")                          \
