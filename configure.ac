@@ -32,6 +32,10 @@ GRAFT_WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "x$enable_werror" = xyes], [GRAFT_WARNINGS="$GRAFT_WARNINGS -Werror"])
 AC_SUBST([GRAFT_WARNINGS])
+AC_ARG_ENABLE([assertions],
+              [AS_HELP_STRING([--enable-assertions], [check invariants; for tests, since a failure aborts])])
+AS_IF([test "x$enable_assertions" = xyes], [GRAFT_ASSERTIONS=-DGRAFT_ASSERTIONS])
+AC_SUBST([GRAFT_ASSERTIONS])
 
 PKG_CHECK_MODULES([CJSON], [libcjson], [],
                   [AC_MSG_ERROR([cJSON is required (Debian: libcjson-dev)])])

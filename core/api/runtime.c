@@ -69,3 +69,7 @@ void graft_runtime_set_memory_limit(graft_runtime *runtime, size_t bytes) {
     if (runtime)
         atomic_store(&runtime->heap.limit, bytes);
 }
+
+const graft_host *graft_runtime_host(graft_runtime *runtime) {
+    return runtime ? &runtime->host : NULL;
+}

@@ -71,6 +71,10 @@ GRAFT_EXPORT void graft_runtime_destroy(graft_runtime *runtime);
 /* Replaces `memory_limit` for what is allocated from now on. Nothing is freed. */
 GRAFT_EXPORT void graft_runtime_set_memory_limit(graft_runtime *runtime, size_t bytes);
 
+/* The runtime's allocator and log, as plugin.h gives them, for libraries that build on Graft. */
+struct graft_host;
+GRAFT_EXPORT const struct graft_host *graft_runtime_host(graft_runtime *runtime);
+
 /* Loads one plugin file. A relative path starts at the working directory and is not searched for.
  * A second plugin of the same name is refused. */
 GRAFT_EXPORT graft_status graft_plugin_load(graft_runtime *runtime, const char *path,
