@@ -3,7 +3,8 @@
 #include "api/executor.h"
 #include "program/sliding.h"
 
-/* Either two halves that take turns, or a history that slides along a longer buffer. */
+/* Either two halves that take turns, or a history that slides along a buffer of two windows. What
+ * is written to the second window is copied to the first, so going back there costs nothing. */
 typedef struct state_slot {
     size_t input, output; /* ports */
     graft_tensor type;
@@ -89,6 +90,12 @@ static graft_tensor present(const state_slot *slot) {
     return tensor;
 }
 
+/* For new values, which then need no copy in the first window. */
+static graft_tensor rewound(state_slot *slot) {
+    slot->start = 0;
+    return present(slot);
+}
+
 static state_slot *find_slot(state_set *states, size_t input) {
     for (size_t i = 0; states && i < states->count; i++)
         if (states->slots[i].input == input)
@@ -123,21 +130,26 @@ void graft_state_point(state_set *states, port_buffer *ports) {
     take_over(states);
     for (state_slot *slot = states->slots; slot < states->slots + states->count; slot++) {
         size_t window = slot->bytes + slot->block_bytes;
-        if (slot->block_bytes && slot->start + window > slot->capacity) {
-            memmove(slot->memory, slot->memory + slot->start, slot->bytes);
-            slot->start = 0;
-        }
         size_t written = slot->block_bytes ? slot->start : slot->capacity / 2 - slot->start;
         ports[slot->input].buffer = (graft_buffer){NULL, slot->memory, slot->start, slot->bytes};
         ports[slot->output].buffer = (graft_buffer){NULL, slot->memory, written, window};
     }
 }
 
+static void slide(state_slot *slot) {
+    size_t window = slot->bytes + slot->block_bytes;
+    size_t newest = slot->start + slot->bytes > window ? slot->start + slot->bytes : window;
+    memcpy(slot->memory + newest - window, slot->memory + newest, slot->start + window - newest);
+    slot->start = (slot->start + slot->block_bytes) % window;
+}
+
 void graft_state_commit(state_set *states) {
     for (size_t i = 0; states && i < states->count; i++) {
         state_slot *slot = &states->slots[i];
-        slot->start =
-            slot->block_bytes ? slot->start + slot->block_bytes : slot->capacity / 2 - slot->start;
+        if (slot->block_bytes)
+            slide(slot);
+        else
+            slot->start = slot->capacity / 2 - slot->start;
     }
 }
 
@@ -158,7 +170,7 @@ graft_status graft_state_reset(graft_executor *executor, graft_error *error) {
         return status;
     state_set *states = executor->state;
     for (size_t i = 0; states && i < states->count; i++)
-        memset(present(&states->slots[i]).data, 0, states->slots[i].bytes);
+        memset(rewound(&states->slots[i]).data, 0, states->slots[i].bytes);
     if (states)
         states->is_current = true;
     executor->run_count = 0;
@@ -170,7 +182,7 @@ static graft_status exchange(graft_executor *executor, size_t input, void *data,
     graft_status status = check_idle(executor, error);
     if (status != GRAFT_OK)
         return status;
-    const state_slot *slot = find_slot(executor->state, input);
+    state_slot *slot = find_slot(executor->state, input);
     if (!slot)
         return graft_misuse("that input is not bound as state", error);
     if (!data || bytes != slot->bytes)
@@ -178,7 +190,7 @@ static graft_status exchange(graft_executor *executor, size_t input, void *data,
     take_over(executor->state);
     graft_tensor hosts = graft_tensor_make(slot->type.dtype, slot->type.rank, slot->type.shape);
     hosts.data = data;
-    copy_values(reading ? hosts : present(slot), reading ? present(slot) : hosts);
+    copy_values(reading ? hosts : rewound(slot), reading ? present(slot) : hosts);
     return GRAFT_OK;
 }
 

@@ -1,53 +1,45 @@
 /* Streams audio through a causal, dilated network in blocks of 64 samples, and compares that with
  * one run over the whole signal: stream streaming.json offline.json
  *
- * An executor keeps nothing between runs. Where offline.json pads a layer's input with zeros,
- * streaming.json takes the samples before the block as an input, and gives the next block's as an
- * output. Port 0 is the audio, and output i is the next run's input i. */
+ * Where offline.json pads a layer's input with zeros, streaming.json takes the samples before the
+ * block as an input, and gives the next block's as an output. Port 0 is the audio. Each later pair
+ * of ports is bound as state, so the executor carries it from block to block. */
 #include <graft/graft.h>
 
 #include <math.h>
 #include <stdio.h>
 
 enum { RATE = 48000, BLOCK = 64, SAMPLES = 750 * BLOCK };
-enum { LAYERS = 4, PORTS = 1 + LAYERS, MOST_HISTORY = 8 * 128 };
+enum { LAYERS = 4, PORTS = 1 + LAYERS };
 
 #define TOLERANCE 1e-4
 
-typedef struct effect {
-    graft_executor *executor;
-    /* An output may not overlap an input, so two sets take turns. Zeros are silence. */
-    float history[2][LAYERS][MOST_HISTORY];
-    int current;
-} effect;
-
 /* What an audio callback does. With one thread it allocates nothing, takes no lock and makes no
  * system call; graft_run would allocate if a backend failed, which graft_wait only reports. */
-static graft_status process_block(effect *self, const float *in, float *out, graft_error *error) {
+static graft_status process_block(graft_executor *effect, const float *in, float *out,
+                                  graft_error *error) {
     graft_input inputs[PORTS] = {{in, .bytes = BLOCK * sizeof *in}};
     graft_output outputs[PORTS] = {{out, .bytes = BLOCK * sizeof *out}};
-    for (int i = 0; i < LAYERS; i++) {
-        size_t bytes = sizeof self->history[0][i];
-        inputs[1 + i] = (graft_input){self->history[self->current][i], .bytes = bytes};
-        outputs[1 + i] = (graft_output){self->history[!self->current][i], .bytes = bytes};
-    }
-    graft_status status = graft_submit(self->executor, inputs, PORTS, outputs, PORTS, error);
-    if (status == GRAFT_OK)
-        status = graft_wait(self->executor, error);
-    if (status == GRAFT_OK)
-        self->current = !self->current;
-    return status;
+    graft_status status = graft_submit(effect, inputs, PORTS, outputs, PORTS, error);
+    return status == GRAFT_OK ? graft_wait(effect, error) : status;
 }
 
 static graft_status prepare(graft_runtime *runtime, const char *path, int64_t samples,
                             graft_executor **executor, graft_error *error) {
-    graft_binding audio = {.size = sizeof audio, .name = "x", .rank = 3, .shape = {1, 1, samples}};
-    graft_executor_options options = {.size = sizeof options,
-                                      .bindings = &audio,
-                                      .binding_count = 1,
-                                      .backends = "cpu_simd,cpu_ref"};
     graft_graph *graph = NULL;
     graft_status status = graft_graph_load(runtime, path, NULL, &graph, error);
+    graft_binding ports[PORTS] = {
+        {.size = sizeof *ports, .name = "x", .rank = 3, .shape = {1, 1, samples}}};
+    size_t count = 1;
+    for (; count < PORTS && graft_graph_input(graph, count) && graft_graph_output(graph, count);
+         count++)
+        ports[count] = (graft_binding){.size = sizeof *ports,
+                                       .name = graft_graph_input(graph, count)->name,
+                                       .state = graft_graph_output(graph, count)->name};
+    graft_executor_options options = {.size = sizeof options,
+                                      .bindings = ports,
+                                      .binding_count = count,
+                                      .backends = "cpu_simd,cpu_ref"};
     if (status == GRAFT_OK)
         status = graft_executor_create(graph, &options, executor, error);
     graft_graph_destroy(graph);
@@ -73,7 +65,6 @@ static double relative_error(const float *result, const float *reference) {
 
 int main(int argc, char **argv) {
     static float signal[SAMPLES], streamed[SAMPLES], whole[SAMPLES];
-    static effect live;
     if (argc != 3) {
         fputs("Usage: stream streaming.json offline.json\n", stderr);
         return 2;
@@ -84,16 +75,17 @@ int main(int argc, char **argv) {
     graft_input in = {signal, .bytes = sizeof signal};
     graft_output out = {whole, .bytes = sizeof whole};
     graft_runtime *runtime = NULL;
+    graft_executor *live = NULL;
     graft_executor *offline = NULL;
     graft_error error;
     bool failed = graft_runtime_create(&options, &runtime, &error) ||
-                  prepare(runtime, argv[1], BLOCK, &live.executor, &error) ||
+                  prepare(runtime, argv[1], BLOCK, &live, &error) ||
                   prepare(runtime, argv[2], SAMPLES, &offline, &error) ||
                   graft_run(offline, &in, 1, &out, 1, &error);
     for (int at = 0; !failed && at < SAMPLES; at += BLOCK)
-        failed = process_block(&live, signal + at, streamed + at, &error);
+        failed = process_block(live, signal + at, streamed + at, &error);
     graft_executor_destroy(offline);
-    graft_executor_destroy(live.executor);
+    graft_executor_destroy(live);
     graft_runtime_destroy(runtime);
     if (failed) {
         fprintf(stderr, "stream: %s\n", error.message);

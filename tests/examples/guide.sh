@@ -1,8 +1,8 @@
 #!/bin/sh
-# The C in the embedding guide compiles, as one file.
+# The C in the embedding guides compiles, as one file.
 set -eu
-guide=${srcdir:?}/docs/embedding.md
-code=$(awk '/^```$/ { on = 0 } on; /^```c$/ { on = 1; print "#line", NR + 1 }' "$guide")
+code=$(awk '/^```$/ { on = 0 } on; /^```c$/ { on = 1; print "#line", FNR + 1 }' \
+    "${srcdir:?}/docs/embedding.md" "$srcdir/docs/hosts.md")
 test -n "$code"
 printf '%s\n' "$code" |
     ${CC:-cc} -std=c11 -Wall -Wextra -Werror -fsyntax-only -I"$srcdir/core/include" -x c -
