@@ -41,6 +41,7 @@ all-local: $(plugin_LTLIBRARIES)
 
 include core/module.am
 include ops/module.am
+include plugins/common/module.am
 include plugins/cpu_ref/module.am
 include plugins/cpu_simd/module.am
 include plugins/cuda_common/module.am

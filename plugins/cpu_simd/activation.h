@@ -4,7 +4,7 @@
 
 #include "choices.h"
 
-typedef enum simd_function { SIMD_IDENTITY, SIMD_FUNCTIONS(SIMD_CONSTANT, ) } simd_function;
+typedef enum simd_function { SIMD_IDENTITY, SIMD_FUNCTIONS(CHOICE_CONSTANT, ) } simd_function;
 
 typedef struct simd_activation {
     simd_function function;

@@ -1,9 +1,9 @@
-/* The values of string attributes that the kernels have. Each list gives a kernel its enumeration
- * and the table its row, so the table admits no value that has no code. X takes a value's constant
- * and its name, and OR stands between values. */
+/* The values of string attributes that the kernels have, as lists for common/choice.h. */
 #ifndef SIMD_CHOICES_H
+#define SIMD_CHOICE CHOICE_OF
 #define SIMD_CHOICES_H
 
+#include "../common/resize.h"
 #include "simd.h"
 
 /* clang-format off */
@@ -36,42 +36,15 @@
 
 #define SIMD_BLOCK_ORDERS(X, OR) \
     X(ORDER_DCR, "dcr") OR X(ORDER_CRD, "crd")
-
-/* In the order of their filters' radii. */
-#define SIMD_RESIZE_MODES(X, OR) \
-    X(RESIZE_NEAREST, "nearest") OR X(RESIZE_LINEAR, "linear") OR X(RESIZE_CUBIC, "cubic")
-
-#define SIMD_COORDINATES(X, OR) \
-    X(HALF_PIXEL, "half_pixel") OR X(SYMMETRIC, "half_pixel_symmetric") OR \
-    X(PYTORCH, "pytorch_half_pixel") OR X(CORNERS, "align_corners") OR \
-    X(ASYMMETRIC, "asymmetric") OR X(TF_NN, "tf_half_pixel_for_nn")
-
-#define SIMD_ROUNDINGS(X, OR) \
-    X(PREFER_FLOOR, "round_prefer_floor") OR X(PREFER_CEIL, "round_prefer_ceil") OR \
-    X(FLOOR, "floor") OR X(CEIL, "ceil")
 /* clang-format on */
 
-#define SIMD_CONSTANT(constant, name) constant,
-#define SIMD_WORD(constant, name) name
-#define SIMD_ELEMENT(constant, name) name,
+typedef enum simd_reduction { SIMD_REDUCTIONS(CHOICE_CONSTANT, ) } simd_reduction;
+enum { SIMD_BLOCK_ORDERS(CHOICE_CONSTANT, ) };
 
-typedef enum simd_reduction { SIMD_REDUCTIONS(SIMD_CONSTANT, ) } simd_reduction;
-enum { SIMD_BLOCK_ORDERS(SIMD_CONSTANT, ) };
-
-/* A list's part of a row's term, such as "dcr|crd". */
-#define SIMD_CHOICES(list) list(SIMD_WORD, "|")
-
-/* The place of a string attribute's value in a list. The table has seen to it that it is there. */
-#define SIMD_CHOICE(node, attribute, list)                                                         \
-    simd_choice(node, attribute, (const char *const[]){list(SIMD_ELEMENT, ) NULL})
-
-static inline int simd_choice(const graft_node *node, const char *attribute,
-                              const char *const *names) {
-    const char *value = graft_attr_string(node, attribute);
-    int choice = 0;
-    while (names[choice + 1] && strcmp(value, names[choice]) != 0)
-        choice++;
-    return choice;
-}
+#define SIMD_CHOICE CHOICE_OF
+#define SIMD_CHOICES CHOICE_TERM
+#define SIMD_RESIZE_MODES RESIZE_FILTERS
+#define SIMD_COORDINATES RESIZE_INNER_COORDINATES
+#define SIMD_ROUNDINGS RESIZE_ROUNDINGS
 
 #endif

@@ -1,6 +1,6 @@
 #include "chain.h"
 
-#include <math.h>
+#include "common/chain.h"
 
 /* A plain tensor's last axes are taken together as its channels until there are this many. */
 enum { ENOUGH_CHANNELS = 256 };
@@ -22,23 +22,15 @@ native_link *links_add_per_channel(native_links *links, link_function function,
 }
 
 /* False if no link computes the node's function. */
-static bool find_function(const graft_node *node, link_function *function) {
+static bool find_function(const elementwise_match *match, link_function *function) {
 #define LINK_NAME(function) #function,
     static const char *const names[] = {LINK_UNARY_FUNCTIONS(LINK_NAME)
                                             LINK_BINARY_FUNCTIONS(LINK_NAME)};
-    const char *name = attr_is(node, "function", "relu") ? "clip"
-                       : attr_is(node, "function", "leaky_relu")
-                           ? "prelu"
-                           : graft_attr_string(node, "function");
+    const char *name = function_is(match, "relu")         ? "clip"
+                       : function_is(match, "leaky_relu") ? "prelu"
+                                                          : match->function;
     *function = (link_function)index_of_name(name, names, LINK_standardize);
     return *function != LINK_standardize;
-}
-
-static void add_unary(const graft_node *node, link_function function, native_links *links) {
-    native_link *link = links_add(links, function, NULL);
-    link->alpha = (float)graft_attr_float(node, "alpha");
-    link->beta =
-        attr_is(node, "function", "relu") ? INFINITY : (float)graft_attr_float(node, "beta");
 }
 
 static void add_batch_norm(const graft_node *node, native_links *links) {
@@ -50,25 +42,21 @@ static void add_batch_norm(const graft_node *node, native_links *links) {
     links_add_per_channel(links, LINK_add, node->inputs[2], y);
 }
 
-/* What the node does to `value`: nothing if it is not float arithmetic, or does not read it. */
-static native_links links_of(const graft_node *node, const graft_tensor *value) {
+/* None if the match is not float arithmetic. */
+static native_links links_of(elementwise_match match) {
     native_links links = {0};
     link_function function;
-    bool first = node->inputs[0] == value;
-    if (!is_float(value))
+    if (!match.op || !is_float(match.node->inputs[match.swapped]))
         return links;
-    if (strcmp(node->op, "unary") == 0 && first && find_function(node, &function))
-        add_unary(node, function, &links);
-    else if (strcmp(node->op, "batch_norm") == 0 && first)
-        add_batch_norm(node, &links);
-    else if (strcmp(node->op, "binary") == 0 && (first || node->inputs[1] == value) &&
-             find_function(node, &function))
-        links_add(&links, function, node->inputs[first])->swapped = !first;
+    if (match.op == ELEMENTWISE_BATCH_NORM) {
+        add_batch_norm(match.node, &links);
+    } else if (match.function && find_function(&match, &function)) {
+        native_link *link = links_add(&links, function, match.operand);
+        link->swapped = match.swapped;
+        link->alpha = match.alpha;
+        link->beta = match.beta;
+    }
     return links;
-}
-
-static bool have_same_shape(const graft_tensor *a, const graft_tensor *b) {
-    return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
 }
 
 /* The chain while nodes are added to it. */
@@ -142,19 +130,8 @@ static bool append_next_node(builder *b) {
         return false;
     const graft_node *node = b->step->nodes[b->nodes];
     const graft_tensor *value = b->step->nodes[b->nodes - 1]->outputs[0];
-    native_links links = links_of(node, value);
-    return links.count > 0 && have_same_shape(node->outputs[0], value) && append(b, &links);
-}
-
-/* The most nodes, up to `count`, of whose outputs only the last is needed afterwards. */
-static size_t closed_prefix(const graft_step *step, size_t count) {
-    size_t best = 1, last_use = 0;
-    for (size_t i = 1; i < count; i++) {
-        size_t use = step->nodes[i - 1]->outputs[0]->last_use;
-        last_use = use > last_use ? use : last_use;
-        best = last_use <= i ? i + 1 : best;
-    }
-    return best;
+    native_links links = links_of(match_chained(node, value));
+    return links.count > 0 && append(b, &links);
 }
 
 static void refuse_broadcast(native_plan *plan) {
@@ -170,7 +147,7 @@ void plan_chain(native_plan *plan, const native_links *own, uint32_t channel_axe
     bool fits = append(&b, own);
     for (bool more = fits; more;)
         more = append_next_node(&b);
-    step->claimed = closed_prefix(step, b.nodes);
+    step->claimed = longest_closed_claim(step, b.nodes);
     chain->args.length = b.ends[step->claimed - 1];
     for (uint32_t i = chain->args.length; i < MAX_LINKS; i++)
         chain->places[SLOT_LINKS + i] = place_of(NULL);
@@ -233,9 +210,9 @@ static bool feeds_conv(const graft_step *step) {
     for (size_t i = 1; i < step->node_count; i++) {
         const graft_node *node = step->nodes[i];
         const graft_tensor *value = step->nodes[i - 1]->outputs[0];
-        if (strcmp(node->op, "conv") == 0)
+        if (node_is(node, "conv"))
             return node->inputs[0] == value && conv_wants_channels_last(node);
-        if (links_of(node, value).count == 0 || !have_same_shape(node->outputs[0], value))
+        if (links_of(match_chained(node, value)).count == 0)
             break;
     }
     return false;
@@ -259,12 +236,12 @@ void plan_elementwise(native_plan *plan) {
     for (size_t i = 0; i < node->input_count; i++)
         spare_conversion(node->inputs[i]);
     /* The output takes its layout from the larger operand, or from the one with channels last. */
-    if (strcmp(node->op, "binary") == 0) {
+    if (node_is(node, "binary")) {
         int64_t excess = graft_element_count(node->inputs[1]) - graft_element_count(x);
         if (excess > 0 || (excess == 0 && is_channels_last(node->inputs[1])))
             x = node->inputs[1];
     }
-    native_links links = links_of(node, x);
+    native_links links = links_of(match_elementwise(node, x));
     if (links.count > 0)
         plan_links(plan, x, &links);
     else

@@ -10,6 +10,13 @@
             __VA_ARGS__                                                                            \
         }                                                                                          \
     }
+#define FLOATS(key, ...)                                                                           \
+    {                                                                                              \
+        .name = (key), .type = GRAFT_ATTR_FLOATS, .count = COUNT(((double[]){__VA_ARGS__})),       \
+        .floats = (const double[]) {                                                               \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+    }
 #define TEXT(key, value)                                                                           \
     { .name = (key), .type = GRAFT_ATTR_STRING, .string = (value) }
 #define ATTRS(array) array, COUNT(array)
@@ -31,10 +38,10 @@ static const graft_attr sum[] = {TEXT("function", "sum"), INTS("axes", 2)};
 static const graft_attr pairs[] = {UNIT_STEPS, INTS("padding", 0, 0), INTS("kernel", 2),
                                    TEXT("function", "max"), INTS("count_include_pad", 0)};
 static const graft_attr doubling[] = {
-    TEXT("mode", "nearest"),
-    TEXT("coordinates", "asymmetric"),
-    TEXT("rounding", "floor"),
-    {.name = "scales", .type = GRAFT_ATTR_FLOATS, .count = 3, .floats = (const double[]){1, 1, 2}}};
+    TEXT("mode", "nearest"),         TEXT("coordinates", "asymmetric"),
+    TEXT("rounding", "floor"),       FLOATS("scales", 1, 1, 2),
+    FLOATS("roi", 0, 0, 0, 1, 1, 1), FLOATS("cubic_a", 0),
+    INTS("exclude_outside", 0),      INTS("antialias", 0)};
 
 static float expect_conv(const known_answer *test, const float *x, const float *w, int64_t channel,
                          int64_t position) {
@@ -114,7 +121,7 @@ static known_answer unpacked_conv(void) {
 known_answer known_answer_of(native_family family) {
 #define TILE_BIT(name, ...) | GRAFT_BIT(FAMILY_##name)
     const uint32_t f16_tiles = 0 GEMM_F16_TILES(TILE_BIT);
-    /* An odd count of chunks takes both forms of the product. */
+    /* An odd count of chunks takes both variants of the product. */
     if ((0 HALO_TILES(TILE_BIT)) & GRAFT_BIT(family))
         return conv(GRAFT_F16, OUTPUTS, 3 * (int64_t)OCTET, 0);
     switch (family) {

@@ -35,7 +35,7 @@ static uint32_t power_of_two_from(int64_t count, uint32_t most) {
 }
 
 /* Neighbouring threads take whatever is nearer in memory: outputs, or one output's elements. */
-static void form_teams(reduce_args *args, bool outputs_inner) {
+static void choose_teams(reduce_args *args, bool outputs_inner) {
     uint32_t most = BLOCK_THREADS;
     if (outputs_inner)
         most /= power_of_two_from(args->outputs, WARP_THREADS);
@@ -93,7 +93,7 @@ void plan_reduction(native_plan *plan, const native_reduction *reduction) {
     }
     uint32_t run = args.reduced.divisions ? args.reduced.sizes[0].value : args.length;
     bool long_runs = args.reduced.strides[0] == 1 && run >= FEW_PER_THREAD;
-    form_teams(&args, !long_runs);
+    choose_teams(&args, !long_runs);
     args.parts = (uint32_t)parts_of(plan, &args);
     if (args.parts > 1) {
         places[SLOT_W] =

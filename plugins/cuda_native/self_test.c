@@ -21,7 +21,7 @@ typedef struct trial {
     union {
         float f32[MAX_ELEMENTS];
         uint16_t f16[2 * MAX_ELEMENTS];
-    } areas[AREA_COUNT]; /* a mirror of the device memory */
+    } areas[AREA_COUNT]; /* the host's copy of the device memory */
 } trial;
 
 static graft_buffer device_area(const trial *t, int area) {
@@ -78,15 +78,15 @@ static void set_up_tensors(trial *t, const known_answer *test) {
 
 static graft_status run_on_device(trial *t, graft_reason *reason) {
     const graft_device_ext *memory = t->session->memory;
-    graft_buffer mirror = {NULL, t->areas, 0, sizeof t->areas};
+    graft_buffer on_host = {NULL, t->areas, 0, sizeof t->areas};
     graft_buffer all = {CUDA_DOMAIN, t->device_memory, 0, sizeof t->areas};
     graft_call call = {
         .size = sizeof call, .workspace = device_area(t, AREA_WORKSPACE), .queue = t->step.queue};
-    graft_status status = memory->copy(t->queue, &all, &mirror, reason);
+    graft_status status = memory->copy(t->queue, &all, &on_host, reason);
     if (status == GRAFT_OK)
         status = native_run(t->step.kernel, &call, reason);
     if (status == GRAFT_OK)
-        status = memory->copy(t->queue, &mirror, &all, reason);
+        status = memory->copy(t->queue, &on_host, &all, reason);
     graft_reason later;
     graft_status awaited = memory->wait(t->queue, true, status == GRAFT_OK ? reason : &later);
     return status == GRAFT_OK ? awaited : status;

@@ -57,14 +57,13 @@ static graft_status refuse(dnn_lane *lane, const graft_node *node, const dnn_pro
  * other activation is left to the next step, and so is a ReLU without `with_relu`. */
 static graft_status plan_fused(dnn_kernel *kernel, const graft_step *step, dnn_problem problem,
                                bool with_relu, graft_reason *reason) {
-    dnn_chain chain = dnn_chain_of(step->nodes, step->node_count);
-    bool has_relu =
-        chain.activation && strcmp(graft_attr_string(chain.activation, "function"), "relu") == 0;
+    dnn_chain chain = dnn_chain_of(step, step->node_count);
+    bool has_relu = function_is(&chain.activation, "relu");
     if (!chain.bias || problem.transposed || (with_relu && !has_relu))
         return GRAFT_UNSUPPORTED;
-    if (chain.activation && !with_relu)
-        chain = dnn_chain_of(step->nodes, chain.length - 1);
-    problem.relu = chain.activation != NULL;
+    if (chain.activation.op && !with_relu)
+        chain = dnn_chain_of(step, chain.length - 1);
+    problem.relu = chain.activation.op != ELEMENTWISE_NONE;
     problem.alignment[DNN_Y] = dnn_alignment_of(&problem, chain.y);
     problem.alignment[DNN_BIAS] = dnn_alignment_of(&problem, chain.bias);
     if (chain.residual)
@@ -78,7 +77,7 @@ static graft_status plan_fused(dnn_kernel *kernel, const graft_step *step, dnn_p
 static graft_status plan_bare(dnn_kernel *kernel, const graft_step *step, dnn_problem problem,
                               graft_reason *reason) {
     const graft_node *node = step->nodes[0];
-    kernel->chain = dnn_chain_of(step->nodes, graft_node_input(node, 2) ? step->node_count : 1);
+    kernel->chain = dnn_chain_of(step, graft_node_input(node, 2) ? step->node_count : 1);
     problem.alignment[DNN_Y] = dnn_alignment_of(&problem, kernel->chain.y);
     graft_status status = dnn_plan_find(kernel->lane, &problem, &kernel->plan, reason);
     if (status == GRAFT_UNSUPPORTED)

@@ -1,22 +1,11 @@
 #include "epilogue.h"
 
-#include <math.h>
-
-static bool is_op(const graft_node *node, const char *op) {
-    return strcmp(node->op, op) == 0;
-}
-
-static bool same_shape(const graft_tensor *a, const graft_tensor *b) {
-    return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
-}
-
-/* The next node, if it is that op and nothing after it needs the chain's value. */
-static const graft_node *follower(const dnn_chain *chain, const graft_node *const *nodes,
-                                  size_t count, const char *op) {
+/* The next of the first `count` nodes, if nothing after it needs the chain's value. */
+static elementwise_match follower(const dnn_chain *chain, const graft_step *step, size_t count) {
     size_t next = chain->length;
-    return next < count && is_op(nodes[next], op) && (next == 0 || chain->y->last_use == next)
-               ? nodes[next]
-               : NULL;
+    return next < count && (next == 0 || feeds_next_alone(step, next - 1))
+               ? match_chained(step->nodes[next], chain->y)
+               : (elementwise_match){ELEMENTWISE_NONE};
 }
 
 static void extend(dnn_chain *chain, const graft_node *node) {
@@ -24,24 +13,26 @@ static void extend(dnn_chain *chain, const graft_node *node) {
     chain->length++;
 }
 
-dnn_chain dnn_chain_of(const graft_node *const *nodes, size_t count) {
+dnn_chain dnn_chain_of(const graft_step *step, size_t count) {
+    const graft_node *const *nodes = step->nodes;
     dnn_chain chain = {.x = nodes[0]->inputs[0], .y = nodes[0]->inputs[0]};
-    if (is_op(nodes[0], "conv")) {
+    if (node_is(nodes[0], "conv")) {
         chain.weights = nodes[0]->inputs[1];
         chain.bias = graft_node_input(nodes[0], 2);
         extend(&chain, nodes[0]);
     }
-    const graft_node *sum = follower(&chain, nodes, count, "binary");
-    if (sum && same_shape(sum->inputs[0], sum->inputs[1])) {
-        graft_tensor *other = sum->inputs[sum->inputs[0] == chain.y];
-        if (other != chain.y || chain.length == 0) { /* an inner value has no memory to add */
-            chain.residual = other;
-            extend(&chain, sum);
-        }
+    elementwise_match next = follower(&chain, step, count);
+    /* An inner value has no memory to add. */
+    if (function_is(&next, "add") && same_shape(next.operand, chain.y) &&
+        (next.operand != chain.y || chain.length == 0)) {
+        chain.residual = next.operand;
+        extend(&chain, next.node);
+        next = follower(&chain, step, count);
     }
-    chain.activation = follower(&chain, nodes, count, "unary");
-    if (chain.activation)
-        extend(&chain, chain.activation);
+    if (next.op == ELEMENTWISE_UNARY) {
+        chain.activation = next;
+        extend(&chain, next.node);
+    }
     return chain;
 }
 
@@ -55,15 +46,12 @@ void dnn_chain_set_layout(const dnn_chain *chain, const graft_node *const *nodes
     }
 }
 
-static void set_activation(epilogue_args *args, const graft_node *node) {
-    const char *function = graft_attr_string(node, "function");
-    if (strcmp(function, "leaky_relu") == 0) {
-        args->slope = (float)graft_attr_float(node, "alpha");
-    } else if (strcmp(function, "clip") == 0) {
-        args->least = (float)graft_attr_float(node, "alpha");
-        args->most = (float)graft_attr_float(node, "beta");
+static void set_activation(epilogue_args *args, const elementwise_match *activation) {
+    if (function_is(activation, "leaky_relu")) {
+        args->slope = activation->alpha;
     } else {
-        args->least = 0;
+        args->least = activation->alpha;
+        args->most = activation->beta;
     }
 }
 
@@ -77,8 +65,8 @@ graft_status dnn_epilogue_prepare(const dnn_session *session, const dnn_chain *c
         epilogue->args.channel_stride = cuda_divisor_of(y->strides[1]);
         epilogue->args.channels = cuda_divisor_of(y->shape[1]);
     }
-    if (chain->activation)
-        set_activation(&epilogue->args, chain->activation);
+    if (chain->activation.op)
+        set_activation(&epilogue->args, &chain->activation);
     int64_t bytes = count * (int64_t)graft_dtype_size(y->dtype);
     epilogue->launch = (cuda_launch){
         .name = y->dtype == GRAFT_F16 ? "epilogue_f16" : "epilogue_f32",

@@ -3,6 +3,7 @@
 #ifndef DNN_EPILOGUE_H
 #define DNN_EPILOGUE_H
 
+#include "common/chain.h"
 #include "epilogue_args.h"
 #include "session.h"
 
@@ -16,11 +17,11 @@ extern const unsigned long long cuda_epilogue_image[];
 typedef struct dnn_chain {
     size_t length;
     graft_tensor *x, *weights, *bias, *residual, *y;
-    const graft_node *activation;
+    elementwise_match activation;
 } dnn_chain;
 
-/* Its length is 0 if the first node is an `add` that broadcasts. */
-dnn_chain dnn_chain_of(const graft_node *const *nodes, size_t count);
+/* Among the first `count` nodes. Its length is 0 if the first is an `add` that broadcasts. */
+dnn_chain dnn_chain_of(const graft_step *step, size_t count);
 
 /* Gives the chain's tensors, the inner ones too, one layout. */
 void dnn_chain_set_layout(const dnn_chain *chain, const graft_node *const *nodes,

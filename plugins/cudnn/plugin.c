@@ -21,7 +21,7 @@ static const graft_row rows[] = {
 
 static graft_status prepare_elementwise(dnn_kernel *kernel, graft_step *step,
                                         graft_reason *reason) {
-    kernel->chain = dnn_chain_of(step->nodes, step->node_count);
+    kernel->chain = dnn_chain_of(step, step->node_count);
     if (kernel->chain.length == 0)
         return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "it adds only tensors of one shape");
     if (!step->insist)

@@ -21,10 +21,6 @@ bool simd_leads_to_conv(const graft_step *step) {
     return simd_find_prologue(step) > 0;
 }
 
-static bool is_op(const graft_step *step, size_t node, const char *op) {
-    return strcmp(step->nodes[node]->op, op) == 0;
-}
-
 /* The layers among which a step's chain is chosen. */
 typedef struct layer_list {
     const simd_isa *isa;
@@ -79,7 +75,7 @@ static graft_status add_layer(layer_list *list) {
 static graft_status read_layer(layer_list *list, size_t node) {
     graft_step *step = list->step;
     conv_layer *layer = &list->layers[list->count];
-    const bool shuffles = is_op(step, node, "depth_to_space");
+    const bool shuffles = node_is(step->nodes[node], "depth_to_space");
     *layer = (conv_layer){.isa = list->isa,
                           .source.prologue.ops = list->prologue,
                           .epilogue.ops = list->epilogues[list->count]};
@@ -91,7 +87,7 @@ static graft_status read_layer(layer_list *list, size_t node) {
     if (list->count == 0)
         simd_fuse_prologue(layer, step, node);
     simd_fuse_epilogue(layer, step, node);
-    if (is_op(step, node, "conv"))
+    if (node_is(step->nodes[node], "conv"))
         simd_apply_rules(layer, step->nodes[node]);
     if (!shuffles && !simd_extract_finish(layer, step))
         return conv_out_of_memory(list->reason);
@@ -102,12 +98,12 @@ static graft_status read_layer(layer_list *list, size_t node) {
 static bool may_continue(const conv_layer *layer, const graft_step *step) {
     const size_t next = layer->end_node;
     const graft_tensor *value = layer->output.tensor;
-    if (!feeds_next_alone(step, next - 1) || is_op(step, 0, "matmul") ||
+    if (!feeds_next_alone(step, next - 1) || node_is(step->nodes[0], "matmul") ||
         step->nodes[next]->inputs[0] != value)
         return false;
-    if (is_op(step, next, "depth_to_space"))
+    if (node_is(step->nodes[next], "depth_to_space"))
         return !layer_is_shuffle(layer);
-    if (!is_op(step, next, "conv"))
+    if (!node_is(step->nodes[next], "conv"))
         return false;
     const graft_tensor *weights = step->nodes[next]->inputs[1];
     return weights != value && graft_node_input(step->nodes[next], 2) != value &&
@@ -168,7 +164,7 @@ static void count_pieces(conv_chain *chain, graft_step *step) {
 static void choose_layouts(const conv_chain *chain, const graft_step *step) {
     const conv_layer *last = &chain->layers[chain->layer_count - 1];
     graft_tensor *output = last->output.tensor;
-    if (is_op(step, 0, "matmul"))
+    if (node_is(step->nodes[0], "matmul"))
         return;
     if (!(output->hints & GRAFT_HINT_PLAIN))
         graft_set_layout(output, GRAFT_LAYOUT_CHANNELS_LAST);
@@ -236,9 +232,9 @@ static graft_status prepare_chain(layer_list *list, graft_step *step) {
 }
 
 graft_status simd_prepare_conv(const simd_isa *isa, graft_step *step, graft_reason *reason) {
-    if (is_op(step, 0, "matmul") && simd_suits_matvec(step->nodes[0]))
+    if (node_is(step->nodes[0], "matmul") && simd_suits_matvec(step->nodes[0]))
         return simd_prepare_matvec(isa, step, reason);
-    if (is_op(step, 0, "matmul") && simd_suits_vecmat(step))
+    if (node_is(step->nodes[0], "matmul") && simd_suits_vecmat(step))
         return simd_prepare_vecmat(isa, step, reason);
     const graft_host *host = step->host;
     layer_list *list = host->allocate(host, sizeof *list); /* too large for a fiber's stack */

@@ -3,7 +3,7 @@
 
 /* BORDER_ZERO unless the node reflects or repeats the edges of an image, and does no more. */
 static conv_border border_of(const graft_node *node) {
-    if (strcmp(node->op, "pad") != 0)
+    if (!node_is(node, "pad"))
         return BORDER_ZERO;
     const graft_tensor *x = node->inputs[0];
     const int64_t *padding = graft_attr_ints(node, "padding");
@@ -61,7 +61,7 @@ static bool read_prologue(conv_source *source, const graft_step *step, size_t co
 
 size_t simd_find_prologue(const graft_step *step) {
     size_t conv = 0;
-    while (strcmp(step->nodes[conv]->op, "conv") != 0) {
+    while (!node_is(step->nodes[conv], "conv")) {
         if (conv == MAX_POINTWISE || !feeds_next_alone(step, conv))
             return 0;
         conv++;
@@ -134,7 +134,7 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
 
 void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node) {
     graft_tensor *bias = graft_node_input(step->nodes[node], 2);
-    if (bias && strcmp(step->nodes[node]->op, "conv") == 0)
+    if (bias && node_is(step->nodes[node], "conv"))
         simd_pointwise_add_bias(&layer->epilogue,
                                 (conv_operand){bias, {NO_AXIS, NO_AXIS, NO_AXIS, NO_AXIS, 0}});
     else if (bias)

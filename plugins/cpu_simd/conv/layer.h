@@ -173,11 +173,6 @@ void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node);
  * memory ran out. */
 bool simd_extract_finish(conv_layer *layer, graft_step *step);
 
-/* Whether only the node after step->nodes[node] needs its output. */
-static inline bool feeds_next_alone(const graft_step *step, size_t node) {
-    return node + 1 < step->node_count && step->nodes[node]->outputs[0]->last_use == node + 1;
-}
-
 static inline graft_status conv_out_of_memory(graft_reason *reason) {
     return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory for the kernel's tables");
 }

@@ -51,28 +51,23 @@ static strip_operation operation_of(const char *function, bool value_is_second) 
     return STRIP_OPERATIONS;
 }
 
-static bool same_type_and_shape(const graft_tensor *a, const graft_tensor *b) {
-    return a->dtype == b->dtype && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
-}
-
 bool simd_pointwise_add(pointwise_list *list, const graft_node *node, const conv_operand *value) {
-    if (list->count == MAX_POINTWISE || !same_type_and_shape(node->outputs[0], value->tensor))
+    const elementwise_match match = match_chained(node, value->tensor);
+    if (!match.op || list->count == MAX_POINTWISE ||
+        node->outputs[0]->dtype != value->tensor->dtype)
         return false;
     simd_activation activation;
-    if (simd_activation_of(node, &activation) && node->inputs[0] == value->tensor) {
+    if (simd_activation_of(node, &activation)) {
         add_activation(list, &activation);
         return true;
     }
-    if (strcmp(node->op, "binary") != 0)
+    if (match.op != ELEMENTWISE_BINARY)
         return false;
-    const bool second = node->inputs[1] == value->tensor;
-    graft_tensor *other = node->inputs[!second];
-    const strip_operation operation = operation_of(graft_attr_string(node, "function"), second);
-    if (node->inputs[second] != value->tensor || other == value->tensor ||
-        other->dtype != value->tensor->dtype || operation == STRIP_OPERATIONS)
+    const strip_operation operation = operation_of(match.function, match.swapped);
+    if (match.operand == value->tensor || match.operand->dtype != value->tensor->dtype ||
+        operation == STRIP_OPERATIONS)
         return false;
-    add_binary(list, operation, simd_broadcast_operand(other, value));
+    add_binary(list, operation, simd_broadcast_operand(match.operand, value));
     return true;
 }
 

@@ -2,6 +2,7 @@
 #ifndef SIMD_CONV_POINTWISE_H
 #define SIMD_CONV_POINTWISE_H
 
+#include "../../common/chain.h"
 #include "../activation.h"
 #include "view.h"
 

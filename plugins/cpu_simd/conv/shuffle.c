@@ -28,7 +28,7 @@ graft_status simd_shuffle_from_node(conv_layer *layer, const graft_node *node, g
     layer->source.operand = simd_image_operand(node->inputs[0]);
     layer->output = simd_image_operand(node->outputs[0]);
     return init_shuffle(layer, (size_t[]){1, 1, block, block},
-                        SIMD_CHOICE(node, "order", SIMD_BLOCK_ORDERS) == ORDER_CRD, step, reason);
+                        CHOICE_OF(node, "order", SIMD_BLOCK_ORDERS) == ORDER_CRD, step, reason);
 }
 
 bool simd_may_merge_phases(const conv_layer *layer) {

@@ -1,4 +1,5 @@
 /* Turns a run of unary, binary, where and cast nodes into one program. */
+#include "../../common/chain.h"
 #include "ops.h"
 #include "program.h"
 
@@ -13,10 +14,6 @@ typedef struct chain {
 
 static bool is_float(graft_dtype dtype) {
     return dtype == GRAFT_F32 || dtype == GRAFT_F16;
-}
-
-static bool is_op(const graft_node *node, const char *op) {
-    return strcmp(node->op, op) == 0;
 }
 
 static bool fills_space(const graft_tensor *tensor, const simd_space *space) {
@@ -56,7 +53,7 @@ static int small_power(const graft_tensor *exponent) {
 
 static simd_value emit_binary(chain *nodes, const graft_node *node, simd_value a) {
     simd_program *program = nodes->program;
-    simd_operation operation = SIMD_CHOICE(node, "function", SIMD_BINARY_OPERATIONS);
+    simd_operation operation = CHOICE_OF(node, "function", SIMD_BINARY_OPERATIONS);
     int power = operation == SIMD_POW ? small_power(node->inputs[1]) : 0;
     if (power == 0)
         return simd_emit_binary(program, operation, a, value_of(nodes, node->inputs[1]));
@@ -67,15 +64,15 @@ static simd_value emit_binary(chain *nodes, const graft_node *node, simd_value a
 static simd_value emit_node(chain *nodes, const graft_node *node) {
     simd_program *program = nodes->program;
     simd_instruction instruction = {SIMD_ACTIVATE, .operands = {value_of(nodes, node->inputs[0])}};
-    if (is_op(node, "binary"))
+    if (node_is(node, "binary"))
         return emit_binary(nodes, node, instruction.operands[0]);
-    if (is_op(node, "where")) {
+    if (node_is(node, "where")) {
         instruction.operation = SIMD_SELECT;
         for (size_t i = 1; i < MAX_INPUTS; i++)
             instruction.operands[i] = value_of(nodes, node->inputs[i]);
     }
     /* What is left is an activation, `not`, or a cast, which the load and the store do. */
-    if (is_op(node, "unary") && !simd_activation_of(node, &instruction.activation))
+    if (node_is(node, "unary") && !simd_activation_of(node, &instruction.activation))
         return simd_emit_affine(program, instruction.operands[0], -1, 1);
     return simd_emit(program, instruction);
 }
@@ -84,13 +81,14 @@ static bool can_follow(const chain *nodes, const graft_node *node) {
     const simd_program *program = nodes->program;
     const graft_step *step = nodes->step;
     const graft_node *last = step->nodes[step->claimed - 1];
-    bool elementwise = is_op(node, "unary") || is_op(node, "binary") || is_op(node, "where") ||
-                       is_op(node, "cast");
+    const elementwise_op op = elementwise_op_of(node);
+    bool elementwise = op != ELEMENTWISE_NONE && op != ELEMENTWISE_BATCH_NORM;
     /* A value is still a float until it is stored, so one that a store would round ends the run. */
-    bool exact = is_float(last->outputs[0]->dtype) || is_op(last, "binary") || is_op(last, "unary");
+    bool exact =
+        is_float(last->outputs[0]->dtype) || node_is(last, "binary") || node_is(last, "unary");
     size_t views = program->view_count + MAX_INPUTS + 1;
     for (size_t i = 0; i < step->claimed; i++)
-        views += step->nodes[i]->outputs[0]->last_use > step->claimed;
+        views += outlives_claim(step, i, step->claimed + 1);
     if (!elementwise || !exact || !fills_space(node->outputs[0], &program->space) ||
         views > SIMD_MAX_VIEWS || program->value_count + MAX_NODE_VALUES > SIMD_MAX_VALUES)
         return false;
@@ -116,7 +114,7 @@ static void fuse_and_add(simd_plan *plan, chain *nodes, simd_value value) {
     }
     for (size_t i = 0; i < step->claimed; i++) {
         graft_tensor *output = step->nodes[i]->outputs[0];
-        if (output->last_use < step->claimed && i + 1 < step->claimed)
+        if (!outlives_claim(step, i, step->claimed))
             continue;
         simd_choose_layout(output, nodes->layout);
         simd_view view = simd_view_of(output, output->rank);
@@ -132,7 +130,7 @@ void simd_fuse_and_add(simd_plan *plan, simd_program *program, simd_value value,
 
 void simd_plan_elementwise(simd_plan *plan, const graft_node *node) {
     /* A cast that does not give a float fuses with nothing, and may not be exact in one. */
-    if (is_op(node, "cast") && !is_float(node->outputs[0]->dtype)) {
+    if (node_is(node, "cast") && !is_float(node->outputs[0]->dtype)) {
         simd_plan_expand(plan, node);
         return;
     }

@@ -104,7 +104,7 @@ void simd_plan_tile(simd_plan *plan, const graft_node *node) {
 static void split_into_blocks(split_copy *copy, const graft_node *node) {
     const int64_t *deep = copy->views[0].tensor->shape;
     int64_t block = graft_attr_int(node, "block"), channels = deep[1] / (block * block);
-    bool channel_fastest = SIMD_CHOICE(node, "order", SIMD_BLOCK_ORDERS) == ORDER_DCR;
+    bool channel_fastest = CHOICE_OF(node, "order", SIMD_BLOCK_ORDERS) == ORDER_DCR;
     int64_t place_step = channel_fastest ? channels : 1;
     add_axis(copy, deep[0], (int[]){0, 0}, (int64_t[]){1, 1});
     add_axis(copy, channels, (int[]){1, 1}, (int64_t[]){channel_fastest ? 1 : block * block, 1});

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-typedef enum pad_mode { SIMD_PAD_MODES(SIMD_CONSTANT, ) } pad_mode;
+typedef enum pad_mode { SIMD_PAD_MODES(CHOICE_CONSTANT, ) } pad_mode;
 
 typedef struct growing_box {
     simd_plan *plan;
@@ -77,7 +77,7 @@ void simd_plan_pad(simd_plan *plan, const graft_node *node) {
     const int64_t *padding = graft_attr_ints(node, "padding");
     simd_choose_layout(y, x->layout);
     plan->step->kernel_name = "copy";
-    growing_box box = {plan, SIMD_CHOICE(node, "mode", SIMD_PAD_MODES), simd_space_of(x),
+    growing_box box = {plan, CHOICE_OF(node, "mode", SIMD_PAD_MODES), simd_space_of(x),
                        simd_view_of(y, y->rank),
                        constant_view(plan, graft_attr_float(node, "value"), y->dtype)};
     simd_view from = simd_view_of(x, x->rank);

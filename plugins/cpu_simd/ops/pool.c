@@ -44,8 +44,8 @@ static bool is_global(const graft_node *node) {
 
 void simd_plan_pool(simd_plan *plan, const graft_node *node) {
     const graft_tensor *y = node->outputs[0];
-    enum { SIMD_POOL_FUNCTIONS(SIMD_CONSTANT, ) };
-    bool maximum = SIMD_CHOICE(node, "function", SIMD_POOL_FUNCTIONS) == POOL_MAX;
+    enum { SIMD_POOL_FUNCTIONS(CHOICE_CONSTANT, ) };
+    bool maximum = CHOICE_OF(node, "function", SIMD_POOL_FUNCTIONS) == POOL_MAX;
     if (is_global(node)) {
         simd_add_reduction(plan, node, ~(GRAFT_BIT(0) | GRAFT_BIT(1)),
                            maximum ? REDUCE_MAX : REDUCE_MEAN);

@@ -8,8 +8,8 @@
 
 /* Truth values are 0 and 1. */
 typedef enum simd_operation {
-    SIMD_BINARY_OPERATIONS(SIMD_CONSTANT, ) SIMD_ACTIVATE, /* `activation` of a */
-    SIMD_AFFINE,                                           /* a * alpha + beta, from `activation` */
+    SIMD_BINARY_OPERATIONS(CHOICE_CONSTANT, ) SIMD_ACTIVATE, /* `activation` of a */
+    SIMD_AFFINE, /* a * alpha + beta, from `activation` */
     SIMD_ROUND_TO_F16,
     SIMD_SELECT,   /* a ? b : c */
     SIMD_NORMALISE /* (a - b) * c + d */

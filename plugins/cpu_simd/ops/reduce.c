@@ -41,7 +41,7 @@ void simd_plan_reduce(simd_plan *plan, const graft_node *node) {
     uint32_t axes = 0;
     for (size_t i = 0; i < listed->count; i++)
         axes |= GRAFT_BIT(listed->ints[i]);
-    simd_add_reduction(plan, node, axes, SIMD_CHOICE(node, "function", SIMD_REDUCTIONS));
+    simd_add_reduction(plan, node, axes, CHOICE_OF(node, "function", SIMD_REDUCTIONS));
 }
 
 typedef struct argmax_stage {

@@ -110,7 +110,8 @@ DEVICE void apply(const chain_link &link, Octet &a, const Octet &b) {
     }
 }
 
-DEVICE void finish(void *const *data, const chain_args &chain, const Site &site, Octet value) {
+DEVICE void finish(void *const *data, const chain_args &chain, const Position &position,
+                   Octet value) {
     Octet kept = value;
 #pragma unroll 1
     for (uint32_t i = 0; i < chain.length; i++) {
@@ -118,7 +119,7 @@ DEVICE void finish(void *const *data, const chain_args &chain, const Site &site,
         if (link.keep)
             kept = value;
         Octet operand = link.operand == OPERAND_TENSOR
-                            ? load_site(data[SLOT_LINKS + i], link.tensor, site)
+                            ? load_at(data[SLOT_LINKS + i], link.tensor, position)
                         : link.operand == OPERAND_KEPT ? kept
                                                        : octet_of(link.alpha);
         if (link.swapped) {
@@ -128,21 +129,21 @@ DEVICE void finish(void *const *data, const chain_args &chain, const Site &site,
         }
         apply(link, value, operand);
     }
-    store_site(data[SLOT_Y], chain.y, site, value);
+    store_at(data[SLOT_Y], chain.y, position, value);
 }
 
 KERNEL(elementwise, elementwise_args, BLOCK_THREADS, 3) {
-    Site site;
-    if (!find_site(p.grid, site))
+    Position position;
+    if (!find_position(p.grid, position))
         return;
-    uint32_t offset = offset_of(p.x, site);
+    uint32_t offset = offset_of(p.x, position);
     Octet sum = octet_of(-0.0F);
 #pragma unroll 1
     for (uint32_t part = 0; part < p.parts; part++, offset += p.part_stride) {
-        Octet x = load_octet(p.data[SLOT_X], p.x.f16, offset, p.x.channel_stride, site.count);
+        Octet x = load_octet(p.data[SLOT_X], p.x.f16, offset, p.x.channel_stride, position.count);
         EACH_CHANNEL(i) sum.at[i] += x.at[i];
     }
-    finish(p.data, p.chain, site, sum);
+    finish(p.data, p.chain, position, sum);
 }
 
 #endif

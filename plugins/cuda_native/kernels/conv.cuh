@@ -4,18 +4,18 @@
 
 /* Covers every convolution, in either layout. */
 KERNEL(conv_general, conv_args, BLOCK_THREADS, 2) {
-    Site site;
-    if (!find_site(p.grid, site))
+    Position position;
+    if (!find_position(p.grid, position))
         return;
     uint32_t x_starts[OCTET], w_starts[OCTET];
     EACH_CHANNEL(i) {
-        uint32_t group = site.channel + min(i, site.count - 1);
+        uint32_t group = position.channel + min(i, position.count - 1);
         uint32_t out = peel(group, p.group_outputs);
         x_starts[i] = group * p.group_inputs * p.window.channel_stride;
         w_starts[i] = group * p.w.group + out * p.w.out;
     }
     Octet sum = {};
-    each_tap(p.window, window_of(p.window, site.row), [&](uint32_t x, uint32_t tap) {
+    each_tap(p.window, window_of(p.window, position.row), [&](uint32_t x, uint32_t tap) {
         uint32_t w = tap * p.w.tap;
         Octet part = {};
 #pragma unroll 1
@@ -29,7 +29,7 @@ KERNEL(conv_general, conv_args, BLOCK_THREADS, 2) {
         }
         EACH_CHANNEL(i) sum.at[i] += part.at[i];
     });
-    finish(p.data, p.chain, site, sum);
+    finish(p.data, p.chain, position, sum);
 }
 
 DEVICE void multiply_add(Octet &sum, const Octet &x, const Octet &w) {
@@ -64,12 +64,13 @@ DEVICE void depthwise_line(const conv_args &p, const Taps &taps, const T *x, con
 
 /* One input channel for each output channel, forward or transposed. */
 template <typename T> DEVICE void depthwise(const conv_args &p) {
-    Site site;
-    if (!find_site(p.grid, site))
+    Position position;
+    if (!find_position(p.grid, position))
         return;
-    const T *x = static_cast<const T *>(p.data[SLOT_X]) + site.channel * p.window.channel_stride;
-    const T *w = static_cast<const T *>(p.data[SLOT_W]) + site.channel * p.w.group;
-    Window window = window_of(p.window, site.row);
+    const T *x =
+        static_cast<const T *>(p.data[SLOT_X]) + position.channel * p.window.channel_stride;
+    const T *w = static_cast<const T *>(p.data[SLOT_W]) + position.channel * p.w.group;
+    Window window = window_of(p.window, position.row);
     Octet sum = {};
     if (p.chunks && is_chunk_aligned(x) && is_chunk_aligned(w))
         each_line(p.window, window, [&](uint32_t offset, uint32_t line) {
@@ -78,10 +79,10 @@ template <typename T> DEVICE void depthwise(const conv_args &p) {
         });
     else
         each_tap(p.window, window, [&](uint32_t offset, uint32_t tap) {
-            multiply_add(sum, load_octet(x + offset, p.window.channel_stride, site.count),
-                         load_octet(w + tap * p.w.tap, p.w.group, site.count));
+            multiply_add(sum, load_octet(x + offset, p.window.channel_stride, position.count),
+                         load_octet(w + tap * p.w.tap, p.w.group, position.count));
         });
-    finish(p.data, p.chain, site, sum);
+    finish(p.data, p.chain, position, sum);
 }
 
 KERNEL(depthwise_f16, conv_args, BLOCK_THREADS, 3) {
@@ -95,14 +96,15 @@ KERNEL(depthwise_f32, conv_args, BLOCK_THREADS, 2) {
 /* Ends a convolution with few output channels. A product has already summed over the input channels
  * for every input pixel, output channel and tap: x is that, with the taps `w.tap` apart. */
 KERNEL(conv_sum_taps, conv_args, BLOCK_THREADS, 3) {
-    Site site;
-    if (!find_site(p.grid, site))
+    Position position;
+    if (!find_position(p.grid, position))
         return;
     const float *x = static_cast<const float *>(p.data[SLOT_X]);
     Octet sum = {};
-    each_tap(p.window, window_of(p.window, site.row), [&](uint32_t offset, uint32_t tap) {
-        offset += tap * p.w.tap + site.channel * p.window.channel_stride;
-        EACH_CHANNEL(i) sum.at[i] += i < site.count ? x[offset + i * p.window.channel_stride] : 0;
+    each_tap(p.window, window_of(p.window, position.row), [&](uint32_t offset, uint32_t tap) {
+        offset += tap * p.w.tap + position.channel * p.window.channel_stride;
+        EACH_CHANNEL(i)
+        sum.at[i] += i < position.count ? x[offset + i * p.window.channel_stride] : 0;
     });
-    finish(p.data, p.chain, site, sum);
+    finish(p.data, p.chain, position, sum);
 }

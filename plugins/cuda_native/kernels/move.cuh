@@ -3,7 +3,7 @@
 #include "octet.cuh"
 
 /* Brings a coordinate that is outside back below `extent`. Not for BORDER_CONSTANT. */
-DEVICE int fold_coordinate(move_border border, int coordinate, int extent) {
+DEVICE int map_border(move_border border, int coordinate, int extent) {
     if (border == BORDER_EDGE || extent == 1)
         return coordinate < 0 ? 0 : extent - 1;
     uint32_t period = border == BORDER_WRAP ? extent : 2U * (extent - 1);
@@ -59,7 +59,7 @@ KERNEL(move, move_args, BLOCK_THREADS, 4) {
             coordinate = look_up(p, coordinate, axis.extent);
         if (axis.extent != 0 && (coordinate < 0 || coordinate >= axis.extent)) {
             constant = p.border == BORDER_CONSTANT;
-            coordinate = constant ? 0 : fold_coordinate(p.border, coordinate, axis.extent);
+            coordinate = constant ? 0 : map_border(p.border, coordinate, axis.extent);
         }
         x += coordinate * axis.x_stride;
     }

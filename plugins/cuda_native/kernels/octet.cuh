@@ -22,7 +22,7 @@ template <typename T> struct RawOctet {
 };
 
 /* Where an octet is in the output, and how many of its channels exist. */
-struct Site {
+struct Position {
     uint32_t row, channel, count;
 };
 
@@ -39,14 +39,14 @@ DEVICE uint32_t map_index(const index_map &map, uint32_t index) {
 }
 
 /* False for a thread beyond the output. */
-DEVICE bool find_site(const octet_grid &grid, Site &site) {
+DEVICE bool find_position(const octet_grid &grid, Position &position) {
     uint32_t outer = thread_index();
     if (outer >= grid.count)
         return false;
     uint32_t inner = peel(outer, grid.inner);
-    site.row = grid.rows_inner ? inner : outer;
-    site.channel = (grid.rows_inner ? outer : inner) * OCTET;
-    site.count = min(grid.channels - site.channel, uint32_t{OCTET});
+    position.row = grid.rows_inner ? inner : outer;
+    position.channel = (grid.rows_inner ? outer : inner) * OCTET;
+    position.count = min(grid.channels - position.channel, uint32_t{OCTET});
     return true;
 }
 
@@ -121,20 +121,23 @@ DEVICE Octet load_octet(const void *data, bool f16, uint32_t offset, uint32_t st
                : load_octet(static_cast<const float *>(data) + offset, stride, count);
 }
 
-DEVICE uint32_t offset_of(const matrix_view &view, const Site &site) {
-    return map_index(view.rows, site.row) + site.channel * view.channel_stride;
+DEVICE uint32_t offset_of(const matrix_view &view, const Position &position) {
+    return map_index(view.rows, position.row) + position.channel * view.channel_stride;
 }
 
-DEVICE Octet load_site(const void *data, const matrix_view &view, const Site &site) {
-    return load_octet(data, view.f16, offset_of(view, site), view.channel_stride, site.count);
+DEVICE Octet load_at(const void *data, const matrix_view &view, const Position &position) {
+    return load_octet(data, view.f16, offset_of(view, position), view.channel_stride,
+                      position.count);
 }
 
-DEVICE void store_site(void *data, const matrix_view &view, const Site &site, const Octet &octet) {
-    uint32_t offset = offset_of(view, site);
+DEVICE void store_at(void *data, const matrix_view &view, const Position &position,
+                     const Octet &octet) {
+    uint32_t offset = offset_of(view, position);
     if (view.f16)
-        store_octet(static_cast<half *>(data) + offset, view.channel_stride, site.count, octet);
+        store_octet(static_cast<half *>(data) + offset, view.channel_stride, position.count, octet);
     else
-        store_octet(static_cast<float *>(data) + offset, view.channel_stride, site.count, octet);
+        store_octet(static_cast<float *>(data) + offset, view.channel_stride, position.count,
+                    octet);
 }
 
 #endif

@@ -13,15 +13,15 @@ DEVICE float counted_taps(const pool_args &p, int axis, const Taps &taps) {
 }
 
 KERNEL(pool, pool_args, BLOCK_THREADS, 3) {
-    Site site;
-    if (!find_site(p.grid, site))
+    Position position;
+    if (!find_position(p.grid, position))
         return;
-    Window window = window_of(p.window, site.row);
-    window.offset += site.channel * p.window.channel_stride;
+    Window window = window_of(p.window, position.row);
+    window.offset += position.channel * p.window.channel_stride;
     Octet result = octet_of(p.average ? 0 : -INFINITY);
     each_tap(p.window, window, [&](uint32_t offset, uint32_t) {
-        Octet x =
-            load_octet(p.data[SLOT_X], p.window.f16, offset, p.window.channel_stride, site.count);
+        Octet x = load_octet(p.data[SLOT_X], p.window.f16, offset, p.window.channel_stride,
+                             position.count);
         EACH_CHANNEL(i) {
             result.at[i] = p.average ? result.at[i] + x.at[i] : larger(result.at[i], x.at[i]);
         }
@@ -31,7 +31,7 @@ KERNEL(pool, pool_args, BLOCK_THREADS, 3) {
                                        counted_taps(p, 2, window.x));
         EACH_CHANNEL(i) result.at[i] *= scale;
     }
-    finish(p.data, p.chain, site, result);
+    finish(p.data, p.chain, position, result);
 }
 
 /* Adds the inputs that the axes from `Axis` inwards select. */
@@ -53,14 +53,15 @@ DEVICE void interpolate(const resize_args &p, const uint32_t (&firsts)[RESIZE_AX
 }
 
 KERNEL(resize, resize_args, BLOCK_THREADS, 3) {
-    Site site;
-    if (!find_site(p.grid, site))
+    Position position;
+    if (!find_position(p.grid, position))
         return;
-    uint32_t firsts[RESIZE_AXES], row = site.row;
+    uint32_t firsts[RESIZE_AXES], row = position.row;
 #pragma unroll
     for (int axis = 0; axis < RESIZE_AXES; axis++)
         firsts[axis] = p.axes[axis].first + peel(row, p.axes[axis].out) * p.axes[axis].taps;
     Octet sum = octet_of(-0.0F);
-    interpolate<RESIZE_AXES - 1>(p, firsts, site.count, {site.channel * p.channel_stride, 1}, sum);
-    finish(p.data, p.chain, site, sum);
+    interpolate<RESIZE_AXES - 1>(p, firsts, position.count,
+                                 {position.channel * p.channel_stride, 1}, sum);
+    finish(p.data, p.chain, position, sum);
 }

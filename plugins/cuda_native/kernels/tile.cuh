@@ -172,9 +172,9 @@ DEVICE void finish_tile(const gemm_args &p, const Share &share,
         uint32_t column = share.left + across;
         if (y_rows[row] == NO_ROW || column >= p.columns)
             continue;
-        Site site = {y_rows[row], share.group * p.group_channels + column,
-                     min(p.columns - column, uint32_t{OCTET})};
-        finish(p.data, p.chain, site, widen(load_raw(result + row * PITCH + across)));
+        Position position = {y_rows[row], share.group * p.group_channels + column,
+                             min(p.columns - column, uint32_t{OCTET})};
+        finish(p.data, p.chain, position, widen(load_raw(result + row * PITCH + across)));
     }
 }
 
