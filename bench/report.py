@@ -17,7 +17,6 @@ RUNTIMES = {
 PEERS = list(RUNTIMES)[1:]
 ONE_THREAD = "graft_one_thread"
 NO_REWRITES = "graft_no_rewrites"
-BASELINE = ["onnxruntime", "pytorch"]
 SET_TITLES = {"main": "The eleven workloads", "other": "Other models", "tiny": "A tiny network"}
 BEGIN, END = "<!-- bench/compare.py writes from here -->", "<!-- to here -->"
 COLOURS = dict(zip(RUNTIMES, ["#e8590c", "#1971c2", "#7048e8", "#2f9e44", "#868e96"], strict=True))
@@ -67,7 +66,7 @@ def speed_table(models: Figures, peak: float) -> str:
             title,
             number(model["gflop"]),
             *(number(figure(model, runtime)) for runtime in [label, *PEERS]),
-            number(speedup(model, BASELINE, label), "x"),
+            number(speedup(model, PEERS, label), "x"),
             "–" if math.isnan(share) else f"{share:.0%}",
         ]
 
@@ -77,7 +76,7 @@ def speed_table(models: Figures, peak: float) -> str:
         if NO_REWRITES in model["results"]:
             rows.append(row(f"{name}, no rewrites", model, NO_REWRITES))
     if len(models) > 1:
-        means = [number(mean_speedup(models, p), "x") for p in [*([p] for p in PEERS), BASELINE]]
+        means = [number(mean_speedup(models, p), "x") for p in [*([p] for p in PEERS), PEERS]]
         rows.append(["**Graft's lead, geometric mean**", "", "", *means, ""])
     return table(["Model", "GFLOP", *RUNTIMES.values(), "Lead", "Of peak"], rows)
 
@@ -116,7 +115,7 @@ def tables(run: Figures) -> str:
     parts = [
         f"{run['processor']}, {run['threads']} threads, f32.\n"
         f"Measured FMA peak: {peak:.0f} GFLOP/s. {versions}.\n"
-        "Times are medians in milliseconds. Lead is over the better of ONNX Runtime and PyTorch."
+        "Times are medians in milliseconds. Lead is over the best of the other runtimes."
     ]
     for set_name, title in SET_TITLES.items():
         if models := models_of(run, set_name):
@@ -125,11 +124,11 @@ def tables(run: Figures) -> str:
 
 
 def chart(run: Figures) -> str:
-    """One group of bars for each workload: speed over the better of ONNX Runtime and PyTorch."""
+    """One group of bars for each workload: speed over the best of the other runtimes."""
     models = models_of(run, "main")
     left, top, height, group, bar = 40, 64, 220, 80, 13
     width, base = left + group * len(models) + 10, top + height
-    best = max(r for m in models.values() for n in RUNTIMES if (r := speedup(m, BASELINE, n)) > 0)
+    best = max(r for m in models.values() for n in RUNTIMES if (r := speedup(m, PEERS, n)) > 0)
     unit = height / math.ceil(best)
 
     def text(x: float, y: float, words: str, anchor: str = "middle", size: int = 11) -> str:
@@ -139,7 +138,7 @@ def chart(run: Figures) -> str:
     def box(x: float, y: float, across: float, down: float, fill: str) -> str:
         return f'<rect x="{x}" y="{y:.1f}" width="{across}" height="{down:.1f}" fill="{fill}"/>'
 
-    title = f"Speed over the better of ONNX Runtime and PyTorch (f32, {run['threads']} CPU threads)"
+    title = f"Speed over the best of the other runtimes (f32, {run['threads']} CPU threads)"
     parts = [box(0, 0, width, base + 28, "#fff"), text(left, 20, title, "start", 14)]
     for index, (runtime, name) in enumerate(RUNTIMES.items()):
         parts.append(box(left + 120 * index, 32, 11, 11, COLOURS[runtime]))
@@ -151,9 +150,9 @@ def chart(run: Figures) -> str:
     for column, (name, model) in enumerate(models.items()):
         x = left + column * group + 8
         for index, runtime in enumerate(RUNTIMES):
-            if (rise := speedup(model, BASELINE, runtime) * unit) > 0:
+            if (rise := speedup(model, PEERS, runtime) * unit) > 0:
                 parts.append(box(x + index * bar, base - rise, bar - 1, rise, COLOURS[runtime]))
-        lead = speedup(model, BASELINE)
+        lead = speedup(model, PEERS)
         parts.append(text(x + bar / 2, base - lead * unit - 4, f"{lead:.1f}x"))
         parts.append(text(x + bar * len(RUNTIMES) / 2, base + 16, name))
     size = f'width="{width}" height="{base + 28}" viewBox="0 0 {width} {base + 28}"'
