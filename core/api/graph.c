@@ -8,6 +8,10 @@ static graft_status load(graft_runtime *runtime, const char *path, const char *t
     graft_graph_options options;
     if (!graft_read_sized(&options, sizeof options, given))
         return graft_misuse("graft_graph_options.size is not set", error);
+    if (options.weights && options.weights_path)
+        return graft_misuse("give only one of 'weights' and 'weights_path'", error);
+    if ((options.input_count && !options.inputs) || (options.output_count && !options.outputs))
+        return graft_misuse("'inputs' or 'outputs' is NULL, but its count is not 0", error);
     graft_graph *graph = graft_heap_take_zeroed(&runtime->heap, sizeof *graph);
     if (!graph)
         return graft_conclude(false, &raised, &runtime->heap, error);

@@ -13,6 +13,7 @@ typedef struct graph_value {
     struct graph_node *producer; /* or else it is an input, or: */
     constant *constant;
     graft_tensor *type; /* of a constant */
+    const char *file;   /* of a weight, which has its `constant` only if it is needed */
     bool decides_shape;
 } graph_value;
 

@@ -76,6 +76,20 @@ cJSON *graft_json_parse(const void *bytes, size_t size, const json_rule *rules, 
     return tree;
 }
 
+char *graft_json_read_file(const os_file *file, heap *memory, fault *raised) {
+    os_cause cause;
+    if (file->bytes > JSON_MAX_BYTES) {
+        graft_raise(raised, GRAFT_INVALID, JSON_TOO_LARGE);
+        return NULL;
+    }
+    char *text = graft_heap_take(memory, (size_t)file->bytes);
+    if (!text || graft_os_file_read(file, 0, text, (size_t)file->bytes, &cause))
+        return text;
+    graft_raise(raised, GRAFT_IO_ERROR, "%s", cause.text);
+    graft_heap_give(memory, text);
+    return NULL;
+}
+
 bool graft_json_members(const cJSON *object, const char *what, const char *keys,
                         const cJSON **members, size_t count, fault *raised) {
     uint32_t seen = 0;

@@ -3,6 +3,7 @@
 #define GRAFT_JSON_H
 
 #include "base/fault.h"
+#include "base/os/os.h"
 
 #include <cJSON.h>
 
@@ -29,6 +30,9 @@ typedef struct json_rule {
 /* UTF-8, or UTF-16 in either byte order. The caller frees the tree with cJSON_Delete. */
 cJSON *graft_json_parse(const void *bytes, size_t size, const json_rule *rules, heap *memory,
                         fault *raised);
+
+/* A whole file's bytes, which the caller gives back to the heap. */
+char *graft_json_read_file(const os_file *file, heap *memory, fault *raised);
 
 /* These read a list that was kept as text; any other value counts as its own one item. `*cursor`
  * starts at 0. The caller deletes each item, which is NULL if memory ran out. A nested list or

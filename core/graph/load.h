@@ -1,4 +1,4 @@
-/* Finding and reading a graph's files. */
+/* Reading a graph's file. */
 #ifndef GRAFT_GRAPH_LOAD_H
 #define GRAFT_GRAPH_LOAD_H
 

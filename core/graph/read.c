@@ -1,7 +1,11 @@
 #include "graph/read.h"
 
 #include "base/tensor.h"
+#include "graph/checkpoint.h"
+#include "graph/cut.h"
 #include "graph/fields.h"
+#include "graph/float_types.h"
+#include "graph/sort.h"
 
 #define GRAPH_KEYS "graft|weights|inputs|constants|nodes|outputs|loose_symbols|$schema|metadata"
 #define TENSOR_KEYS "name|dtype|shape|values|metadata"
@@ -26,7 +30,9 @@ typedef struct reader {
     region *memory; /* the graph's */
     region scratch;
     map values, node_names;
-    const safetensors *weights;
+    list sources; /* the constants and the weights */
+    const graft_graph_options *options;
+    checkpoint weights;
     fault *raised;
 } reader;
 
@@ -38,6 +44,12 @@ static bool count_items(const cJSON *array, const char *key, size_t *count, faul
 
 static const cJSON *first_item(const cJSON *array) {
     return array ? array->child : NULL;
+}
+
+static bool check_size(size_t node_count, size_t port_count, fault *raised) {
+    return (node_count <= MAX_NODES && port_count <= MAX_PORTS) ||
+           INVALID(raised, "a graph is limited to %d nodes, and %d inputs and outputs", MAX_NODES,
+                   MAX_PORTS);
 }
 
 /* Nothing reads it, but a repeated key is an error there too. */
@@ -56,48 +68,52 @@ static void speak_of(reader *in, const char *kind, const cJSON *item, size_t ind
     graft_fault_about(in->raised, kind, name ? name : label->text);
 }
 
-static graph_value *define(reader *in, const cJSON *name, const char *what) {
-    graph_value *value = NEW(in->memory, graph_value, 1);
-    if (!value || !(value->name = graft_read_name(name, what, in->memory, in->raised)))
+/* `name` lies in the graph's memory, or is NULL after a failure. */
+static graph_value *define_named(reader *in, const char *name) {
+    graph_value *value = name ? NEW(in->memory, graph_value, 1) : NULL;
+    if (!value)
         return NULL;
-    if (graft_map_get_name(&in->values, value->name)) {
-        graft_raise(in->raised, GRAFT_INVALID, "the value '%s' is defined twice", value->name);
+    if (graft_map_get_name(&in->values, name)) {
+        graft_raise(in->raised, GRAFT_INVALID, "the value '%s' is defined twice", name);
         return NULL;
     }
-    value->index = in->graph->value_count++;
-    return graft_map_add_name(&in->values, &in->scratch, value->name, value) ? value : NULL;
+    *value = (graph_value){.name = name, .index = in->graph->value_count++};
+    return graft_map_add_name(&in->values, &in->scratch, name, value) ? value : NULL;
 }
 
-static graph_value *define_weight(reader *in, const cJSON *name) {
-    const char *kind = in->raised->kind;
-    const char *subject = in->raised->name;
-    graph_value *value = define(in, name, "a name");
-    if (!value || !(value->type = NEW(in->memory, graft_tensor, 1)))
+static graph_value *define(reader *in, const cJSON *name, const char *what) {
+    return define_named(in, graft_read_name(name, what, in->memory, in->raised));
+}
+
+/* Its values are read later, if they turn out to be needed. */
+static graph_value *define_weight(reader *in, const char *name) {
+    const safetensors *file = graft_checkpoint_file_of(&in->weights, name, in->raised);
+    graph_value *value = file ? define_named(in, graft_region_string(in->memory, name)) : NULL;
+    if (!value || !(value->type = NEW(in->memory, graft_tensor, 1)) ||
+        !graft_safetensors_describe(file, value->name, value->type, in->raised))
         return NULL;
-    value->constant = graft_safetensors_read(in->weights, value->name, &in->graph->constants,
-                                             value->type, in->raised);
-    graft_fault_about(in->raised, kind, subject);
-    in->graph->weight_bytes += value->constant ? graft_tensor_bytes(value->type) : 0;
-    return value->constant ? value : NULL;
+    value->file = file->name;
+    return graft_list_add(&in->sources, &in->scratch, value) ? value : NULL;
 }
 
-static graph_value *look_up(reader *in, const cJSON *name, const char *what) {
-    if (!cJSON_IsString(name)) {
+static graph_value *look_up(reader *in, const char *name, const char *what) {
+    if (!name) {
         graft_raise(in->raised, GRAFT_INVALID, "each %s must be a value's name", what);
         return NULL;
     }
-    graph_value *value = graft_map_get_name(&in->values, name->valuestring);
-    if (value || graft_safetensors_has(in->weights, name->valuestring))
+    graph_value *value = graft_map_get_name(&in->values, name);
+    if (value || (name[0] && graft_map_get_name(in->weights.tensors, name)))
         return value ? value : define_weight(in, name);
-    suggestion nearest = {.typed = name->valuestring};
-    const map *known[] = {&in->values, &in->weights->entries};
+    suggestion nearest = {.typed = name};
+    const map *known[] = {&in->values, in->weights.tensors};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         for (size_t slot = 0; slot < known[i]->capacity && slot < MOST_SLOTS_SEARCHED; slot++)
             if (known[i]->slots[slot].key)
                 graft_suggest(&nearest, known[i]->slots[slot].key);
+    const char *file = in->weights.name;
     graft_raise(in->raised, GRAFT_INVALID,
-                "the %s '%.200s' is no graph input, constant, weight or node's output%s", what,
-                name->valuestring, nearest.hint.text);
+                "the %s '%.200s' is no graph input, constant, weight%s%s or node's output%s", what,
+                name, file ? " of " : "", file ? file : "", nearest.hint.text);
     return NULL;
 }
 
@@ -109,12 +125,8 @@ static bool read_input(reader *in, const cJSON *item, size_t index) {
         !(input->value = define(in, members[TENSOR_NAME], "'name'")))
         return false;
     input->port = (graft_port){.size = sizeof input->port, .name = input->value->name};
-    if (!graft_read_type(members[TENSOR_DTYPE], members[TENSOR_SHAPE], &input->port, in->memory,
-                         in->raised))
-        return false;
-    for (int axis = 0; axis < input->port.rank; axis++)
-        in->graph->has_symbols |= input->port.symbols[axis] != NULL;
-    return true;
+    return graft_read_type(members[TENSOR_DTYPE], members[TENSOR_SHAPE], &input->port, in->memory,
+                           in->raised);
 }
 
 static bool read_constant(reader *in, const cJSON *item, size_t index) {
@@ -132,7 +144,7 @@ static bool read_constant(reader *in, const cJSON *item, size_t index) {
     in->graph->weight_bytes += graft_tensor_bytes(value->type);
     value->constant =
         graft_read_values(members[TENSOR_VALUES], value->type, &in->graph->constants, in->raised);
-    return value->constant;
+    return value->constant && graft_list_add(&in->sources, &in->scratch, value);
 }
 
 static bool read_attrs(reader *in, graph_node *node, const cJSON *attrs, const char *function) {
@@ -245,7 +257,7 @@ static bool link_node(reader *in, const cJSON *item, size_t index) {
     for (size_t i = 0; i < count; i++, name = name->next) {
         if (cJSON_IsString(name) && !name->valuestring[0])
             continue;
-        if (!(node->inputs[i] = look_up(in, name, "input")))
+        if (!(node->inputs[i] = look_up(in, cJSON_GetStringValue(name), "input")))
             return false;
         node->input_count = i + 1;
     }
@@ -265,53 +277,128 @@ static bool read_each(reader *in, const cJSON *array, const char *kind,
     return done;
 }
 
+/* `named` holds those that the list has given so far. */
+static graph_value *look_up_once(reader *in, const char *name, const char *what, map *named) {
+    graph_value *value = look_up(in, name, what);
+    if (value && graft_map_get_name(named, value->name)) {
+        graft_raise(in->raised, GRAFT_INVALID, "'%ss' names '%s' twice", what, value->name);
+        return NULL;
+    }
+    return value && graft_map_add_name(named, &in->scratch, value->name, value) ? value : NULL;
+}
+
 static bool read_outputs(reader *in, const cJSON *outputs) {
     graft_graph *graph = in->graph;
     map named = {0};
     if (!graph->output_count)
         return INVALID(in->raised, "'outputs' must name at least one value");
-    const cJSON *name = outputs->child;
-    for (size_t i = 0; i < graph->output_count; i++, name = name->next) {
-        graph_value *value = look_up(in, name, "output");
-        if (value && graft_map_get_name(&named, value->name))
-            return INVALID(in->raised, "'outputs' names '%s' twice", value->name);
-        if (!value || !graft_map_add_name(&named, &in->scratch, value->name, value))
+    const graft_graph_options *options = in->options;
+    const cJSON *item = outputs->child;
+    if (options->output_count)
+        graph->output_count = options->output_count;
+    graph->outputs = NEW(in->memory, graph_port, graph->output_count);
+    for (size_t i = 0; graph->outputs && i < graph->output_count; i++) {
+        const char *name = options->output_count ? options->outputs[i] : cJSON_GetStringValue(item);
+        graph_value *value = look_up_once(in, name, "output", &named);
+        if (!value)
             return false;
         graph->outputs[i] = (graph_port){{.size = sizeof(graft_port), .name = value->name}, value};
+        item = item ? item->next : NULL;
+    }
+    return graph->outputs;
+}
+
+/* The inputs that the host names, as it states them. */
+static graph_port *read_named_inputs(reader *in) {
+    map named = {0};
+    graph_port *inputs = NEW(&in->scratch, graph_port, in->options->input_count);
+    for (size_t i = 0; inputs && i < in->options->input_count; i++) {
+        if (!graft_read_sized(&inputs[i].port, sizeof(graft_port),
+                              graft_sized_at(in->options->inputs, i))) {
+            graft_raise(in->raised, GRAFT_INVALID, "graft_port.size is not set");
+            return NULL;
+        }
+        if (!(inputs[i].value = look_up_once(in, inputs[i].port.name, "input", &named)))
+            return NULL;
+    }
+    return inputs;
+}
+
+static bool read_needed_weights(reader *in, const bool *needed) {
+    for (size_t i = 0; i < in->sources.count; i++) {
+        graph_value *value = in->sources.items[i];
+        if (!value->file || !needed[value->index])
+            continue;
+        const safetensors *file = graft_checkpoint_file_of(&in->weights, value->name, in->raised);
+        value->constant = graft_safetensors_read(file, value->name, value->type->dtype,
+                                                 &in->graph->constants, in->raised);
+        if (!value->constant)
+            return false;
+        in->graph->weight_bytes += graft_tensor_bytes(value->type);
     }
     return true;
 }
 
+/* Types are settled before the cut, so that a part of a graph computes as it does in the whole. */
+static bool keep_what_is_needed(reader *in) {
+    graft_graph *graph = in->graph;
+    size_t count = in->options->input_count;
+    graph_port *named = read_named_inputs(in);
+    const graft_dtype *floats =
+        named ? graft_settle_float_types(graph, &in->sources, &in->scratch) : NULL;
+    if (!floats || !graft_add_inputs(graph, named, count, floats, in->raised) ||
+        !graft_graph_sort(graph, in->raised))
+        return false;
+    bool *needed = graft_find_needed_values(graph, &in->scratch);
+    if (!needed)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        needed[named[i].value->index] = true;
+    if (count || in->options->output_count)
+        graft_drop_inputs(graph, needed);
+    for (size_t i = 0; i < graph->input_count; i++)
+        for (int axis = 0; axis < graph->inputs[i].port.rank; axis++)
+            graph->has_symbols |= graph->inputs[i].port.symbols[axis] != NULL;
+    return check_size(graph->node_count, graph->input_count + graph->output_count, in->raised) &&
+           read_needed_weights(in, needed);
+}
+
 /* A tensor that cannot be read counts as different, and never stops the graph from loading. */
-static bool weights_hold(const reader *in, const char *name, const graph_value *value) {
+static bool weights_hold(reader *in, const char *name, const graph_value *value) {
     store trial;
     graft_tensor type;
     fault ignored = {0};
+    graft_dtype dtype = value->type->dtype;
+    const safetensors *file = graft_checkpoint_file_of(&in->weights, name, &ignored);
+    if (!file || !graft_safetensors_describe(file, name, &type, &ignored) ||
+        !graft_same_shape(&type, value->type) ||
+        (type.dtype != dtype && !(graft_is_float(type.dtype) && graft_is_float(dtype))))
+        return false;
     graft_store_open(&trial, in->graph->runtime);
-    const constant *stored = graft_safetensors_read(in->weights, name, &trial, &type, &ignored);
-    bool same = stored && type.dtype == value->type->dtype &&
-                graft_same_shape(&type, value->type) &&
-                memcmp(stored->values, value->constant->values, graft_tensor_bytes(&type)) == 0;
+    const constant *stored = graft_safetensors_read(file, name, dtype, &trial, &ignored);
+    bool same = stored && memcmp(stored->values, value->constant->values,
+                                 graft_tensor_bytes(value->type)) == 0;
     graft_store_close(&trial);
     return same;
 }
 
 /* PyTorch's exporter keeps one of two equal parameters, and makes the other an identity of it. */
-static void warn_if_hiding(const reader *in, const graph_value *value) {
+static void warn_if_hiding(reader *in, const graph_value *value) {
     const graph_node *producer = value->producer;
     const graph_value *source =
         producer && producer->op && producer->op->kind == OP_VIEW ? producer->inputs[0] : value;
-    if (graft_safetensors_has(in->weights, value->name) &&
+    bool is_used = producer ? producer->needed : value->constant != NULL;
+    if (is_used && graft_map_get_name(in->weights.tensors, value->name) &&
         !(source->constant && weights_hold(in, value->name, source)))
         graft_log(in->graph->runtime, GRAFT_LOG_WARNING,
                   "%s: the %s '%.200s' hides a different tensor of that name in %s; to use these "
                   "weights, export and import the model with them",
                   in->graph->name, producer ? "node output" : "constant", value->name,
-                  in->weights->name);
+                  in->weights.name);
 }
 
 /* The graph's own values come first, which may surprise whoever swaps the weights. */
-static bool warn_of_hidden_weights(const reader *in, const cJSON *constants) {
+static bool warn_of_hidden_weights(reader *in, const cJSON *constants) {
     for (const cJSON *item = first_item(constants); item; item = item->next) {
         const cJSON *name = cJSON_GetObjectItemCaseSensitive(item, "name");
         warn_if_hiding(in, graft_map_get_name(&in->values, name->valuestring));
@@ -334,7 +421,7 @@ static bool check_version(const cJSON *json, fault *raised) {
                    version.real, GRAPH_FORMAT_VERSION);
 }
 
-static bool read_graph(reader *in, const cJSON *json, weights_source *weights) {
+static bool read_graph(reader *in, const cJSON *json, const char *path) {
     graft_graph *graph = in->graph;
     const cJSON *members[GRAPH_LOOSE_SYMBOLS + 1];
     size_t constant_count;
@@ -347,9 +434,10 @@ static bool read_graph(reader *in, const cJSON *json, weights_source *weights) {
         !count_items(members[GRAPH_NODES], "nodes", &graph->node_count, in->raised) ||
         !count_items(members[GRAPH_OUTPUTS], "outputs", &graph->output_count, in->raised))
         return false;
-    if (graph->node_count > MAX_NODES || graph->input_count + graph->output_count > MAX_PORTS)
-        return INVALID(in->raised, "a graph is limited to %d nodes, and %d inputs and outputs",
-                       MAX_NODES, MAX_PORTS);
+    if (!check_size(graph->node_count, graph->input_count + graph->output_count, in->raised) ||
+        !check_size(0, in->options->input_count, in->raised) ||
+        !check_size(0, in->options->output_count, in->raised))
+        return false;
     if (members[GRAPH_LOOSE_SYMBOLS] && !cJSON_IsBool(members[GRAPH_LOOSE_SYMBOLS]))
         return INVALID(in->raised, "'loose_symbols' must be true or false");
     graph->loose_symbols = cJSON_IsTrue(members[GRAPH_LOOSE_SYMBOLS]);
@@ -358,27 +446,28 @@ static bool read_graph(reader *in, const cJSON *json, weights_source *weights) {
         !(weights_name =
               graft_read_name(members[GRAPH_WEIGHTS], "'weights'", &in->scratch, in->raised)))
         return false;
-    graph->inputs = NEW(in->memory, graph_port, graph->input_count);
-    graph->outputs = NEW(in->memory, graph_port, graph->output_count);
+    graph->inputs = NEW(in->memory, graph_port, graph->input_count + in->options->input_count);
     graph->nodes = NEW(in->memory, graph_node *, graph->node_count);
-    return graph->inputs && graph->outputs && graph->nodes &&
+    return graph->inputs && graph->nodes &&
            read_each(in, members[GRAPH_INPUTS], "input", read_input) &&
            read_each(in, members[GRAPH_CONSTANTS], "constant", read_constant) &&
            read_each(in, members[GRAPH_NODES], "node", read_node) &&
-           weights->open(weights, weights_name, &in->scratch, in->raised) &&
+           graft_checkpoint_open(&in->weights, path, weights_name, in->options, in->raised) &&
            read_each(in, members[GRAPH_NODES], "node", link_node) &&
-           read_outputs(in, members[GRAPH_OUTPUTS]) &&
+           read_outputs(in, members[GRAPH_OUTPUTS]) && keep_what_is_needed(in) &&
            warn_of_hidden_weights(in, members[GRAPH_CONSTANTS]);
 }
 
-bool graft_graph_read(graft_graph *graph, const cJSON *json, weights_source *weights,
-                      fault *raised) {
+bool graft_graph_read(graft_graph *graph, const cJSON *json, const char *path,
+                      const graft_graph_options *options, fault *raised) {
     reader in = {.graph = graph,
                  .memory = &graph->memory,
                  .scratch = {.heap = graph->memory.heap},
-                 .weights = &weights->file,
+                 .options = options,
+                 .weights = {.names = &graph->memory, .scratch = &in.scratch},
                  .raised = raised};
-    bool read = read_graph(&in, json, weights);
+    bool read = read_graph(&in, json, path);
+    graft_checkpoint_close(&in.weights);
     graft_region_clear(&in.scratch);
     return read;
 }

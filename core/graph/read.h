@@ -3,15 +3,11 @@
 #define GRAFT_GRAPH_READ_H
 
 #include "graph/graph.h"
-#include "graph/safetensors.h"
+#include "graph/json.h"
 
-/* `open` is called with the file's name, or NULL if it names none. */
-typedef struct weights_source {
-    safetensors file;
-    bool (*open)(struct weights_source *self, const char *name, region *scratch, fault *raised);
-} weights_source;
-
-bool graft_graph_read(graft_graph *graph, const cJSON *json, weights_source *weights,
-                      fault *raised);
+/* Gives it sorted, with the ports that `options` ask for and the weights that those need. `path` is
+ * the graph's file, or NULL. */
+bool graft_graph_read(graft_graph *graph, const cJSON *json, const char *path,
+                      const graft_graph_options *options, fault *raised);
 
 #endif

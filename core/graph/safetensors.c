@@ -2,11 +2,13 @@
 
 #include "base/tensor.h"
 
+#include <graft/half.h>
 #include <inttypes.h>
+#include <math.h>
 
-/* In the order of graft_dtype, and then those that are widened or narrowed to f32. */
-#define DTYPES "F32|F16|U8|I32|I64|BOOL|BF16|F64"
-enum { BF16 = GRAFT_BOOL + 1, F64, LENGTH_BYTES = 8 };
+/* In the order of graft_dtype, and then those that are always converted. */
+#define DTYPES "F32|F16|U8|I32|I64|BOOL|I8|BF16|F64"
+enum { BF16 = GRAFT_LAST_DTYPE + 1, F64, LENGTH_BYTES = 8 };
 
 typedef struct entry {
     const cJSON *dtype, *shape;
@@ -105,12 +107,11 @@ static bool read_header(safetensors *weights, region *scratch, fault *raised) {
 }
 
 bool graft_safetensors_open(safetensors *weights, region *scratch, fault *raised) {
-    const char *graph_file = raised->file;
-    raised->file = weights->name;
-    bool opened = read_header(weights, scratch, raised);
-    raised->file = graph_file;
-    graft_fault_about(raised, NULL, NULL);
-    return opened;
+    fault own = {.file = weights->name};
+    if (read_header(weights, scratch, &own))
+        return true;
+    *raised = own;
+    return false;
 }
 
 void graft_safetensors_close(safetensors *weights) {
@@ -119,6 +120,10 @@ void graft_safetensors_close(safetensors *weights) {
 
 bool graft_safetensors_has(const safetensors *weights, const char *name) {
     return graft_map_get_name(&weights->entries, name);
+}
+
+static size_t element_bytes(int type) {
+    return type == BF16 ? 2 : type == F64 ? 8 : graft_dtype_size((graft_dtype)type);
 }
 
 /* Gives the type in the file, or 0. */
@@ -136,8 +141,7 @@ static int describe(const entry *stored, graft_tensor *tensor, fault *raised) {
         return INVALID(raised, "its shape %s is too large",
                        graft_shape_text(shape, (size_t)rank).text);
     *tensor = graft_tensor_make(type >= BF16 ? GRAFT_F32 : (graft_dtype)type, rank, shape);
-    uint64_t element = type == BF16 ? 2 : type == F64 ? 8 : graft_dtype_size(tensor->dtype);
-    uint64_t needed = (uint64_t)graft_element_count(tensor) * element;
+    uint64_t needed = (uint64_t)graft_element_count(tensor) * element_bytes(type);
     if (needed != stored->end - stored->begin)
         return INVALID(raised, "its shape %s needs %" PRIu64 " bytes, but it has %" PRIu64,
                        graft_shape_text(shape, (size_t)rank).text, needed,
@@ -145,48 +149,88 @@ static int describe(const entry *stored, graft_tensor *tensor, fault *raised) {
     return type;
 }
 
-static bool read_as_f32(const safetensors *weights, const entry *stored, int type, float *to,
-                        fault *raised) {
-    union {
-        uint16_t bf16[2048];
-        double f64[512];
-    } block;
+typedef union float_block {
+    uint16_t halves[2048];
+    float singles[1024];
+    double doubles[512];
+} float_block;
+
+static float float_at(const float_block *block, int type, size_t index) {
+    if (type == GRAFT_F32 || type == F64)
+        return type == F64 ? (float)block->doubles[index] : block->singles[index];
+    if (type == GRAFT_F16)
+        return graft_f16_to_f32(block->halves[index]);
+    float widened;
+    memcpy(&widened, &(uint32_t){(uint32_t)block->halves[index] << 16}, sizeof widened);
+    return widened;
+}
+
+static bool narrow(float number, uint16_t *half, fault *raised) {
+    *half = graft_f32_to_f16(number);
+    return isfinite(graft_f16_to_f32(*half)) || !isfinite(number) ||
+           INVALID(raised, "the graph computes with it in f16, which cannot hold its value %g",
+                   (double)number);
+}
+
+static bool read_converted(const safetensors *weights, const entry *stored, int type,
+                           graft_dtype dtype, void *to, fault *raised) {
+    float_block block;
+    size_t done = 0;
     for (uint64_t at = stored->begin; at < stored->end; at += sizeof block) {
         size_t bytes = stored->end - at < sizeof block ? (size_t)(stored->end - at) : sizeof block;
         if (!read_bytes(weights, weights->data_start + at, &block, bytes, raised))
             return false;
-        for (size_t i = 0; type == F64 && i < bytes / sizeof(double); i++)
-            *to++ = (float)block.f64[i];
-        for (size_t i = 0; type == BF16 && i < bytes / sizeof(uint16_t); i++)
-            memcpy(to++, &(uint32_t){(uint32_t)block.bf16[i] << 16}, sizeof *to);
+        for (size_t i = 0, count = bytes / element_bytes(type); i < count; i++, done++) {
+            if (dtype == GRAFT_F32)
+                ((float *)to)[done] = float_at(&block, type, i);
+            else if (!narrow(float_at(&block, type, i), (uint16_t *)to + done, raised))
+                return false;
+        }
     }
     return true;
 }
 
-static const void *read_values(const safetensors *weights, const entry *stored, store *into,
-                               graft_tensor *tensor, fault *raised) {
-    int type = describe(stored, tensor, raised);
+static const void *read_values(const safetensors *weights, const entry *stored, graft_dtype dtype,
+                               store *into, fault *raised) {
+    graft_tensor tensor;
+    int type = describe(stored, &tensor, raised);
     if (!type)
         return NULL;
+    bool as_stored = type == (int)dtype;
     uint64_t offset = weights->data_start + stored->begin;
-    if (weights->borrowed && type < BF16 &&
-        ((uintptr_t)(weights->bytes + offset) & (graft_dtype_size(tensor->dtype) - 1)) == 0)
+    if (weights->borrowed && as_stored &&
+        ((uintptr_t)(weights->bytes + offset) & (graft_dtype_size(dtype) - 1)) == 0)
         return weights->bytes + offset;
-    size_t bytes = graft_tensor_bytes(tensor);
+    tensor.dtype = dtype;
+    size_t bytes = graft_tensor_bytes(&tensor);
     void *values = graft_region_block(&into->memory, bytes);
     into->bytes += bytes;
-    bool read = values && (type < BF16 ? read_bytes(weights, offset, values, bytes, raised)
-                                       : read_as_f32(weights, stored, type, values, raised));
+    bool read =
+        values && (as_stored ? read_bytes(weights, offset, values, bytes, raised)
+                             : read_converted(weights, stored, type, dtype, values, raised));
     return read ? values : NULL;
 }
 
-constant *graft_safetensors_read(const safetensors *weights, const char *name, store *into,
-                                 graft_tensor *tensor, fault *raised) {
-    const char *graph_file = raised->file;
-    raised->file = weights->name;
-    graft_fault_about(raised, "tensor", name);
+/* A fault of its own, whose message names the file and the tensor. */
+static fault about_tensor(const safetensors *weights, const char *name) {
+    return (fault){.file = weights->name, .kind = "tensor", .name = name};
+}
+
+bool graft_safetensors_describe(const safetensors *weights, const char *name, graft_tensor *type,
+                                fault *raised) {
+    fault own = about_tensor(weights, name);
+    if (describe(graft_map_get_name(&weights->entries, name), type, &own))
+        return true;
+    *raised = own;
+    return false;
+}
+
+constant *graft_safetensors_read(const safetensors *weights, const char *name, graft_dtype dtype,
+                                 store *into, fault *raised) {
+    fault own = about_tensor(weights, name);
     const void *values =
-        read_values(weights, graft_map_get_name(&weights->entries, name), into, tensor, raised);
-    raised->file = graph_file;
+        read_values(weights, graft_map_get_name(&weights->entries, name), dtype, into, &own);
+    if (!values)
+        *raised = own;
     return values ? graft_store_add(into, values) : NULL;
 }

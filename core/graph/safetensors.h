@@ -24,8 +24,12 @@ void graft_safetensors_close(safetensors *weights);
 
 bool graft_safetensors_has(const safetensors *weights, const char *name);
 
-/* Reads a tensor that it has. bf16 and f64 become f32. */
-constant *graft_safetensors_read(const safetensors *weights, const char *name, store *into,
-                                 graft_tensor *tensor, fault *raised);
+/* For a tensor that it has. bf16 and f64 count as f32. */
+bool graft_safetensors_describe(const safetensors *weights, const char *name, graft_tensor *type,
+                                fault *raised);
+
+/* Reads it as `dtype`, which is the type described or, for floats, either float type. */
+constant *graft_safetensors_read(const safetensors *weights, const char *name, graft_dtype dtype,
+                                 store *into, fault *raised);
 
 #endif

@@ -1,17 +1,53 @@
-/* Any bytes are either refused with a message, or give the same tensors borrowed as copied. */
+/* Any bytes are either refused with a message, or give the same tensors copied, borrowed and from
+ * a file. As an index, they give the same tensors as the only shard that there is. */
+#define _POSIX_C_SOURCE 200809L
 #include "fuzz.h"
 
 #include <cJSON.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_TENSORS = 8, LENGTH_BYTES = 8 };
 
-/* A graph whose outputs are the first tensors that the header seems to name. */
-static char *graph_for(const uint8_t *data, size_t size) {
-    cJSON *header = size > LENGTH_BYTES ? cJSON_ParseWithLength((const char *)data + LENGTH_BYTES,
-                                                                size - LENGTH_BYTES)
-                                        : NULL;
+static const char shard[] = "\x69\0\0\0\0\0\0\0"
+                            "{\"v\":{\"dtype\":\"F16\",\"shape\":[1],\"data_offsets\":[0,2]},"
+                            "\"w\":{\"dtype\":\"I8\",\"shape\":[],\"data_offsets\":[2,3]}}"
+                            "abc";
+
+static char folder[] = BUILD_DIR "/tests/fuzz/scratch-XXXXXX";
+static char shard_path[sizeof folder + 8], fuzzed_path[sizeof folder + 8];
+
+static void write_file(const char *path, const void *bytes, size_t size) {
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(bytes, 1, size, file) != size || fclose(file) != 0)
+        abort();
+}
+
+static void remove_folder(void) {
+    unlink(shard_path);
+    unlink(fuzzed_path);
+    rmdir(folder);
+}
+
+static void make_folder(void) {
+    if (!mkdtemp(folder) || atexit(remove_folder) != 0)
+        abort();
+    snprintf(shard_path, sizeof shard_path, "%s/shard", folder);
+    snprintf(fuzzed_path, sizeof fuzzed_path, "%s/fuzzed", folder);
+    write_file(shard_path, shard, sizeof shard - 1);
+}
+
+/* A graph whose outputs are the first tensors that the header or the index seems to name. */
+static char *graph_for(const char *data, size_t size, bool *is_index) {
+    cJSON *root = cJSON_ParseWithLength(data, size);
+    const cJSON *header = cJSON_GetObjectItemCaseSensitive(root, "weight_map");
+    *is_index = header;
+    if (!header && size > LENGTH_BYTES) {
+        cJSON_Delete(root);
+        header = root = cJSON_ParseWithLength(data + LENGTH_BYTES, size - LENGTH_BYTES);
+    }
     cJSON *graph = cJSON_Parse("{\"graft\": 1, \"weights\": \"fuzzed\"}");
     cJSON *outputs = cJSON_AddArrayToObject(graph, "outputs");
     for (const cJSON *entry = header && cJSON_IsObject(header) ? header->child : NULL;
@@ -19,7 +55,7 @@ static char *graph_for(const uint8_t *data, size_t size) {
         if (strcmp(entry->string, "__metadata__") != 0)
             cJSON_AddItemToArray(outputs, cJSON_CreateString(entry->string));
     char *json = cJSON_PrintUnformatted(graph);
-    cJSON_Delete(header);
+    cJSON_Delete(root);
     cJSON_Delete(graph);
     return json;
 }
@@ -43,22 +79,37 @@ static size_t read_tensors(const char *json, const graft_graph_options *options,
     return count;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    char *json = graph_for(data, size);
-    graft_graph_options options = {.size = sizeof options, .weights = data, .weights_size = size};
-    graft_output copied[MOST_TENSORS];
-    graft_output borrowed[MOST_TENSORS];
-    size_t count = read_tensors(json, &options, copied);
-    options.borrow_weights = true;
-    if (read_tensors(json, &options, borrowed) != count)
+static void expect_tensors(const char *json, const graft_graph_options *options,
+                           const graft_output *expected, size_t count) {
+    graft_output tensors[MOST_TENSORS];
+    if (read_tensors(json, options, tensors) != count)
         abort();
     for (size_t i = 0; i < count; i++) {
-        if (copied[i].bytes != borrowed[i].bytes ||
-            memcmp(copied[i].data, borrowed[i].data, copied[i].bytes) != 0)
+        if (tensors[i].bytes != expected[i].bytes ||
+            memcmp(tensors[i].data, expected[i].data, tensors[i].bytes) != 0)
             abort();
-        free(copied[i].data);
-        free(borrowed[i].data);
+        free(tensors[i].data);
     }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (!shard_path[0])
+        make_folder();
+    write_file(fuzzed_path, data, size);
+    bool is_index;
+    char *json = graph_for((const char *)data, size, &is_index);
+    graft_graph_options options = {.size = sizeof options, .weights_path = fuzzed_path};
+    graft_output from_file[MOST_TENSORS];
+    size_t count = read_tensors(json, &options, from_file);
+    options = (graft_graph_options){.size = sizeof options,
+                                    .weights = is_index ? (const void *)shard : data,
+                                    .weights_size = is_index ? sizeof shard - 1 : size};
+    for (int borrow = 0; borrow < 2 && (count || !is_index); borrow++) {
+        options.borrow_weights = borrow;
+        expect_tensors(json, &options, from_file, count);
+    }
+    for (size_t i = 0; i < count; i++)
+        free(from_file[i].data);
     free(json);
     return 0;
 }

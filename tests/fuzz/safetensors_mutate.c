@@ -1,10 +1,16 @@
-/* Mutates the header as JSON, and keeps its stated length right. */
+/* Mutates an index or a header as JSON, and keeps the header's stated length right. */
 #include "mutate.h"
 
 #include <string.h>
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed) {
     uint64_t state = seed;
+    cJSON *index = mutate_pick(&state, 2) ? cJSON_ParseWithLength((const char *)data, size) : NULL;
+    if (index) {
+        mutate_json(index, "weight_map|v|w|shard|./shard|../shard|fuzzed", &state);
+        size_t new_size = mutate_splice(index, data, 0, size, size, max_size);
+        return new_size ? new_size : LLVMFuzzerMutate(data, size, max_size);
+    }
     uint64_t length = UINT64_MAX;
     if (size > sizeof length && mutate_pick(&state, 2))
         memcpy(&length, data, sizeof length);

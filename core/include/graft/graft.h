@@ -114,6 +114,18 @@ typedef struct graft_graph_options {
     const void *weights; /* a safetensors file in memory, in place of the one the graph names */
     size_t weights_size;
     bool borrow_weights; /* no copy: `weights` stays unchanged until graph and executors are gone */
+    /* In place of `weights`: a safetensors file or an index of shards, which may lie anywhere. */
+    const char *weights_path;
+
+    /* Values that the host will give: inputs, weights, constants or the outputs of nodes. Only the
+     * last need more than `size` and `name`: a `dtype`, `rank` and `shape`, where -1 is a size that
+     * the binding gives. graft_graph_input then tells the type that each one takes. */
+    const struct graft_port *inputs;
+    size_t input_count;
+    /* Any values, in place of the graph's own outputs. With either list, what the outputs do not
+     * need is dropped, and so are the graph's inputs unless they are needed or listed. */
+    const char *const *outputs;
+    size_t output_count;
 } graft_graph_options;
 
 /* Loads a JSON graph and its weights. The caller owns the graph; the files are not read again. */
@@ -121,7 +133,7 @@ GRAFT_EXPORT graft_status graft_graph_load(graft_runtime *runtime, const char *p
                                            const graft_graph_options *options, graft_graph **graph,
                                            graft_error *error);
 
-/* As graft_graph_load, from memory. It opens no file, so weights come through `options`. */
+/* As graft_graph_load, from memory. Weights come through `options`, never from the graph's key. */
 GRAFT_EXPORT graft_status graft_graph_load_memory(graft_runtime *runtime, const void *json,
                                                   size_t json_size,
                                                   const graft_graph_options *options,
