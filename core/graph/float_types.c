@@ -79,7 +79,7 @@ static bool link_outputs(group *groups, const graph_node *node, region *scratch)
     graft_dtype own;
     if (!try_on_f16(node, scratch, &own))
         return false;
-    size_t followed = op->traits & OP_CONVERTS ? 1 : op->data_input;
+    size_t followed = (op->traits & OP_CONVERTS) || op->kind == OP_SELECT ? 1 : op->data_input;
     const graph_value *source = followed < data_input_count(node) ? node->inputs[followed] : NULL;
     if (own && (own != GRAFT_F16 || !source))
         group_of(groups, node->outputs[0])->declared |= GRAFT_BIT(own);

@@ -345,6 +345,11 @@ static const struct {
     {GRAPH(INPUT("i", "i64"), SUM CAST("x", "i", "f32") "," OP("y", "mul", "'s','x'")), "F16",
      GRAFT_F32, 2049, 0},
     {GRAPH(INPUT("i", "i64"), SUM OP("y", "gather", "'s','i'")), "F32", GRAFT_F32, 2, 2049},
+    {GRAPH(INPUT("x", "f32"),
+           SUM "{'op':'reduce','inputs':['a'],'outputs':['r'],'attrs':{'function':'max'}}," OP(
+               "k", "equal", "'r','r'") "," OP("c", "select", "'k','s','a'") "," OP("y", "mul",
+                                                                                    "'c','x'")),
+     "F16", GRAFT_F32, 2049, 0},
     /* These have always been valid, and compute in f16. */
     {GRAPH(INPUT("i", "i64"), SUM OP("y", "gather", "'s','i'")), "F16", GRAFT_F16, 2, 2048},
     {GRAPH(INPUT("x", "f32"), SUM CAST("c", "s", "f32") "," OP("y", "mul", "'c','x'")), "F16",
@@ -552,6 +557,21 @@ START_TEST(weights_that_are_cut_off_are_not_read) {
 }
 END_TEST
 
+START_TEST(a_constant_may_be_an_input) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph;
+    graft_graph_options options =
+        LOADING(.inputs = (graft_port[]){PORT(.name = "c")}, .input_count = 1);
+    assert_ok(
+        load_pair(runtime,
+                  "{'graft':1,'constants':[{'name':'c','dtype':'f32','shape':[2],'values':[7,7]}],"
+                  "'nodes':[" OP("y", "add", "'a','c'") "],'outputs':['y']}",
+                  "F16", "F16", usual, options, &graph, &error));
+    assert_gives(graph, GRAFT_F32, 3, 3);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 START_TEST(an_open_axis_is_bound_with_the_executor) {
     graft_runtime *runtime = mock_runtime(NULL);
     graft_graph *graph;
@@ -644,6 +664,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_host_may_name_weights_anywhere);
     tcase_add_loop_test(tests, any_name_is_a_port, 0, TEST_COUNT(cuts));
     tcase_add_test(tests, weights_that_are_cut_off_are_not_read);
+    tcase_add_test(tests, a_constant_may_be_an_input);
     tcase_add_test(tests, an_open_axis_is_bound_with_the_executor);
     tcase_add_test(tests, bad_ports_are_refused_with_their_cause);
     tcase_add_test(tests, cutting_a_sharded_model_survives_any_failed_allocation);
