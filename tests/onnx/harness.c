@@ -97,10 +97,11 @@ static bool bind_and_execute(model_run *run, graft_graph *graph, const char *bac
 bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const char *backends) {
     onnx_import import;
     graft_status status = onnx_import_file(path, &import);
-    graft_graph_options options = {sizeof options, path, import.weights, import.weights_size, true};
+    graft_graph_options options = {sizeof options, path, import.weights, import.weights_size,
+                                   .borrow_weights = true};
     if (run->weights)
-        options =
-            (graft_graph_options){sizeof options, path, run->weights, run->weights_size, true};
+        options = (graft_graph_options){sizeof options, path, run->weights, run->weights_size,
+                                        .borrow_weights = true};
     graft_graph *graph = NULL;
     graft_error error;
     bool done = succeeded(run, status, import.message) && run->job.status == GRAFT_OK &&

@@ -67,7 +67,8 @@ static const char *const rewritten[][2] = {
 START_TEST(rewrites_see_numbers_in_the_weights) {
     onnx_import import = writer_import(rewritten[_i][0], GRAFT_OK);
     graft_runtime *runtime = test_runtime();
-    graft_graph_options options = {sizeof options, NULL, import.weights, import.weights_size, true};
+    graft_graph_options options = {sizeof options, NULL, import.weights, import.weights_size,
+                                   .borrow_weights = true};
     graft_graph *graph = NULL;
     graft_report *report = NULL;
     ck_assert(

@@ -60,7 +60,8 @@ START_TEST(names_and_attributes_survive) {
     onnx_import import = writer_import(written[_i][0], GRAFT_OK);
     test_assert_contains(import.json, written[_i][1]);
     graft_runtime *runtime = test_runtime();
-    graft_graph_options options = {sizeof options, NULL, import.weights, import.weights_size, true};
+    graft_graph_options options = {sizeof options, NULL, import.weights, import.weights_size,
+                                   .borrow_weights = true};
     graft_graph *graph = NULL;
     graft_error error;
     graft_status status =
