@@ -41,7 +41,23 @@ typedef struct function_def {
     X("round", OP_KEEPS, .types = OP_FLOATS, .sensitivity = {OP_STEP}) \
     X("neg", OP_KEEPS, .types = OP_NUMBERS) \
     X("abs", OP_KEEPS, .types = OP_NUMBERS) \
-    X("not", OP_KEEPS, .types = OP_BOOLS)
+    X("not", OP_KEEPS, .types = OP_BOOLS) \
+    LATER_UNARY_FUNCTIONS(X)
+
+/* Those that came after release 1.0. */
+#define LATER_UNARY_FUNCTIONS(X) \
+    X("tan", OP_INVERTS, .types = OP_FLOATS, .sensitivity = {OP_PHASE}) \
+    X("asin", OP_BOUNDS, .types = OP_FLOATS, .sensitivity = {OP_POLE}) \
+    X("acos", OP_BOUNDS, .types = OP_FLOATS, .sensitivity = {OP_POLE}) \
+    X("atan", OP_BOUNDS, .types = OP_FLOATS) \
+    X("sinh", OP_GROWS, .types = OP_FLOATS) \
+    X("cosh", OP_GROWS, .types = OP_FLOATS) \
+    X("asinh", OP_BOUNDS, .types = OP_FLOATS) \
+    X("acosh", OP_BOUNDS, .types = OP_FLOATS, .sensitivity = {OP_POLE}) \
+    X("atanh", OP_BOUNDS, .types = OP_FLOATS, .sensitivity = {OP_POLE}) \
+    X("sign", OP_BOUNDS, .types = OP_NUMBERS, .sensitivity = {OP_STEP}) \
+    X("is_nan", OP_BOUNDS, .types = OP_FLOATS, .gives_bool = true) \
+    X("is_inf", OP_BOUNDS, .types = OP_FLOATS, .gives_bool = true, .sensitivity = {OP_STEP})
 
 #define BINARY_FUNCTIONS(X) \
     X("add", OP_KEEPS, .types = OP_NUMBERS) \
@@ -58,7 +74,15 @@ typedef struct function_def {
     X("less", OP_BOUNDS, .types = OP_NUMBERS, .gives_bool = true, .sensitivity = {OP_STEP, OP_STEP}) \
     X("greater", OP_BOUNDS, .types = OP_NUMBERS, .gives_bool = true, .sensitivity = {OP_STEP, OP_STEP}) \
     X("and", OP_KEEPS, .types = OP_BOOLS) \
-    X("or", OP_KEEPS, .types = OP_BOOLS)
+    X("or", OP_KEEPS, .types = OP_BOOLS) \
+    LATER_BINARY_FUNCTIONS(X)
+
+#define LATER_BINARY_FUNCTIONS(X) \
+    X("bit_and", OP_KEEPS, .types = OP_INTEGERS) \
+    X("bit_or", OP_KEEPS, .types = OP_INTEGERS) \
+    X("bit_xor", OP_KEEPS, .types = OP_INTEGERS) \
+    X("shift_left", OP_KEEPS, .types = OP_INTEGERS) \
+    X("shift_right", OP_KEEPS, .types = OP_INTEGERS)
 /* clang-format on */
 
 #define AS_DEF(text, effect, ...) {.name = (text), .range = (effect), __VA_ARGS__},
@@ -68,6 +92,8 @@ static const function_def unary_functions[] = {UNARY_FUNCTIONS(AS_DEF){0}};
 static const function_def binary_functions[] = {BINARY_FUNCTIONS(AS_DEF){0}};
 static const char unary_choices[] = UNARY_FUNCTIONS(AS_CHOICE);
 static const char binary_choices[] = BINARY_FUNCTIONS(AS_CHOICE);
+static const char later_unary_choices[] = LATER_UNARY_FUNCTIONS(AS_CHOICE);
+static const char later_binary_choices[] = LATER_BINARY_FUNCTIONS(AS_CHOICE);
 
 /* Gives the list's nameless end if there is no such function. */
 static const function_def *find_function(const function_def *list, const char *name) {
@@ -122,12 +148,15 @@ static graft_status resolve_unary(const graft_node *node, op_resolved *resolved,
         OP_REQUIRE(!isnan(value), name, "%s is NaN", name);
         graft_op_put_float(resolved, name, value, !used);
     }
-    return graft_op_same_output(node, reason);
+    op_shape shape = graft_op_shape_of(node->inputs[0]);
+    return graft_op_set_output(node, def->gives_bool ? GRAFT_BOOL : node->inputs[0]->dtype, &shape,
+                               reason);
 }
 
 const op_def graft_op_unary = {.name = "unary",
                                OP_INPUTS(1, 1),
                                OP_ATTRS(unary_specs),
+                               .later_values = later_unary_choices + 1,
                                .parameters = {"alpha", "beta"},
                                .numerics = function_numerics,
                                .traits = OP_ELEMENTWISE,
@@ -162,6 +191,7 @@ static graft_status resolve_binary(const graft_node *node, op_resolved *resolved
 const op_def graft_op_binary = {.name = "binary",
                                 OP_INPUTS(2, 2),
                                 OP_ATTRS(binary_specs),
+                                .later_values = later_binary_choices + 1,
                                 .numerics = function_numerics,
                                 .traits = OP_ELEMENTWISE,
                                 .resolve = resolve_binary};

@@ -235,32 +235,6 @@ const op_def graft_op_slice = {.name = "slice",
                                .copies = slice_copies,
                                .resolve = resolve_slice};
 
-static const graft_attr_spec gather_specs[] = {{.name = "axis", .type = GRAFT_ATTR_INT}};
-
-static graft_status resolve_gather(const graft_node *node, op_resolved *resolved,
-                                   graft_reason *reason) {
-    const graft_tensor *x = node->inputs[0];
-    const graft_tensor *indices = node->inputs[1];
-    int along = 0;
-    OP_TRY(graft_op_check_type(indices, "indices", OP_INDICES, reason));
-    OP_TRY(graft_op_read_axis(node, &along, reason));
-    OP_REQUIRE(x->rank - 1 + indices->rank <= GRAFT_MAX_RANK, NULL,
-               "the output would have %d axes, but the most is %d", x->rank - 1 + indices->rank,
-               GRAFT_MAX_RANK);
-    op_shape shape = {0};
-    for (int axis = 0; axis < x->rank; axis++) {
-        if (axis != along)
-            shape.sizes[shape.rank++] = x->shape[axis];
-        for (int inner = 0; axis == along && inner < indices->rank; inner++)
-            shape.sizes[shape.rank++] = indices->shape[inner];
-    }
-    graft_op_put_int(resolved, "axis", along, 0);
-    return graft_op_set_output(node, x->dtype, &shape, reason);
-}
-
-const op_def graft_op_gather = {
-    .name = "gather", OP_INPUTS(2, 2), OP_ATTRS(gather_specs), .resolve = resolve_gather};
-
 static const graft_attr_spec tile_specs[] = {
     {.name = "repeats", .type = GRAFT_ATTR_INTS, .required = true}};
 

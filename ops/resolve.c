@@ -88,11 +88,19 @@ graft_status graft_op_check_rank(const graft_tensor *tensor, const char *what, i
     return GRAFT_OK;
 }
 
+graft_status graft_op_check_sizes(const graft_tensor *tensor, const char *what,
+                                  const op_shape *shape, graft_reason *reason) {
+    size_t rank = (size_t)shape->rank;
+    OP_REQUIRE(!tensor || (tensor->rank == shape->rank &&
+                           memcmp(tensor->shape, shape->sizes, rank * sizeof(int64_t)) == 0),
+               NULL, "%s has shape %s, but must be %s", what, OP_SHAPE_TEXT(tensor),
+               graft_op_list_text(shape->sizes, rank).text);
+    return GRAFT_OK;
+}
+
 graft_status graft_op_check_vector(const graft_tensor *tensor, const char *what, int64_t length,
                                    graft_reason *reason) {
-    OP_REQUIRE(!tensor || (tensor->rank == 1 && tensor->shape[0] == length), NULL,
-               "%s has shape %s, but must be [%" PRId64 "]", what, OP_SHAPE_TEXT(tensor), length);
-    return GRAFT_OK;
+    return graft_op_check_sizes(tensor, what, &(op_shape){1, {length}}, reason);
 }
 
 graft_status graft_op_check_fits(const graft_tensor *tensor, const char *what,
@@ -166,18 +174,23 @@ graft_dtype graft_op_read_dtype(const graft_node *node, const char *name) {
     return dtype;
 }
 
-graft_status graft_op_set_output(const graft_node *node, graft_dtype dtype, const op_shape *shape,
-                                 graft_reason *reason) {
+graft_status graft_op_set_output_at(const graft_node *node, size_t index, graft_dtype dtype,
+                                    const op_shape *shape, graft_reason *reason) {
     int64_t extent = 1;
     for (int axis = 0; axis < shape->rank; axis++)
         extent = graft_op_multiply(extent, shape->sizes[axis] ? shape->sizes[axis] : 1);
     OP_REQUIRE(extent <= OP_MAX_ELEMENTS, NULL, "the output would be too large: %s",
                graft_op_list_text(shape->sizes, (size_t)shape->rank).text);
-    graft_tensor *output = node->outputs[0];
+    graft_tensor *output = node->outputs[index];
     output->dtype = dtype;
     output->rank = shape->rank;
     memcpy(output->shape, shape->sizes, sizeof output->shape);
     return GRAFT_OK;
+}
+
+graft_status graft_op_set_output(const graft_node *node, graft_dtype dtype, const op_shape *shape,
+                                 graft_reason *reason) {
+    return graft_op_set_output_at(node, 0, dtype, shape, reason);
 }
 
 graft_status graft_op_same_output(const graft_node *node, graft_reason *reason) {
@@ -252,6 +265,12 @@ void graft_op_keep(op_resolved *resolved, const graft_node *node, const graft_at
                          spec->required ? OP_REQUIRED : (int64_t)spec->default_number);
         retype_last(resolved, spec->type);
     }
+}
+
+void graft_op_keep_all(op_resolved *resolved, const graft_node *node,
+                       const graft_attr_spec *specs) {
+    for (size_t i = 0; i < node->attr_count; i++)
+        graft_op_keep(resolved, node, specs, specs[i].name);
 }
 
 bool graft_op_always(const graft_node *node) {

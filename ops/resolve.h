@@ -90,6 +90,10 @@ graft_status graft_op_check_data(const graft_node *node, size_t first, uint32_t 
 graft_status graft_op_check_rank(const graft_tensor *tensor, const char *what, int least, int most,
                                  graft_reason *reason);
 
+/* An optional input has exactly this shape. */
+graft_status graft_op_check_sizes(const graft_tensor *tensor, const char *what,
+                                  const op_shape *shape, graft_reason *reason);
+
 /* An optional input is `[length]`. */
 graft_status graft_op_check_vector(const graft_tensor *tensor, const char *what, int64_t length,
                                    graft_reason *reason);
@@ -126,6 +130,10 @@ graft_dtype graft_op_read_dtype(const graft_node *node, const char *name);
 
 /* ---- The result ---- */
 
+graft_status graft_op_set_output_at(const graft_node *node, size_t index, graft_dtype dtype,
+                                    const op_shape *shape, graft_reason *reason);
+
+/* Sets the first output. */
 graft_status graft_op_set_output(const graft_node *node, graft_dtype dtype, const op_shape *shape,
                                  graft_reason *reason);
 
@@ -147,6 +155,9 @@ void graft_op_put_string(op_resolved *resolved, const char *name, const char *va
 /* Passes on one of the node's own single-valued attributes, judged against its spec. */
 void graft_op_keep(op_resolved *resolved, const graft_node *node, const graft_attr_spec *specs,
                    const char *name);
+
+/* Passes them all on. */
+void graft_op_keep_all(op_resolved *resolved, const graft_node *node, const graft_attr_spec *specs);
 
 /* ---- The definitions ---- */
 

@@ -74,6 +74,7 @@ static const graft_attr_spec argmax_specs[] = {
     {.name = "axis", .type = GRAFT_ATTR_INT},
     KEEP_DIMS_SPEC,
     {.name = "select_last", .type = GRAFT_ATTR_BOOL},
+    {.name = "largest", .type = GRAFT_ATTR_BOOL, .default_number = 1},
 };
 
 static graft_status resolve_argmax(const graft_node *node, op_resolved *resolved,
@@ -86,6 +87,7 @@ static graft_status resolve_argmax(const graft_node *node, op_resolved *resolved
     graft_op_put_int(resolved, "axis", axis, 0);
     graft_op_keep(resolved, node, argmax_specs, "keep_dims");
     graft_op_keep(resolved, node, argmax_specs, "select_last");
+    graft_op_keep(resolved, node, argmax_specs, "largest");
     bool reduced[GRAFT_MAX_RANK] = {false};
     reduced[axis] = true;
     return reduced_output(node, reduced, GRAFT_I64, reason);
@@ -100,6 +102,29 @@ static graft_status put_axis(const graft_node *node, op_resolved *resolved, graf
     graft_op_put_int(resolved, "axis", axis, OP_REQUIRED);
     return GRAFT_OK;
 }
+
+static const graft_attr_spec cumsum_specs[] = {
+    {.name = "axis", .type = GRAFT_ATTR_INT, .required = true},
+    {.name = "exclusive", .type = GRAFT_ATTR_BOOL},
+    {.name = "reverse", .type = GRAFT_ATTR_BOOL},
+};
+
+static graft_status resolve_cumsum(const graft_node *node, op_resolved *resolved,
+                                   graft_reason *reason) {
+    OP_TRY(graft_op_check_data(node, 0, OP_NUMBERS, reason));
+    OP_TRY(put_axis(node, resolved, reason));
+    graft_op_keep(resolved, node, cumsum_specs, "exclusive");
+    graft_op_keep(resolved, node, cumsum_specs, "reverse");
+    return graft_op_same_output(node, reason);
+}
+
+const op_def graft_op_cumsum = {.name = "cumsum",
+                                OP_INPUTS(1, 1),
+                                OP_ATTRS(cumsum_specs),
+                                .parameters = {"axis"},
+                                .range = OP_SUMS,
+                                .traits = OP_SUMS_FLOATS,
+                                .resolve = resolve_cumsum};
 
 static const graft_attr_spec softmax_specs[] = {
     LAST_AXIS_SPEC,

@@ -6,6 +6,8 @@
     X(conv) X(matmul) X(unary) X(binary) X(where) X(cast) X(pool) X(reduce) X(argmax) X(softmax) \
     X(batch_norm) X(group_norm) X(layer_norm) X(resize) X(pad) X(depth_to_space) \
     X(space_to_depth) X(transpose) X(concat) X(slice) X(gather) X(tile) X(expand) X(range) \
+    X(recurrent) X(dft) X(quantize) X(dequantize) X(random) X(top_k) X(cumsum) X(grid_sample) \
+    X(roi_align) X(nonzero) X(non_max_suppression) X(gather_elements) X(scatter) \
     X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(shape) X(select)
 /* clang-format on */
 

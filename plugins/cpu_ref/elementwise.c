@@ -14,14 +14,6 @@
 typedef enum unary_function { UNARY_FUNCTIONS(AS_CONSTANT, ) } unary_function;
 typedef enum binary_function { BINARY_FUNCTIONS(AS_CONSTANT, ) } binary_function;
 
-static double clip(double x, double low, double high) {
-    return ref_min(ref_max(x, low), high);
-}
-
-static double softplus(double x) {
-    return ref_max(x, 0) + log1p(exp(-fabs(x)));
-}
-
 static int64_t negate(int64_t x) {
     return (int64_t)(0 - (uint64_t)x);
 }
@@ -41,6 +33,8 @@ static int64_t unary_integer(unary_function function, int64_t x, int64_t alpha, 
         return negate(x);
     case FUNCTION_abs:
         return x < 0 ? negate(x) : x;
+    case FUNCTION_sign:
+        return (x > 0) - (x < 0);
     default:
         return !x;
     }
@@ -83,6 +77,16 @@ static int64_t integer_pow(int64_t base, int64_t exponent) {
     for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
         result *= bits & 1 ? square : 1;
     return (int64_t)result;
+}
+
+/* Narrower types come widened, and are cut again when they are stored. */
+static int64_t shift_left(int64_t a, int64_t count) {
+    return (uint64_t)count < 64 ? (int64_t)((uint64_t)a << count) : 0;
+}
+
+static int64_t shift_right(int64_t a, int64_t count) {
+    count = (uint64_t)count < 64 ? count : 63;
+    return a < 0 ? ~(~a >> count) : a >> count;
 }
 
 static inline double binary_float(binary_function function, double a, double b) {

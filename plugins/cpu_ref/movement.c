@@ -132,30 +132,6 @@ graft_status graft_ref_space_to_depth(const graft_node *node, const graft_call *
     return copy_blocks(node, call, false);
 }
 
-graft_status graft_ref_gather(const graft_node *node, const graft_call *call,
-                              graft_reason *reason) {
-    (void)call;
-    const graft_tensor *x = node->inputs[0];
-    int axis = (int)graft_attr_int(node, "axis");
-    int64_t size = x->shape[axis];
-    int64_t outer = ref_span(x, 0, axis);
-    int64_t inner = plain_stride(x, axis);
-    int64_t count = graft_element_count(node->inputs[1]);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t index = ref_load_int(node->inputs[1], i);
-        if (index < -size || index >= size)
-            return graft_fail(reason, GRAFT_INVALID, NULL,
-                              "index %lld is out of range for axis %d of size %lld",
-                              (long long)index, axis, (long long)size);
-        index += index < 0 ? size : 0;
-        for (int64_t o = 0; o < outer; o++)
-            for (int64_t j = 0; j < inner; j++)
-                ref_copy(node->outputs[0], (o * count + i) * inner + j, x,
-                         (o * size + index) * inner + j);
-    }
-    return GRAFT_OK;
-}
-
 /* ---- pad and tile: a map for each axis gives the input position of each output position ---- */
 
 enum { NO_SOURCE = -1 };

@@ -4,7 +4,8 @@
 enum {
     FLOATS = GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16),
     PIXELS = FLOATS | GRAFT_BIT(GRAFT_U8),
-    NUMBERS = PIXELS | GRAFT_BIT(GRAFT_I8) | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64),
+    QUANTIZED = PIXELS | GRAFT_BIT(GRAFT_I8),
+    NUMBERS = QUANTIZED | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64),
     ANY = NUMBERS | GRAFT_BIT(GRAFT_BOOL)
 };
 
@@ -21,7 +22,7 @@ enum {
     X(pool, PIXELS, 0, "function=" CHOICES(POOL_FUNCTIONS) \
       " kernel stride dilation padding ceil_mode count_include_pad ", NULL) \
     X(reduce, ANY, 0, "function=" CHOICES(REDUCTIONS) " axes keep_dims ", NULL) \
-    X(argmax, NUMBERS, 0, "axis keep_dims select_last ", NULL) \
+    X(argmax, NUMBERS, 0, "axis keep_dims select_last largest ", NULL) \
     X(softmax, FLOATS, 0, "axis log ", NULL) \
     X(batch_norm, FLOATS, 0, "epsilon ", NULL) \
     X(group_norm, FLOATS, 0, "groups epsilon ", NULL) \
@@ -42,6 +43,26 @@ enum {
     X(tile, ANY, 0, "repeats ", graft_ref_map_workspace) \
     X(expand, ANY, 0, "", NULL) \
     X(range, NUMBERS, 0, "", NULL) \
+    X(recurrent, FLOATS, 0, "cell=" CHOICES(CELLS) " direction=" CHOICES(DIRECTIONS) \
+      " gate_activation=" CHOICES(ACTIVATIONS) " cell_activation=" CHOICES(ACTIVATIONS) \
+      " output_activation=" CHOICES(ACTIVATIONS) \
+      " alpha beta clip linear_before_reset input_forget ", graft_ref_recurrent_workspace) \
+    X(dft, FLOATS, 0, "length axis inverse onesided ", graft_ref_dft_workspace) \
+    X(quantize, QUANTIZED, 0, "axis block ", NULL) \
+    X(dequantize, QUANTIZED | GRAFT_BIT(GRAFT_I32), 0, "axis block ", NULL) \
+    X(random, FLOATS, 0, "distribution=uniform|normal stream low high mean scale ", NULL) \
+    X(top_k, NUMBERS, 0, "k axis largest ", graft_ref_top_k_workspace) \
+    X(cumsum, NUMBERS, 0, "axis exclusive reverse ", NULL) \
+    X(grid_sample, FLOATS, 0, "mode=" CHOICES(RESIZE_MODES) \
+      " padding_mode=" CHOICES(GRID_PADDINGS) " align_corners ", NULL) \
+    X(roi_align, FLOATS, 0, "mode=" CHOICES(POOL_FUNCTIONS) " coordinates=" \
+      CHOICES(ROI_COORDINATES) " output_height output_width sampling_ratio spatial_scale ", NULL) \
+    X(nonzero, ANY, 0, "", NULL) \
+    X(non_max_suppression, FLOATS, 0, \
+      "max_per_class iou_threshold score_threshold center_point_box ", \
+      graft_ref_suppression_workspace) \
+    X(gather_elements, ANY, 0, "axis ", NULL) \
+    X(scatter, ANY, 0, "axis slices reduction=" CHOICES(COMBINATIONS) " ", NULL) \
     X(convert, ANY, GRAFT_BIT(GRAFT_LAYOUT_CHANNELS_LAST), "", NULL)
 /* clang-format on */
 

@@ -12,15 +12,26 @@ ref_run_fn graft_ref_conv, graft_ref_matmul, graft_ref_unary, graft_ref_binary, 
     graft_ref_softmax, graft_ref_batch_norm, graft_ref_group_norm, graft_ref_layer_norm,
     graft_ref_resize, graft_ref_pad, graft_ref_depth_to_space, graft_ref_space_to_depth,
     graft_ref_transpose, graft_ref_concat, graft_ref_slice, graft_ref_gather, graft_ref_tile,
-    graft_ref_expand, graft_ref_convert;
+    graft_ref_expand, graft_ref_convert, graft_ref_recurrent, graft_ref_dft, graft_ref_quantize,
+    graft_ref_dequantize, graft_ref_random, graft_ref_top_k, graft_ref_cumsum,
+    graft_ref_grid_sample, graft_ref_roi_align, graft_ref_nonzero, graft_ref_non_max_suppression,
+    graft_ref_gather_elements, graft_ref_scatter;
 
 /* The workspace that a node needs, in bytes. As a double, it cannot wrap. */
 typedef double ref_workspace_fn(const graft_node *node);
-ref_workspace_fn graft_ref_resize_workspace, graft_ref_map_workspace;
+ref_workspace_fn graft_ref_resize_workspace, graft_ref_map_workspace, graft_ref_recurrent_workspace,
+    graft_ref_dft_workspace, graft_ref_top_k_workspace, graft_ref_suppression_workspace;
 
 /* For a kernel that asked for some. */
 static inline void *ref_workspace(const graft_call *call) {
     return (char *)call->workspace.handle + call->workspace.offset;
+}
+
+static inline graft_status ref_bad_index(graft_reason *reason, int64_t index, int axis,
+                                         int64_t size) {
+    return graft_fail(reason, GRAFT_INVALID, NULL,
+                      "index %lld is out of range for axis %d of size %lld", (long long)index, axis,
+                      (long long)size);
 }
 
 /* Visits the `count` indices of `part`, which begins at the whole walk's `first`th. */

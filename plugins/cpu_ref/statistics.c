@@ -100,11 +100,11 @@ graft_status graft_ref_reduce(const graft_node *node, const graft_call *call,
     return GRAFT_OK;
 }
 
-/* As in NumPy, NaN is above every number. */
-static bool is_above(const graft_tensor *x, int64_t a, int64_t b) {
-    if (!ref_is_float(x))
-        return ref_load_int(x, a) > ref_load_int(x, b);
-    return !isnan(ref_load(x, b)) && !(ref_load(x, a) <= ref_load(x, b));
+/* As in NumPy, NaN wins whichever end is wanted. */
+static bool beats(const graft_tensor *x, int64_t a, int64_t b, bool largest) {
+    if (largest || isnan(ref_load(x, a)) || isnan(ref_load(x, b)))
+        return ref_is_above(x, a, b);
+    return ref_is_above(x, b, a);
 }
 
 graft_status graft_ref_argmax(const graft_node *node, const graft_call *call,
@@ -112,6 +112,7 @@ graft_status graft_ref_argmax(const graft_node *node, const graft_call *call,
     (void)call, (void)reason;
     const graft_tensor *x = node->inputs[0];
     bool last = graft_attr_int(node, "select_last");
+    bool largest = graft_attr_int(node, "largest");
     sets s = sets_along(x, graft_attr_ints(node, "axis"), 1);
     int64_t step = s.members.strides[0][0];
     for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
@@ -119,10 +120,37 @@ graft_status graft_ref_argmax(const graft_node *node, const graft_call *call,
         for (int64_t j = 1; j < s.members.count; j++) {
             int64_t holder = s.starts.offsets[0] + best * step;
             int64_t rival = s.starts.offsets[0] + j * step;
-            if (last ? !is_above(x, holder, rival) : is_above(x, rival, holder))
+            if (last ? !beats(x, holder, rival, largest) : beats(x, rival, holder, largest))
                 best = j;
         }
         ref_store_int(node->outputs[0], i, best);
+    }
+    return GRAFT_OK;
+}
+
+graft_status graft_ref_cumsum(const graft_node *node, const graft_call *call,
+                              graft_reason *reason) {
+    (void)call, (void)reason;
+    const graft_tensor *x = node->inputs[0];
+    bool exclusive = graft_attr_int(node, "exclusive");
+    bool reverse = graft_attr_int(node, "reverse");
+    sets s = sets_along(x, graft_attr_ints(node, "axis"), 1);
+    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
+        double sum = 0;
+        uint64_t whole_sum = 0;
+        for (int64_t j = 0; j < s.members.count; j++) {
+            int64_t at = s.starts.offsets[0] +
+                         (reverse ? s.members.count - 1 - j : j) * s.members.strides[0][0];
+            if (ref_is_float(x)) {
+                double next = sum + ref_load(x, at);
+                ref_store(node->outputs[0], at, exclusive ? sum : next);
+                sum = next;
+            } else {
+                uint64_t next = whole_sum + (uint64_t)ref_load_int(x, at);
+                ref_store_int(node->outputs[0], at, (int64_t)(exclusive ? whole_sum : next));
+                whole_sum = next;
+            }
+        }
     }
     return GRAFT_OK;
 }

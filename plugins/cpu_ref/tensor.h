@@ -32,6 +32,14 @@ static inline double ref_min(double a, double b) {
     return a < b || isnan(a) ? a : b;
 }
 
+static inline double ref_clip(double x, double low, double high) {
+    return ref_min(ref_max(x, low), high);
+}
+
+static inline double ref_softplus(double x) {
+    return ref_max(x, 0) + log1p(exp(-fabs(x)));
+}
+
 /* Rounds towards zero and saturates; NaN is 0. */
 static inline int64_t ref_to_integer(double value, graft_dtype dtype) {
     if (isnan(value))
@@ -77,6 +85,13 @@ static inline double ref_load(const graft_tensor *tensor, int64_t index) {
     if (tensor->dtype == GRAFT_F16)
         return graft_f16_to_f32(((const uint16_t *)tensor->data)[index]);
     return (double)ref_load_int(tensor, index);
+}
+
+/* As in NumPy, NaN is above every number. */
+static inline bool ref_is_above(const graft_tensor *x, int64_t a, int64_t b) {
+    if (!ref_is_float(x))
+        return ref_load_int(x, a) > ref_load_int(x, b);
+    return !isnan(ref_load(x, b)) && !(ref_load(x, a) <= ref_load(x, b));
 }
 
 /* For an optional input. */

@@ -115,7 +115,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
     else if (kind == 1)
         change_attribute(graph, &state);
     else
-        mutate_json(graph, "f32|f16|f16|u8|i32|i64|bool|H", &state);
+        mutate_json(graph, "f32|f16|f16|u8|i32|i64|bool|i8|H", &state);
     size_t new_size = mutate_splice(graph, data, 0, json_size, size, max_size);
     return new_size ? new_size : LLVMFuzzerMutate(data, size, max_size);
 }

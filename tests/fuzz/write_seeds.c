@@ -65,14 +65,18 @@ static void for_each_line(const char *path, void (*visit)(char *text, int line))
 START_TEST(every_op_gets_a_seed) {
     for_each_line(SOURCE_DIR "/tests/cpu_ref/fixtures.tsv", save_fixture);
     for_each_line(SOURCE_DIR "/tests/onnx/cases.txt", save_case);
-    char *kept = test_read_file(SOURCE_DIR "/tests/fuzz/graph/other_ops", NULL);
-    test_append(&all_graphs, "%s", kept);
+    static const char *const kept[] = {SOURCE_DIR "/tests/fuzz/graph/other_ops",
+                                       SOURCE_DIR "/tests/fuzz/graph/later_ops"};
+    for (int i = 0; i < TEST_COUNT(kept); i++) {
+        char *json = test_read_file(kept[i], NULL);
+        test_append(&all_graphs, "%s", json);
+        free(json);
+    }
     for (size_t i = 0; graft_op_at(i); i++) {
         char *quoted = test_format("\"%s\"", graft_op_at(i)->name);
         ck_assert_msg(strstr(all_graphs, quoted), "no seed has the op %s", quoted);
         free(quoted);
     }
-    free(kept);
 }
 END_TEST
 

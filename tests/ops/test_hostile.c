@@ -3,12 +3,14 @@
 #include "ops.h"
 #include "support/support.h"
 
+#include <limits.h>
 #include <math.h>
 
 enum {
     NODES_PER_OP = 20000,
     LEAST_ACCEPTED = 20,
-    MAX_INPUTS = 5,
+    MAX_INPUTS = 8,
+    MAX_OUTPUTS = 3,
     MAX_LIST = 2 * GRAFT_MAX_RANK + 2,
     MAX_WORD = 32,
     MAX_RUN_ELEMENTS = 2048
@@ -18,8 +20,8 @@ enum {
 typedef struct trial {
     uint64_t *state;
     graft_node node;
-    graft_tensor tensors[MAX_INPUTS + 1]; /* the output is last */
-    graft_tensor *pointers[MAX_INPUTS + 1];
+    graft_tensor tensors[MAX_INPUTS + MAX_OUTPUTS]; /* the outputs are last */
+    graft_tensor *pointers[MAX_INPUTS + MAX_OUTPUTS];
     int64_t scalars[MAX_INPUTS];
     graft_attr attrs[OP_MAX_ATTRS];
     int64_t ints[OP_MAX_ATTRS][MAX_LIST];
@@ -79,6 +81,35 @@ static void make_input(trial *t, size_t index) {
     input->constant = one_in(t, 20) ? NULL : &t->scalars[index];
 }
 
+/* Inputs that chance would hardly ever bring to agree. Each is a letter for each size, after a `#`
+ * if it holds indices. A digit is that size, and capitals are multiples of `d`. */
+static const char *const agreeing[][1 + MAX_INPUTS] = {
+    {"recurrent", "abc", "1Gc", "1Gd", "1B", "#b", "1bd", "1bd", "1P"},
+    {"grid_sample", "abcd", "aef2"},
+    {"roi_align", "abcd", "e4", "#e"},
+    {"non_max_suppression", "ab4", "acb"},
+    {"gather_elements", "abc", "#dbc"},
+    {"scatter", "abc", "#dbc", "dbc"},
+    {"quantize", "abc", "b"}};
+
+static void make_agree(trial *t, const char *const *patterns, size_t inputs) {
+    int64_t sizes[CHAR_MAX] = {['1'] = 1, ['2'] = 2, ['4'] = 4};
+    for (int letter = 'a'; letter <= 'f'; letter++)
+        sizes[letter] = some_size(t);
+    int64_t hidden = sizes['d'] < INT32_MAX ? sizes['d'] : INT32_MAX;
+    sizes['G'] = hidden * test_random_int(t->state, 1, 4);
+    sizes['B'] = 2 * sizes['G'];
+    sizes['P'] = 3 * hidden;
+    for (size_t i = 0; i < inputs && patterns[i]; i++) {
+        bool indices = patterns[i][0] == '#';
+        graft_tensor *input = &t->tensors[i];
+        input->dtype = indices ? GRAFT_I64 : t->tensors[0].dtype;
+        input->rank = 0;
+        for (const char *letter = patterns[i] + indices; *letter; letter++)
+            input->shape[input->rank++] = sizes[(int)*letter];
+    }
+}
+
 static void pick_word(trial *t, const char *choices, bool first, char *word) {
     for (int seen = 1; *choices; seen++) {
         size_t length = strcspn(choices, "|");
@@ -111,18 +142,16 @@ static void make_node(trial *t, const op_def *op) {
     size_t inputs = (size_t)test_random_int(t->state, (int64_t)op->min_inputs, (int64_t)most);
     for (size_t i = 0; i < inputs; i++)
         make_input(t, i);
+    for (int i = 0; i < TEST_COUNT(agreeing); i++)
+        if (strcmp(agreeing[i][0], op->name) == 0 && !one_in(t, 4))
+            make_agree(t, agreeing[i] + 1, inputs);
     for (size_t i = 0; i < op->attr_count; i++)
         make_attr(t, &op->attrs[i], i);
-    t->pointers[MAX_INPUTS] = &t->tensors[MAX_INPUTS];
-    t->node = (graft_node){sizeof(graft_node),
-                           "y",
-                           op->name,
-                           t->pointers,
-                           inputs,
-                           t->pointers + MAX_INPUTS,
-                           1,
-                           t->attrs,
-                           .attr_count = op->attr_count};
+    for (size_t i = MAX_INPUTS; i < MAX_INPUTS + MAX_OUTPUTS; i++)
+        t->pointers[i] = &t->tensors[i];
+    t->node = (graft_node){sizeof(graft_node),    "y",      op->name,
+                           t->pointers,           inputs,   t->pointers + MAX_INPUTS,
+                           1 + op->extra_outputs, t->attrs, .attr_count = op->attr_count};
 }
 
 static bool is_small(const graft_tensor *tensor) {
@@ -149,11 +178,18 @@ static void run_on_reference(trial *t) {
         ck_abort_msg("cpu_ref refuses a valid %s: %s", node->op, reason.text);
 
     test_tensors held = {0};
-    for (size_t i = 0; i <= node->input_count; i++) {
-        graft_tensor *tensor = i < node->input_count ? node->inputs[i] : node->outputs[0];
+    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
+        graft_tensor *tensor =
+            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
         held.at[held.count++] = test_tensor_create(tensor->dtype, tensor->rank, tensor->shape);
         tensor->data = held.at[i].data;
         test_fill_random(&held.at[i], t->state);
+        /* Indices are then mostly in range, and positions at times far out. */
+        for (size_t j = 0; j < held.at[i].count; j++)
+            if (tensor->dtype == GRAFT_I64 && i && !one_in(t, 50))
+                test_set(&held.at[i], j, one_in(t, 4));
+            else if (tensor->dtype == GRAFT_F32 && one_in(t, 50))
+                test_set(&held.at[i], j, some_float(t));
     }
     graft_call call = {.size = sizeof call, .nodes = &node, .node_count = 1, .workers = &workers};
     call.end_part = step.part_count ? step.part_count : 1;
@@ -177,17 +213,21 @@ static bool try_node(const op_def *op, uint64_t *state) {
             ck_abort_msg("%s is refused without a reason", op->name);
         return false;
     }
-    const graft_tensor *output = t.node.outputs[0];
-    for (int axis = 0; axis < output->rank; axis++)
-        if (output->shape[axis] < 0)
-            ck_abort_msg("%s gives a negative size", op->name);
-
-    bool runs = op->kind == OP_KERNEL && is_small(output) && graft_element_count(output) > 0;
+    bool runs = op->kind == OP_KERNEL;
+    bool writes = false;
+    for (size_t i = 0; i < t.node.output_count; i++) {
+        const graft_tensor *output = t.node.outputs[i];
+        for (int axis = 0; axis < output->rank; axis++)
+            if (output->shape[axis] < 0)
+                ck_abort_msg("%s gives a negative size", op->name);
+        runs = runs && is_small(output);
+        writes = writes || (runs && graft_element_count(output) > 0);
+    }
     for (size_t i = 0; i < t.node.input_count; i++)
         runs = runs && is_small(t.node.inputs[i]);
     t.node.attrs = resolved.attrs;
     t.node.attr_count = resolved.attr_count;
-    if (runs)
+    if (runs && writes)
         run_on_reference(&t);
     return true;
 }
