@@ -30,17 +30,17 @@ static double sort_for_median(double *times, size_t count) {
 }
 
 /* Lets caches, page tables and the processor's clock settle. */
-static int warm_up(job *work, timing *result) {
+static int warm_up(session *active, timing *result) {
     double start = now_ms();
-    int outcome = job_run(work);
+    int outcome = session_run(active);
     result->first = now_ms() - start;
     while (!outcome && now_ms() - start < WARM_UP_MS)
-        outcome = job_run(work);
+        outcome = session_run(active);
     return outcome;
 }
 
-static int time_runs(job *work, timing *result) {
-    size_t asked = work->given->runs;
+static int time_runs(session *active, timing *result) {
+    size_t asked = active->given->runs;
     size_t most = asked ? asked : MOST_RUNS;
     double *times = malloc(most * sizeof *times);
     if (!times)
@@ -50,7 +50,7 @@ static int time_runs(job *work, timing *result) {
     double spent = 0;
     do {
         double start = now_ms();
-        outcome = job_run(work);
+        outcome = session_run(active);
         times[runs] = now_ms() - start;
         spent += times[runs++];
     } while (!outcome && runs < most && (asked || runs < FEWEST_RUNS || spent < TIMING_MS));
@@ -63,46 +63,46 @@ static int time_runs(job *work, timing *result) {
 }
 
 /* Timing each step slows a run, so the whole runs are timed first, on an executor without it. */
-static int switch_to_profiling(job *work) {
+static int switch_to_profiling(session *active) {
     graft_executor_options changes = {.size = sizeof changes};
-    graft_executor_get_options(work->executor, &changes);
+    graft_executor_get_options(active->executor, &changes);
     changes.profile = true;
     graft_executor *profiling = NULL;
     graft_error error;
-    graft_status status = graft_executor_derive(work->executor, &changes, &profiling, &error);
+    graft_status status = graft_executor_derive(active->executor, &changes, &profiling, &error);
     if (status != GRAFT_OK)
         return complain_of(status, error.message);
-    graft_executor_destroy(work->executor);
-    work->executor = profiling;
-    int outcome = job_run(work);
-    return outcome ? outcome : job_report(work);
+    graft_executor_destroy(active->executor);
+    active->executor = profiling;
+    int outcome = session_run(active);
+    return outcome ? outcome : session_report(active);
 }
 
 /* Fills a row of `runs` times for each node. */
-static int sample_steps(job *work, double *times, size_t runs) {
-    size_t nodes = work->report->node_count;
-    uint32_t recoveries = work->report->recoveries;
+static int sample_steps(session *active, double *times, size_t runs) {
+    size_t nodes = active->report->node_count;
+    uint32_t recoveries = active->report->recoveries;
     for (size_t run = 0; run < runs; run++) {
-        if (job_run(work) || job_report(work))
+        if (session_run(active) || session_report(active))
             return EXIT_FAILED;
-        if (work->report->recoveries != recoveries)
+        if (active->report->recoveries != recoveries)
             return complain(EXIT_FAILED, "a backend failed while the steps were being timed");
         for (size_t i = 0; i < nodes; i++)
-            times[i * runs + run] = work->report->nodes[i]->milliseconds;
+            times[i * runs + run] = active->report->nodes[i]->milliseconds;
     }
     return EXIT_DONE;
 }
 
-static int time_steps(job *work, timing *result) {
-    int outcome = switch_to_profiling(work);
+static int time_steps(session *active, timing *result) {
+    int outcome = switch_to_profiling(active);
     if (outcome)
         return outcome;
-    size_t nodes = work->report->node_count;
+    size_t nodes = active->report->node_count;
     size_t runs = result->runs < MOST_PROFILED_RUNS ? result->runs : MOST_PROFILED_RUNS;
     double *times = calloc(nodes * runs + 1, sizeof *times);
     if (!times)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
-    outcome = sample_steps(work, times, runs);
+    outcome = sample_steps(active, times, runs);
     for (size_t i = 0; i < nodes; i++) {
         times[i] = sort_for_median(times + i * runs, runs);
         result->steps_total += times[i];
@@ -128,7 +128,7 @@ static void fill_profile(table *rows, const void *source) {
         const graft_node_info *node = result->report->nodes[i];
         if (!starts_step(result->report, i))
             continue;
-        phrase ops = describe_step_ops(result->report, i);
+        short_text ops = describe_step_ops(result->report, i);
         double spent = result->step_ms[i];
         table_cell(rows, "%d", node->step);
         table_cell(rows, "%s", node->name);
@@ -144,35 +144,35 @@ static void fill_profile(table *rows, const void *source) {
 }
 
 /* As "cpu_simd,cpu_ref", in the order that they first run. */
-static phrase backends_used(const graft_report *report) {
-    phrase list = {","};
+static short_text backends_used(const graft_report *report) {
+    short_text list = {","};
     for (size_t i = 0; i < report->node_count; i++) {
         char entry[80];
         snprintf(entry, sizeof entry, ",%s,", runner_of(report->nodes[i]));
         if (report->nodes[i]->backend && !strstr(list.text, entry))
             text_append(list.text, sizeof list.text, "%s", entry + 1);
     }
-    phrase trimmed;
+    short_text trimmed;
     size_t length = strlen(list.text);
     snprintf(trimmed.text, sizeof trimmed.text, "%.*s", length > 1 ? (int)length - 2 : 0,
              list.text + 1);
     return trimmed;
 }
 
-static void print_plain(const job *work, const timing *result) {
-    print_ports(work);
+static void print_plain(const session *active, const timing *result) {
+    print_ports(active);
     if (result->step_ms) {
         table_print("><<<<>>>>", fill_profile, result);
         putchar('\n');
     }
     int digits = decimals(result->median);
-    phrase backends = backends_used(work->report);
+    short_text backends = backends_used(active->report);
     printf("median   %.*f ms over %zu run%s (fastest %.*f, p99 %.*f, first %.*f)\n", digits,
            result->median, result->runs, result->runs == 1 ? "" : "s", digits, result->fastest,
            digits, result->p99, digits, result->first);
     print_line(stdout, "rate     %.1f GFLOP/s on %s", rate(result->flops, result->median),
                backends.text[0] ? backends.text : "no backend");
-    printf("load     %.2f ms\nprepare  %.2f ms\n", work->loaded.load_ms, work->prepare_ms);
+    printf("load     %.2f ms\nprepare  %.2f ms\n", active->loaded.load_ms, active->prepare_ms);
 }
 
 static void print_json_profile(const timing *result) {
@@ -181,7 +181,7 @@ static void print_json_profile(const timing *result) {
         const graft_node_info *node = result->report->nodes[i];
         if (!starts_step(result->report, i))
             continue;
-        phrase ops = describe_step_ops(result->report, i);
+        short_text ops = describe_step_ops(result->report, i);
         json_open_item(printed++, node->name);
         json_text("op", ops.text);
         json_text("backend", node->backend);
@@ -194,50 +194,50 @@ static void print_json_profile(const timing *result) {
     putchar(']');
 }
 
-static void print_json(const job *work, const timing *result) {
-    phrase backends = backends_used(work->report);
-    json_open_document(work);
+static void print_json(const session *active, const timing *result) {
+    short_text backends = backends_used(active->report);
+    json_open_document(active);
     printf(",\n \"runs\": %zu", result->runs);
     json_number("median_ms", result->median);
     json_number("p99_ms", result->p99);
     json_number("min_ms", result->fastest);
     json_number("first_ms", result->first);
-    json_number("prepare_ms", work->prepare_ms);
-    json_number("load_ms", work->loaded.load_ms);
+    json_number("prepare_ms", active->prepare_ms);
+    json_number("load_ms", active->loaded.load_ms);
     json_number("gflop", result->flops / 1e9);
     json_text("backends", backends.text);
-    json_memory(&work->memory);
+    json_memory(&active->memory);
     if (result->step_ms)
         print_json_profile(result);
     puts("}");
 }
 
-static int measure(job *work, timing *result) {
-    int outcome = job_prepare(work, false, GRAFT_VERIFY_OFF);
+static int measure(session *active, timing *result) {
+    int outcome = session_prepare(active, false, GRAFT_VERIFY_OFF);
     if (!outcome)
-        outcome = job_allocate(work);
+        outcome = session_allocate(active);
     if (!outcome)
-        outcome = warm_up(work, result);
+        outcome = warm_up(active, result);
     if (!outcome)
-        outcome = time_runs(work, result);
+        outcome = time_runs(active, result);
     if (!outcome)
-        outcome = work->given->profile ? time_steps(work, result) : job_report(work);
+        outcome = active->given->profile ? time_steps(active, result) : session_report(active);
     return outcome;
 }
 
-static int bench(job *work) {
+static int bench(session *active) {
     timing result = {0};
-    int outcome = measure(work, &result);
+    int outcome = measure(active, &result);
     if (!outcome) {
-        result.report = work->report;
-        for (size_t i = 0; i < work->report->node_count; i++)
-            result.flops += work->report->nodes[i]->flops;
-        (work->given->json ? print_json : print_plain)(work, &result);
+        result.report = active->report;
+        for (size_t i = 0; i < active->report->node_count; i++)
+            result.flops += active->report->nodes[i]->flops;
+        (active->given->json ? print_json : print_plain)(active, &result);
     }
     free(result.step_ms);
     return outcome;
 }
 
 int command_bench(const options *given) {
-    return job_with(given, bench);
+    return session_with(given, bench);
 }

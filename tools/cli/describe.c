@@ -27,8 +27,8 @@ static const char *cause_name(graft_cause cause) {
     return names[(size_t)cause < COUNT_OF(names) ? cause : 0];
 }
 
-phrase describe_step_ops(const graft_report *report, size_t index) {
-    phrase ops = {""};
+short_text describe_step_ops(const graft_report *report, size_t index) {
+    short_text ops = {""};
     int32_t step = report->nodes[index]->step;
     for (size_t i = index; i < report->node_count && report->nodes[i]->step <= step; i++) {
         if (report->nodes[i]->step == step)
@@ -38,30 +38,31 @@ phrase describe_step_ops(const graft_report *report, size_t index) {
     return ops;
 }
 
-phrase describe_output(const graft_node_info *node) {
-    phrase output;
+short_text describe_output(const graft_node_info *node) {
+    short_text output;
     shape_text shape = shape_format(node->rank, node->shape, NULL);
     snprintf(output.text, sizeof output.text, "%s %s%s", graft_dtype_name(node->dtype), shape.text,
              node->layout == GRAFT_LAYOUT_CHANNELS_LAST ? " channels last" : "");
     return output;
 }
 
-phrase describe_bytes(size_t bytes) {
+short_text describe_bytes(size_t bytes) {
     static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
     double amount = (double)bytes;
     size_t unit = 0;
     for (; amount >= 1000 && unit + 1 < COUNT_OF(units); unit++)
         amount /= 1000;
-    phrase size;
+    short_text size;
     snprintf(size.text, sizeof size.text, "%.*f %s", unit > 0, amount, units[unit]);
     return size;
 }
 
 typedef const graft_port *bound_port_fn(const graft_executor *executor, size_t index);
 
-static void fill_ports(table *rows, const job *work, const char *kind, bound_port_fn *port_at) {
+static void fill_ports(table *rows, const session *active, const char *kind,
+                       bound_port_fn *port_at) {
     const graft_port *port = NULL;
-    for (size_t i = 0; (port = port_at(work->executor, i)); i++) {
+    for (size_t i = 0; (port = port_at(active->executor, i)); i++) {
         shape_text shape = shape_format(port->rank, port->shape, NULL);
         table_cell(rows, "  %s", kind);
         table_cell(rows, "%s", port->name);
@@ -69,14 +70,14 @@ static void fill_ports(table *rows, const job *work, const char *kind, bound_por
     }
 }
 
-static void fill_all_ports(table *rows, const void *work) {
-    fill_ports(rows, work, "in", graft_executor_input);
-    fill_ports(rows, work, "out", graft_executor_output);
+static void fill_all_ports(table *rows, const void *active) {
+    fill_ports(rows, active, "in", graft_executor_input);
+    fill_ports(rows, active, "out", graft_executor_output);
 }
 
-void print_ports(const job *work) {
-    print_line(stdout, "%s", work->given->model);
-    table_print("", fill_all_ports, work);
+void print_ports(const session *active) {
+    print_line(stdout, "%s", active->given->model);
+    table_print("", fill_all_ports, active);
     putchar('\n');
 }
 
@@ -107,10 +108,10 @@ static void json_tensor(graft_dtype dtype, int32_t rank, const int64_t *shape) {
     putchar(']');
 }
 
-static void json_port_list(const job *work, const char *key, bound_port_fn *port_at) {
+static void json_port_list(const session *active, const char *key, bound_port_fn *port_at) {
     printf(",\n \"%s\": [", key);
     const graft_port *port = NULL;
-    for (size_t i = 0; (port = port_at(work->executor, i)); i++) {
+    for (size_t i = 0; (port = port_at(active->executor, i)); i++) {
         json_open_item(i, port->name);
         json_tensor(port->dtype, port->rank, port->shape);
         putchar('}');
@@ -118,11 +119,11 @@ static void json_port_list(const job *work, const char *key, bound_port_fn *port
     putchar(']');
 }
 
-void json_open_document(const job *work) {
+void json_open_document(const session *active) {
     fputs("{\"model\": ", stdout);
-    print_json_string(stdout, work->given->model);
-    json_port_list(work, "inputs", graft_executor_input);
-    json_port_list(work, "outputs", graft_executor_output);
+    print_json_string(stdout, active->given->model);
+    json_port_list(active, "inputs", graft_executor_input);
+    json_port_list(active, "outputs", graft_executor_output);
 }
 
 void json_memory(const graft_memory_info *memory) {

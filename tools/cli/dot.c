@@ -18,7 +18,7 @@ typedef struct source {
 } source;
 
 typedef struct drawing {
-    const job *work;
+    const session *active;
     source *sources; /* by value, and then in the order of the run */
     size_t source_count;
     const char *backends[COUNT_OF(palette)];
@@ -33,22 +33,22 @@ static int compare_sources(const void *a, const void *b) {
 }
 
 static bool index_sources(drawing *picture) {
-    const job *work = picture->work;
-    size_t capacity = work->input_count + 1;
-    for (size_t i = 0; i < work->report->node_count; i++)
-        capacity += work->report->nodes[i]->output_count;
+    const session *active = picture->active;
+    size_t capacity = active->input_count + 1;
+    for (size_t i = 0; i < active->report->node_count; i++)
+        capacity += active->report->nodes[i]->output_count;
     source *next = picture->sources = calloc(capacity, sizeof *next);
     if (!next)
         return false;
-    for (size_t i = 0; i < work->report->node_count; i++) {
-        const graft_node_info *node = work->report->nodes[i];
+    for (size_t i = 0; i < active->report->node_count; i++) {
+        const graft_node_info *node = active->report->nodes[i];
         const char *viewed = node->fate == GRAFT_FATE_VIEW ? node->inputs[0] : NULL;
         for (size_t j = 0; (viewed || node->step >= 0) && j < node->output_count; j++)
             *next++ = (source){node->outputs[j], i, node->step, viewed};
     }
-    for (size_t i = 0; i < work->input_count; i++)
-        *next++ = (source){graft_executor_input(work->executor, i)->name,
-                           work->report->node_count + i, -1, NULL};
+    for (size_t i = 0; i < active->input_count; i++)
+        *next++ = (source){graft_executor_input(active->executor, i)->name,
+                           active->report->node_count + i, -1, NULL};
     picture->source_count = (size_t)(next - picture->sources);
     qsort(picture->sources, picture->source_count, sizeof *next, compare_sources);
     return true;
@@ -101,11 +101,11 @@ static void print_label(size_t box, const char *const *lines, size_t count) {
 }
 
 static void print_node(drawing *picture, size_t box) {
-    const graft_node_info *node = picture->work->report->nodes[box];
-    phrase role;
+    const graft_node_info *node = picture->active->report->nodes[box];
+    short_text role;
     snprintf(role.text, sizeof role.text, "%s: %s", node->op,
              node->backend ? node->backend : node->attributes);
-    phrase output = describe_output(node);
+    short_text output = describe_output(node);
     print_label(box, (const char *[]){node->name, role.text, output.text}, 3);
     if (node->fate == GRAFT_FATE_COPY)
         fputs(", shape=hexagon, color=red, penwidth=2", stdout);
@@ -122,22 +122,22 @@ static void print_port(const graft_port *port, size_t box) {
     puts(", shape=ellipse];");
 }
 
-int dot_print(const job *work) {
-    drawing picture = {.work = work};
+int dot_print(const session *active) {
+    drawing picture = {.active = active};
     if (!index_sources(&picture))
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     puts("digraph graft {\n"
          "  node [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontsize=10];\n"
          "  edge [fontname=Helvetica, fontsize=9];");
     size_t box = 0;
-    for (; box < work->report->node_count; box++) {
-        if (work->report->nodes[box]->step >= 0)
+    for (; box < active->report->node_count; box++) {
+        if (active->report->nodes[box]->step >= 0)
             print_node(&picture, box);
     }
-    for (size_t i = 0; i < work->input_count; i++)
-        print_port(graft_executor_input(work->executor, i), box++);
-    for (size_t i = 0; i < work->output_count; i++) {
-        const graft_port *port = graft_executor_output(work->executor, i);
+    for (size_t i = 0; i < active->input_count; i++)
+        print_port(graft_executor_input(active->executor, i), box++);
+    for (size_t i = 0; i < active->output_count; i++) {
+        const graft_port *port = graft_executor_output(active->executor, i);
         print_port(port, box);
         print_edge(&picture, port->name, box++, INT32_MAX);
     }

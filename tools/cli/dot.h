@@ -1,10 +1,10 @@
-/* Draws a job's report for Graphviz: nodes coloured by backend, with copies marked. */
+/* Draws a session's report for Graphviz: nodes coloured by backend, with copies marked. */
 #ifndef GRAFT_TOOLS_DOT_H
 #define GRAFT_TOOLS_DOT_H
 
-#include "job.h"
+#include "session.h"
 
 /* To standard output. Returns an exit status. */
-int dot_print(const job *work);
+int dot_print(const session *active);
 
 #endif

@@ -80,7 +80,7 @@ static void fill_steps(table *rows, const void *source) {
         if (node->step < 0)
             continue;
         bool first = starts_step(view->report, i);
-        phrase output = describe_output(node);
+        short_text output = describe_output(node);
         if (first)
             table_cell(rows, "%d", node->step);
         else
@@ -121,11 +121,11 @@ static void print_backends(const explanation *view) {
     }
 }
 
-static void print_idle_nodes(const job *work, graft_fate fate, const char *title) {
+static void print_idle_nodes(const session *active, graft_fate fate, const char *title) {
     size_t count = 0;
-    size_t most = work->given->verbose ? SIZE_MAX : MOST_NAMES_LISTED;
-    for (size_t i = 0; i < work->report->node_count; i++) {
-        const graft_node_info *node = work->report->nodes[i];
+    size_t most = active->given->verbose ? SIZE_MAX : MOST_NAMES_LISTED;
+    for (size_t i = 0; i < active->report->node_count; i++) {
+        const graft_node_info *node = active->report->nodes[i];
         if (node->fate != fate || node->added || count++ >= most)
             continue;
         fputs(count == 1 ? title : ", ", stdout);
@@ -140,9 +140,9 @@ static void print_idle_nodes(const job *work, graft_fate fate, const char *title
 }
 
 static void print_memory(const graft_memory_info *memory) {
-    phrase arena = describe_bytes(memory->arena), weights = describe_bytes(memory->weights),
-           packed = describe_bytes(memory->packed), total = describe_bytes(memory->total),
-           device = describe_bytes(memory->device);
+    short_text arena = describe_bytes(memory->arena), weights = describe_bytes(memory->weights),
+               packed = describe_bytes(memory->packed), total = describe_bytes(memory->total),
+               device = describe_bytes(memory->device);
     printf("Memory: %s in all (values and workspace %s, weights %s, packed weights %s)", total.text,
            arena.text, weights.text, packed.text);
     if (memory->device)
@@ -150,55 +150,55 @@ static void print_memory(const graft_memory_info *memory) {
     putchar('\n');
 }
 
-static void print_plain(const job *work) {
-    explanation view = {.report = work->report};
+static void print_plain(const session *active) {
+    explanation view = {.report = active->report};
     size_t copies = 0, conversions = 0;
-    for (size_t i = 0; i < work->report->node_count; i++) {
-        const graft_node_info *node = work->report->nodes[i];
+    for (size_t i = 0; i < active->report->node_count; i++) {
+        const graft_node_info *node = active->report->nodes[i];
         copies += node->fate == GRAFT_FATE_COPY;
         conversions += node->fate == GRAFT_FATE_RUNS && strcmp(node->op, "convert") == 0;
         if (node->fate == GRAFT_FATE_RUNS)
             count_node(&view, node);
     }
-    print_ports(work);
+    print_ports(active);
     table_print(">", fill_steps, &view);
-    print_legend(work->report);
+    print_legend(active->report);
     print_backends(&view);
-    print_idle_nodes(work, GRAFT_FATE_MERGED, "Merged by rewrites: ");
-    print_idle_nodes(work, GRAFT_FATE_FOLDED, "Computed once, before any run: ");
-    print_idle_nodes(work, GRAFT_FATE_VIEW, "Views, which cost nothing: ");
-    print_idle_nodes(work, GRAFT_FATE_UNUSED, "Needed by no output: ");
+    print_idle_nodes(active, GRAFT_FATE_MERGED, "Merged by rewrites: ");
+    print_idle_nodes(active, GRAFT_FATE_FOLDED, "Computed once, before any run: ");
+    print_idle_nodes(active, GRAFT_FATE_VIEW, "Views, which cost nothing: ");
+    print_idle_nodes(active, GRAFT_FATE_UNUSED, "Needed by no output: ");
     printf("Copies: %zu; conversions of layout or type: %zu\n", copies, conversions);
-    print_memory(&work->memory);
+    print_memory(&active->memory);
 }
 
-static void print_json(const job *work) {
-    json_open_document(work);
+static void print_json(const session *active) {
+    json_open_document(active);
     fputs(",\n \"nodes\": [", stdout);
-    for (size_t i = 0; i < work->report->node_count; i++) {
-        json_open_node(i, work->report->nodes[i]);
+    for (size_t i = 0; i < active->report->node_count; i++) {
+        json_open_node(i, active->report->nodes[i]);
         putchar('}');
     }
     putchar(']');
-    json_memory(&work->memory);
+    json_memory(&active->memory);
     puts("}");
 }
 
-static int explain(job *work) {
-    int outcome = job_prepare(work, false, GRAFT_VERIFY_OFF);
+static int explain(session *active) {
+    int outcome = session_prepare(active, false, GRAFT_VERIFY_OFF);
     if (!outcome)
-        outcome = job_report(work);
+        outcome = session_report(active);
     if (outcome)
         return outcome;
-    if (work->given->dot)
-        return dot_print(work);
-    if (work->given->json)
-        print_json(work);
+    if (active->given->dot)
+        return dot_print(active);
+    if (active->given->json)
+        print_json(active);
     else
-        print_plain(work);
+        print_plain(active);
     return EXIT_DONE;
 }
 
 int command_explain(const options *given) {
-    return job_with(given, explain);
+    return session_with(given, explain);
 }

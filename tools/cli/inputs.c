@@ -57,20 +57,20 @@ static bool decode_npy(const unsigned char *bytes, size_t size, const graft_port
     return check_shape(port, tensor->rank, tensor->shape, error);
 }
 
-/* `origin` is NULL for all but the first image. */
+/* `original` is NULL for all but the first image. */
 static bool decode_image(const unsigned char *bytes, size_t size, const graft_port *port,
-                         const options *given, ndarray *tensor, pixel_origin *origin,
+                         const options *given, ndarray *tensor, source_image *original,
                          graft_error *error) {
-    pixel_origin read = {.tensor = tensor};
+    source_image read = {.tensor = tensor};
     bool done =
         image_decode(bytes, size, &read.picture, error) &&
-        pixels_to_tensor(&read.picture, port, &given->input_scale, tensor, &read.form, error);
+        pixels_to_tensor(&read.picture, port, &given->input_scale, tensor, &read.layout, error);
     if (!channels_have_alpha(read.picture.channels)) {
         free(read.picture.samples);
         read.picture.samples = NULL;
     }
-    if (done && origin)
-        *origin = read;
+    if (done && original)
+        *original = read;
     else
         image_free(&read.picture);
     return done;
@@ -80,9 +80,9 @@ static bool is_tensor_or_image(const unsigned char *start, size_t size) {
     return kind_is_input(sniff(start, size).kind);
 }
 
-/* Sets `*origin` to NULL once an image has filled it. */
+/* Sets `*original` to NULL once an image has filled it. */
 static int read_input(const char *path, const graft_port *port, const options *given,
-                      ndarray *tensor, pixel_origin **origin) {
+                      ndarray *tensor, source_image **original) {
     file_view file;
     graft_error error;
     if (!file_view_open(path, is_tensor_or_image, &file, &error))
@@ -92,8 +92,8 @@ static int read_input(const char *path, const graft_port *port, const options *g
     if (type.kind == KIND_NPY) {
         done = decode_npy(file.bytes, file.size, port, tensor, &error);
     } else if (kind_is_image(type.kind)) {
-        done = decode_image(file.bytes, file.size, port, given, tensor, *origin, &error);
-        *origin = NULL;
+        done = decode_image(file.bytes, file.size, port, given, tensor, *original, &error);
+        *original = NULL;
     } else {
         done = sniff_refuse(&type, "a .npy, PNG, JPEG or WebP file", &error);
     }
@@ -147,7 +147,7 @@ static void bind_symbols(const graft_graph *graph, ndarray *tensors, size_t inde
 
 static int gather(const graft_graph *graph, const options *given, bool need_files,
                   const char *const *files, const char *const *shapes, ndarray *tensors,
-                  pixel_origin *origin) {
+                  source_image *original) {
     size_t count = graft_graph_input_count(graph);
     for (size_t i = 0; i < count; i++) {
         graft_port port = *graft_graph_input(graph, i);
@@ -159,7 +159,7 @@ static int gather(const graft_graph *graph, const options *given, bool need_file
             return refuse_missing(&port);
         tensors[i] = (ndarray){.dtype = port.dtype, .rank = port.rank};
         memcpy(tensors[i].shape, port.shape, sizeof port.shape);
-        if (files[i] && read_input(files[i], &port, given, &tensors[i], &origin))
+        if (files[i] && read_input(files[i], &port, given, &tensors[i], &original))
             return EXIT_BAD_INPUT;
     }
     for (size_t i = 0; i < count; i++)
@@ -168,7 +168,7 @@ static int gather(const graft_graph *graph, const options *given, bool need_file
 }
 
 int inputs_gather(const graft_graph *graph, const options *given, bool need_files, ndarray *tensors,
-                  pixel_origin *origin) {
+                  source_image *original) {
     size_t count = graft_graph_input_count(graph);
     const char **files = calloc(2 * count + 1, sizeof *files);
     if (!files)
@@ -178,7 +178,7 @@ int inputs_gather(const graft_graph *graph, const options *given, bool need_file
     if (!outcome)
         outcome = ports_assign(graph, graft_graph_input, "--shape", &given->shapes, shapes);
     if (!outcome)
-        outcome = gather(graph, given, need_files, files, shapes, tensors, origin);
+        outcome = gather(graph, given, need_files, files, shapes, tensors, original);
     free(files);
     return outcome;
 }

@@ -7,6 +7,6 @@
 /* Fills one zeroed tensor per input of the graph. One without a file gets a type and a shape but
  * no data, or is an error under `need_files`. Complains and returns an exit status. */
 int inputs_gather(const graft_graph *graph, const options *given, bool need_files, ndarray *tensors,
-                  pixel_origin *origin);
+                  source_image *original);
 
 #endif

@@ -53,16 +53,16 @@ static int print_overview(FILE *stream, int exit_status) {
 static int print_help(const command *which) {
     printf("Usage: graft %s %s%s[OPTION...]\n\n%s.\n\n", which->name, which->arguments,
            which->arguments[0] ? " " : "", which->summary);
-    options_print_help(stdout, which->flag);
+    options_print_help(which->flag);
     printf("\nExample:\n  graft %s %s\n", which->name, which->example);
     return EXIT_DONE;
 }
 
-static int run_command(const command *which, int argc, char **argv) {
+static int run_command(const command *which, char **argv) {
     if (!which->function)
-        return conform_main(argc, argv);
+        return conform_main(argv);
     options given;
-    int outcome = options_parse(&given, which->flag, argc, argv);
+    int outcome = options_parse(&given, which->flag, argv);
     if (!outcome)
         outcome = given.help ? print_help(which) : which->function(&given);
     options_free(&given);
@@ -70,11 +70,11 @@ static int run_command(const command *which, int argc, char **argv) {
 }
 
 /* argv[0] is the command's name. */
-static int dispatch(int argc, char **argv) {
+static int dispatch(char **argv) {
     suggestion nearest = suggest_for(argv[0], strlen(argv[0]));
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(argv[0], commands[i].name) == 0)
-            return run_command(&commands[i], argc, argv);
+            return run_command(&commands[i], argv);
         suggest_consider(&nearest, commands[i].name);
     }
     suggest_consider(&nearest, "--help");
@@ -92,11 +92,11 @@ static int interpret(int argc, char **argv) {
     }
     if (strcmp(argv[1], "--help") != 0 && strcmp(argv[1], "-h") != 0 &&
         strcmp(argv[1], "help") != 0)
-        return dispatch(argc - 1, argv + 1);
+        return dispatch(argv + 1);
     if (argc == 2)
         return print_overview(stdout, EXIT_DONE);
     char help[] = "--help";
-    return dispatch(2, (char *[]){argv[2], help, NULL});
+    return dispatch((char *[]){argv[2], help, NULL});
 }
 
 int main(int argc, char **argv) {

@@ -2,9 +2,8 @@
 #ifndef GRAFT_TOOLS_OPTIONS_H
 #define GRAFT_TOOLS_OPTIONS_H
 
+#include "../common/arguments.h"
 #include "pixels.h"
-
-#include <stdio.h>
 
 /* Which commands take an option. */
 enum {
@@ -19,16 +18,13 @@ enum {
 
 enum { MEGABYTE = 1000000 };
 
-typedef struct string_list {
-    const char **items;
-    size_t count;
-} string_list;
-
 typedef struct options {
+    unsigned command;
     const char *model;
     string_list inputs, outputs, shapes, plugins, backends, deny;
     const char *graph_file; /* what import writes */
-    uint32_t threads, device, runs, seed;
+    uint32_t threads, device, runs;
+    uint64_t seed;
     uint32_t memory_limit; /* in MB; 0: none */
     graft_precision precision;
     pixel_scale input_scale, output_scale;
@@ -37,9 +33,9 @@ typedef struct options {
 
 /* Parses what follows the command's name, argv[0]. Complains and returns an exit status. Call
  * options_free in any case. */
-int options_parse(options *given, unsigned command, int argc, char **argv);
+int options_parse(options *given, unsigned command, char **argv);
 void options_free(options *given);
 
-void options_print_help(FILE *stream, unsigned command);
+void options_print_help(unsigned command);
 
 #endif

@@ -9,10 +9,10 @@
 enum { ALPHA_CHANNEL = 3, ANY_SIZE = -1, LAST_AXIS = -1 };
 
 /* A shape read as an image. A symbol is ANY_SIZE. */
-typedef struct reading {
+typedef struct image_shape {
     int64_t channels, height, width;
     bool channels_last;
-} reading;
+} image_shape;
 
 static const char image_shapes[] = "one image with 1, 3 or 4 channels, first or last";
 
@@ -21,7 +21,7 @@ static bool holds_pixels(graft_dtype dtype) {
 }
 
 /* Reads [H,W], [C,H,W] or [H,W,C], after any leading axes that can be 1. */
-static bool read_shape(int32_t rank, const int64_t *shape, bool channels_last, reading *found) {
+static bool read_shape(int32_t rank, const int64_t *shape, bool channels_last, image_shape *found) {
     for (int32_t axis = 0; axis < rank - 3; axis++) {
         if (shape[axis] != 1 && shape[axis] != ANY_SIZE)
             return false;
@@ -30,26 +30,26 @@ static bool read_shape(int32_t rank, const int64_t *shape, bool channels_last, r
         return false;
     const int64_t *end = shape + rank;
     if (rank == 2)
-        *found = (reading){GREY, end[-2], end[-1], channels_last};
+        *found = (image_shape){GREY, end[-2], end[-1], channels_last};
     else if (channels_last)
-        *found = (reading){end[-1], end[-3], end[-2], true};
+        *found = (image_shape){end[-1], end[-3], end[-2], true};
     else
-        *found = (reading){end[-3], end[-2], end[-1], false};
+        *found = (image_shape){end[-3], end[-2], end[-1], false};
     return found->channels == GREY || found->channels == RGB || found->channels == RGBA ||
            found->channels == ANY_SIZE;
 }
 
-static bool size_fits(const reading *form, const image *picture) {
-    return (form->height == ANY_SIZE || (size_t)form->height == picture->height) &&
-           (form->width == ANY_SIZE || (size_t)form->width == picture->width);
+static bool size_fits(const image_shape *layout, const image *picture) {
+    return (layout->height == ANY_SIZE || (size_t)layout->height == picture->height) &&
+           (layout->width == ANY_SIZE || (size_t)layout->width == picture->width);
 }
 
 /* Where the graph does not show it, channels come first, unless only the other reading names their
  * number or can take the picture at all. */
-static bool choose_reading(const graft_port *port, const image *picture, reading *chosen) {
+static bool choose_shape(const graft_port *port, const image *picture, image_shape *chosen) {
     if (port->channel_axis)
         return read_shape(port->rank, port->shape, port->channel_axis == LAST_AXIS, chosen);
-    reading last;
+    image_shape last;
     bool can_be_first = read_shape(port->rank, port->shape, false, chosen);
     if (!read_shape(port->rank, port->shape, true, &last) || last.channels == ANY_SIZE)
         return can_be_first;
@@ -59,11 +59,11 @@ static bool choose_reading(const graft_port *port, const image *picture, reading
     return true;
 }
 
-static bool find_input_form(const image *picture, const graft_port *port, pixel_form *form,
-                            graft_error *error) {
-    reading chosen;
+static bool find_input_layout(const image *picture, const graft_port *port, image_layout *layout,
+                              graft_error *error) {
+    image_shape chosen;
     shape_text shape = shape_format(port->rank, port->shape, port->symbols);
-    if (!holds_pixels(port->dtype) || !choose_reading(port, picture, &chosen))
+    if (!holds_pixels(port->dtype) || !choose_shape(port, picture, &chosen))
         return error_set(error, "expected %s %s, which is not %s; give a .npy file",
                          graft_dtype_name(port->dtype), shape.text, image_shapes);
     size_t width = chosen.width == ANY_SIZE ? picture->width : (size_t)chosen.width;
@@ -72,14 +72,14 @@ static bool find_input_form(const image *picture, const graft_port *port, pixel_
         return error_set(error, "the image is %zux%zu, but shape %s takes %zux%zu; resize it first",
                          picture->width, picture->height, shape.text, width, height);
     size_t own_channels = colour_channels(picture->channels);
-    *form = (pixel_form){chosen.channels == ANY_SIZE ? own_channels : (size_t)chosen.channels,
-                         height, width, chosen.channels_last};
+    *layout = (image_layout){chosen.channels == ANY_SIZE ? own_channels : (size_t)chosen.channels,
+                             height, width, chosen.channels_last};
     return true;
 }
 
-static size_t element_index(const pixel_form *form, size_t pixel, size_t channel) {
-    return form->channels_last ? pixel * form->channels + channel
-                               : channel * form->height * form->width + pixel;
+static size_t element_index(const image_layout *layout, size_t pixel, size_t channel) {
+    return layout->channels_last ? pixel * layout->channels + channel
+                                 : channel * layout->height * layout->width + pixel;
 }
 
 /* From 0 to 1. Grey is weighted as in ITU-R BT.601. */
@@ -118,63 +118,65 @@ static uint16_t to_level(double value, uint16_t highest) {
     return value >= highest ? highest : value > 0 ? (uint16_t)lround(value) : 0;
 }
 
-static bool create_tensor(const graft_port *port, const pixel_form *form, ndarray *tensor,
+static bool create_tensor(const graft_port *port, const image_layout *layout, ndarray *tensor,
                           graft_error *error) {
     int64_t shape[GRAFT_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
     int64_t *end = shape + port->rank;
-    bool channels_last = port->rank > 2 && form->channels_last;
-    end[-2 - channels_last] = (int64_t)form->height;
-    end[-1 - channels_last] = (int64_t)form->width;
+    bool channels_last = port->rank > 2 && layout->channels_last;
+    end[-2 - channels_last] = (int64_t)layout->height;
+    end[-1 - channels_last] = (int64_t)layout->width;
     if (port->rank > 2)
-        end[channels_last ? -1 : -3] = (int64_t)form->channels;
+        end[channels_last ? -1 : -3] = (int64_t)layout->channels;
     return ndarray_create(tensor, port->dtype, port->rank, shape, error);
 }
 
-static void fill_tensor(const image *picture, const pixel_form *form, const pixel_scale *scale,
+static void fill_tensor(const image *picture, const image_layout *layout, const pixel_scale *scale,
                         ndarray *tensor) {
     number_list range = range_for(scale, tensor->dtype);
     double span = range.values[1] - range.values[0];
-    for (size_t channel = 0; channel < form->channels; channel++) {
+    for (size_t channel = 0; channel < layout->channels; channel++) {
         double offset = range.values[0] - for_channel(&scale->mean, channel, 0);
         double deviation = for_channel(&scale->deviation, channel, 1);
-        for (size_t pixel = 0; pixel < form->height * form->width; pixel++) {
+        for (size_t pixel = 0; pixel < layout->height * layout->width; pixel++) {
             double value =
-                (sample(picture, pixel, channel, form->channels) * span + offset) / deviation;
-            ndarray_set(tensor, element_index(form, pixel, channel),
+                (sample(picture, pixel, channel, layout->channels) * span + offset) / deviation;
+            ndarray_set(tensor, element_index(layout, pixel, channel),
                         tensor->dtype == GRAFT_U8 ? to_level(value, UINT8_MAX) : value);
         }
     }
 }
 
 bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
-                      ndarray *tensor, pixel_form *form, graft_error *error) {
-    if (!find_input_form(picture, port, form, error) ||
-        !check_count(&scale->mean, "--mean", form->channels, error) ||
-        !check_count(&scale->deviation, "--std", form->channels, error) ||
-        !create_tensor(port, form, tensor, error))
+                      ndarray *tensor, image_layout *layout, graft_error *error) {
+    if (!find_input_layout(picture, port, layout, error) ||
+        !check_count(&scale->mean, "--mean", layout->channels, error) ||
+        !check_count(&scale->deviation, "--std", layout->channels, error) ||
+        !create_tensor(port, layout, tensor, error))
         return false;
-    fill_tensor(picture, form, scale, tensor);
+    fill_tensor(picture, layout, scale, tensor);
     return true;
 }
 
-bool pixels_bleed(const pixel_origin *origin, const pixel_scale *scale, graft_error *error) {
-    if (!image_has_alpha_below(&origin->picture, 1))
+bool pixels_bleed(const source_image *original, const pixel_scale *scale, graft_error *error) {
+    if (!image_has_alpha_below(&original->picture, 1))
         return true;
     image bled;
-    bool done = image_bleed(&origin->picture, &bled, error);
+    bool done = image_bleed(&original->picture, &bled, error);
     if (done)
-        fill_tensor(&bled, &origin->form, scale, origin->tensor);
+        fill_tensor(&bled, &original->layout, scale, original->tensor);
     image_free(&bled);
     return done;
 }
 
 /* Alpha that is opaque throughout is no reason to refuse JPEG. */
-static bool carries_alpha(const pixel_origin *origin, const pixel_form *form, file_kind kind) {
-    return origin->picture.samples && origin->form.channels != RGBA && form->channels != RGBA &&
-           (kind != KIND_JPEG || image_has_alpha_below(&origin->picture, IMAGE_WHITE));
+static bool carries_alpha(const source_image *original, const image_layout *layout,
+                          file_kind kind) {
+    return original->picture.samples && original->layout.channels != RGBA &&
+           layout->channels != RGBA &&
+           (kind != KIND_JPEG || image_has_alpha_below(&original->picture, IMAGE_WHITE));
 }
 
-static bool read_output_shape(const pixel_output *output, bool likely_last, reading *found) {
+static bool read_output_shape(const pixel_output *output, bool likely_last, image_shape *found) {
     const ndarray *tensor = output->tensor;
     int64_t axis = output->port->channel_axis;
     return axis ? read_shape(tensor->rank, tensor->shape, axis == LAST_AXIS, found)
@@ -182,42 +184,42 @@ static bool read_output_shape(const pixel_output *output, bool likely_last, read
                       read_shape(tensor->rank, tensor->shape, !likely_last, found);
 }
 
-bool pixels_find_form(const pixel_output *output, const pixel_origin *origin, pixel_form *form,
-                      image *picture, graft_error *error) {
+bool pixels_find_layout(const pixel_output *output, const source_image *original,
+                        image_layout *layout, image *picture, graft_error *error) {
     const ndarray *tensor = output->tensor;
     file_kind kind = output->kind;
-    reading found;
+    image_shape found;
     shape_text shape = shape_format(tensor->rank, tensor->shape, NULL);
     if (!holds_pixels(tensor->dtype) || tensor->count == 0 ||
-        !read_output_shape(output, origin->form.channels_last, &found))
+        !read_output_shape(output, original->layout.channels_last, &found))
         return error_set(error, "%s %s is not %s; write a .npy file",
                          graft_dtype_name(tensor->dtype), shape.text, image_shapes);
-    *form = (pixel_form){(size_t)found.channels, (size_t)found.height, (size_t)found.width,
-                         found.channels_last};
-    *picture = (image){.width = form->width,
-                       .height = form->height,
-                       .channels = form->channels + carries_alpha(origin, form, kind),
-                       .depth = kind == KIND_PNG && origin->picture.depth == 16 ? 16 : 8};
-    if (form->height * form->width > IMAGE_MAX_PIXELS)
+    *layout = (image_layout){(size_t)found.channels, (size_t)found.height, (size_t)found.width,
+                             found.channels_last};
+    *picture = (image){.width = layout->width,
+                       .height = layout->height,
+                       .channels = layout->channels + carries_alpha(original, layout, kind),
+                       .depth = kind == KIND_PNG && original->picture.depth == 16 ? 16 : 8};
+    if (layout->height * layout->width > IMAGE_MAX_PIXELS)
         return error_set(error, "%s is too large for an image; write a .npy file", shape.text);
     return image_check_format(kind, picture, error);
 }
 
-static void fill_picture(const ndarray *tensor, const pixel_form *form, const pixel_scale *scale,
-                         const image *source, image *picture) {
+static void fill_picture(const ndarray *tensor, const image_layout *layout,
+                         const pixel_scale *scale, const image *source, image *picture) {
     number_list range = range_for(scale, tensor->dtype);
     uint16_t highest = picture->depth == 16 ? IMAGE_WHITE : UINT8_MAX;
     uint16_t step = IMAGE_WHITE / highest;
     double gain = highest / (range.values[1] - range.values[0]);
     uint16_t *next = picture->samples;
-    for (size_t y = 0; y < form->height; y++) {
-        for (size_t x = 0; x < form->width; x++) {
-            for (size_t channel = 0; channel < form->channels; channel++) {
+    for (size_t y = 0; y < layout->height; y++) {
+        for (size_t x = 0; x < layout->width; x++) {
+            for (size_t channel = 0; channel < layout->channels; channel++) {
                 double value =
-                    ndarray_get(tensor, element_index(form, y * form->width + x, channel));
+                    ndarray_get(tensor, element_index(layout, y * layout->width + x, channel));
                 *next++ = step * to_level((value - range.values[0]) * gain, highest);
             }
-            if (picture->channels > form->channels)
+            if (picture->channels > layout->channels)
                 *next++ =
                     step * to_level(image_resized_alpha(source, picture, x, y) * highest, highest);
         }
@@ -225,11 +227,11 @@ static void fill_picture(const ndarray *tensor, const pixel_form *form, const pi
 }
 
 /* Undoes pixels_bleed where pixels still correspond. Textures may keep data under zero alpha. */
-static void restore_hidden_colours(const pixel_origin *origin, image *picture) {
-    const image *source = &origin->picture;
+static void restore_hidden_colours(const source_image *original, image *picture) {
+    const image *source = &original->picture;
     size_t colours = colour_channels(picture->channels);
     if (!source->samples || source->width != picture->width || source->height != picture->height ||
-        colours != colour_channels(origin->form.channels))
+        colours != colour_channels(original->layout.channels))
         return;
     for (size_t pixel = 0; pixel < picture->width * picture->height; pixel++) {
         bool hidden = !image_alpha(source, pixel) && !image_alpha(picture, pixel);
@@ -255,16 +257,16 @@ static void make_grey_if_colourless(image *picture) {
 }
 
 bool pixels_write(FILE *stream, const pixel_output *output, const pixel_scale *scale,
-                  const pixel_origin *origin, graft_error *error) {
-    pixel_form form = {0};
+                  const source_image *original, graft_error *error) {
+    image_layout layout = {0};
     image picture = {0};
-    if (!pixels_find_form(output, origin, &form, &picture, error) ||
+    if (!pixels_find_layout(output, original, &layout, &picture, error) ||
         !image_allocate(&picture, error))
         return false;
-    picture.colour = origin->picture.colour;
-    fill_picture(output->tensor, &form, scale, &origin->picture, &picture);
-    restore_hidden_colours(origin, &picture);
-    if (origin->tensor && origin->picture.channels < RGB && picture.channels >= RGB)
+    picture.colour = original->picture.colour;
+    fill_picture(output->tensor, &layout, scale, &original->picture, &picture);
+    restore_hidden_colours(original, &picture);
+    if (original->tensor && original->picture.channels < RGB && picture.channels >= RGB)
         make_grey_if_colourless(&picture);
     bool written = image_write(stream, output->kind, &picture, error);
     free(picture.samples);

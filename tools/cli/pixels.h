@@ -16,21 +16,21 @@ typedef struct pixel_scale {
 } pixel_scale;
 
 /* Where an image lies in a tensor. */
-typedef struct pixel_form {
+typedef struct image_layout {
     size_t channels, height, width;
     bool channels_last;
-} pixel_form;
+} image_layout;
 
 /* The first input image, which the images that come out are to look like. All zero if none. */
-typedef struct pixel_origin {
+typedef struct source_image {
     image picture; /* its samples are kept only if it has alpha */
-    pixel_form form;
+    image_layout layout;
     ndarray *tensor;
-} pixel_origin;
+} source_image;
 
-/* Makes the tensor that `port` asks for, and sets `*form` to how it read the port's shape. */
+/* Makes the tensor that `port` asks for, and sets `*layout` to how it read the port's shape. */
 bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
-                      ndarray *tensor, pixel_form *form, graft_error *error);
+                      ndarray *tensor, image_layout *layout, graft_error *error);
 
 /* An output that goes into an image file. */
 typedef struct pixel_output {
@@ -40,16 +40,16 @@ typedef struct pixel_output {
 } pixel_output;
 
 /* Finds the image in an output, and gives `picture` the size, channels and depth of its file. Where
- * neither the graph nor the shape shows it, channels lie as in the origin. */
-bool pixels_find_form(const pixel_output *output, const pixel_origin *origin, pixel_form *form,
-                      image *picture, graft_error *error);
+ * neither the graph nor the shape shows it, channels lie as in the original. */
+bool pixels_find_layout(const pixel_output *output, const source_image *original,
+                        image_layout *layout, image *picture, graft_error *error);
 
-/* Fills the origin's tensor again, with the visible colours spread over transparent pixels. */
-bool pixels_bleed(const pixel_origin *origin, const pixel_scale *scale, graft_error *error);
+/* Fills the original's tensor again, with the visible colours spread over transparent pixels. */
+bool pixels_bleed(const source_image *original, const pixel_scale *scale, graft_error *error);
 
-/* Writes the tensor as an image, rounded and clamped, with the origin's depth and colour space, and
- * with its alpha if the model did not take that. */
+/* Writes the tensor as an image, rounded and clamped, with the original's depth and colour space,
+ * and with its alpha if the model did not take that. */
 bool pixels_write(FILE *stream, const pixel_output *output, const pixel_scale *scale,
-                  const pixel_origin *origin, graft_error *error);
+                  const source_image *original, graft_error *error);
 
 #endif

@@ -34,8 +34,8 @@ static bool is_first_for_op(const graft_plugin_info *plugin, size_t index) {
     return true;
 }
 
-static phrase dtypes_of(const graft_row *row, const char *quote, const char *separator) {
-    phrase names = {""};
+static short_text dtypes_of(const graft_row *row, const char *quote, const char *separator) {
+    short_text names = {""};
     for (graft_dtype dtype = GRAFT_F32; graft_dtype_size(dtype); dtype++) {
         if (row->dtypes & GRAFT_BIT(dtype))
             text_append(names.text, sizeof names.text, "%s%s%s%s", names.text[0] ? separator : "",
@@ -44,8 +44,8 @@ static phrase dtypes_of(const graft_row *row, const char *quote, const char *sep
     return names;
 }
 
-static phrase ranks_of(const graft_row *row) {
-    phrase ranks = {""};
+static short_text ranks_of(const graft_row *row) {
+    short_text ranks = {""};
     for (int rank = 0; rank <= GRAFT_MAX_RANK; rank++) {
         if (!row->ranks || (row->ranks & GRAFT_BIT(rank)))
             text_append(ranks.text, sizeof ranks.text, "%s%d", ranks.text[0] ? "," : "", rank);
@@ -61,7 +61,7 @@ static void print_json_rows(const graft_plugin_info *plugin) {
     fputs(", \"rows\": [", stdout);
     for (size_t i = 0; i < plugin->row_count; i++) {
         const graft_row *row = plugin->rows[i];
-        phrase dtypes = dtypes_of(row, "\"", ", "), ranks = ranks_of(row);
+        short_text dtypes = dtypes_of(row, "\"", ", "), ranks = ranks_of(row);
         printf("%s\n    {\"op\": ", i ? "," : "");
         print_json_string(stdout, row->op);
         printf(", \"dtypes\": [%s], \"ranks\": [%s]", dtypes.text, ranks.text);
@@ -146,7 +146,7 @@ static void fill_rows(table *rows, const void *source) {
     table_titles(rows, "  op|types|ranks|layouts|attributes");
     for (size_t i = 0; i < plugin->row_count; i++) {
         const graft_row *row = plugin->rows[i];
-        phrase dtypes = dtypes_of(row, "", " "), ranks = ranks_of(row);
+        short_text dtypes = dtypes_of(row, "", " "), ranks = ranks_of(row);
         table_cell(rows, "  %s", row->op);
         table_cell(rows, "%s", dtypes.text);
         table_cell(rows, "%s", row->ranks ? ranks.text : "any");

@@ -3,8 +3,8 @@
 #include "../common/text.h"
 #include "../formats/npy.h"
 #include "commands.h"
-#include "job.h"
 #include "ports.h"
+#include "session.h"
 
 #include <stdlib.h>
 
@@ -25,91 +25,92 @@ static int check_path(const char *const *paths, size_t index) {
     return EXIT_DONE;
 }
 
-static int choose_paths(const job *work, const char **paths) {
-    const graft_graph *graph = work->loaded.graph;
+static int choose_paths(const session *active, const char **paths) {
+    const graft_graph *graph = active->loaded.graph;
     port_names names = ports_list(graph, graft_graph_output);
-    if (!work->given->outputs.count)
+    if (!active->given->outputs.count)
         return complain(EXIT_BAD_INPUT, "give --out NAME=FILE for an output of the model (%s)",
                         names.text);
-    int outcome = ports_assign(graph, graft_graph_output, "--out", &work->given->outputs, paths);
-    for (size_t i = 0; !outcome && i < work->output_count; i++)
+    int outcome = ports_assign(graph, graft_graph_output, "--out", &active->given->outputs, paths);
+    for (size_t i = 0; !outcome && i < active->output_count; i++)
         outcome = paths[i] ? check_path(paths, i) : EXIT_DONE;
     return outcome;
 }
 
 /* Its kind is KIND_UNKNOWN unless it goes into an image file. */
-static pixel_output output_at(const job *work, const char *const *paths, size_t index) {
-    return (pixel_output){&work->outputs[index], graft_graph_output(work->loaded.graph, index),
+static pixel_output output_at(const session *active, const char *const *paths, size_t index) {
+    return (pixel_output){&active->outputs[index], graft_graph_output(active->loaded.graph, index),
                           paths[index] ? image_kind_of_name(paths[index]) : KIND_UNKNOWN};
 }
 
 /* Before the run, which may be long. */
-static int prepare_images(const job *work, const char *const *paths) {
+static int prepare_images(const session *active, const char *const *paths) {
     graft_error error;
     bool any_alpha = false;
-    for (size_t i = 0; i < work->output_count; i++) {
-        pixel_output output = output_at(work, paths, i);
-        pixel_form form;
+    for (size_t i = 0; i < active->output_count; i++) {
+        pixel_output output = output_at(active, paths, i);
+        image_layout layout;
         image picture;
         if (!output.kind)
             continue;
-        if (!pixels_find_form(&output, &work->origin, &form, &picture, &error))
+        if (!pixels_find_layout(&output, &active->original, &layout, &picture, &error))
             return complain(EXIT_BAD_INPUT, "%s: output '%s': %s", paths[i], output.port->name,
                             error.message);
         any_alpha |= channels_have_alpha(picture.channels);
     }
-    return !any_alpha || pixels_bleed(&work->origin, &work->given->input_scale, &error)
+    return !any_alpha || pixels_bleed(&active->original, &active->given->input_scale, &error)
                ? EXIT_DONE
                : complain(EXIT_FAILED, "%s", error.message);
 }
 
-static bool write_output(const job *work, const char *const *paths, size_t index, output_file *file,
-                         graft_error *error) {
+static bool write_output(const session *active, const char *const *paths, size_t index,
+                         output_file *file, graft_error *error) {
     if (!output_open(file, paths[index], error))
         return false;
-    pixel_output output = output_at(work, paths, index);
+    pixel_output output = output_at(active, paths, index);
     const ndarray *tensor = output.tensor;
     if (!output.kind)
         npy_write(file->stream, tensor->dtype, tensor->rank, tensor->shape, tensor->data);
-    else if (!pixels_write(file->stream, &output, &work->given->output_scale, &work->origin, error))
+    else if (!pixels_write(file->stream, &output, &active->given->output_scale, &active->original,
+                           error))
         return false;
     return output_close(file, error);
 }
 
-static int write_outputs(const job *work, const char *const *paths) {
-    output_file *files = calloc(work->output_count + 1, sizeof *files);
+static int write_outputs(const session *active, const char *const *paths) {
+    output_file *files = calloc(active->output_count + 1, sizeof *files);
     if (!files)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     graft_error error;
     bool done = true;
-    for (size_t i = 0; done && i < work->output_count; i++)
-        done = !paths[i] || write_output(work, paths, i, &files[i], &error);
-    done = done && output_commit_all(files, work->output_count, &error);
-    for (size_t i = 0; i < work->output_count; i++)
+    for (size_t i = 0; done && i < active->output_count; i++)
+        done = !paths[i] || write_output(active, paths, i, &files[i], &error);
+    done = done && output_commit_all(files, active->output_count, &error);
+    for (size_t i = 0; i < active->output_count; i++)
         output_discard(&files[i]);
     free(files);
     return done ? EXIT_DONE : complain(EXIT_BAD_INPUT, "%s", error.message);
 }
 
-static int run_to_files(job *work) {
-    const char **paths = calloc(work->output_count + 1, sizeof *paths);
+static int run_to_files(session *active) {
+    const char **paths = calloc(active->output_count + 1, sizeof *paths);
     if (!paths)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
-    int outcome = choose_paths(work, paths);
+    int outcome = choose_paths(active, paths);
     if (!outcome)
-        outcome = job_prepare(work, true, GRAFT_VERIFY_OFF);
+        outcome = session_prepare(active, true, GRAFT_VERIFY_OFF);
     if (!outcome)
-        outcome = job_allocate(work);
+        outcome = session_allocate(active);
     if (!outcome)
-        outcome = prepare_images(work, paths);
+        outcome = prepare_images(active, paths);
     if (!outcome)
-        outcome = job_run(work);
+        outcome = session_run(active);
     if (!outcome)
-        outcome = write_outputs(work, paths);
+        outcome = write_outputs(active, paths);
     free(paths);
     return outcome;
 }
 
 int command_run(const options *given) {
-    return job_with(given, run_to_files);
+    return session_with(given, run_to_files);
 }

@@ -48,41 +48,41 @@ static bool is_unverified(const verdict *found, size_t index) {
            strcmp(node->backend, found->reference) != 0;
 }
 
-static const char *find_input_not_finite(const job *work) {
-    for (size_t i = 0; i < work->input_count; i++) {
-        for (size_t j = 0; j < work->inputs[i].count; j++) {
-            if (!isfinite(ndarray_get(&work->inputs[i], j)))
-                return graft_executor_input(work->executor, i)->name;
+static const char *find_input_not_finite(const session *active) {
+    for (size_t i = 0; i < active->input_count; i++) {
+        for (size_t j = 0; j < active->inputs[i].count; j++) {
+            if (!isfinite(ndarray_get(&active->inputs[i], j)))
+                return graft_executor_input(active->executor, i)->name;
         }
     }
     return NULL;
 }
 
-static const char *find_output_not_finite(const job *work) {
-    for (size_t i = 0; i < work->output_count; i++) {
+static const char *find_output_not_finite(const session *active) {
+    for (size_t i = 0; i < active->output_count; i++) {
         size_t j = 0;
-        while (j < work->outputs[i].count && !isfinite(ndarray_get(&work->outputs[i], j)))
+        while (j < active->outputs[i].count && !isfinite(ndarray_get(&active->outputs[i], j)))
             j++;
-        if (j && j == work->outputs[i].count)
-            return graft_executor_output(work->executor, i)->name;
+        if (j && j == active->outputs[i].count)
+            return graft_executor_output(active->executor, i)->name;
     }
     return NULL;
 }
 
-static void judge_outputs(const job *work, verdict *found) {
+static void judge_outputs(const session *active, verdict *found) {
     found->finished = true;
     found->furthest.size = sizeof found->furthest;
-    found->outputs = graft_verify_outputs(work->executor, work->input_buffers, work->input_count,
-                                          work->output_buffers, work->output_count,
-                                          &found->furthest, &found->complaint);
-    found->output_not_finite = find_output_not_finite(work);
+    found->outputs = graft_verify_outputs(
+        active->executor, active->input_buffers, active->input_count, active->output_buffers,
+        active->output_count, &found->furthest, &found->complaint);
+    found->output_not_finite = find_output_not_finite(active);
 }
 
-static verdict judge_steps(const job *work) {
-    verdict found = {.report = work->report, .input_not_finite = find_input_not_finite(work)};
-    graft_plugin_list(work->loaded.runtime, false, note_reference, &found, NULL);
-    for (size_t i = 0; i < work->report->node_count; i++) {
-        const graft_node_info *node = work->report->nodes[i];
+static verdict judge_steps(const session *active) {
+    verdict found = {.report = active->report, .input_not_finite = find_input_not_finite(active)};
+    graft_plugin_list(active->loaded.runtime, false, note_reference, &found, NULL);
+    for (size_t i = 0; i < active->report->node_count; i++) {
+        const graft_node_info *node = active->report->nodes[i];
         if (fault_of(node) && found.bad_nodes++ == 0) {
             found.first_bad = node;
             found.first_fault = fault_of(node);
@@ -107,7 +107,7 @@ static void fill_steps(table *rows, const void *source) {
         const graft_node_info *node = found->report->nodes[i];
         if (!starts_step(found->report, i))
             continue;
-        phrase ops = describe_step_ops(found->report, i);
+        short_text ops = describe_step_ops(found->report, i);
         table_cell(rows, "%d", node->step);
         table_cell(rows, "%s", node->name);
         table_cell(rows, "%s", ops.text);
@@ -138,12 +138,12 @@ static bool has_failed(const verdict *found) {
     return !found->finished || found->first_bad || found->outputs != GRAFT_OK;
 }
 
-static const char *furthest_output(const job *work, const verdict *found) {
-    return graft_executor_output(work->executor, found->furthest.output)->name;
+static const char *furthest_output(const session *active, const verdict *found) {
+    return graft_executor_output(active->executor, found->furthest.output)->name;
 }
 
 /* False, with the reason, if a part of the result escaped the check. */
-static bool is_conclusive(const job *work, const verdict *found, graft_error *reason) {
+static bool is_conclusive(const session *active, const verdict *found, graft_error *reason) {
     const graft_node_info *node = found->first_unverified;
     if (node)
         return error_set(reason,
@@ -158,7 +158,7 @@ static bool is_conclusive(const job *work, const verdict *found, graft_error *re
     /* Zeros would be off by 1, so the check could hardly have told them from this. */
     return found->furthest.error < 0.5 ||
            error_set(reason, "rounding decides output '%s', on %s too",
-                     furthest_output(work, found), found->reference);
+                     furthest_output(active, found), found->reference);
 }
 
 static void print_steps_line(const verdict *found) {
@@ -178,7 +178,7 @@ static void print_steps_line(const verdict *found) {
                worst->backend);
 }
 
-static void print_conclusion(const job *work, const verdict *found) {
+static void print_conclusion(const session *active, const verdict *found) {
     graft_error reason;
     if (found->bad_nodes) {
         print_line(stdout, "FAILED: %zu node%s from %s", found->bad_nodes,
@@ -194,20 +194,20 @@ static void print_conclusion(const job *work, const verdict *found) {
                    found->outputs == GRAFT_MISMATCH ? "the whole result differs from the reference"
                                                     : "the whole result could not be compared",
                    found->complaint.message);
-    else if (!is_conclusive(work, found, &reason))
+    else if (!is_conclusive(active, found, &reason))
         print_line(stdout, "UNVERIFIED: %s", reason.message);
     else
         print_line(stdout,
                    "OK: the whole result agrees with %s; the largest error is %.1e, in '%s'%s",
-                   found->reference, found->furthest.error, furthest_output(work, found),
+                   found->reference, found->furthest.error, furthest_output(active, found),
                    found->furthest.error > found->furthest.bound
                        ? ", which rounding moves as much in the reference"
                        : "");
 }
 
-static void print_plain(const job *work, const verdict *found) {
-    if (work->given->verbose && found->finished) {
-        print_ports(work);
+static void print_plain(const session *active, const verdict *found) {
+    if (active->given->verbose && found->finished) {
+        print_ports(active);
         table_print(">", fill_steps, found);
         putchar('\n');
     }
@@ -217,18 +217,18 @@ static void print_plain(const job *work, const verdict *found) {
     else if (found->first_not_finite)
         print_line(stdout, "NaN or infinity first appears in the step of node '%s' (%s)",
                    found->first_not_finite->name, found->first_not_finite->op);
-    print_conclusion(work, found);
+    print_conclusion(active, found);
 }
 
-static void print_json(const job *work, const verdict *found) {
+static void print_json(const session *active, const verdict *found) {
     graft_error reason = found->complaint;
-    bool ok = !has_failed(found) && is_conclusive(work, found, &reason);
+    bool ok = !has_failed(found) && is_conclusive(active, found, &reason);
     bool compared = found->finished && (!found->outputs || found->outputs == GRAFT_MISMATCH);
-    json_open_document(work);
+    json_open_document(active);
     json_flag("ok", ok);
     json_text("result", ok ? "passed" : has_failed(found) ? "failed" : "unverified");
     json_text("reason", reason.message[0] ? reason.message : NULL);
-    json_text("output", compared ? furthest_output(work, found) : NULL);
+    json_text("output", compared ? furthest_output(active, found) : NULL);
     json_number("output_error", compared ? found->furthest.error : NAN);
     json_number("steps_compared", (double)found->steps_compared);
     json_text("first_bad_node", found->first_bad ? found->first_bad->name : NULL);
@@ -236,8 +236,8 @@ static void print_json(const job *work, const verdict *found) {
                                       ? found->input_not_finite
                                       : found->first_not_finite->name);
     fputs(",\n \"nodes\": [", stdout);
-    for (size_t i = 0; i < work->report->node_count; i++) {
-        const graft_node_info *node = work->report->nodes[i];
+    for (size_t i = 0; i < active->report->node_count; i++) {
+        const graft_node_info *node = active->report->nodes[i];
         json_open_node(i, node);
         if (node->compared_with)
             json_number("error", node->error);
@@ -248,26 +248,26 @@ static void print_json(const job *work, const verdict *found) {
     puts("]}");
 }
 
-static int verify(job *work) {
-    int outcome = job_prepare(work, false, GRAFT_VERIFY_RESULTS);
+static int verify(session *active) {
+    int outcome = session_prepare(active, false, GRAFT_VERIFY_RESULTS);
     if (!outcome)
-        outcome = job_allocate(work);
+        outcome = session_allocate(active);
     if (outcome)
         return outcome;
     /* When the last backend of the list disagrees the run fails, but the report still tells. */
-    outcome = job_run(work);
-    if (outcome == EXIT_BAD_INPUT || job_report(work))
+    outcome = session_run(active);
+    if (outcome == EXIT_BAD_INPUT || session_report(active))
         return outcome ? outcome : EXIT_FAILED;
-    verdict found = judge_steps(work);
+    verdict found = judge_steps(active);
     if (!outcome)
-        judge_outputs(work, &found);
-    if (work->given->json)
-        print_json(work, &found);
+        judge_outputs(active, &found);
+    if (active->given->json)
+        print_json(active, &found);
     else
-        print_plain(work, &found);
+        print_plain(active, &found);
     return has_failed(&found) ? EXIT_FAILED : EXIT_DONE;
 }
 
 int command_verify(const options *given) {
-    return job_with(given, verify);
+    return session_with(given, verify);
 }

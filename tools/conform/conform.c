@@ -336,10 +336,10 @@ static int run_suite(suite *c) {
     return c->results.failure_count ? EXIT_FAILED : EXIT_DONE;
 }
 
-int conform_main(int argc, char **argv) {
+int conform_main(char **argv) {
     suite *c = blob_allocate(sizeof *c).data;
     c->child.options = &c->options;
-    int status = conform_options_parse(&c->options, argc, argv);
+    int status = conform_options_parse(&c->options, argv);
     if (!status && c->options.help)
         conform_options_print_help();
     else if (!status && !(status = worker_start(&c->child, &c->table)))
@@ -347,6 +347,7 @@ int conform_main(int argc, char **argv) {
     results_free(&c->results);
     stub_close(&c->stub);
     plugin_table_free(&c->table);
+    conform_options_free(&c->options);
     free(c);
     return status;
 }

@@ -150,7 +150,7 @@ int harness_open(harness *host, const conform_options *options) {
                                    .allocate = allocate,
                                    .release = release};
     int outcome =
-        runtime_open(&hooks, options->plugin_files, options->plugin_count, &host->runtime);
+        runtime_open(&hooks, options->plugins.items, options->plugins.count, &host->runtime);
     if (!outcome)
         outcome = load_subject(host, options->plugin);
     return outcome ? outcome : read_table(host);

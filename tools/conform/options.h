@@ -2,15 +2,13 @@
 #ifndef GRAFT_CONFORM_OPTIONS_H
 #define GRAFT_CONFORM_OPTIONS_H
 
+#include "../common/arguments.h"
 #include "rows.h"
 
-enum { MAX_PLUGIN_FILES = 32 };
-
 typedef struct conform_options {
-    const char *plugin; /* a name or a path */
-    const char *plugin_files[MAX_PLUGIN_FILES];
-    size_t plugin_count;
-    const char *ops; /* "conv,pool", or NULL for all */
+    const char *plugin;  /* a name or a path */
+    string_list plugins; /* further files to load */
+    const char *ops;     /* "conv,pool", or NULL for all */
     const char *save_folder, *replay_folder;
     graft_precision precision; /* of a replay */
     uint64_t seed;
@@ -19,8 +17,9 @@ typedef struct conform_options {
     bool json, help;
 } conform_options;
 
-/* Complains of bad usage, and returns an exit status. */
-int conform_options_parse(conform_options *options, int argc, char **argv);
+/* Complains of bad usage, and returns an exit status. Free the options in any case. */
+int conform_options_parse(conform_options *options, char **argv);
+void conform_options_free(conform_options *options);
 
 void conform_options_print_help(void);
 

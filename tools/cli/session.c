@@ -1,0 +1,221 @@
+#define _POSIX_C_SOURCE 200809L
+#include "session.h"
+
+#include "../common/text.h"
+#include "inputs.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static int session_load(session *active, const options *given) {
+    *active = (session){.given = given};
+    int outcome = model_open_runtime(&active->loaded, given);
+    if (!outcome)
+        outcome = model_load(&active->loaded, given->model);
+    if (outcome)
+        return outcome;
+    size_t inputs = graft_graph_input_count(active->loaded.graph);
+    size_t outputs = graft_graph_output_count(active->loaded.graph);
+    active->inputs = calloc(inputs + 1, sizeof *active->inputs);
+    active->outputs = calloc(outputs + 1, sizeof *active->outputs);
+    active->input_buffers = calloc(inputs + 1, sizeof *active->input_buffers);
+    active->output_buffers = calloc(outputs + 1, sizeof *active->output_buffers);
+    if (!active->inputs || !active->outputs || !active->input_buffers || !active->output_buffers)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    active->input_count = inputs;
+    active->output_count = outputs;
+    return EXIT_DONE;
+}
+
+static char *join_with_commas(const string_list *list) {
+    size_t size = 1;
+    for (size_t i = 0; i < list->count; i++)
+        size += strlen(list->items[i]) + 1;
+    char *text = calloc(size, 1);
+    for (size_t i = 0; text && i < list->count; i++)
+        text_append(text, size, "%s%s", i ? "," : "", list->items[i]);
+    return text;
+}
+
+static graft_binding *bind_inputs(const session *active) {
+    graft_binding *bindings = calloc(active->input_count + 1, sizeof *bindings);
+    for (size_t i = 0; bindings && i < active->input_count; i++) {
+        const graft_port *port = graft_graph_input(active->loaded.graph, i);
+        const ndarray *tensor = &active->inputs[i];
+        bindings[i] = (graft_binding){.size = sizeof *bindings,
+                                      .name = port->name,
+                                      .rank = tensor->rank,
+                                      .values = port->decides_shape ? tensor->data : NULL,
+                                      .values_size = port->decides_shape ? tensor->bytes : 0};
+        memcpy(bindings[i].shape, tensor->shape, sizeof tensor->shape);
+    }
+    return bindings;
+}
+
+static int refuse_for_memory(const session *active, double needed, const char *whose,
+                             double limit) {
+    return complain(
+        EXIT_FAILED,
+        "%s: out of memory: with its inputs and outputs it needs %.0f MB, and %s %.0f MB",
+        active->given->model, ceil(needed / MEGABYTE), whose, limit / MEGABYTE);
+}
+
+/* Whether the executor would fit into so many bytes. */
+static bool fits(const session *active, const graft_executor_options *wanted, size_t bytes) {
+    graft_memory_info memory = {.size = sizeof memory};
+    graft_runtime_set_memory_limit(active->loaded.runtime, bytes);
+    return graft_executor_measure(active->loaded.graph, wanted, &memory, NULL) == GRAFT_OK &&
+           memory.total <= bytes;
+}
+
+/* The runtime gets what the command's own buffers leave of --memory-limit, so that it can pick
+ * kernels that fit. */
+static int create_within_limit(session *active, const graft_executor_options *wanted) {
+    graft_runtime *runtime = active->loaded.runtime;
+    size_t limit = (size_t)active->given->memory_limit * MEGABYTE;
+    graft_memory_info memory = {.size = sizeof memory};
+    graft_error error;
+    graft_status status = graft_executor_measure(active->loaded.graph, wanted, &memory, &error);
+    if (status != GRAFT_OK)
+        return complain_of(status, error.message);
+    size_t outside = memory.ports;
+    graft_runtime_set_memory_limit(runtime, limit > outside ? limit - outside : 1);
+    status = graft_executor_create(active->loaded.graph, wanted, &active->executor, &error);
+    if (status != GRAFT_OUT_OF_MEMORY) {
+        graft_runtime_set_memory_limit(runtime, 0); /* reports and checks are not the model's */
+        return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+    }
+    /* Planning may need more than its result, but it is known to fit the whole limit. */
+    size_t needed = (memory.total + outside + MEGABYTE - 1) / MEGABYTE * MEGABYTE;
+    if (needed - outside < limit && !fits(active, wanted, needed - outside))
+        needed = limit + outside;
+    return refuse_for_memory(active, (double)needed, "the limit is", (double)limit);
+}
+
+static int create_executor(session *active, const graft_executor_options *wanted) {
+    if (!wanted->bindings || !wanted->backends || !wanted->deny)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    double start = now_ms();
+    graft_error error;
+    int outcome = EXIT_DONE;
+    if (active->given->memory_limit) {
+        outcome = create_within_limit(active, wanted);
+    } else {
+        graft_status status =
+            graft_executor_create(active->loaded.graph, wanted, &active->executor, &error);
+        outcome = status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+    }
+    active->prepare_ms = now_ms() - start;
+    return outcome;
+}
+
+int session_prepare(session *active, bool need_files, graft_verify verify) {
+    const options *given = active->given;
+    int outcome =
+        inputs_gather(active->loaded.graph, given, need_files, active->inputs, &active->original);
+    if (outcome)
+        return outcome;
+    graft_binding *bindings = bind_inputs(active);
+    char *backends = join_with_commas(&given->backends);
+    char *deny = join_with_commas(&given->deny);
+    graft_executor_options wanted = {.size = sizeof wanted,
+                                     .bindings = bindings,
+                                     .binding_count = active->input_count,
+                                     .backends = backends,
+                                     .deny = deny,
+                                     .precision = given->precision,
+                                     .device_index = given->device,
+                                     .no_rewrites = given->no_rewrites,
+                                     .no_fusion = given->no_fusion,
+                                     .verify = verify};
+    outcome = create_executor(active, &wanted);
+    free(bindings);
+    free(backends);
+    free(deny);
+    return outcome;
+}
+
+static int allocate_for(const graft_port *port, ndarray *tensor) {
+    graft_error error;
+    return ndarray_create(tensor, port->dtype, port->rank, port->shape, &error)
+               ? EXIT_DONE
+               : complain(EXIT_FAILED, "'%s': %s", port->name, error.message);
+}
+
+/* The system may promise more memory than it has, and then kill whoever touches it. */
+static int check_memory(session *active) {
+    int outcome = session_report(active);
+    if (outcome)
+        return outcome;
+    double needed = (double)active->memory.total + (double)active->memory.ports;
+    double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return needed <= limit ? EXIT_DONE
+                           : refuse_for_memory(active, needed, "the machine has", limit);
+}
+
+int session_allocate(session *active) {
+    if (check_memory(active))
+        return EXIT_FAILED;
+    uint64_t random_state = active->given->seed;
+    for (size_t i = 0; i < active->input_count; i++) {
+        ndarray *tensor = &active->inputs[i];
+        if (!tensor->data) {
+            if (allocate_for(graft_executor_input(active->executor, i), tensor))
+                return EXIT_FAILED;
+            ndarray_randomize(tensor, &random_state);
+        }
+        active->input_buffers[i] = (graft_input){.data = tensor->data, .bytes = tensor->bytes};
+    }
+    for (size_t i = 0; i < active->output_count; i++) {
+        ndarray *tensor = &active->outputs[i];
+        if (allocate_for(graft_executor_output(active->executor, i), tensor))
+            return EXIT_FAILED;
+        active->output_buffers[i] = (graft_output){.data = tensor->data, .bytes = tensor->bytes};
+    }
+    return EXIT_DONE;
+}
+
+int session_run(session *active) {
+    graft_error error;
+    graft_status status = graft_run(active->executor, active->input_buffers, active->input_count,
+                                    active->output_buffers, active->output_count, &error);
+    return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+}
+
+int session_report(session *active) {
+    graft_report_destroy(active->report);
+    active->report = NULL;
+    graft_error error;
+    graft_status status = graft_report_create(active->executor, &active->report, &error);
+    if (status != GRAFT_OK)
+        return complain_of(status, error.message);
+    active->memory = *active->report->memory;
+    active->memory.weights += active->loaded.lent_bytes;
+    return EXIT_DONE;
+}
+
+static void session_close(session *active) {
+    graft_report_destroy(active->report);
+    graft_executor_destroy(active->executor);
+    model_close(&active->loaded);
+    for (size_t i = 0; i < active->input_count; i++)
+        ndarray_free(&active->inputs[i]);
+    for (size_t i = 0; i < active->output_count; i++)
+        ndarray_free(&active->outputs[i]);
+    image_free(&active->original.picture);
+    free(active->inputs);
+    free(active->outputs);
+    free(active->input_buffers);
+    free(active->output_buffers);
+}
+
+int session_with(const options *given, int (*use)(session *active)) {
+    session active;
+    int outcome = session_load(&active, given);
+    if (!outcome)
+        outcome = use(&active);
+    session_close(&active);
+    return outcome;
+}
