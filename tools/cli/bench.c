@@ -87,6 +87,9 @@ static int sample_steps(session *active, double *times, size_t runs) {
             return EXIT_FAILED;
         if (active->report->recoveries != recoveries)
             return complain(EXIT_FAILED, "a backend failed while the steps were being timed");
+        if (active->report->node_count != nodes)
+            return complain(EXIT_FAILED,
+                            "the steps cannot be timed, since they change from run to run");
         for (size_t i = 0; i < nodes; i++)
             times[i * runs + run] = active->report->nodes[i]->milliseconds;
     }

@@ -17,7 +17,8 @@ const char *runner_of(const graft_node_info *node) {
 }
 
 static const char *fate_name(graft_fate fate) {
-    static const char *const names[] = {"runs", "merged", "folded", "view", "unused", "copy"};
+    static const char *const names[] = {"runs",   "merged", "folded", "view",
+                                        "unused", "copy",   "later"};
     return (size_t)fate < COUNT_OF(names) ? names[fate] : "unknown";
 }
 
@@ -57,16 +58,30 @@ short_text describe_bytes(size_t bytes) {
     return size;
 }
 
+/* An output whose shape varies has no type until a run has given it one. */
+static bool is_known(const graft_port *port) {
+    return !port->shape_varies || port->data;
+}
+
+short_text describe_port(const graft_port *port) {
+    short_text said = {"data decides its shape"};
+    shape_text shape = shape_format(port->rank, port->shape, NULL);
+    if (is_known(port))
+        snprintf(said.text, sizeof said.text, "%s %s%s", graft_dtype_name(port->dtype), shape.text,
+                 port->shape_varies ? " in the last run" : "");
+    return said;
+}
+
 typedef const graft_port *bound_port_fn(const graft_executor *executor, size_t index);
 
 static void fill_ports(table *rows, const session *active, const char *kind,
                        bound_port_fn *port_at) {
     const graft_port *port = NULL;
     for (size_t i = 0; (port = port_at(active->executor, i)); i++) {
-        shape_text shape = shape_format(port->rank, port->shape, NULL);
+        short_text type = describe_port(port);
         table_cell(rows, "  %s", kind);
         table_cell(rows, "%s", port->name);
-        table_note(rows, "%s %s", graft_dtype_name(port->dtype), shape.text);
+        table_note(rows, "%s", type.text);
     }
 }
 
@@ -113,7 +128,10 @@ static void json_port_list(const session *active, const char *key, bound_port_fn
     const graft_port *port = NULL;
     for (size_t i = 0; (port = port_at(active->executor, i)); i++) {
         json_open_item(i, port->name);
-        json_tensor(port->dtype, port->rank, port->shape);
+        if (is_known(port))
+            json_tensor(port->dtype, port->rank, port->shape);
+        if (port->shape_varies)
+            json_flag("shape_varies", true);
         putchar('}');
     }
     putchar(']');

@@ -20,6 +20,9 @@ short_text describe_step_ops(const graft_report *report, size_t index);
 /* Its first output, as "f32 [1,3,8,8] channels last". */
 short_text describe_output(const graft_node_info *node);
 
+/* An executor's port, as "f32 [1,3,8,8]". */
+short_text describe_port(const graft_port *port);
+
 /* As "1.5 MB". */
 short_text describe_bytes(size_t bytes);
 

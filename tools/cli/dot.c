@@ -24,11 +24,18 @@ typedef struct drawing {
     const char *backends[COUNT_OF(palette)];
 } drawing;
 
+enum { LATER_STEP = INT32_MAX - 1, OUTPUT_STEP };
+
+/* Nodes that are not placed yet come after all the others. */
+static int32_t step_of(const graft_node_info *node) {
+    return node->fate == GRAFT_FATE_LATER ? LATER_STEP : node->step;
+}
+
 static int compare_sources(const void *a, const void *b) {
     const source *first = a, *second = b;
     int order = strcmp(first->value, second->value);
     if (order || first->step != second->step)
-        return order ? order : first->step - second->step;
+        return order ? order : (first->step > second->step ? 1 : -1);
     return (first->box > second->box) - (first->box < second->box);
 }
 
@@ -43,8 +50,8 @@ static bool index_sources(drawing *picture) {
     for (size_t i = 0; i < active->report->node_count; i++) {
         const graft_node_info *node = active->report->nodes[i];
         const char *viewed = node->fate == GRAFT_FATE_VIEW ? node->inputs[0] : NULL;
-        for (size_t j = 0; (viewed || node->step >= 0) && j < node->output_count; j++)
-            *next++ = (source){node->outputs[j], i, node->step, viewed};
+        for (size_t j = 0; (viewed || step_of(node) >= 0) && j < node->output_count; j++)
+            *next++ = (source){node->outputs[j], i, step_of(node), viewed};
     }
     for (size_t i = 0; i < active->input_count; i++)
         *next++ = (source){graft_executor_input(active->executor, i)->name,
@@ -78,7 +85,7 @@ static void print_edge(const drawing *picture, const char *value, size_t box, in
     }
     if (from && !from->viewed)
         printf("  n%zu -> n%zu%s;\n", from->box, box,
-               from->step == step ? " [penwidth=3, label=\" fused\"]" : "");
+               from->step == step && step != LATER_STEP ? " [penwidth=3, label=\" fused\"]" : "");
 }
 
 static const char *colour_of(drawing *picture, const char *backend) {
@@ -106,19 +113,21 @@ static void print_node(drawing *picture, size_t box) {
     snprintf(role.text, sizeof role.text, "%s: %s", node->op,
              node->backend ? node->backend : node->attributes);
     short_text output = describe_output(node);
-    print_label(box, (const char *[]){node->name, role.text, output.text}, 3);
+    bool later = node->fate == GRAFT_FATE_LATER;
+    print_label(box, (const char *[]){node->name, later ? node->op : role.text, output.text},
+                later ? 2 : 3);
     if (node->fate == GRAFT_FATE_COPY)
         fputs(", shape=hexagon, color=red, penwidth=2", stdout);
     if (node->backend)
         printf(", fillcolor=\"%s\"", colour_of(picture, node->backend));
-    puts(node->added ? ", style=\"filled,dashed\"];" : "];");
+    puts(later ? ", style=dotted];" : node->added ? ", style=\"filled,dashed\"];" : "];");
     for (size_t i = 0; i < node->input_count; i++)
-        print_edge(picture, node->inputs[i], box, node->step);
+        print_edge(picture, node->inputs[i], box, step_of(node));
 }
 
 static void print_port(const graft_port *port, size_t box) {
-    shape_text shape = shape_format(port->rank, port->shape, NULL);
-    print_label(box, (const char *[]){port->name, shape.text}, 2);
+    short_text type = describe_port(port);
+    print_label(box, (const char *[]){port->name, type.text}, 2);
     puts(", shape=ellipse];");
 }
 
@@ -131,7 +140,7 @@ int dot_print(const session *active) {
          "  edge [fontname=Helvetica, fontsize=9];");
     size_t box = 0;
     for (; box < active->report->node_count; box++) {
-        if (active->report->nodes[box]->step >= 0)
+        if (step_of(active->report->nodes[box]) >= 0)
             print_node(&picture, box);
     }
     for (size_t i = 0; i < active->input_count; i++)
@@ -139,7 +148,7 @@ int dot_print(const session *active) {
     for (size_t i = 0; i < active->output_count; i++) {
         const graft_port *port = graft_executor_output(active->executor, i);
         print_port(port, box);
-        print_edge(&picture, port->name, box++, INT32_MAX);
+        print_edge(&picture, port->name, box++, OUTPUT_STEP);
     }
     puts("}");
     free(picture.sources);

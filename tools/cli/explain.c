@@ -168,6 +168,9 @@ static void print_plain(const session *active) {
     print_idle_nodes(active, GRAFT_FATE_FOLDED, "Computed once, before any run: ");
     print_idle_nodes(active, GRAFT_FATE_VIEW, "Views, which cost nothing: ");
     print_idle_nodes(active, GRAFT_FATE_UNUSED, "Needed by no output: ");
+    print_idle_nodes(
+        active, GRAFT_FATE_LATER,
+        "Placed once data decides their shapes (give --in for each input to see how): ");
     printf("Copies: %zu; conversions of layout or type: %zu\n", copies, conversions);
     print_memory(&active->memory);
 }
@@ -184,8 +187,26 @@ static void print_json(const session *active) {
     puts("}");
 }
 
+/* Nodes whose shapes depend on data are placed during a run. Random data might not suit them. */
+static bool is_worth_running(const session *active) {
+    for (size_t i = 0; i < active->input_count; i++) {
+        if (!active->inputs[i].data && !active->input_states[i])
+            return false;
+    }
+    for (size_t i = 0; i < active->output_count; i++) {
+        if (graft_executor_output(active->executor, i)->shape_varies)
+            return true;
+    }
+    return false;
+}
+
 static int explain(session *active) {
     int outcome = session_prepare(active, false, GRAFT_VERIFY_OFF);
+    if (!outcome && is_worth_running(active)) {
+        outcome = session_allocate(active);
+        if (!outcome)
+            outcome = session_run(active);
+    }
     if (!outcome)
         outcome = session_report(active);
     if (outcome)

@@ -145,9 +145,11 @@ static void bind_symbols(const graft_graph *graph, ndarray *tensors, size_t inde
                  port->name, declared.text, bound.text);
 }
 
-static int gather(const graft_graph *graph, const options *given, bool need_files,
-                  const char *const *files, const char *const *shapes, ndarray *tensors,
-                  source_image *original) {
+static int gather(session *active, bool need_files, const char *const *files,
+                  const char *const *shapes) {
+    const graft_graph *graph = active->loaded.graph;
+    ndarray *tensors = active->inputs;
+    source_image *original = &active->original;
     size_t count = graft_graph_input_count(graph);
     for (size_t i = 0; i < count; i++) {
         graft_port port = *graft_graph_input(graph, i);
@@ -155,11 +157,11 @@ static int gather(const graft_graph *graph, const options *given, bool need_file
         if (shapes[i] && !apply_shape(&port, shapes[i], &error))
             return complain(EXIT_BAD_INPUT, "--shape %s: input '%s': %s", shapes[i], port.name,
                             error.message);
-        if (!files[i] && (need_files || port.decides_shape))
+        if (!files[i] && !active->input_states[i] && (need_files || port.decides_shape))
             return refuse_missing(&port);
         tensors[i] = (ndarray){.dtype = port.dtype, .rank = port.rank};
         memcpy(tensors[i].shape, port.shape, sizeof port.shape);
-        if (files[i] && read_input(files[i], &port, given, &tensors[i], &original))
+        if (files[i] && read_input(files[i], &port, active->given, &tensors[i], &original))
             return EXIT_BAD_INPUT;
     }
     for (size_t i = 0; i < count; i++)
@@ -167,18 +169,21 @@ static int gather(const graft_graph *graph, const options *given, bool need_file
     return EXIT_DONE;
 }
 
-int inputs_gather(const graft_graph *graph, const options *given, bool need_files, ndarray *tensors,
-                  source_image *original) {
-    size_t count = graft_graph_input_count(graph);
+int inputs_gather(session *active, bool need_files) {
+    const graft_graph *graph = active->loaded.graph;
+    const options *given = active->given;
+    size_t count = active->input_count;
     const char **files = calloc(2 * count + 1, sizeof *files);
     if (!files)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     const char **shapes = files + count;
-    int outcome = ports_assign(graph, graft_graph_input, "--in", &given->inputs, files);
+    int outcome =
+        ports_assign(graph, graft_graph_input, "--in", &given->inputs, active->input_states, files);
     if (!outcome)
-        outcome = ports_assign(graph, graft_graph_input, "--shape", &given->shapes, shapes);
+        outcome = ports_assign(graph, graft_graph_input, "--shape", &given->shapes,
+                               active->input_states, shapes);
     if (!outcome)
-        outcome = gather(graph, given, need_files, files, shapes, tensors, original);
+        outcome = gather(active, need_files, files, shapes);
     free(files);
     return outcome;
 }

@@ -2,11 +2,10 @@
 #ifndef GRAFT_TOOLS_INPUTS_H
 #define GRAFT_TOOLS_INPUTS_H
 
-#include "options.h"
+#include "session.h"
 
-/* Fills one zeroed tensor per input of the graph. One without a file gets a type and a shape but
- * no data, or is an error under `need_files`. Complains and returns an exit status. */
-int inputs_gather(const graft_graph *graph, const options *given, bool need_files, ndarray *tensors,
-                  source_image *original);
+/* Fills the session's inputs. One without a file gets a type and a shape but no data. Unless it is
+ * state, that is an error under `need_files`. Complains and returns an exit status. */
+int inputs_gather(session *active, bool need_files);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_RUNS = 100000000 };
 
@@ -21,19 +22,19 @@ static bool parse_numbers(const char *text, number_list *list) {
     return false;
 }
 
-static int store_range(const option *which, const char *value, void *member) {
+static int store_range(const option_spec *which, const char *value, void *member) {
     number_list *range = member;
     bool good =
         parse_numbers(value, range) && range->count == 2 && range->values[0] != range->values[1];
     return good ? EXIT_DONE : bad_value(which, "two different numbers, such as -1,1", value);
 }
 
-static int store_means(const option *which, const char *value, void *member) {
+static int store_means(const option_spec *which, const char *value, void *member) {
     return parse_numbers(value, member) ? EXIT_DONE
                                         : bad_value(which, "a number, or one per channel", value);
 }
 
-static int store_deviations(const option *which, const char *value, void *member) {
+static int store_deviations(const option_spec *which, const char *value, void *member) {
     const number_list *list = member;
     int outcome = store_means(which, value, member);
     for (size_t i = 0; !outcome && i < list->count; i++) {
@@ -46,11 +47,13 @@ static int store_deviations(const option *which, const char *value, void *member
 #define AT(member) offsetof(options, member)
 enum { FOR_REPORTS = FOR_EXECUTORS & ~FOR_RUN, FOR_RUNTIMES = FOR_EXECUTORS | FOR_PLUGINS };
 
-static const option table[] = {
+static const option_spec table[] = {
     {"--in", "[NAME=]FILE", FOR_EXECUTORS, store_item, AT(inputs),
      .help = "an input: .npy, PNG, JPEG or WebP; repeat for each"},
     {"--out", "[NAME=]FILE", FOR_RUN, store_item, AT(outputs),
      .help = "an output: .npy, .png, .jpg or .webp; repeat for each"},
+    {"--state", "INPUT=OUTPUT", FOR_EXECUTORS, store_item, AT(states),
+     .help = "the output is that input in the next run; it starts as --in, or zeros"},
     {"-o", "GRAPH.json", FOR_IMPORT, store_string, AT(graph_file),
      .help = "the graph to write; its weights go beside it"},
     {"--force", NULL, FOR_IMPORT, store_flag, AT(force),
@@ -108,6 +111,11 @@ int options_parse(options *given, unsigned command, char **argv) {
                         argv[0]);
     if (given->json && given->dot)
         return complain(EXIT_BAD_INPUT, "give --json or --dot, not both");
+    for (size_t i = 0; i < given->states.count; i++) {
+        if (!strchr(given->states.items[i], '='))
+            return complain(EXIT_BAD_INPUT, "--state takes INPUT=OUTPUT, not '%s'",
+                            given->states.items[i]);
+    }
     if (!given->output_scale.range.count)
         given->output_scale.range = given->input_scale.range;
     return EXIT_DONE;

@@ -21,7 +21,7 @@ enum { MEGABYTE = 1000000 };
 typedef struct options {
     unsigned command;
     const char *model;
-    string_list inputs, outputs, shapes, plugins, backends, deny;
+    string_list inputs, outputs, shapes, states, plugins, backends, deny;
     const char *graph_file; /* what import writes */
     uint32_t threads, device, runs;
     uint64_t seed;

@@ -38,30 +38,55 @@ static bool has_no_name(const char *argument) {
            access(argument, F_OK) == 0;
 }
 
-static int refuse(const graft_graph *graph, port_fn *port_at, const char *option,
-                  const char *argument) {
-    const char *kind = port_at == graft_graph_input ? "input" : "output";
+static const char *kind_of(port_fn *port_at) {
+    return port_at == graft_graph_input ? "input" : "output";
+}
+
+static int refuse_name(const graft_graph *graph, port_fn *port_at, const char *option,
+                       const char *name, size_t length) {
     port_names names = ports_list(graph, port_at);
-    if (!port_at(graph, 0))
-        return complain(EXIT_BAD_INPUT, "%s %s: the model has no %ss", option, argument, kind);
-    if (!strchr(argument, '='))
-        return complain(EXIT_BAD_INPUT, "the model has several %ss (%s), so write %s NAME=%s", kind,
-                        names.text, option, argument);
-    suggestion nearest = suggest_for(argument, strcspn(argument, "="));
+    suggestion nearest = suggest_for(name, length);
     for (size_t i = 0; port_at(graph, i); i++)
         suggest_consider(&nearest, port_at(graph, i)->name);
-    return complain(EXIT_BAD_INPUT, "%s: the model has no %s '%s' (it has %s)%s", option, kind,
-                    nearest.typed, names.text, nearest.hint);
+    return complain(EXIT_BAD_INPUT, "%s: the model has no %s '%s' (it has %s)%s", option,
+                    kind_of(port_at), nearest.typed, names.text, nearest.hint);
+}
+
+static int refuse(const graft_graph *graph, port_fn *port_at, const char *option,
+                  const char *argument) {
+    if (!port_at(graph, 0))
+        return complain(EXIT_BAD_INPUT, "%s %s: the model has no %ss", option, argument,
+                        kind_of(port_at));
+    if (!has_no_name(argument))
+        return refuse_name(graph, port_at, option, argument, strcspn(argument, "="));
+    port_names names = ports_list(graph, port_at);
+    return complain(EXIT_BAD_INPUT, "the model has several %ss (%s), so write %s NAME=%s",
+                    kind_of(port_at), names.text, option, argument);
+}
+
+static bool find_unnamed(const graft_graph *graph, port_fn *port_at, const char *const *taken,
+                         const char *const *values, size_t *index) {
+    size_t free_ports = 0;
+    for (size_t i = 0; port_at(graph, i); i++) {
+        if (!port_at(graph, 1) || (!taken[i] && !values[i])) {
+            *index = i;
+            free_ports++;
+        }
+    }
+    return free_ports == 1;
 }
 
 int ports_assign(const graft_graph *graph, port_fn *port_at, const char *option,
-                 const string_list *arguments, const char **values) {
-    bool only_one = port_at(graph, 0) && !port_at(graph, 1);
-    for (size_t i = 0; i < arguments->count; i++) {
-        const char *argument = arguments->items[i];
+                 const string_list *arguments, const char *const *taken, const char **values) {
+    /* Twice through the arguments: those with names come first. */
+    for (size_t i = 0; i < 2 * arguments->count; i++) {
+        const char *argument = arguments->items[i % arguments->count];
         size_t index = 0;
         const char *value = value_after_name(graph, port_at, argument, &index);
-        if (!value && !(only_one && has_no_name(argument)))
+        if ((value != NULL) != (i < arguments->count))
+            continue;
+        if (!value &&
+            !(has_no_name(argument) && find_unnamed(graph, port_at, taken, values, &index)))
             return refuse(graph, port_at, option, argument);
         if (value && !*value)
             return complain(EXIT_BAD_INPUT, "%s %s has nothing after the '='", option, argument);
@@ -71,4 +96,24 @@ int ports_assign(const graft_graph *graph, port_fn *port_at, const char *option,
         values[index] = value ? value : argument;
     }
     return EXIT_DONE;
+}
+
+int ports_pair(const graft_graph *graph, const string_list *states, const char **of_inputs,
+               const char **of_outputs) {
+    int outcome = ports_assign(graph, graft_graph_input, "--state", states, of_inputs, of_inputs);
+    for (size_t i = 0; !outcome && graft_graph_input(graph, i); i++) {
+        if (!of_inputs[i])
+            continue;
+        size_t output = 0;
+        const graft_port *port = NULL;
+        while ((port = graft_graph_output(graph, output)) && strcmp(port->name, of_inputs[i]) != 0)
+            output++;
+        if (!port)
+            return refuse_name(graph, graft_graph_output, "--state", of_inputs[i],
+                               strlen(of_inputs[i]));
+        if (of_outputs[output])
+            return complain(EXIT_BAD_INPUT, "--state is given twice for '%s'", port->name);
+        of_outputs[output] = graft_graph_input(graph, i)->name;
+    }
+    return outcome;
 }

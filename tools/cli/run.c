@@ -31,7 +31,8 @@ static int choose_paths(const session *active, const char **paths) {
     if (!active->given->outputs.count)
         return complain(EXIT_BAD_INPUT, "give --out NAME=FILE for an output of the model (%s)",
                         names.text);
-    int outcome = ports_assign(graph, graft_graph_output, "--out", &active->given->outputs, paths);
+    int outcome = ports_assign(graph, graft_graph_output, "--out", &active->given->outputs,
+                               active->output_states, paths);
     for (size_t i = 0; !outcome && i < active->output_count; i++)
         outcome = paths[i] ? check_path(paths, i) : EXIT_DONE;
     return outcome;
@@ -43,21 +44,29 @@ static pixel_output output_at(const session *active, const char *const *paths, s
                           paths[index] ? image_kind_of_name(paths[index]) : KIND_UNKNOWN};
 }
 
+static int check_image(const session *active, const char *const *paths, size_t index,
+                       image *picture) {
+    pixel_output output = output_at(active, paths, index);
+    image_layout layout;
+    graft_error error;
+    return !output.kind || pixels_find_layout(&output, &active->original, &layout, picture, &error)
+               ? EXIT_DONE
+               : complain(EXIT_BAD_INPUT, "%s: output '%s': %s", paths[index], output.port->name,
+                          error.message);
+}
+
 /* Before the run, which may be long. */
 static int prepare_images(const session *active, const char *const *paths) {
-    graft_error error;
     bool any_alpha = false;
     for (size_t i = 0; i < active->output_count; i++) {
-        pixel_output output = output_at(active, paths, i);
-        image_layout layout;
-        image picture;
-        if (!output.kind)
-            continue;
-        if (!pixels_find_layout(&output, &active->original, &layout, &picture, &error))
-            return complain(EXIT_BAD_INPUT, "%s: output '%s': %s", paths[i], output.port->name,
-                            error.message);
+        file_kind kind = output_at(active, paths, i).kind;
+        /* One whose shape is not known yet will get the original's alpha if it can. */
+        image picture = {.channels = kind && kind != KIND_JPEG ? RGBA : RGB};
+        if (active->outputs[i].data && check_image(active, paths, i, &picture))
+            return EXIT_BAD_INPUT;
         any_alpha |= channels_have_alpha(picture.channels);
     }
+    graft_error error;
     return !any_alpha || pixels_bleed(&active->original, &active->given->input_scale, &error)
                ? EXIT_DONE
                : complain(EXIT_FAILED, "%s", error.message);
@@ -105,6 +114,10 @@ static int run_to_files(session *active) {
         outcome = prepare_images(active, paths);
     if (!outcome)
         outcome = session_run(active);
+    if (!outcome)
+        outcome = session_collect(active);
+    for (size_t i = 0; !outcome && i < active->output_count; i++)
+        outcome = check_image(active, paths, i, &(image){0});
     if (!outcome)
         outcome = write_outputs(active, paths);
     free(paths);

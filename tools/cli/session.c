@@ -3,6 +3,7 @@
 
 #include "../common/text.h"
 #include "inputs.h"
+#include "ports.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -22,11 +23,21 @@ static int session_load(session *active, const options *given) {
     active->outputs = calloc(outputs + 1, sizeof *active->outputs);
     active->input_buffers = calloc(inputs + 1, sizeof *active->input_buffers);
     active->output_buffers = calloc(outputs + 1, sizeof *active->output_buffers);
-    if (!active->inputs || !active->outputs || !active->input_buffers || !active->output_buffers)
+    active->input_states = calloc(inputs + outputs + 1, sizeof *active->input_states);
+    if (!active->input_states || !active->inputs || !active->outputs || !active->input_buffers ||
+        !active->output_buffers)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     active->input_count = inputs;
     active->output_count = outputs;
-    return EXIT_DONE;
+    active->output_states = active->input_states + inputs;
+    return ports_pair(active->loaded.graph, &given->states, active->input_states,
+                      active->output_states);
+}
+
+/* A run is compared with the reference afterwards, so `verify` keeps the state's start as an
+ * ordinary input. */
+static const char *bound_state(const session *active, size_t input) {
+    return active->given->command == FOR_VERIFY ? NULL : active->input_states[input];
 }
 
 static char *join_with_commas(const string_list *list) {
@@ -44,11 +55,13 @@ static graft_binding *bind_inputs(const session *active) {
     for (size_t i = 0; bindings && i < active->input_count; i++) {
         const graft_port *port = graft_graph_input(active->loaded.graph, i);
         const ndarray *tensor = &active->inputs[i];
+        bool fixed = port->decides_shape && !active->input_states[i];
         bindings[i] = (graft_binding){.size = sizeof *bindings,
                                       .name = port->name,
                                       .rank = tensor->rank,
-                                      .values = port->decides_shape ? tensor->data : NULL,
-                                      .values_size = port->decides_shape ? tensor->bytes : 0};
+                                      .values = fixed ? tensor->data : NULL,
+                                      .values_size = fixed ? tensor->bytes : 0,
+                                      .state = bound_state(active, i)};
         memcpy(bindings[i].shape, tensor->shape, sizeof tensor->shape);
     }
     return bindings;
@@ -113,8 +126,7 @@ static int create_executor(session *active, const graft_executor_options *wanted
 
 int session_prepare(session *active, bool need_files, graft_verify verify) {
     const options *given = active->given;
-    int outcome =
-        inputs_gather(active->loaded.graph, given, need_files, active->inputs, &active->original);
+    int outcome = inputs_gather(active, need_files);
     if (outcome)
         return outcome;
     graft_binding *bindings = bind_inputs(active);
@@ -129,7 +141,8 @@ int session_prepare(session *active, bool need_files, graft_verify verify) {
                                      .device_index = given->device,
                                      .no_rewrites = given->no_rewrites,
                                      .no_fusion = given->no_fusion,
-                                     .verify = verify};
+                                     .verify = verify,
+                                     .seed = given->seed};
     outcome = create_executor(active, &wanted);
     free(bindings);
     free(backends);
@@ -164,13 +177,19 @@ int session_allocate(session *active) {
         if (!tensor->data) {
             if (allocate_for(graft_executor_input(active->executor, i), tensor))
                 return EXIT_FAILED;
-            ndarray_randomize(tensor, &random_state);
+            if (!active->input_states[i])
+                ndarray_randomize(tensor, &random_state);
         }
+        graft_error error;
+        if (bound_state(active, i) &&
+            graft_state_write(active->executor, i, tensor->data, tensor->bytes, &error) != GRAFT_OK)
+            return complain(EXIT_FAILED, "%s", error.message);
         active->input_buffers[i] = (graft_input){.data = tensor->data, .bytes = tensor->bytes};
     }
     for (size_t i = 0; i < active->output_count; i++) {
         ndarray *tensor = &active->outputs[i];
-        if (allocate_for(graft_executor_output(active->executor, i), tensor))
+        const graft_port *port = graft_executor_output(active->executor, i);
+        if (!port->shape_varies && allocate_for(port, tensor))
             return EXIT_FAILED;
         active->output_buffers[i] = (graft_output){.data = tensor->data, .bytes = tensor->bytes};
     }
@@ -182,6 +201,35 @@ int session_run(session *active) {
     graft_status status = graft_run(active->executor, active->input_buffers, active->input_count,
                                     active->output_buffers, active->output_count, &error);
     return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+}
+
+static int read_state(session *active, size_t output) {
+    size_t input = 0;
+    while (graft_graph_input(active->loaded.graph, input)->name != active->output_states[output])
+        input++;
+    ndarray *tensor = &active->outputs[output];
+    graft_error error;
+    return !bound_state(active, input) || graft_state_read(active->executor, input, tensor->data,
+                                                           tensor->bytes, &error) == GRAFT_OK
+               ? EXIT_DONE
+               : complain(EXIT_FAILED, "%s", error.message);
+}
+
+int session_collect(session *active) {
+    for (size_t i = 0; i < active->output_count; i++) {
+        const graft_port *port = graft_executor_output(active->executor, i);
+        ndarray *tensor = &active->outputs[i];
+        if (port->shape_varies) {
+            ndarray_free(tensor);
+            if (allocate_for(port, tensor))
+                return EXIT_FAILED;
+            if (tensor->bytes)
+                memcpy(tensor->data, port->data, tensor->bytes);
+        } else if (active->output_states[i] && read_state(active, i)) {
+            return EXIT_FAILED;
+        }
+    }
+    return EXIT_DONE;
 }
 
 int session_report(session *active) {
@@ -205,6 +253,7 @@ static void session_close(session *active) {
     for (size_t i = 0; i < active->output_count; i++)
         ndarray_free(&active->outputs[i]);
     image_free(&active->original.picture);
+    free(active->input_states);
     free(active->inputs);
     free(active->outputs);
     free(active->input_buffers);

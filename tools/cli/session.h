@@ -9,6 +9,8 @@ typedef struct session {
     model loaded;
     size_t input_count, output_count;
     ndarray *inputs, *outputs;
+    /* For each port, the name of its partner in --state, or NULL. */
+    const char **input_states, **output_states;
     source_image original;
     graft_executor *executor;
     double prepare_ms;
@@ -26,6 +28,7 @@ int session_prepare(session *active, bool need_files, graft_verify verify);
 int session_allocate(
     session *active); /* the outputs, and random values for inputs without a file */
 int session_run(session *active);
-int session_report(session *active); /* replaces active->report */
+int session_collect(session *active); /* copies state, and outputs whose shapes vary */
+int session_report(session *active);  /* replaces active->report */
 
 #endif

@@ -256,6 +256,8 @@ static int verify(session *active) {
         return outcome;
     /* When the last backend of the list disagrees the run fails, but the report still tells. */
     outcome = session_run(active);
+    if (!outcome)
+        outcome = session_collect(active);
     if (outcome == EXIT_BAD_INPUT || session_report(active))
         return outcome ? outcome : EXIT_FAILED;
     verdict found = judge_steps(active);

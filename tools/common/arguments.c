@@ -11,22 +11,22 @@
 
 enum { HELP_COLUMN = 26 };
 
-int bad_value(const option *which, const char *wanted, const char *value) {
+int bad_value(const option_spec *which, const char *wanted, const char *value) {
     return complain(EXIT_BAD_INPUT, "%s takes %s, not '%s'", which->name, wanted, value);
 }
 
-int store_flag(const option *which, const char *value, void *member) {
+int store_flag(const option_spec *which, const char *value, void *member) {
     *(bool *)member = true;
     return value ? bad_value(which, "no value", value) : EXIT_DONE;
 }
 
-int store_string(const option *which, const char *value, void *member) {
+int store_string(const option_spec *which, const char *value, void *member) {
     (void)which;
     *(const char **)member = value;
     return EXIT_DONE;
 }
 
-int store_item(const option *which, const char *value, void *member) {
+int store_item(const option_spec *which, const char *value, void *member) {
     (void)which;
     string_list *list = member;
     const char **items = realloc(list->items, (list->count + 1) * sizeof *items);
@@ -37,7 +37,7 @@ int store_item(const option *which, const char *value, void *member) {
     return EXIT_DONE;
 }
 
-static int parse_number(const option *which, const char *value, bool whole, double *number) {
+static int parse_number(const option_spec *which, const char *value, bool whole, double *number) {
     char *end = NULL;
     *number = strtod(value, &end);
     if (!*end && *number >= which->least && *number <= which->most &&
@@ -47,7 +47,7 @@ static int parse_number(const option *which, const char *value, bool whole, doub
                     which->name, whole ? "whole " : "", which->least, which->most, value);
 }
 
-int store_whole(const option *which, const char *value, void *member) {
+int store_whole(const option_spec *which, const char *value, void *member) {
     double number;
     int outcome = parse_number(which, value, true, &number);
     if (!outcome)
@@ -55,11 +55,11 @@ int store_whole(const option *which, const char *value, void *member) {
     return outcome;
 }
 
-int store_real(const option *which, const char *value, void *member) {
+int store_real(const option_spec *which, const char *value, void *member) {
     return parse_number(which, value, false, member);
 }
 
-int store_seed(const option *which, const char *value, void *member) {
+int store_seed(const option_spec *which, const char *value, void *member) {
     char *end = NULL;
     errno = 0;
     *(uint64_t *)member = strtoull(value, &end, 10);
@@ -76,7 +76,7 @@ const char *precision_name(graft_precision precision) {
     return precision_names[precision];
 }
 
-int store_precision(const option *which, const char *value, void *member) {
+int store_precision(const option_spec *which, const char *value, void *member) {
     for (size_t i = 0; i < COUNT_OF(precision_names); i++) {
         if (strcmp(value, precision_names[i]) == 0) {
             *(graft_precision *)member = (graft_precision)i;
@@ -87,12 +87,12 @@ int store_precision(const option *which, const char *value, void *member) {
 }
 
 /* Complains if the command has no such option. */
-static const option *find_option(const command_syntax *syntax, const char *word, size_t length,
-                                 const char *command) {
+static const option_spec *find_option(const command_syntax *syntax, const char *word, size_t length,
+                                      const char *command) {
     suggestion nearest = suggest_for(word, length);
     bool is_for_another = false;
     for (size_t i = 0; i < syntax->option_count; i++) {
-        const option *which = &syntax->options[i];
+        const option_spec *which = &syntax->options[i];
         bool same = strlen(which->name) == length && strncmp(which->name, word, length) == 0;
         if (!(which->commands & syntax->command))
             is_for_another |= same;
@@ -116,7 +116,7 @@ static const option *find_option(const command_syntax *syntax, const char *word,
 static int take_option(const command_syntax *syntax, char **argv, size_t *at, void *into) {
     const char *word = argv[*at];
     size_t length = strcspn(word, "=");
-    const option *which = find_option(syntax, word, length, argv[0]);
+    const option_spec *which = find_option(syntax, word, length, argv[0]);
     if (!which)
         return EXIT_BAD_INPUT;
     const char *value = word[length] ? word + length + 1 : NULL;
@@ -152,7 +152,7 @@ int arguments_parse(const command_syntax *syntax, char **argv, void *into, const
 
 void arguments_free(const command_syntax *syntax, void *parsed) {
     for (size_t i = 0; i < syntax->option_count; i++) {
-        const option *which = &syntax->options[i];
+        const option_spec *which = &syntax->options[i];
         if (which->store == store_item && (which->commands & syntax->command))
             free(((string_list *)((char *)parsed + which->member))->items);
     }
@@ -165,7 +165,7 @@ static void print_option(const char *name, const char *value, const char *help) 
 
 void arguments_print_help(const command_syntax *syntax) {
     for (size_t i = 0; i < syntax->option_count; i++) {
-        const option *which = &syntax->options[i];
+        const option_spec *which = &syntax->options[i];
         if (which->commands & syntax->command)
             print_option(which->name, which->value, which->help);
     }

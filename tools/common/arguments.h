@@ -6,12 +6,12 @@
 
 enum { MAX_THREADS = 1024 };
 
-typedef struct option option;
+typedef struct option_spec option_spec;
 
 /* Stores `value` in `member`, or complains and returns an exit status. */
-typedef int store_fn(const option *which, const char *value, void *member);
+typedef int store_fn(const option_spec *which, const char *value, void *member);
 
-struct option {
+struct option_spec {
     const char *name;
     const char *value; /* what help calls its value; NULL if it takes none */
     unsigned commands; /* a bit for each command that takes it */
@@ -37,12 +37,12 @@ store_fn store_precision; /* graft_precision */
 const char *precision_name(graft_precision precision);
 
 /* Complains that the option takes what is `wanted`, and returns an exit status. */
-int bad_value(const option *which, const char *wanted, const char *value);
+int bad_value(const option_spec *which, const char *wanted, const char *value);
 
 typedef struct command_syntax {
-    const option *options;
+    const option_spec *options;
     size_t option_count;
-    unsigned command; /* its bit in option.commands */
+    unsigned command; /* its bit in option_spec.commands */
     bool has_operand; /* it takes one argument that is not an option */
 } command_syntax;
 

@@ -9,7 +9,7 @@
 #define AT(member) offsetof(conform_options, member)
 enum { CONFORM = 1 };
 
-static const option option_table[] = {
+static const option_spec option_table[] = {
     {"--op", "OP,...", CONFORM, store_string, AT(ops), .help = "test only the rows of these ops"},
     {"--cases", "N", CONFORM, store_whole, AT(cases),
      .help = "random cases, besides edges and hard cases (1000)", 0, 1e9},

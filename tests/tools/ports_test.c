@@ -1,0 +1,111 @@
+/* Outputs whose shapes vary, and state. */
+#include "user.h"
+
+/* `y` counts from 0 up to x[0] + x[1], and is then multiplied by -x[0]. */
+static void write_counter(void) {
+    write_graph("count.json",
+                "'inputs': [{'name': 'x', 'dtype': 'f32', 'shape': [2]}], 'outputs': ['y'],"
+                "'constants': [{'name': 'from', 'dtype': 'f32', 'shape': [], 'values': [0]},"
+                "              {'name': 'by', 'dtype': 'f32', 'shape': [], 'values': [1]},"
+                "              {'name': 'ones', 'dtype': 'f32', 'shape': [2], 'values': [1, 1]},"
+                "              {'name': 'minus', 'dtype': 'f32', 'shape': [2], 'values': [-1, 0]}],"
+                "'nodes': [{'op': 'matmul', 'inputs': ['x', 'ones'], 'outputs': ['to']},"
+                "          {'op': 'matmul', 'inputs': ['x', 'minus'], 'outputs': ['factor']},"
+                "          {'op': 'range', 'inputs': ['from', 'to', 'by'], 'outputs': ['steps']},"
+                "          {'name': 'scale', 'op': 'mul', 'inputs': ['steps', 'factor'], "
+                "'outputs': ['y']}]");
+    write_floats("x.npy", "(2,)", (float[]){1, 2}, 2);
+}
+
+START_TEST(data_decides_the_shape_of_an_output) {
+    write_counter();
+    shell(0, "graft run count.json --in x.npy --out y.npy");
+    expect_floats("y.npy", "(3,)", (float[]){-0.0F, -1, -2}, 3);
+    expect_refusal(2, "graft run count.json --in x.npy --out y.png", "output 'y': f32 [3] is not");
+    write_floats("x.npy", "(2,)", (float[]){1, -1}, 2);
+    shell(0, "graft run count.json --in x.npy --out y.npy");
+    expect_floats("y.npy", "(0,)", (float[]){0}, 0);
+}
+END_TEST
+
+START_TEST(reports_show_a_shape_that_varies) {
+    write_counter();
+    shell(0, "graft verify count.json --in x.npy --verbose" ON_CPU);
+    test_assert_contains(printed, "f32 [3] in the last run");
+    test_assert_contains(printed, "OK: ");
+    shell(0, "graft bench count.json --in x.npy --runs 2 --profile --json" ON_CPU);
+    find_item(printed_json(), "profile", "name", "scale");
+    shell(0, "graft explain count.json --in x.npy --json" ON_CPU);
+    const cJSON *node = find_item(printed_json(), "nodes", "name", "scale");
+    ck_assert_str_eq(text_member(node, "fate"), "runs");
+}
+END_TEST
+
+START_TEST(without_data_later_nodes_are_not_placed) {
+    write_counter();
+    shell(0, "graft explain count.json");
+    test_assert_contains(printed, "data decides its shape");
+    test_assert_contains(printed, "scale\nCopies");
+    shell(0, "graft explain count.json --json");
+    const cJSON *report = printed_json();
+    ck_assert(cJSON_IsTrue(member(find_item(report, "outputs", "name", "y"), "shape_varies")));
+    ck_assert_str_eq(text_member(find_item(report, "nodes", "name", "scale"), "fate"), "later");
+    shell(0, "graft explain count.json --dot >g; grep -c dotted g; grep -c -- '->' g");
+    ck_assert_str_eq(printed, "2\n6\n");
+}
+END_TEST
+
+/* `total` is `before` + x, and `y` is twice that. */
+static void write_accumulator(void) {
+    write_graph("sum.json",
+                "'inputs': [{'name': 'x', 'dtype': 'f32', 'shape': ['N']},"
+                "           {'name': 'before', 'dtype': 'f32', 'shape': ['N']}],"
+                "'nodes': [{'op': 'add', 'inputs': ['before', 'x'], 'outputs': ['total']},"
+                "          {'op': 'add', 'inputs': ['total', 'total'], 'outputs': ['y']}],"
+                "'outputs': ['y', 'total']");
+    write_floats("x.npy", "(2,)", (float[]){1, 2}, 2);
+}
+
+#define SUM "sum.json --state before=total --in x.npy "
+
+START_TEST(state_goes_from_file_to_file) {
+    write_accumulator();
+    shell(0, "graft run " SUM "--out y.npy --out total=t.npy");
+    ck_assert_str_eq(complained, "");
+    expect_floats("y.npy", "(2,)", (float[]){2, 4}, 2);
+    shell(0, "graft run " SUM "--in before=t.npy --out y.npy --out total=t.npy");
+    expect_floats("y.npy", "(2,)", (float[]){4, 8}, 2);
+    expect_floats("t.npy", "(2,)", (float[]){2, 4}, 2);
+    shell(0, "graft verify " SUM "&& graft explain " SUM);
+    expect_refusal(2, "graft bench sum.json --state before", "takes INPUT=OUTPUT");
+    expect_refusal(2, "graft bench sum.json --state before=totl", "did you mean 'total'?");
+    expect_refusal(2, "graft bench " SUM "--state x=total", "given twice for 'total'");
+}
+END_TEST
+
+/* The index grows by one in each run, until it leaves the table. */
+START_TEST(bench_carries_state_from_run_to_run) {
+    write_graph(
+        "walk.json",
+        "'inputs': [{'name': 'at', 'dtype': 'i32', 'shape': [1]}], 'outputs': ['y', 'next'],"
+        "'constants': [{'name': 't', 'dtype': 'f32', 'shape': [2], 'values': [1, 2]},"
+        "              {'name': 'one', 'dtype': 'i32', 'shape': [1], 'values': [1]}],"
+        "'nodes': [{'name': 'pick', 'op': 'gather', 'inputs': ['t', 'at'], 'outputs': ['y']},"
+        "          {'op': 'add', 'inputs': ['at', 'one'], 'outputs': ['next']}]");
+    shell(0, "graft bench walk.json --runs 3");
+    expect_refusal(2, "graft bench walk.json --runs 3 --state at=next", "'pick'");
+}
+END_TEST
+
+static void add(TCase *tests) {
+    add_scratch_folder(tests);
+    tcase_add_test(tests, data_decides_the_shape_of_an_output);
+    tcase_add_test(tests, reports_show_a_shape_that_varies);
+    tcase_add_test(tests, without_data_later_nodes_are_not_placed);
+    tcase_add_test(tests, state_goes_from_file_to_file);
+    tcase_add_test(tests, bench_carries_state_from_run_to_run);
+}
+
+int main(void) {
+    return test_main("ports", add);
+}
