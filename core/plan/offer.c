@@ -232,6 +232,13 @@ static graft_status check_claim(offer *made, graft_reason *reason) {
                    : GRAFT_OK;
 }
 
+/* Its rows are those of the caller's buffer, which no `convert` knows of. */
+static bool reorders_frame(const graft_node *shown) {
+    return graft_is_op(shown, graft_op_pixels.name) &&
+           graft_tensor_at(shown, (size_t)graft_attr_int(shown, "to_frame"))->layout !=
+               GRAFT_LAYOUT_PLAIN;
+}
+
 static graft_status check_answer(offer *made, graft_reason *reason) {
     const graft_step *answer = &made->public;
     if (answer->accuracy == GRAFT_ACCURACY_TF32 && answer->precision != GRAFT_PRECISION_TF32)
@@ -244,7 +251,19 @@ static graft_status check_answer(offer *made, graft_reason *reason) {
         if ((uint32_t)each->tensor.layout > GRAFT_LAYOUT_CHANNELS_LAST)
             return graft_fail(reason, GRAFT_UNSUPPORTED, "layout", "it chose the unknown layout %d",
                               (int)each->tensor.layout);
-    return check_claim(made, reason);
+    graft_status status = check_claim(made, reason);
+    for (size_t i = 0; status == GRAFT_OK && i < answer->node_count; i++)
+        if ((made->claimed >> i & 1) && reorders_frame(answer->nodes[i]))
+            return graft_fail(reason, GRAFT_UNSUPPORTED, "layout", "it changed a frame's layout");
+    return status;
+}
+
+/* The plugin is asked again with the bare node, so no report would show why it fused nothing. */
+static void log_rejected_fusion(const offer *made, const graft_reason *why) {
+    if (made->public.node_count > 1 && made->planned->basis.logs_choices)
+        graft_log(made->planned->basis.order->runtime, GRAFT_LOG_INFO,
+                  "node '%s': %s may not fuse: %s", made->public.nodes[0]->name,
+                  made->step->by->name, why->text);
 }
 
 static graft_status prepare(offer *made, graft_reason *reason) {
@@ -252,8 +271,10 @@ static graft_status prepare(offer *made, graft_reason *reason) {
     *reason = (graft_reason){0};
     graft_status status = offered->by->plugin->prepare(offered->by->state, &made->public, reason);
     offered->kernel = made->public.kernel;
-    if (status == GRAFT_OK && (status = check_answer(made, reason)) != GRAFT_OK)
+    if (status == GRAFT_OK && (status = check_answer(made, reason)) != GRAFT_OK) {
+        log_rejected_fusion(made, reason);
         release_kernel(offered);
+    }
     if (status == GRAFT_OK)
         return status;
     if (made->pack_failure.text[0])

@@ -131,6 +131,9 @@ static bool is_wanted_earlier(plan *planned, const candidate *entry, placement *
     for (candidate **earlier = (candidate **)planned->basis.order->candidates.items;
          *earlier != entry; earlier++) {
         step *trial;
+        /* The search for a frame's backend passes over those that have no row for frames. */
+        if (!graft_candidate_reach(planned->basis.order, *earlier))
+            return planned->starved = true;
         if (!may_be_offered(planned, *earlier, each))
             continue;
         if (!has_trait(each->node, OP_ELEMENTWISE))
