@@ -4,7 +4,12 @@
  *   vault   priority 500, a device whose handles are not addresses and whose queue works only when
  *           it is awaited; it gains from f16, and records
  *   keeper  priority 550, convolution alone, on vault's domain
- *   cellar  priority 450, like vault, on a domain of its own */
+ *   cellar  priority 450, like vault, on a domain of its own
+ *
+ * Tests register these two themselves:
+ *
+ *   picker        priority 700, host memory; it is offered subgraphs, and claims by `mock.claim`
+ *   vault_picker  priority 650, the same on vault's domain */
 #ifndef GRAFT_TESTS_MOCK_H
 #define GRAFT_TESTS_MOCK_H
 
@@ -14,7 +19,8 @@
 
 #include <stdatomic.h>
 
-graft_plugin_entry_fn mock_entry, vault_entry, keeper_entry, cellar_entry;
+graft_plugin_entry_fn mock_entry, vault_entry, keeper_entry, cellar_entry, picker_entry,
+    vault_picker_entry;
 
 typedef enum mock_moment {
     AT_NO_TIME,
@@ -32,7 +38,9 @@ typedef struct mock_control {
     size_t row_count;
     bool fuses; /* `mock` claims all that it is offered, and then refuses or not: */
     bool refuses_fused;
-    const char *refuses_insisting; /* a plugin that defers, and then cannot after all */
+    const char *refuses_insisting;             /* a plugin that defers, and then cannot after all */
+    uint32_t (*claim)(const graft_step *step); /* a set of the offered nodes; 0 refuses */
+    void (*watch)(const graft_step *step);     /* sees each offer to `mock` */
 
     const char *plugin; /* the fault; NULL: any */
     const char *node;
@@ -43,6 +51,8 @@ typedef struct mock_control {
     atomic_int faults, fills, kernels, devices, blocks, copies, replays, launches;
     size_t longest_offer;
     void *host_queue;
+    const char *host_queue_taker; /* the provider that was given it */
+    int host_queue_count;
 } mock_control;
 
 extern mock_control mock;

@@ -83,10 +83,12 @@ static void release(void *device, void *handle) {
 
 static graft_status queue_create(void *device, void *host_queue, void **made, void **native,
                                  graft_reason *reason) {
-    (void)device;
     (void)reason;
-    if (host_queue)
+    if (host_queue) {
         mock.host_queue = host_queue;
+        mock.host_queue_taker = device;
+        mock.host_queue_count++;
+    }
     *made = *native = calloc(1, sizeof(queue));
     return *made ? GRAFT_OK : GRAFT_OUT_OF_MEMORY;
 }

@@ -1,6 +1,6 @@
 #include "mock.h"
 
-enum { MOST_TENSORS = 8 };
+enum { MOST_TENSORS = 48 };
 
 mock_control mock;
 
@@ -44,6 +44,7 @@ static void run_alone(const graft_workers *workers, size_t pieces, graft_piece_f
 
 static void *find_data(const kernel *first, const kernel *user, const graft_tensor *tensor,
                        size_t index) {
+    tensor = tensor->view_of ? tensor->view_of : tensor;
     for (const kernel *each = first; each; each = each->next)
         if (each->own_output && each->node->outputs[0] == tensor)
             return each->own_output;
@@ -118,9 +119,11 @@ static graft_status prepare_node(const char *plugin, graft_step *step, size_t in
     if (single.workspace_bytes > step->workspace_bytes)
         step->workspace_bytes = single.workspace_bytes;
     const graft_tensor *output = node->outputs[0];
-    if (output->last_use < step->claimed &&
-        !(own->own_output =
-              step->allocate(step, (size_t)graft_element_count(output) * sizeof(int64_t))))
+    bool is_own = step->claimed_nodes
+                      ? output->last_use != UINT32_MAX && !(output->readers & ~step->claimed_nodes)
+                      : output->last_use < step->claimed;
+    if (is_own && !(own->own_output = step->allocate(step, (size_t)graft_element_count(output) *
+                                                               sizeof(int64_t))))
         return GRAFT_OUT_OF_MEMORY;
     graft_tensor *weights = strcmp(node->op, "conv") == 0 ? node->inputs[1] : NULL;
     if (!weights || !weights->constant)
@@ -137,7 +140,12 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
         status = mock.refuses_insisting && strcmp(state, mock.refuses_insisting) == 0
                      ? GRAFT_UNSUPPORTED
                      : GRAFT_OK;
-    if (step->node_count > 1 && mock.fuses) {
+    if (mock.watch && strcmp(state, "mock") == 0)
+        mock.watch(step);
+    if (strstr(state, "picker")) {
+        if (!(step->claimed_nodes = mock.claim(step)))
+            return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "it wants none of them");
+    } else if (step->node_count > 1 && mock.fuses) {
         mock.longest_offer =
             step->node_count > mock.longest_offer ? step->node_count : mock.longest_offer;
         if (mock.refuses_fused)
@@ -146,8 +154,9 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
     }
     kernel *first = NULL;
     kernel **link = &first;
-    for (size_t i = 0; status == GRAFT_OK && i < step->claimed; i++)
-        if ((status = prepare_node(state, step, i, link, reason)) == GRAFT_OK)
+    for (size_t i = 0; status == GRAFT_OK && i < step->node_count; i++)
+        if ((step->claimed_nodes ? step->claimed_nodes >> i & 1 : i < step->claimed) &&
+            (status = prepare_node(state, step, i, link, reason)) == GRAFT_OK)
             link = &(*link)->next;
     step->kernel = first;
     step->recordable = true;
@@ -201,6 +210,8 @@ static graft_status open_session(void *instance, graft_session *session, graft_r
         return &plugin;                                                                            \
     }
 
+MOCK_PLUGIN(picker, 700, GRAFT_PLUGIN_FUSES_SUBGRAPHS, NULL)
+MOCK_PLUGIN(vault_picker, 650, GRAFT_PLUGIN_FUSES_SUBGRAPHS, "vault")
 MOCK_PLUGIN(mock, 600, GRAFT_PLUGIN_FUSES, NULL)
 MOCK_PLUGIN(keeper, 550, 0, "vault")
 MOCK_PLUGIN(vault, 500, GRAFT_PLUGIN_FAST_F16, "vault")
