@@ -125,7 +125,7 @@ static bool read_index(checkpoint *weights, const os_file *file, fault *raised) 
 }
 
 /* By its contents, since a cache may name it by a hash. A safetensors file starts with a length
- * whose upper half is zero; JSON has no such run of zeros, even in UTF-16. */
+ * whose upper half is zero; text has no such run of zeros, even in UTF-16. */
 static bool is_index(const safetensors *file) {
     unsigned char start[32] = {0};
     size_t known = file->size < sizeof start ? (size_t)file->size : sizeof start;
@@ -134,10 +134,10 @@ static bool is_index(const safetensors *file) {
         memcpy(start, file->bytes, known);
     else if (!graft_os_file_read(file->file, 0, start, known, &ignored))
         return false;
-    size_t first = 0;
-    while (first < known && strchr(" \t\r\n\xef\xbb\xbf\xfe\xff", start[first]))
-        first++;
-    return memcmp(start + 4, "\0\0\0\0", 4) != 0 && (first == known || start[first] == '{');
+    for (size_t i = 0; i < known; i++)
+        if (start[i] < ' ' && !strchr("\t\r\n", start[i]))
+            return false;
+    return memcmp(start + 4, "\0\0\0\0", 4) != 0 && !graft_mistaken_file(start, known);
 }
 
 static bool read_contents(checkpoint *weights, weights_file *opened, fault *raised) {

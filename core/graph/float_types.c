@@ -69,7 +69,7 @@ static bool try_on_f16(const graph_node *node, region *scratch, graft_dtype *res
     return had_memory;
 }
 
-/* Such an op may have indices among its inputs and its later outputs. */
+/* Such an op may have indices among its inputs. */
 static bool only_moves(const op_def *op) {
     return op->range == OP_MOVES && !op->numerics;
 }
@@ -81,11 +81,16 @@ static bool link_outputs(group *groups, const graph_node *node, region *scratch)
         return false;
     size_t followed = (op->traits & OP_CONVERTS) || op->kind == OP_SELECT ? 1 : op->data_input;
     const graph_value *source = followed < data_input_count(node) ? node->inputs[followed] : NULL;
-    if (own && (own != GRAFT_F16 || !source))
-        group_of(groups, node->outputs[0])->declared |= GRAFT_BIT(own);
-    else if (source && !(op->traits & OP_COUNTS_DATA))
-        for (size_t i = 0; i < (only_moves(op) ? 1 : node->output_count); i++)
-            unite(group_of(groups, source), group_of(groups, node->outputs[i]));
+    for (size_t i = 0; i < node->output_count; i++) {
+        group *output = group_of(groups, node->outputs[i]);
+        /* An op that selects gives positions or counts, after the values if it gives those. */
+        if ((op->traits & OP_COUNTS_DATA) || (i && !(op->traits & OP_SUMS_FLOATS)))
+            output->declared |= GRAFT_BIT(GRAFT_I64);
+        else if (own && (own != GRAFT_F16 || !source))
+            output->declared |= GRAFT_BIT(own);
+        else if (source)
+            unite(group_of(groups, source), output);
+    }
     return true;
 }
 

@@ -174,7 +174,7 @@ static bool narrow(float number, uint16_t *half, fault *raised) {
 
 static bool read_converted(const safetensors *weights, const entry *stored, int type,
                            graft_dtype dtype, void *to, fault *raised) {
-    float_block block;
+    float_block block = {0};
     size_t done = 0;
     for (uint64_t at = stored->begin; at < stored->end; at += sizeof block) {
         size_t bytes = stored->end - at < sizeof block ? (size_t)(stored->end - at) : sizeof block;

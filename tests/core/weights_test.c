@@ -311,7 +311,7 @@ static void assert_gives(graft_graph *graph, graft_dtype dtype, double first, do
         test_set(&inputs.at[i], 0, 10 * (double)i + 1);
         test_set(&inputs.at[i], 1, 10 * (double)i);
     }
-    test_tensors results = test_run_on(graph, NULL, &inputs);
+    test_tensors results = test_run_on(graph, "cpu_simd,cpu_ref", &inputs);
     ck_assert_int_eq(results.at[0].dtype, dtype);
     ck_assert_double_eq(test_get(&results.at[0], 0), first);
     ck_assert_double_eq(test_get(&results.at[0], 1), second);
@@ -350,6 +350,15 @@ static const struct {
                "k", "equal", "'r','r'") "," OP("c", "select", "'k','s','a'") "," OP("y", "mul",
                                                                                     "'c','x'")),
      "F16", GRAFT_F32, 2049, 0},
+    {GRAPH(INPUT("x", "f32"),
+           SUM "{'op':'top_k','inputs':['x'],'outputs':['v','i'],'attrs':{'k':2}}," OP("y", "mul",
+                                                                                       "'s','v'")),
+     "F16", GRAFT_F32, 2049, 0},
+    /* Nothing here is computed with an f32 value. */
+    {GRAPH(INPUT("x", "f32"), SUM
+           "{'op':'top_k','inputs':['x'],'outputs':['v','i'],'attrs':{'k':2}}," OP("y", "gather",
+                                                                                   "'s','i'")),
+     "F16", GRAFT_F16, 2048, 2},
     /* These have always been valid, and compute in f16. */
     {GRAPH(INPUT("i", "i64"), SUM OP("y", "gather", "'s','i'")), "F16", GRAFT_F16, 2, 2048},
     {GRAPH(INPUT("x", "f32"), SUM CAST("c", "s", "f32") "," OP("y", "mul", "'c','x'")), "F16",
@@ -371,6 +380,26 @@ START_TEST(a_weight_takes_the_type_that_it_is_computed_with) {
     assert_ok(load_pair(runtime, typings[_i].graph, "F16", typings[_i].b_type,
                         (float[]){2048, 3, 1, -1}, LOADING(), &graph, &error));
     assert_gives(graph, typings[_i].dtype, typings[_i].first, typings[_i].second);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+/* y = a * b * x, where `a` is quantised and `b` is its scale. */
+START_TEST(a_weight_to_dequantize_stays_f16) {
+    static const char json[] =
+        GRAPH(INPUT("x", "f32"),
+              "{'op':'dequantize','inputs':['a','b'],'outputs':['d'],'attrs':{'axis':0}}," OP(
+                  "y", "mul", "'d','x'"));
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph;
+    graft_port weights[] = {PORT(.name = "a"), PORT(.name = "b")};
+    assert_ok(load_pair(runtime, json, "F16", "F16", usual,
+                        LOADING(.inputs = weights, .input_count = 2), &graph, &error));
+    ck_assert_int_eq(graft_graph_input(graph, 1)->dtype, GRAFT_F16);
+    ck_assert_int_eq(graft_graph_input(graph, 2)->dtype, GRAFT_F32);
+    graft_graph_destroy(graph);
+    assert_ok(load_pair(runtime, json, "F16", "F16", usual, LOADING(), &graph, &error));
+    assert_gives(graph, GRAFT_F32, 1, 0);
     graft_runtime_destroy(runtime);
 }
 END_TEST
@@ -441,6 +470,7 @@ static const struct {
      "'b' is no graph input, constant, weight of snapshot/model.index.json or"},
     {"{'weight_map':{'a':'one','a':'two'}}", GRAFT_INVALID, "tensor 'a': the name is a duplicate"},
     {"{'weight_map':{},'weight_map':{}}", GRAFT_INVALID, "duplicate key 'weight_map'"},
+    {"```json\n" INDEX("one", "two"), GRAFT_INVALID, "model.index.json: line 1"},
     {"{'hidden_size':64}", GRAFT_INVALID, "nor an index with a 'weight_map'"}};
 
 START_TEST(shards_lie_in_the_folder_of_their_index) {
@@ -557,6 +587,20 @@ START_TEST(weights_that_are_cut_off_are_not_read) {
 }
 END_TEST
 
+START_TEST(a_node_is_kept_for_its_other_output) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph;
+    graft_port values = PORT(.name = "v", VECTOR(GRAFT_F32));
+    assert_ok(load_pair(
+        runtime,
+        GRAPH(, "{'op':'top_k','inputs':['a'],'outputs':['v','i'],'attrs':{'k':2}}," OP(
+                    "y", "gather", "'v','i'")),
+        "F32", "F32", usual, LOADING(.inputs = &values, .input_count = 1), &graph, &error));
+    assert_gives(graph, GRAFT_F32, 0, 1);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 START_TEST(a_constant_may_be_an_input) {
     graft_runtime *runtime = mock_runtime(NULL);
     graft_graph *graph;
@@ -657,6 +701,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, any_float_checkpoint_serves_either_graph, 0, 2);
     tcase_add_loop_test(tests, a_weight_takes_the_type_that_it_is_computed_with, 0,
                         TEST_COUNT(typings));
+    tcase_add_test(tests, a_weight_to_dequantize_stays_f16);
     tcase_add_test(tests, a_weight_too_large_for_an_f16_graph_is_named);
     tcase_add_test(tests, i8_weights_keep_their_type);
     tcase_add_loop_test(tests, shards_lie_in_the_folder_of_their_index, 0, TEST_COUNT(indexes));
@@ -664,6 +709,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_host_may_name_weights_anywhere);
     tcase_add_loop_test(tests, any_name_is_a_port, 0, TEST_COUNT(cuts));
     tcase_add_test(tests, weights_that_are_cut_off_are_not_read);
+    tcase_add_test(tests, a_node_is_kept_for_its_other_output);
     tcase_add_test(tests, a_constant_may_be_an_input);
     tcase_add_test(tests, an_open_axis_is_bound_with_the_executor);
     tcase_add_test(tests, bad_ports_are_refused_with_their_cause);
