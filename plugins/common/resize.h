@@ -25,8 +25,10 @@
     X(RESIZE_FLOOR, "floor") OR X(RESIZE_CEIL, "ceil")
 /* clang-format on */
 
+typedef enum resize_filter { RESIZE_FILTERS(CHOICE_CONSTANT, ) } resize_filter;
+
 typedef struct resize_sampler {
-    enum { RESIZE_FILTERS(CHOICE_CONSTANT, ) } filter;
+    resize_filter filter;
     enum { RESIZE_COORDINATES(CHOICE_CONSTANT, ) } coordinates;
     enum { RESIZE_ROUNDINGS(CHOICE_CONSTANT, ) } rounding;
     double cubic_a;
