@@ -190,6 +190,30 @@ START_TEST(a_large_constant_is_not_folded) {
 }
 END_TEST
 
+/* Tied weights: a table of embeddings, which the last layer reads transposed and the middle
+ * reshaped. */
+START_TEST(each_reader_of_quantised_weights_follows_its_own_dequantize) {
+    scene s =
+        scene_of(mock_runtime(NULL),
+                 "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[4,3]}],'constants':["
+                 "{'name':'q','dtype':'i8','shape':[3,2],'values':[1,-2,3,-4,5,-6]},"
+                 "{'name':'s','dtype':'f32','shape':[3],'values':[0.5,0.25,2]}],'nodes':["
+                 "{'op':'dequantize','inputs':['q','s'],'outputs':['w'],'attrs':{'axis':0}},"
+                 "{'op':'transpose','inputs':['w'],'outputs':['t']},"
+                 "{'op':'reshape','inputs':['w'],'outputs':['r'],'attrs':{'shape':[1,3,2]}},"
+                 "{'op':'matmul','inputs':['x','w'],'outputs':['a']},{'op':'matmul','inputs':['a','"
+                 "t'],'outputs':['b']},"
+                 "{'op':'matmul','inputs':['b','r'],'outputs':['y']}],'outputs':['y']}");
+    graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "cpu_ref"));
+    assert_right(&s, executor);
+    ck_assert_int_eq(scene_node(&s, executor, "a")->step, 1);
+    ck_assert_int_eq(scene_node(&s, executor, "b")->step, 3);
+    ck_assert_int_eq(scene_node(&s, executor, "y")->step, 5);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, it_equals_the_graph_as_written, 0, TEST_COUNT(cases));
     tcase_add_test(tests, the_report_names_the_users_own_nodes);
@@ -197,6 +221,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_concatenation_on_the_host_is_whole_before_it_goes_back_to_the_device);
     tcase_add_test(tests, a_kernel_is_never_given_the_strides_of_another_layout);
     tcase_add_test(tests, rewriting_takes_memory_in_proportion_to_the_graph);
+    tcase_add_test(tests, each_reader_of_quantised_weights_follows_its_own_dequantize);
     tcase_add_test(tests, a_large_constant_is_not_folded);
 }
 

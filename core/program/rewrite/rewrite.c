@@ -10,9 +10,9 @@ static value *apply_first_rule(rewriter *work) {
         graft_drop_identity,           graft_simplify_transpose,   graft_recognise_activation,
         graft_absorb_padding,          graft_absorb_affine,        graft_absorb_matmul_bias,
         graft_share_modulated_weights, graft_simplify_demodulation};
+    value *replacement = graft_move_quantized_weights(work);
     if (work->at->is_view)
-        return graft_restack_view(work);
-    value *replacement = NULL;
+        return replacement ? replacement : graft_restack_view(work);
     for (size_t i = 0; !replacement && !work->built->failed && i < COUNT_OF(rules); i++)
         replacement = rules[i](work);
     return replacement;
@@ -24,9 +24,10 @@ static bool rewrite_node(rewriter work) {
     graft_tensor **inputs = (graft_tensor **)at->bound.inputs;
     for (size_t i = 0; i < at->bound.input_count; i++)
         inputs[i] = (graft_tensor *)current((value *)inputs[i]);
+    graft_fault_about(built->raised, "node", at->bound.name);
+    graft_unshare_quantized_weights(&work);
     if (!graft_list_add(&built->nodes, built->memory, at))
         return false;
-    graft_fault_about(built->raised, "node", at->bound.name);
     /* A node that a rewrite has made may be open to another. */
     for (int turn = 0; turn < MOST_REWRITES_OF_A_NODE && work.at && at->bound.output_count == 1;
          turn++) {
