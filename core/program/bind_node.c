@@ -1,4 +1,5 @@
 /* Turning one of the graph's nodes into an emission. */
+#include "graph/checkpoint.h"
 #include "loader/registry.h"
 #include "program/binder.h"
 #include "program/emit.h"
@@ -69,6 +70,8 @@ bool graft_bind_node(binder *work, const graph_node *source, value **inputs) {
             return false;
     }
     value *first = graft_emit(built, &what);
+    if (!first)
+        graft_name_weights(source, built->raised);
     for (size_t i = 0; i < source->output_count; i++)
         work->values[source->outputs[i]->index] = i ? what.outputs[i] : first;
     return first;

@@ -416,6 +416,23 @@ START_TEST(a_weight_too_large_for_an_f16_graph_is_named) {
 }
 END_TEST
 
+START_TEST(a_weight_that_does_not_fit_is_named_with_its_file) {
+    static const char *const cases[][2] = {
+        {AFFINE("i32"), "one type; input 1 is the tensor 'a', f16 [2], of model.index.json"},
+        {GRAPH("{'name':'x','dtype':'f32','shape':[3]}",
+               OP("n", "neg", "'b'") "," OP("y", "add", "'x','n'")),
+         "do not broadcast; input 1 comes from the tensor 'b', f32 [2], of model.index.json"}};
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph;
+    graft_executor *executor;
+    assert_ok(load_pair(runtime, cases[_i][0], "F16", "F16", usual, LOADING(), &graph, &error));
+    assert_fails(graft_executor_create(graph, NULL, &executor, &error), GRAFT_INVALID,
+                 cases[_i][1]);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 START_TEST(i8_weights_keep_their_type) {
     char file[256];
     graft_graph_options options = LOADING(.weights = file);
@@ -703,6 +720,7 @@ static void add(TCase *tests) {
                         TEST_COUNT(typings));
     tcase_add_test(tests, a_weight_to_dequantize_stays_f16);
     tcase_add_test(tests, a_weight_too_large_for_an_f16_graph_is_named);
+    tcase_add_loop_test(tests, a_weight_that_does_not_fit_is_named_with_its_file, 0, 2);
     tcase_add_test(tests, i8_weights_keep_their_type);
     tcase_add_loop_test(tests, shards_lie_in_the_folder_of_their_index, 0, TEST_COUNT(indexes));
     tcase_add_test(tests, a_graph_cannot_leave_its_folder_by_way_of_an_index);
