@@ -1,14 +1,10 @@
 /* The public calls: a model is parsed, lowered and written, and then loaded by libgraft. */
 #include "graph.h"
 
-#include "loader/runtime.h"
+#include "base/memory.h"
 
 #include <stdio.h>
 #include <string.h>
-
-/* No public call gives a runtime's allocator. This is all that the library knows of a runtime, so
- * that it works with later versions of libgraft. */
-_Static_assert(offsetof(graft_runtime, host) == 0, "a runtime begins with its graft_host");
 
 typedef struct owned_files {
     graft_onnx_files files; /* first, so that destroying finds the rest */
@@ -71,21 +67,29 @@ static bool import(onnx_graph *graph, model_source source, const graft_onnx_opti
         return false;
     graph->job.name = name_of(source, options);
     graph->model = onnx_parse(&graph->job, &graph->file, &onnx__model__descriptor);
-    return graph->model && onnx_build_graph(graph) &&
-           onnx_write_graph(
-               graph, options->weights_name ? options->weights_name : "model.safetensors", files);
+    if (!graph->model || !onnx_build_graph(graph) ||
+        !onnx_write_graph(graph, graph->outputs, graph->output_count, files))
+        return false;
+    if (graph->has_doubles) {
+        const graft_host *host = graph->job.host;
+        host->log(host, GRAFT_LOG_WARNING,
+                  onnx_format(&graph->job,
+                              "%s: its double values are computed as f32, which keeps 7 digits",
+                              graph->job.name));
+    }
+    return graph->job.status == GRAFT_OK;
 }
 
 static graft_status convert(graft_runtime *runtime, model_source source,
                             const graft_onnx_options *options, graft_onnx_files **files,
                             graft_error *error) {
-    const graft_host *host = &runtime->host;
+    const graft_host *host = graft_runtime_host(runtime);
     const onnx_text empty = {.host = host};
     onnx_graph graph = {.job = onnx_job_on(host),
+                        .runtime = runtime,
+                        .options = options,
                         .inputs = empty,
-                        .outputs = empty,
-                        .attributes = empty,
-                        .refusals = empty};
+                        .attributes = empty};
     /* Numbers are written as text, which neither the host's locale nor its rounding may change. */
     void *locale = graft_os_enter_c_locale();
     os_float_state floats = graft_os_enter_default_floats();
@@ -102,9 +106,7 @@ static graft_status convert(graft_runtime *runtime, model_source source,
         graft_onnx_files_destroy((graft_onnx_files *)owned);
     graft_status status = done ? GRAFT_OK : report_failure(&graph.job, options, error);
     onnx_text_free(&graph.inputs);
-    onnx_text_free(&graph.outputs);
     onnx_text_free(&graph.attributes);
-    onnx_text_free(&graph.refusals);
     onnx_file_close(&graph.file);
     onnx_job_free(&graph.job);
     return status;
@@ -126,6 +128,26 @@ static graft_status load(graft_runtime *runtime, model_source source,
     return status;
 }
 
+/* Fills in the defaults, and returns what is wrong with the options, or NULL. */
+static const char *complete_options(graft_onnx_options *options) {
+    if (!options->weights_name)
+        options->weights_name = "model.safetensors";
+    if (options->weight_type && options->weight_type != GRAFT_F16 &&
+        options->weight_type != GRAFT_I8)
+        return "weight_type must be 0, GRAFT_F16 or GRAFT_I8";
+    if ((options->output_count && !options->outputs) || (options->shape_count && !options->shapes))
+        return "a list in the options is NULL, and its count is not 0";
+    for (size_t i = 0; i < options->shape_count; i++) {
+        const graft_onnx_shape *shape = &options->shapes[i];
+        if (shape->rank > GRAFT_MAX_RANK)
+            return "a shape has more than 8 axes";
+        for (size_t axis = 0; axis < shape->rank; axis++)
+            if (shape->dims[axis] < -1)
+                return "a size in a shape is below -1";
+    }
+    return NULL;
+}
+
 /* Checks the arguments, and makes whichever of `graph` and `files` is not NULL. */
 static graft_status enter(const char *call, graft_runtime *runtime, model_source source,
                           const graft_onnx_options *given, graft_graph **graph,
@@ -138,6 +160,8 @@ static graft_status enter(const char *call, graft_runtime *runtime, model_source
     const char *misuse = NULL;
     if (!graft_read_sized(&options, sizeof options, given))
         misuse = "graft_onnx_options.size is not set";
+    else
+        misuse = complete_options(&options);
     if (!runtime || (!source.path && !source.bytes) || (!graph && !files))
         misuse = "a required argument is NULL";
     if (!misuse)

@@ -46,6 +46,12 @@ bool onnx_check_node_count(onnx_job *job, size_t count) {
            onnx_fail(job, GRAFT_INVALID, "the graph exceeds the limit of %d nodes", MAX_NODES);
 }
 
+bool onnx_check_depth(onnx_job *job, size_t depth) {
+    return depth <= ONNX_MAX_DEPTH ||
+           onnx_fail(job, GRAFT_INVALID, "subgraphs and functions exceed the limit of %d levels",
+                     ONNX_MAX_DEPTH);
+}
+
 void *onnx_allocate_apart(onnx_job *job, size_t size) {
     void *memory = job->status == GRAFT_OK ? job->host->allocate(job->host, size) : NULL;
     if (!memory)
@@ -72,16 +78,21 @@ void *onnx_allocate(onnx_job *job, size_t count, size_t size) {
     return job->blocks->units + job->room;
 }
 
+const char *onnx_vformat(onnx_job *job, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    va_end(again);
+    char *string = onnx_allocate(job, size, 1);
+    if (string)
+        (void)vsnprintf(string, size, format, arguments);
+    return string ? string : "";
+}
+
 const char *onnx_format(onnx_job *job, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    va_end(arguments);
-    char *string = onnx_allocate(job, size, 1);
-    if (!string)
-        return "";
-    va_start(arguments, format);
-    (void)vsnprintf(string, size, format, arguments);
+    const char *string = onnx_vformat(job, format, arguments);
     va_end(arguments);
     return string;
 }

@@ -8,7 +8,7 @@
 
 #define ONNX_NO_MEMORY "out of memory, or past the runtime's memory limit"
 
-enum { ONNX_ALIGNMENT = 64 };
+enum { ONNX_ALIGNMENT = 64, ONNX_MAX_DEPTH = 32 };
 
 typedef struct onnx_job {
     const graft_host *host;
@@ -34,6 +34,9 @@ bool onnx_check_text(onnx_job *job, const onnx_text *text);
 /* Fails the job if that is more nodes than libgraft loads. */
 bool onnx_check_node_count(onnx_job *job, size_t count);
 
+/* Fails the job if subgraphs and functions may not lie that deep in each other. */
+bool onnx_check_depth(onnx_job *job, size_t depth);
+
 /* Zeroed memory that lasts until onnx_job_free; or NULL, once the job has failed. */
 void *onnx_allocate(onnx_job *job, size_t count, size_t size);
 
@@ -42,5 +45,6 @@ void *onnx_allocate_apart(onnx_job *job, size_t size);
 
 /* A string in the job's memory; or "", once the job has failed. */
 GRAFT_PRINTF(2, 3) const char *onnx_format(onnx_job *job, const char *format, ...);
+GRAFT_PRINTF(2, 0) const char *onnx_vformat(onnx_job *job, const char *format, va_list arguments);
 
 #endif

@@ -64,9 +64,6 @@ static void lower_standard(lowering *l) {
 static void lower_custom(lowering *l, const char *domain) {
     const Onnx__Node *proto = l->proto;
     const char *op = onnx_format(&l->graph->job, "%s.%s", domain, onnx_or_empty(proto->op_type));
-    if (onnx_names_find(&l->graph->functions, op))
-        lower_refuse(l, "it calls a function of the model; expand those first, with "
-                        "onnx.inliner.inline_local_functions");
     if (strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0)
         lower_refuse(l, "the domain %s is not supported", domain);
     emit_with_inputs(l, op, proto->n_input);
@@ -75,7 +72,7 @@ static void lower_custom(lowering *l, const char *domain) {
     emit_all_outputs(l);
 }
 
-static const char *name_of(const Onnx__Node *proto) {
+const char *lower_name_of(const Onnx__Node *proto) {
     const char *name = onnx_or_empty(proto->name);
     for (size_t i = 0; !*name && i < proto->n_output; i++)
         name = proto->output[i];
@@ -83,7 +80,8 @@ static const char *name_of(const Onnx__Node *proto) {
 }
 
 void onnx_lower_node(onnx_graph *graph, const Onnx__Node *proto) {
-    lowering l = {.graph = graph, .proto = proto, .name = name_of(proto), .opset = graph->opset};
+    lowering l = {
+        .graph = graph, .proto = proto, .name = lower_name_of(proto), .opset = graph->opset};
     onnx_node *previous = graph->last_node;
     const char *domain = onnx_or_empty(proto->domain);
     if (!*domain || strcmp(domain, "ai.onnx") == 0)

@@ -24,7 +24,7 @@ extern const lowering_rule onnx_elementwise_rules[], onnx_layer_rules[], onnx_da
 
 #define FLOATS (GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16))
 #define PIXELS (FLOATS | GRAFT_BIT(GRAFT_U8))
-#define NUMBERS (PIXELS | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64))
+#define NUMBERS (PIXELS | GRAFT_BIT(GRAFT_I8) | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64))
 #define BOOLS GRAFT_BIT(GRAFT_BOOL)
 #define ANY_TYPE (NUMBERS | BOOLS)
 
@@ -42,6 +42,9 @@ struct lowering {
     onnx_node *principal; /* the one that keeps the ONNX node's name; by default the last */
     onnx_value spare;     /* stands in for a value that could not be had */
 };
+
+/* What a node is called: by its name, or else by its first output. */
+const char *lower_name_of(const Onnx__Node *proto);
 
 /* ---- widen.c: f16 nodes that compute in f32 ---- */
 
@@ -69,6 +72,7 @@ typedef enum attribute_kind {
     KIND_INT = 2,
     KIND_STRING = 3,
     KIND_TENSOR = 4,
+    KIND_GRAPH = 5,
     KIND_FLOATS = 6,
     KIND_INTS = 7
 } attribute_kind;

@@ -1,32 +1,25 @@
 /* Reads the inputs and attributes of the ONNX node that is being lowered. */
 #include "lowering.h"
 
-GRAFT_PRINTF(3, 0)
-static void describe(const lowering *l, onnx_text *text, const char *format, va_list arguments) {
-    onnx_text_print(text, "node \"%s\" (%s): ", l->name, onnx_or_empty(l->proto->op_type));
-    onnx_text_vprint(text, format, arguments);
-}
-
 void lower_refuse(lowering *l, const char *format, ...) {
     if (l->refused)
         return;
     l->refused = true;
-    if (!onnx_list_refusal(l->graph, "%s", ""))
-        return;
     va_list arguments;
     va_start(arguments, format);
-    describe(l, &l->graph->refusals, format, arguments);
+    const char *cause = onnx_vformat(&l->graph->job, format, arguments);
     va_end(arguments);
+    onnx_refuse(l->graph, l->name, onnx_or_empty(l->proto->op_type), cause);
 }
 
 void lower_invalid(lowering *l, const char *format, ...) {
     onnx_job *job = &l->graph->job;
     if (job->status != GRAFT_OK)
         return;
-    onnx_fail(job, GRAFT_INVALID, "%s", "");
+    onnx_fail(job, GRAFT_INVALID, "node \"%s\" (%s): ", l->name, onnx_or_empty(l->proto->op_type));
     va_list arguments;
     va_start(arguments, format);
-    describe(l, &job->message, format, arguments);
+    onnx_text_vprint(&job->message, format, arguments);
     va_end(arguments);
 }
 
@@ -58,6 +51,8 @@ attribute_kind source_kind(const Onnx__Attribute *attribute) {
         return (attribute_kind)attribute->type;
     if (attribute->has_f || attribute->has_i)
         return attribute->has_f ? KIND_FLOAT : KIND_INT;
+    if (attribute->g)
+        return KIND_GRAPH;
     if (attribute->s || attribute->t)
         return attribute->s ? KIND_STRING : KIND_TENSOR;
     return attribute->n_floats ? KIND_FLOATS : KIND_INTS;
@@ -69,7 +64,8 @@ const Onnx__Attribute *source_attribute(lowering *l, const char *name, attribute
         if (strcmp(onnx_or_empty(attribute->name), name) != 0)
             continue;
         l->attribute_read[i] = true;
-        if (source_kind(attribute) == kind && (kind != KIND_TENSOR || attribute->t))
+        if (source_kind(attribute) == kind && (kind != KIND_TENSOR || attribute->t) &&
+            (kind != KIND_GRAPH || attribute->g))
             return attribute;
         lower_invalid(l, "the attribute \"%s\" has the wrong type", name);
     }

@@ -66,8 +66,7 @@ static onnx_value *as_f32(lowering *l, onnx_value *value) {
  * modulated convolution from the core's rewrites. */
 static onnx_value *widen_input(lowering *l, onnx_value *input) {
     const onnx_graph *graph = l->graph;
-    const Onnx__Node *from =
-        input->producer ? graph->model->graph->node[input->producer - 1] : NULL;
+    const Onnx__Node *from = input->producer;
     if (input->wide || !is_square(l) || !from || from->n_input != 2 || from->n_attribute ||
         *onnx_or_empty(from->domain) || strcmp(onnx_or_empty(from->op_type), "Mul") != 0)
         return as_f32(l, input);

@@ -19,6 +19,7 @@ typedef struct digest {
     size_t fields;
     size_t messages;
     size_t nodes;
+    size_t depth; /* of graphs, the model's own included */
 } digest;
 
 bool onnx_read_varint(const uint8_t **at, const uint8_t *end, uint64_t *value) {
@@ -110,7 +111,7 @@ static bool count_field(digest *d, const ProtobufCFieldDescriptor *known, const 
            onnx_fail(d->job, GRAFT_INVALID, "the model exceeds the limit of %d fields", MAX_FIELDS);
 }
 
-/* NOLINTBEGIN(misc-no-recursion): the schema fixes the depth */
+/* NOLINTBEGIN(misc-no-recursion): ONNX_MAX_DEPTH bounds it */
 static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, const uint8_t *at,
                         const uint8_t *end);
 
@@ -126,8 +127,12 @@ static bool add_field(digest *d, const ProtobufCFieldDescriptor *known, const on
     } else if (f->wire_type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
         return damaged(d, f->start);
     } else if (known->type == PROTOBUF_C_TYPE_MESSAGE) {
-        if (!add_message(d, known->descriptor, f->payload, f->end))
+        bool graph = known->descriptor == &onnx__graph__descriptor;
+        d->depth += graph;
+        if (!onnx_check_depth(d->job, d->depth) ||
+            !add_message(d, known->descriptor, f->payload, f->end))
             return false;
+        d->depth -= graph;
     } else if (size > MAX_STRING_BYTES) {
         return onnx_fail(d->job, GRAFT_INVALID, "a string of %zu bytes exceeds the limit of %d",
                          size, MAX_STRING_BYTES);
@@ -143,7 +148,7 @@ static bool add_message(digest *d, const ProtobufCMessageDescriptor *schema, con
     uint32_t seen = 0;
     size_t parts = 0;
     bool may_be_long = schema == &onnx__model__descriptor || schema == &onnx__graph__descriptor ||
-                       schema == &onnx__tensor__descriptor;
+                       schema == &onnx__function__descriptor || schema == &onnx__tensor__descriptor;
     for (onnx_field f; at < end; at = f.end) {
         if (!onnx_read_field(at, end, &f))
             return damaged(d, at);

@@ -5,6 +5,8 @@
 #include "files.h"
 #include "onnx.pb-c.h"
 
+#include <string.h>
+
 /* Maps `file` and returns the message that it holds, in the job's memory; or NULL. Every string in
  * it is printable UTF-8, and every span lies inside the file. */
 const void *onnx_parse(onnx_job *job, onnx_file *file, const ProtobufCMessageDescriptor *schema);
@@ -25,6 +27,10 @@ bool onnx_read_field(const uint8_t *at, const uint8_t *end, onnx_field *found);
 
 static inline const char *onnx_or_empty(const char *string) {
     return string ? string : "";
+}
+
+static inline bool onnx_is_standard(const char *domain) {
+    return !*onnx_or_empty(domain) || strcmp(domain, "ai.onnx") == 0;
 }
 
 #endif

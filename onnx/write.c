@@ -6,6 +6,25 @@
 
 enum { MAX_WEIGHT_GIB = 16, INLINE_COUNT = GRAFT_MAX_RANK };
 
+bool onnx_is_live(const onnx_graph *graph, const onnx_node *node) {
+    for (size_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && node->outputs[i]->live == graph->live)
+            return true;
+    return false;
+}
+
+void onnx_mark_live(onnx_graph *graph, onnx_value *const *outputs, size_t count) {
+    graph->live++;
+    for (size_t i = 0; i < count; i++)
+        outputs[i]->live = graph->live;
+    for (onnx_node *node = graph->first_node; node && node->next; node = node->next)
+        node->next->previous = node;
+    for (const onnx_node *node = graph->last_node; node; node = node->previous)
+        for (size_t i = onnx_is_live(graph, node) ? node->input_count : 0; i-- > 0;)
+            if (node->inputs[i])
+                node->inputs[i]->live = graph->live;
+}
+
 /* safetensors keeps one name for itself. */
 static bool is_inline(const onnx_value *constant) {
     return (!constant->known->is_weight && constant->known->count <= INLINE_COUNT) ||
@@ -49,7 +68,7 @@ static void write_constant(onnx_text *text, onnx_graph *graph, const onnx_value 
 static void write_constants(onnx_text *text, onnx_graph *graph) {
     size_t count = 0;
     for (const onnx_value *value = graph->first_constant; value; value = value->next_constant) {
-        if (!is_inline(value))
+        if (value->live != graph->live || !is_inline(value))
             continue;
         onnx_text_put(text, count ? "" : "  \"constants\": [");
         begin_line(text, count++);
@@ -59,7 +78,7 @@ static void write_constants(onnx_text *text, onnx_graph *graph) {
 }
 
 static void write_names(onnx_text *text, const char *key, onnx_value *const *values, size_t count) {
-    onnx_text_print(text, ", \"%s\": [", key);
+    onnx_text_print(text, "%s: [", key);
     for (size_t i = 0; i < count; i++) {
         onnx_text_separate(text, i);
         onnx_json_string(text, values[i] ? values[i]->name : "");
@@ -75,8 +94,8 @@ static void write_node(onnx_text *text, const onnx_graph *graph, const onnx_node
     }
     onnx_text_put(text, "\"op\": ");
     onnx_json_string(text, node->op);
-    write_names(text, "inputs", node->inputs, node->input_count);
-    write_names(text, "outputs", node->outputs, node->output_count);
+    write_names(text, ", \"inputs\"", node->inputs, node->input_count);
+    write_names(text, ", \"outputs\"", node->outputs, node->output_count);
     if (node->attributes_end > node->attributes_start) {
         onnx_text_put(text, ", \"attrs\": {");
         onnx_text_add(text, graph->attributes.data + node->attributes_start,
@@ -87,7 +106,8 @@ static void write_node(onnx_text *text, const onnx_graph *graph, const onnx_node
 }
 
 /* `weights_name` is NULL if there are no weights. */
-static void write_json(onnx_text *text, onnx_graph *graph, const char *weights_name) {
+static void write_json(onnx_text *text, onnx_graph *graph, const char *weights_name,
+                       onnx_value *const *outputs, size_t output_count) {
     onnx_text_put(text, "{\n  \"graft\": 1,\n");
     if (weights_name) {
         onnx_text_put(text, "  \"weights\": ");
@@ -101,10 +121,13 @@ static void write_json(onnx_text *text, onnx_graph *graph, const char *weights_n
     onnx_text_put(text, "  \"nodes\": [");
     size_t count = 0;
     for (const onnx_node *node = graph->first_node; node && !text->failure; node = node->next) {
+        if (!onnx_is_live(graph, node))
+            continue;
         begin_line(text, count++);
         write_node(text, graph, node);
     }
-    onnx_text_print(text, "\n  ],\n  \"outputs\": [%s]\n}\n", graph->outputs.data);
+    write_names(text, "\n  ],\n  \"outputs\"", outputs, output_count);
+    onnx_text_put(text, "\n}\n");
 }
 
 /* safetensors allows no holes, so tensors go in order of the alignment that their size keeps. */
@@ -117,7 +140,8 @@ static size_t order_weights(const onnx_graph *graph, const onnx_value **order) {
     size_t count = 0;
     for (size_t alignment = ONNX_ALIGNMENT; alignment; alignment /= 2)
         for (const onnx_value *value = graph->first_constant; value; value = value->next_constant)
-            if (!is_inline(value) && alignment_kept(value->known) == alignment)
+            if (value->live == graph->live && !is_inline(value) &&
+                alignment_kept(value->known) == alignment)
                 order[count++] = value;
     return count;
 }
@@ -148,8 +172,11 @@ static size_t write_header(onnx_job *job, onnx_text *header, const onnx_value **
 
 static void write_weights(onnx_graph *graph, graft_onnx_files *result) {
     onnx_job *job = &graph->job;
-    const onnx_value **order = onnx_allocate(job, graph->values.count, sizeof(onnx_value *));
-    size_t count = order ? order_weights(graph, order) : 0;
+    size_t count = 0;
+    for (const onnx_value *value = graph->first_constant; value; value = value->next_constant)
+        count += value->live == graph->live;
+    const onnx_value **order = onnx_allocate(job, count, sizeof(onnx_value *));
+    count = order ? order_weights(graph, order) : 0;
     if (!count)
         return;
     onnx_text header = {.host = job->host};
@@ -168,14 +195,16 @@ static void write_weights(onnx_graph *graph, graft_onnx_files *result) {
     onnx_text_free(&header);
 }
 
-bool onnx_write_graph(onnx_graph *graph, const char *weights_name, graft_onnx_files *result) {
+bool onnx_write_graph(onnx_graph *graph, onnx_value *const *outputs, size_t count,
+                      graft_onnx_files *result) {
     onnx_job *job = &graph->job;
-    if (!onnx_check_text(job, &graph->inputs) || !onnx_check_text(job, &graph->outputs) ||
+    if (job->status != GRAFT_OK || !onnx_check_text(job, &graph->inputs) ||
         !onnx_check_text(job, &graph->attributes))
         return false;
+    onnx_mark_live(graph, outputs, count);
     write_weights(graph, result);
     onnx_text json = {.host = job->host};
-    write_json(&json, graph, result->weights ? weights_name : NULL);
+    write_json(&json, graph, result->weights ? graph->options->weights_name : NULL, outputs, count);
     result->json = json.data;
     result->json_size = json.size;
     return onnx_check_text(job, &json) && job->status == GRAFT_OK;

@@ -28,12 +28,9 @@ static graft_status convert_as_file(graft_runtime *runtime, const uint8_t *data,
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    graft_runtime_options options = {sizeof options, .threads = 1, .no_default_plugins = true};
-    graft_runtime *runtime = NULL;
+    graft_runtime *runtime = fuzz_runtime();
     graft_onnx_files *files = NULL;
     graft_error error = {""};
-    if (graft_runtime_create(&options, &runtime, NULL) != GRAFT_OK)
-        abort();
     graft_status status = graft_onnx_convert_memory(runtime, data, size, NULL, &files, &error);
     if (strstr(error.message, "external data"))
         status = convert_as_file(runtime, data, size, &files, &error);
@@ -42,6 +39,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (files)
         fuzz_exercise(files->json, files->json_size, files->weights, files->weights_size);
     graft_onnx_files_destroy(files);
-    graft_runtime_destroy(runtime);
     return 0;
 }

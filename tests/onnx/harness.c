@@ -9,13 +9,12 @@ static void keep_message(void *import, const char *message) {
     ((onnx_import *)import)->message = strdup(message);
 }
 
-graft_status onnx_import_file(const char *path, onnx_import *import) {
-    *import = (onnx_import){0};
-    graft_runtime_options bare = {sizeof bare, .threads = 1, .no_default_plugins = true};
-    graft_onnx_options options = {sizeof options, .on_failure = keep_message, .user = import};
-    graft_status status = graft_runtime_create(&bare, &import->runtime, NULL);
-    if (status == GRAFT_OK)
-        status = graft_onnx_convert(import->runtime, path, &options, &import->files, NULL);
+static graft_status import_on(graft_runtime *runtime, const char *path, graft_onnx_options options,
+                              onnx_import *import) {
+    options.size = sizeof options;
+    options.on_failure = keep_message;
+    options.user = import;
+    graft_status status = graft_onnx_convert(runtime, path, &options, &import->files, NULL);
     if (import->files) {
         import->json = import->files->json;
         import->json_size = import->files->json_size;
@@ -23,6 +22,14 @@ graft_status onnx_import_file(const char *path, onnx_import *import) {
         import->weights_size = import->files->weights_size;
     }
     return status;
+}
+
+graft_status onnx_import_file(const char *path, onnx_import *import) {
+    *import = (onnx_import){0};
+    graft_runtime_options options = {sizeof options, .threads = 1};
+    graft_status status = graft_runtime_create(&options, &import->runtime, NULL);
+    return status == GRAFT_OK ? import_on(import->runtime, path, (graft_onnx_options){0}, import)
+                              : status;
 }
 
 void onnx_import_free(onnx_import *import) {
@@ -53,13 +60,23 @@ static onnx_tensor *tensor_for(onnx_job *job, const graft_port *port) {
 static bool execute(model_run *run, graft_executor *executor, const graft_input *inputs) {
     graft_output outputs[MAX_PORTS];
     for (size_t i = 0; i < run->output_count; i++) {
-        run->outputs[i] = tensor_for(&run->job, graft_executor_output(executor, i));
-        outputs[i] = (graft_output){(void *)run->outputs[i]->data, run->outputs[i]->bytes, 0, 0};
+        const graft_port *port = graft_executor_output(executor, i);
+        run->outputs[i] = port->shape_varies ? NULL : tensor_for(&run->job, port);
+        outputs[i] = port->shape_varies
+                         ? (graft_output){0}
+                         : (graft_output){(void *)run->outputs[i]->data, port->bytes, 0, 0};
     }
     graft_error error;
-    return succeeded(
-        run, graft_run(executor, inputs, run->input_count, outputs, run->output_count, &error),
-        error.message);
+    graft_status status =
+        graft_run(executor, inputs, run->input_count, outputs, run->output_count, &error);
+    for (size_t i = 0; i < run->output_count && status == GRAFT_OK; i++) {
+        const graft_port *port = graft_executor_output(executor, i);
+        if (port->shape_varies)
+            run->outputs[i] = tensor_for(&run->job, port);
+        if (port->shape_varies && port->bytes)
+            memcpy((void *)run->outputs[i]->data, port->data, port->bytes);
+    }
+    return succeeded(run, status, error.message);
 }
 
 static bool bind_and_execute(model_run *run, graft_graph *graph, const char *backends) {
@@ -71,6 +88,8 @@ static bool bind_and_execute(model_run *run, graft_graph *graph, const char *bac
     for (size_t i = 0; i < run->input_count; i++) {
         const graft_port *port = graft_graph_input(graph, i);
         const onnx_tensor *given = run->inputs[i];
+        if (given->type == ONNX_F64)
+            given = onnx_tensor_convert(&run->job, NULL, given, ONNX_F32);
         void *aligned =
             memcpy(onnx_allocate(&run->job, given->bytes, 1), given->data, given->bytes);
         inputs[i] = (graft_input){aligned, given->bytes, 0, 0};
@@ -95,8 +114,8 @@ static bool bind_and_execute(model_run *run, graft_graph *graph, const char *bac
 }
 
 bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const char *backends) {
-    onnx_import import;
-    graft_status status = onnx_import_file(path, &import);
+    onnx_import import = {0};
+    graft_status status = import_on(runtime, path, run->options, &import);
     graft_graph_options options = {sizeof options, path, import.weights, import.weights_size,
                                    .borrow_weights = true};
     if (run->weights)
@@ -117,7 +136,8 @@ bool harness_run(model_run *run, graft_runtime *runtime, const char *path, const
 
 bool harness_agree(onnx_job *job, const onnx_tensor *got, const onnx_tensor *expected,
                    double relative, double absolute) {
-    if (got->type != expected->type || got->rank != expected->rank)
+    if (onnx_type_of(got->type)->dtype != onnx_type_of(expected->type)->dtype ||
+        got->rank != expected->rank)
         return onnx_fail(job, GRAFT_MISMATCH, "the type or the rank differs");
     for (size_t axis = 0; axis < got->rank; axis++)
         if (got->shape[axis] != expected->shape[axis])

@@ -27,6 +27,7 @@ void onnx_import_free(onnx_import *import);
 /* Its tensors lie in the job's memory. */
 typedef struct model_run {
     onnx_job job;
+    graft_onnx_options options;
     const onnx_tensor *inputs[MAX_PORTS];
     size_t input_count;
     const void *weights; /* in place of the model's own, unless NULL */

@@ -54,7 +54,7 @@ START_TEST(every_truncation_is_refused) {
 END_TEST
 
 /* Graphs in attributes in nodes in graphs, with every length in four bytes. */
-START_TEST(deep_nesting_costs_nothing) {
+START_TEST(deep_nesting_is_refused) {
     enum { LEVELS = 300000, HEAD_BYTES = 5 };
     static const uint8_t tags[] = {1 << 3 | 2, 5 << 3 | 2, 6 << 3 | 2};
     model_run run = {.job = plain_job()};
@@ -72,7 +72,7 @@ START_TEST(deep_nesting_costs_nothing) {
     writer_field(&file, 7, nested.data, nested.size);
     onnx_text_add(&file, model.data + 2 + model.data[1], model.size - 2 - (size_t)model.data[1]);
     writer_save("model.onnx", file.data, file.size);
-    expect_path("model.onnx", GRAFT_OK, "");
+    expect_path("model.onnx", GRAFT_INVALID, "limit of 32 levels");
     free(file.data);
     free(nested.data);
     free(model.data);
@@ -192,7 +192,7 @@ static void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_file_of_another_kind_is_refused, 0, TEST_COUNT(mistakes));
     tcase_add_test(tests, an_unreadable_path_is_named);
     tcase_add_test(tests, every_truncation_is_refused);
-    tcase_add_test(tests, deep_nesting_costs_nothing);
+    tcase_add_test(tests, deep_nesting_is_refused);
     tcase_add_test(tests, limits_are_stated);
     tcase_add_test(tests, external_data_is_read);
     tcase_add_loop_test(tests, bad_external_data_is_refused, 0, TEST_COUNT(bad_places));

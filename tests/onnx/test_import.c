@@ -44,7 +44,7 @@ static const char *const written[][2] = {
     {X "const unused f64[3]=1; Neg x y", "\"neg\""},
     {X "in z f32[-1,N:1]=0; Add x,z y", "[\"axis0_of_z\", \"N\"]"},
     {X "in z f32[N:1]; in w f32[N:1]; Neg x y", "\"loose_symbols\": true"},
-    {X "in q i8[2]; Neg q unused; Neg x y", "\"shape\": [2, 2]}\n  ]"},
+    {X "in q i16[2]; Neg q unused; Neg x y", "\"shape\": [2, 2]}\n  ]"},
     {X "in h f16[2]; const three f16[]=3; Pow h,three c; Tanh c y", "[\"h\", \"three\"]"},
     {X "Neg x y; out x; out y", "\"outputs\": [\"y\", \"x\"]\n}"},
     {X "const q i8[2]; Cast q a to=1; Cast q y to=1; out a", "[\"q\"], \"outputs\": [\"y\"]"},
@@ -118,14 +118,13 @@ static const char *const unsupported[][2] = {
     {X "BatchNormalization x,x,x,x,x y,mean,variance", "training"},
     {"opset 7; out y; in x f32[2,2]; BatchNormalization x,x,x,x,x y spatial=0", "spatial=0"},
     {X "const on bool[]=1; Dropout x,_,on y", "training"},
-    {X "Cast x y to=11", "the type double"},
-    {X "const w f64[2]; Add x,w y", "\"w\" has the type double"},
+    {X "Cast x y to=5", "the type int16"},
+    {X "const w i16[2]; Add x,w y", "\"w\" has the type int16"},
     {X "const w f32[1,1,1,1,1,1,1,1,1]; Add x,w y", "more than 8 axes"},
     {X "in i i32[2]; Sigmoid i y", "not supported on the type int32"},
     {X "in i i32[2,2]; Gemm i,i y alpha=0.5", "fractional"},
-    {X "in q i8[2]; Neg q y", "input \"q\" has the type int8"},
+    {X "in q i16[2]; Neg q y", "input \"q\" has the type int16: cast it"},
     {X "ai.onnx.ml:Scaler x y", "the domain ai.onnx.ml"},
-    {X "function pkg Block; pkg:Block x y", "inline_local_functions"},
     {X "acme:Blur x y taps=f32[2]", "the attribute \"taps\""},
     {"opset 1000; in y f32[1]; out y", "opset 1000"},
 };
@@ -135,30 +134,32 @@ START_TEST(what_graft_lacks_is_refused) {
 }
 END_TEST
 
-START_TEST(one_message_lists_every_unsupported_node) {
-    enum { NODES = 300 };
-    char *description = test_format("opset 13; in v0 f32[2]; out v%d", NODES);
-    for (int i = 0; i < NODES; i++)
-        test_append(&description, "; %s v%d v%d #n%d", i % 2 ? "Relu" : "If", i, i + 1, i);
-    onnx_import import = writer_import(description, GRAFT_UNSUPPORTED);
-    for (int i = 0; i < NODES; i++) {
-        char *line = test_format("\n  node \"n%d\" (", i);
-        ck_assert_int_eq(strstr(import.message, line) == NULL, i % 2);
-        free(line);
+START_TEST(one_message_lists_every_cause_and_then_every_node) {
+    onnx_import import = writer_import(
+        "opset 99; in x f32[2]; in q i16[2]; out y; out q; Foo x a; Foo a b; Relu b c shiny=1; "
+        "If x y; graph then_branch _ t; Bar c t; end; graph else_branch _ e; Foo c e; end",
+        GRAFT_UNSUPPORTED);
+    static const char *const parts[] = {"\n  the model uses opset 99", "\n  input \"q\"",
+                                        "\n  node \"a\" (Foo): ",      "(3 nodes)",
+                                        "\n  node \"c\" (Relu): ",     "\n  node \"t\" (Bar): ",
+                                        "\n  like \"a\": \"b\", \"e\""};
+    const char *rest = import.message;
+    for (int i = 0; i < TEST_COUNT(parts); i++) {
+        test_assert_contains(rest, parts[i]);
+        rest = strstr(rest, parts[i]);
     }
-    free(description);
     onnx_import_free(&import);
 }
 END_TEST
 
-START_TEST(a_list_of_refusals_ends_after_a_thousand) {
+START_TEST(a_common_cause_hides_no_other) {
     enum { NODES = 60000 };
     onnx_text description = plain_text();
-    onnx_text_print(&description, "opset 13; in v0 f32[2]; out v%d", NODES);
+    onnx_text_print(&description, "opset 13; in v0 f32[2]; out y; Bar v%d y", NODES);
     for (int i = 0; i < NODES; i++)
-        onnx_text_print(&description, "; If v%d v%d", i, i + 1);
-    writer_expect_failure(description.data, GRAFT_UNSUPPORTED,
-                          "\"v1000\" (If): the op is not supported\n  and 59000 more");
+        onnx_text_print(&description, "; Foo v%d v%d", i, i + 1);
+    writer_expect_failure(description.data, GRAFT_UNSUPPORTED, "(60000 nodes)\n  node \"y\" (Bar)");
+    writer_expect_failure(description.data, GRAFT_UNSUPPORTED, "\"v1000\" and 59000 more");
     free(description.data);
 }
 END_TEST
@@ -212,8 +213,8 @@ static void add_tests(TCase *tests) {
     tcase_add_test(tests, an_unbound_input_takes_a_shared_size);
     tcase_add_test(tests, weights_are_aligned_without_holes);
     tcase_add_loop_test(tests, what_graft_lacks_is_refused, 0, TEST_COUNT(unsupported));
-    tcase_add_test(tests, one_message_lists_every_unsupported_node);
-    tcase_add_test(tests, a_list_of_refusals_ends_after_a_thousand);
+    tcase_add_test(tests, one_message_lists_every_cause_and_then_every_node);
+    tcase_add_test(tests, a_common_cause_hides_no_other);
     tcase_add_loop_test(tests, invalid_models_are_explained, 0, TEST_COUNT(invalid));
     tcase_add_test(tests, a_long_chain_imports);
 }

@@ -80,7 +80,12 @@ static const struct {
      "opset 13; in x f16[N:2]; const e f64[]=1; Cast e c to=10; Mul x,x p; Add p,c s; "
      "Sqrt s y; out y",
      GRAFT_OK},
-    {NULL, "opset 13; in x f32[2]; If x a; Loop a y; out y", GRAFT_UNSUPPORTED},
+    {NULL, "opset 13; in x f32[2]; Foo x a; Foo a y; out y", GRAFT_UNSUPPORTED},
+    {NULL,
+     "opset 13; in x f32[2]; in c bool[]; const n i64[]=40; function f F a b; Neg a b; end; out y; "
+     "Loop n,_,x h,y; graph body i,d,e d,r,r; If c r; graph then_branch _ t; f:F e t; end; "
+     "graph else_branch _ e; end; end",
+     GRAFT_OK},
     {NULL, "opset 13; in x f32[2]; Add x y; out y", GRAFT_INVALID},
 };
 
@@ -169,12 +174,10 @@ START_TEST(a_long_message_keeps_its_start_and_end) {
     enum { NODES = 100, LONG_NAME = 5000 };
     char *description = test_format("opset 13; in v0 f32[2]; out v%d", NODES);
     for (int i = 0; i < NODES; i++)
-        test_append(&description, "; If v%d v%d", i, i + 1);
+        test_append(&description, "; Foo%d v%d v%d", i, i, i + 1);
+    test_append(&description, "; out q; const q f32[1,1,1,1,1,1,1,1,1]");
     expect_error(description, GRAFT_UNSUPPORTED, "model: Graft does not support",
-                 "supported\n  ...\n  node \"v97\" (If): the op is not supported"
-                 "\n  node \"v98\" (If): the op is not supported"
-                 "\n  node \"v99\" (If): the op is not supported"
-                 "\n  node \"v100\" (If): the op is not supported");
+                 "\n  output \"q\" has more than 8 axes: merge some before exporting");
     free(description);
     description = test_format("opset 13; out %0*d", LONG_NAME, 0);
     expect_error(description, GRAFT_INVALID, "model: the value \"000", "never defined");

@@ -161,7 +161,8 @@ static onnx_text tensor_message(onnx_job *job, const char *literal, char *storag
     return message;
 }
 
-static onnx_text input_message(model_run *run, const char *name, const char *literal) {
+static onnx_text input_message(model_run *run, const char *name, const char *literal,
+                               bool shapeless) {
     onnx_text shape = plain_text();
     char *rest = sizes_of(&run->job, literal);
     for (char *size; (size = next_word(&rest, ","));) {
@@ -172,7 +173,7 @@ static onnx_text input_message(model_run *run, const char *name, const char *lit
             add_integer(&dimension, 1, strtoll(size, NULL, 10));
         add_part(&shape, 1, dimension);
     }
-    onnx_text type = wrapped(2, shape);
+    onnx_text type = wrapped(shapeless ? 15 : 2, shape); /* no reader knows 15 */
     add_integer(&type, 1, type_named(literal));
     onnx_text info = wrapped(2, wrapped(1, type));
     add_string(&info, 1, name);
@@ -183,6 +184,10 @@ static onnx_text input_message(model_run *run, const char *name, const char *lit
 static onnx_text attribute_message(onnx_job *job, char *value) {
     onnx_text message = plain_text();
     add_string(&message, 1, strsep(&value, "="));
+    if (*value == '@') {
+        add_string(&message, 21, value + 1);
+        return message;
+    }
     bool list = *value == '[';
     bool floats = strchr(value, '.') != NULL;
     unsigned number = (list ? 7U : 2U) + !floats;
@@ -220,41 +225,95 @@ static onnx_text node_message(onnx_job *job, char *op, char *rest) {
     return message;
 }
 
-static void add_statement(model_run *run, onnx_text *model, onnx_text *graph, char *rest) {
-    char *keyword = next_word(&rest, " ");
-    if (!strstr(" opset in const out function ", onnx_format(&run->job, " %s ", keyword))) {
-        add_part(graph, 1, node_message(&run->job, keyword, rest));
-        return;
+typedef enum block { GRAPH, FUNCTION } block;
+
+/* NOLINTBEGIN(misc-no-recursion): a description nests as deeply as its test likes */
+static onnx_text block_message(model_run *run, onnx_text *model, char **rest, block kind);
+
+static void add_names(onnx_text *message, unsigned number, char *names) {
+    for (char *name; (name = next_word(&names, ","));)
+        add_string(message, number, name);
+}
+
+static void add_function(model_run *run, onnx_text *model, char *head, char **rest) {
+    onnx_text function = block_message(run, model, rest, FUNCTION);
+    add_string(&function, 10, next_word(&head, " "));
+    add_string(&function, 1, next_word(&head, " "));
+    add_names(&function, 4, next_word(&head, " "));
+    add_names(&function, 5, next_word(&head, " "));
+    for (char *word; (word = next_word(&head, " "));)
+        add_part(&function, 11, attribute_message(&run->job, word));
+    add_part(model, 25, function);
+}
+
+/* `graph NAME INPUTS OUTPUTS`, as the attribute of the node before it. */
+static void add_subgraph(model_run *run, onnx_text *model, onnx_text *node, char *head,
+                         char **rest) {
+    onnx_text attribute = plain_text();
+    add_string(&attribute, 1, next_word(&head, " "));
+    onnx_text graph = block_message(run, model, rest, GRAPH);
+    for (unsigned number = 11; number <= 12; number++) {
+        char *names = next_word(&head, " ");
+        for (char *name; (name = next_word(&names, ",")) && strcmp(name, "_") != 0;) {
+            onnx_text info = plain_text();
+            add_string(&info, 1, name);
+            add_part(&graph, number, info);
+        }
     }
+    add_part(&attribute, 6, graph);
+    add_part(node, 5, attribute);
+}
+
+static void add_statement(model_run *run, onnx_text *model, onnx_text *message, const char *keyword,
+                          char *rest, block kind) {
     const char *name = next_word(&rest, " ");
     const char *detail = next_word(&rest, " ");
     onnx_text part = plain_text();
     if (strcmp(keyword, "opset") == 0) {
         add_integer(&part, 2, strtoll(name, NULL, 10));
-        add_part(model, 8, part);
+        add_part(kind == FUNCTION ? message : model, kind == FUNCTION ? 9 : 8, part);
     } else if (strcmp(keyword, "in") == 0) {
-        add_part(graph, 11, input_message(run, name, detail));
+        add_part(message, 11, input_message(run, name, detail, rest != NULL));
     } else if (strcmp(keyword, "const") == 0) {
         part = tensor_message(&run->job, detail, rest);
         add_string(&part, 8, name);
-        add_part(graph, 5, part);
-    } else if (strcmp(keyword, "out") == 0) {
-        add_string(&part, 1, name);
-        add_part(graph, 12, part);
+        add_part(message, 5, part);
     } else {
-        add_string(&part, 10, name);
-        add_string(&part, 1, detail);
-        add_part(model, 25, part);
+        add_string(&part, 1, name);
+        add_part(message, 12, part);
     }
 }
 
+/* Reads statements up to `end`. */
+static onnx_text block_message(model_run *run, onnx_text *model, char **rest, block kind) {
+    onnx_text message = plain_text();
+    onnx_text node = plain_text();
+    for (bool more = true; more;) {
+        char *statement = next_word(rest, ";");
+        char *keyword = statement ? next_word(&statement, " ") : NULL;
+        more = keyword && strcmp(keyword, "end") != 0;
+        if (more && strcmp(keyword, "graph") == 0) {
+            add_subgraph(run, model, &node, statement, rest);
+            continue;
+        }
+        if (node.size)
+            add_part(&message, kind == FUNCTION ? 7 : 1, node);
+        node = plain_text();
+        if (more && strcmp(keyword, "function") == 0)
+            add_function(run, model, statement, rest);
+        else if (more && strstr(" opset in const out ", onnx_format(&run->job, " %s ", keyword)))
+            add_statement(run, model, &message, keyword, statement, kind);
+        else if (more)
+            node = node_message(&run->job, keyword, statement);
+    }
+    return message;
+}
+/* NOLINTEND(misc-no-recursion) */
+
 onnx_text writer_model(model_run *run, const char *description) {
     onnx_text tail = plain_text();
-    onnx_text graph = plain_text();
     char *rest = copy_of(&run->job, description);
-    for (char *statement; (statement = next_word(&rest, ";"));)
-        add_statement(run, &tail, &graph, statement);
-    onnx_text model = wrapped(7, graph);
+    onnx_text model = wrapped(7, block_message(run, &tail, &rest, GRAPH));
     onnx_text_add(&model, onnx_or_empty(tail.data), tail.size);
     free(tail.data);
     return model;

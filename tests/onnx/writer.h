@@ -10,7 +10,10 @@
  *
  * A node is OP INPUTS OUTPUTS and then attributes: i=1, f=1.5, s=word, ints=[1,2], floats=[1.5,2],
  * or a tensor. Its op may begin with DOMAIN:, the word #NAME names it, and _ is an empty name.
- * `function DOMAIN NAME` declares a function. */
+ *
+ * `graph ATTRIBUTE INPUTS OUTPUTS; ...; end` gives the node before it a subgraph.
+ * `function DOMAIN NAME INPUTS OUTPUTS DEFAULTS...; ...; end` defines a function, in which a=@b
+ * refers to an attribute of the call. An input that ends in `shapeless` declares no shape. */
 #ifndef GRAFT_TESTS_ONNX_WRITER_H
 #define GRAFT_TESTS_ONNX_WRITER_H
 

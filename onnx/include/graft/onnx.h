@@ -14,7 +14,7 @@ extern "C" {
 
 /* A shape for one of the model's inputs. A size of -1 leaves that axis free. */
 typedef struct graft_onnx_shape {
-    const char *input;
+    const char *input; /* NULL for a model's only input */
     size_t rank;
     int64_t dims[GRAFT_MAX_RANK];
 } graft_onnx_shape;
@@ -32,9 +32,11 @@ typedef struct graft_onnx_options {
     /* GRAFT_F16 or GRAFT_I8 stores the large weights in that type, which changes the results. */
     graft_dtype weight_type;
 
-    /* Names of values, to be the outputs in place of the model's own. */
+    /* Names of values, to be the outputs in place of the model's own. What they do not need is
+     * dropped, and so are such inputs unless `keep_inputs` is set. */
     const char *const *outputs;
     size_t output_count;
+    bool keep_inputs;
 
     /* These replace the shapes that the model declares. */
     const graft_onnx_shape *shapes;
