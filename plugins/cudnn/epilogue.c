@@ -23,7 +23,7 @@ dnn_chain dnn_chain_of(const graft_step *step, size_t count) {
     }
     elementwise_match next = follower(&chain, step, count);
     /* An inner value has no memory to add. */
-    if (function_is(&next, "add") && same_shape(next.operand, chain.y) &&
+    if (next.op == ELEMENTWISE_BINARY && same_shape(next.operand, chain.y) &&
         (next.operand != chain.y || chain.length == 0)) {
         chain.residual = next.operand;
         extend(&chain, next.node);

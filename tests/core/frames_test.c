@@ -109,7 +109,7 @@ static int expect_same_frame(graft_executor *executor, size_t input_gap, size_t 
     const size_t rows = (size_t)shape[2], row = 4 * (size_t)shape[3];
     const size_t in_pitch = row + input_gap, out_pitch = row + output_gap;
     const size_t in_bytes = rows * in_pitch - input_gap, out_bytes = rows * out_pitch - output_gap;
-    uint8_t *in = malloc(in_bytes), *out = malloc(out_bytes), *expected = malloc(out_bytes);
+    uint8_t *in = calloc(in_bytes, 1), *out = malloc(out_bytes), *expected = malloc(out_bytes);
     ck_assert(in && out && expected);
     uint64_t random = input_gap;
     for (size_t i = 0; i < in_bytes; i++)

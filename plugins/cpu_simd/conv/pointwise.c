@@ -28,10 +28,12 @@ void simd_pointwise_add_bias(pointwise_list *list, conv_operand bias) {
 }
 
 static void add_activation(pointwise_list *list, const simd_activation *activation) {
-    pointwise_op *last = list->count ? &list->ops[list->count - 1] : NULL;
-    if (last && last->operand.tensor && !pointwise_clamps(last) &&
-        simd_is_clamp(activation, &last->low, &last->high))
-        return;
+    if (list->count) {
+        pointwise_op *last = &list->ops[list->count - 1];
+        if (last->operand.tensor && !pointwise_clamps(last) &&
+            simd_is_clamp(activation, &last->low, &last->high))
+            return;
+    }
     list->ops[list->count++] = (pointwise_op){.activation = *activation};
 }
 
