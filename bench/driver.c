@@ -60,7 +60,7 @@ static void run(driver *state) {
 static void load(driver *state) {
     double start = now_ms();
     require(model_open_runtime(&state->loaded, &(options){.threads = state->threads}) == 0, state);
-    require(model_load(&state->loaded, state->path) == 0, state);
+    require(model_load(&state->loaded, state->path, &(model_request){0}) == 0, state);
     graft_graph *graph = state->loaded.graph;
     for (size_t i = 0; i < state->input_count && i < graft_graph_input_count(graph); i++)
         state->bindings[i].name = graft_graph_input(graph, i)->name;

@@ -182,7 +182,7 @@ static void set_up(probe *p, const char *path, int64_t size) {
             p->reason.text);
     CUDA(p, cuStreamCreate, &p->stream, CU_STREAM_NON_BLOCKING);
     require(model_open_runtime(&p->loaded, &(options){0}) == EXIT_DONE &&
-                model_load(&p->loaded, path) == EXIT_DONE,
+                model_load(&p->loaded, path, &(model_request){0}) == EXIT_DONE,
             "the model did not load");
     make_inputs(p, size);
     make_expected(p);

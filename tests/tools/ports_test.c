@@ -1,4 +1,4 @@
-/* Outputs whose shapes vary, and state. */
+/* Outputs whose shapes vary, state, any name as a port, and other checkpoints. */
 #include "user.h"
 
 /* `y` counts from 0 up to x[0] + x[1], and is then multiplied by -x[0]. */
@@ -97,6 +97,91 @@ START_TEST(bench_carries_state_from_run_to_run) {
 }
 END_TEST
 
+/* `w` is (first, 4). */
+static void write_checkpoint(const char *path, float first) {
+    static const char header[] =
+        "{\"w\":{\"dtype\":\"F32\",\"shape\":[2],\"data_offsets\":[0,8]}}  ";
+    char bytes[8 + sizeof header - 1 + 8] = {sizeof header - 1};
+    memcpy(bytes + 8, header, sizeof header - 1);
+    memcpy(bytes + sizeof bytes - 8, (float[]){first, 4}, 8);
+    write_bytes(path, bytes, sizeof bytes);
+}
+
+/* y = x * w + 1, through the value "/net/scaled". */
+static void write_layer(void) {
+    write_checkpoint("w.safetensors", 3);
+    write_graph("layer.json",
+                "'inputs': [{'name': 'x', 'dtype': 'f32', 'shape': [2]}], 'outputs': ['y'],"
+                "'weights': 'w.safetensors',"
+                "'constants': [{'name': 'b', 'dtype': 'f32', 'shape': [], 'values': [1]}],"
+                "'nodes': [{'op': 'mul', 'inputs': ['x', 'w'], 'outputs': ['/net/scaled']},"
+                "          {'op': 'add', 'inputs': ['/net/scaled', 'b'], 'outputs': ['y']}]");
+    write_floats("x.npy", "(2,)", (float[]){5, 7}, 2);
+}
+
+START_TEST(any_value_or_weight_comes_out) {
+    write_layer();
+    shell(0, "graft run layer.json --in x.npy --out /net/scaled=s.npy --out y.npy --out w=w.npy");
+    expect_floats("s.npy", "(2,)", (float[]){15, 28}, 2);
+    expect_floats("y.npy", "(2,)", (float[]){16, 29}, 2);
+    expect_floats("w.npy", "(2,)", (float[]){3, 4}, 2);
+    shell(0, "graft run layer.json --out w=a=b.npy && cmp w.npy a=b.npy");
+    expect_refusal(2, "graft run layer.json --in x.npy --out /net/scald=s.npy",
+                   "did you mean '/net/scaled'?");
+}
+END_TEST
+
+START_TEST(any_value_or_weight_goes_in) {
+    write_layer();
+    shell(0, "graft run layer.json --in x.npy --in w=x.npy --out y.npy");
+    expect_floats("y.npy", "(2,)", (float[]){26, 50}, 2);
+    write_npy("s.npy", 1, "{'descr': '<f8', 'fortran_order': False, 'shape': (1, 3)}",
+              (double[]){1, 2, 3}, 24);
+    shell(0, "graft run layer.json --in /net/scaled=s.npy --out y.npy");
+    expect_floats("y.npy", "(1, 3)", (float[]){2, 3, 4}, 3);
+    shell(0, "cat s.npy | graft run layer.json --in /net/scaled=/dev/stdin --out p.npy "
+             "--shape /net/scaled=1,3 "
+             "&& cmp p.npy y.npy");
+    shell(0, "graft explain layer.json --shape /net/scaled=9");
+    test_assert_contains(printed, "Needed by no output: /net/scaled");
+    expect_refusal(2, "graft run layer.json --in x.npy --in w=s.npy --out y.npy",
+                   "expected shape [2], but got [1,3]");
+    expect_refusal(2, "graft run layer.json --in /net/scaled=no.npy --out y.npy",
+                   "no.npy: cannot read");
+}
+END_TEST
+
+START_TEST(only_what_out_needs_is_computed) {
+    write_accumulator();
+    shell(0, "graft run sum.json --in x=x.npy --in before=x.npy --out total=t.npy");
+    /* Without its input, and with no backend for the nodes after it. */
+    shell(0, "graft run sum.json --in x=x.npy --out x=t.npy --backends cpu_ref --deny cpu_ref:add");
+    expect_floats("t.npy", "(2,)", (float[]){1, 2}, 2);
+}
+END_TEST
+
+START_TEST(any_value_can_be_state) {
+    write_layer();
+    shell(0, "graft run layer.json --in x.npy --state w=/net/scaled --out y.npy");
+    expect_floats("y.npy", "(2,)", (float[]){1, 1}, 2);
+}
+END_TEST
+
+START_TEST(a_checkpoint_may_lie_anywhere) {
+    write_layer();
+    write_checkpoint("w.safetensors", 10);
+    shell(0,
+          "mkdir model cache; mv layer.json model; mv w.safetensors cache/blob; ln -s blob "
+          "cache/one.safetensors; "
+          "echo '{\"weight_map\": {\"w\": \"one.safetensors\"}}' >cache/m.safetensors.index.json");
+    shell(0, "graft run model/layer.json --weights cache/%s --in x.npy --out y.npy",
+          _i ? "m.safetensors.index.json" : "one.safetensors");
+    expect_floats("y.npy", "(2,)", (float[]){51, 29}, 2);
+    expect_refusal(2, "graft explain model/layer.json --weights none.safetensors",
+                   "none.safetensors");
+}
+END_TEST
+
 static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_test(tests, data_decides_the_shape_of_an_output);
@@ -104,6 +189,11 @@ static void add(TCase *tests) {
     tcase_add_test(tests, without_data_later_nodes_are_not_placed);
     tcase_add_test(tests, state_goes_from_file_to_file);
     tcase_add_test(tests, bench_carries_state_from_run_to_run);
+    tcase_add_test(tests, any_value_or_weight_comes_out);
+    tcase_add_test(tests, any_value_or_weight_goes_in);
+    tcase_add_test(tests, only_what_out_needs_is_computed);
+    tcase_add_test(tests, any_value_can_be_state);
+    tcase_add_loop_test(tests, a_checkpoint_may_lie_anywhere, 0, 2);
 }
 
 int main(void) {

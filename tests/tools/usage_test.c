@@ -105,7 +105,7 @@ static const struct {
     {2, "graft run pair.json --in left=a.npy --out sum=s.npy", "input 'right' (f32 [N]) needs a"},
     {2, PAIR, "give --out NAME=FILE for an output of the model (sum, difference)"},
     {2, PAIR "--out s.npy", "several outputs (sum, difference)"},
-    {2, PAIR "--out summ=s.npy", "no output 'summ' (it has sum, difference); did you mean 'sum'?"},
+    {2, PAIR "--out summ=s.npy", "did you mean 'sum'?"},
     {2, PAIR "--out sum=s.bmp", "must end in .npy, .png, .jpg or .webp"},
     {2, PAIR "--out sum=s.png", "f32 [2] is not one image"},
     {2, PAIR "--out sum=s.npy --out difference=s.npy", "two outputs cannot go to one file"},

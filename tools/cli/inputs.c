@@ -6,7 +6,6 @@
 #include "../formats/sniff.h"
 #include "ports.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,23 +22,11 @@ static bool check_shape(const graft_port *port, int32_t rank, const int64_t *sha
     return fits || error_set(error, "expected shape %s, but got %s", wanted.text, found.text);
 }
 
-/* Narrows the port to a shape written as "1,3,720,1280", "1x3x720x1280" or "[1, 3, 720, 1280]". */
+/* Narrows the port to the shape that `text` gives. */
 static bool apply_shape(graft_port *port, const char *text, graft_error *error) {
-    int64_t shape[GRAFT_MAX_RANK] = {0};
+    int64_t shape[GRAFT_MAX_RANK];
     int32_t rank = 0;
-    const char *at = text + strspn(text, "[( ");
-    while (rank < GRAFT_MAX_RANK && isdigit((unsigned char)*at)) {
-        char *end = NULL;
-        shape[rank++] = strtoll(at, &end, 10);
-        at = end + (*end == ',' || *end == 'x');
-        at += strspn(at, " ");
-    }
-    size_t count = 0;
-    if (at[strspn(at, "]) ")])
-        return error_set(error, "expected up to %d sizes, such as 1,3,720,1280", GRAFT_MAX_RANK);
-    if (!shape_count(rank, shape, &count))
-        return error_set(error, "the shape is too large");
-    if (!check_shape(port, rank, shape, error))
+    if (!shape_parse(text, false, &rank, shape, error) || !check_shape(port, rank, shape, error))
         return false;
     memcpy(port->shape, shape, sizeof shape);
     return true;

@@ -6,6 +6,7 @@
 #include "../common/text.h"
 #include "../formats/sniff.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -35,62 +36,99 @@ static int refuse(const char *path, const file_type *type, const char *wanted) {
 }
 
 #ifdef HAVE_ONNX
-static void complain_in_full(void *user, const char *message) {
-    (void)user;
-    complain(EXIT_FAILED, "%s", message);
+typedef struct conversion {
+    graft_status status;
+    char *message;
+} conversion;
+
+static void keep_message(void *user, const char *message) {
+    ((conversion *)user)->message = strdup(message);
+}
+
+static conversion convert(model *loaded, const char *path, graft_onnx_options how) {
+    conversion result = {0};
+    how.size = sizeof how;
+    how.on_failure = keep_message;
+    how.user = &result;
+    result.status = graft_onnx_convert(loaded->runtime, path, &how, &loaded->imported, NULL);
+    return result;
+}
+
+/* A loop over an axis, for one, can be imported only once the axis has a size. */
+static int convert_as_needed(model *loaded, const char *path, const model_request *request) {
+    graft_onnx_options how = request->onnx;
+    if (request->shapes_only_if_needed)
+        how.shape_count = 0;
+    conversion first = convert(loaded, path, how);
+    conversion second = {.status = GRAFT_INVALID};
+    if (first.status == GRAFT_UNSUPPORTED && how.shape_count < request->onnx.shape_count)
+        second = convert(loaded, path, request->onnx);
+    /* The shapes may be wrong for the model, which is no reason to hide why it was refused. */
+    const conversion *told = second.status == GRAFT_INVALID ? &first : &second;
+    int outcome = told->status == GRAFT_OK ? EXIT_DONE : complain_of(told->status, told->message);
+    free(first.message);
+    free(second.message);
+    return outcome;
 }
 #endif
 
 /* The graph borrows the weights, so that they are never held twice. */
-int model_load_onnx(model *loaded, const char *path, const char *weights_name) {
+int model_load_onnx(model *loaded, const char *path, const model_request *request) {
     file_type type = type_of(path);
     if (type.kind != KIND_ONNX && type.kind != KIND_UNKNOWN)
         return refuse(path, &type, "an ONNX model");
 #ifdef HAVE_ONNX
-    graft_onnx_options how = {
-        .size = sizeof how, .weights_name = weights_name, .on_failure = complain_in_full};
-    graft_status status = graft_onnx_convert(loaded->runtime, path, &how, &loaded->imported, NULL);
-    if (status != GRAFT_OK)
-        return exit_status_of(status);
+    int outcome = convert_as_needed(loaded, path, request);
+    if (outcome)
+        return outcome;
     const graft_onnx_files *imported = loaded->imported;
-    loaded->lent_bytes = imported->weights_size;
-    graft_graph_options wanted = {.size = sizeof wanted,
-                                  .name = path,
-                                  .weights = imported->weights,
-                                  .weights_size = imported->weights_size,
-                                  .borrow_weights = true};
+    graft_graph_options wanted = request->graph;
+    wanted.size = sizeof wanted;
+    wanted.name = path;
+    if (!wanted.weights_path) {
+        wanted.weights = imported->weights;
+        wanted.weights_size = loaded->lent_bytes = imported->weights_size;
+        wanted.borrow_weights = true;
+    }
     graft_error error;
-    status = graft_graph_load_memory(loaded->runtime, imported->json, imported->json_size, &wanted,
-                                     &loaded->graph, &error);
+    graft_status status = graft_graph_load_memory(
+        loaded->runtime, imported->json, imported->json_size, &wanted, &loaded->graph, &error);
     return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
 #else
-    (void)loaded, (void)weights_name;
+    (void)loaded, (void)request;
     return complain(EXIT_FAILED, "%s: this build has no ONNX importer; configure says why", path);
 #endif
 }
 
-static int load_by_type(model *loaded, const char *path) {
+static int load_by_type(model *loaded, const char *path, const model_request *request) {
     file_type type = type_of(path);
     if (type.kind == KIND_ONNX || (type.kind == KIND_UNKNOWN && text_ends_with(path, ".onnx")))
-        return model_load_onnx(loaded, path, NULL);
+        return model_load_onnx(loaded, path, request);
     if (type.kind != KIND_JSON && type.kind != KIND_UNKNOWN)
         return refuse(path, &type, "a .json graph or an .onnx model");
+    graft_graph_options wanted = request->graph;
+    wanted.size = sizeof wanted;
     graft_error error;
-    graft_status status = graft_graph_load(loaded->runtime, path, NULL, &loaded->graph, &error);
+    graft_status status = graft_graph_load(loaded->runtime, path, &wanted, &loaded->graph, &error);
     return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
 }
 
-int model_load(model *loaded, const char *path) {
+int model_load(model *loaded, const char *path, const model_request *request) {
     double start = now_ms();
-    int outcome = load_by_type(loaded, path);
+    int outcome = load_by_type(loaded, path, request);
     loaded->load_ms = now_ms() - start;
     return outcome;
 }
 
-void model_close(model *loaded) {
+void model_unload(model *loaded) {
     graft_graph_destroy(loaded->graph);
 #ifdef HAVE_ONNX
     graft_onnx_files_destroy(loaded->imported);
 #endif
+    *loaded = (model){.runtime = loaded->runtime};
+}
+
+void model_close(model *loaded) {
+    model_unload(loaded);
     graft_runtime_destroy(loaded->runtime);
 }

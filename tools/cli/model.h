@@ -14,10 +14,20 @@ typedef struct model {
     double load_ms;
 } model;
 
+/* How to load a model. All zero loads it as it is; sizes and hooks need not be set. */
+typedef struct model_request {
+    graft_graph_options graph;
+    graft_onnx_options onnx;
+    bool shapes_only_if_needed; /* onnx.shapes are tried once the model is refused without them */
+} model_request;
+
 /* These complain and return an exit status. Call model_close in any case. */
 int model_open_runtime(model *loaded, const options *given);
-int model_load(model *loaded, const char *path);
-int model_load_onnx(model *loaded, const char *path, const char *weights_name);
+int model_load(model *loaded, const char *path, const model_request *request);
+int model_load_onnx(model *loaded, const char *path, const model_request *request);
+
+/* Keeps the runtime. */
+void model_unload(model *loaded);
 void model_close(model *loaded);
 
 /* A steady clock. */

@@ -44,23 +44,45 @@ static int store_deviations(const option_spec *which, const char *value, void *m
     return outcome;
 }
 
+static int store_weight_type(const option_spec *which, const char *value, void *member) {
+    bool is_f16 = strcmp(value, "f16") == 0;
+    *(graft_dtype *)member = is_f16 ? GRAFT_F16 : GRAFT_I8;
+    return is_f16 || strcmp(value, "int8") == 0 || strcmp(value, "i8") == 0
+               ? EXIT_DONE
+               : bad_value(which, "f16 or int8", value);
+}
+
 #define AT(member) offsetof(options, member)
-enum { FOR_REPORTS = FOR_EXECUTORS & ~FOR_RUN, FOR_RUNTIMES = FOR_EXECUTORS | FOR_PLUGINS };
+enum {
+    FOR_REPORTS = FOR_EXECUTORS & ~FOR_RUN,
+    FOR_RUNTIMES = FOR_EXECUTORS | FOR_PLUGINS,
+    FOR_MODELS = FOR_EXECUTORS | FOR_IMPORT
+};
 
 static const option_spec table[] = {
     {"--in", "[NAME=]FILE", FOR_EXECUTORS, store_item, AT(inputs),
-     .help = "an input: .npy, PNG, JPEG or WebP; repeat for each"},
+     .help = "an input, or any value or weight: .npy, PNG, JPEG or WebP"},
     {"--out", "[NAME=]FILE", FOR_RUN, store_item, AT(outputs),
-     .help = "an output: .npy, .png, .jpg or .webp; repeat for each"},
+     .help = "an output, or any value or weight: .npy, .png, .jpg or .webp"},
     {"--state", "INPUT=OUTPUT", FOR_EXECUTORS, store_item, AT(states),
-     .help = "the output is that input in the next run; it starts as --in, or zeros"},
+     .help = "feed an output back in the next run (start: --in, or zeros)"},
+    {"--weights", "FILE", FOR_EXECUTORS, store_string, AT(weights_file),
+     .help = "another checkpoint: .safetensors, or the index of its shards"},
     {"-o", "GRAPH.json", FOR_IMPORT, store_string, AT(graph_file),
      .help = "the graph to write; its weights go beside it"},
     {"--force", NULL, FOR_IMPORT, store_flag, AT(force),
      .help = "replace a weights file that is there"},
+    {"--outputs", "A,B", FOR_IMPORT, store_item, AT(kept_outputs),
+     .help = "cut the model: these values become its outputs"},
+    {"--shape", "[NAME=]N,3,H,W", FOR_IMPORT, store_item, AT(declared_shapes),
+     .help = "an input's shape: a number fixes an axis, a letter frees it"},
+    {"--weight-type", "f16|int8", FOR_IMPORT, store_weight_type, AT(weight_type),
+     .help = "shrink the weights, and print the error that this causes"},
+    {"--in", "[NAME=]FILE", FOR_IMPORT, store_item, AT(inputs),
+     .help = "an input to measure that error on (default: random values)"},
     {"--shape", "[NAME=]1,3,H,W", FOR_EXECUTORS, store_item, AT(shapes),
      .help = "an input's shape"},
-    {"--seed", "N", FOR_EXECUTORS, store_seed, AT(seed),
+    {"--seed", "N", FOR_MODELS, store_seed, AT(seed),
      .help = "the seed of random ops, and of inputs that have no file"},
     {"--runs", "N", FOR_BENCH, store_whole, AT(runs),
      .help = "how many runs to time (default: about 2 seconds)", 1, MAX_RUNS},
@@ -85,13 +107,13 @@ static const option_spec table[] = {
      .help = "run the nodes as written"},
     {"--no-fusion", NULL, FOR_EXECUTORS, store_flag, AT(no_fusion),
      .help = "run one node per step"},
-    {"--range", "LO,HI", FOR_EXECUTORS, store_range, AT(input_scale.range),
+    {"--range", "LO,HI", FOR_MODELS, store_range, AT(input_scale.range),
      .help = "an image's black and white (default: 0,1; u8: 0,255)"},
     {"--out-range", "LO,HI", FOR_RUN, store_range, AT(output_scale.range),
      .help = "the same for output images (default: as --range)"},
-    {"--mean", "R,G,B", FOR_EXECUTORS, store_means, AT(input_scale.mean),
+    {"--mean", "R,G,B", FOR_MODELS, store_means, AT(input_scale.mean),
      .help = "subtract this from an input image's values"},
-    {"--std", "R,G,B", FOR_EXECUTORS, store_deviations, AT(input_scale.deviation),
+    {"--std", "R,G,B", FOR_MODELS, store_deviations, AT(input_scale.deviation),
      .help = "and then divide them by this"},
     {"--verbose", NULL, FOR_RUNTIMES, store_flag, AT(verbose), .help = "say more"},
 };

@@ -22,7 +22,11 @@ typedef struct options {
     unsigned command;
     const char *model;
     string_list inputs, outputs, shapes, states, plugins, backends, deny;
-    const char *graph_file; /* what import writes */
+    const char *weights_file;
+    /* What import writes, and what it changes in the model. */
+    const char *graph_file;
+    string_list kept_outputs, declared_shapes;
+    graft_dtype weight_type;
     uint32_t threads, device, runs;
     uint64_t seed;
     uint32_t memory_limit; /* in MB; 0: none */

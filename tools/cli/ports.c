@@ -4,6 +4,7 @@
 #include "../common/suggest.h"
 #include "../common/text.h"
 
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,9 +18,16 @@ port_names ports_list(const graft_graph *graph, port_fn *port_at) {
     return names;
 }
 
-/* Names and paths may both hold '=', so the longest name that fits wins. */
-static const char *value_after_name(const graft_graph *graph, port_fn *port_at,
-                                    const char *argument, size_t *index) {
+bool ports_find(const graft_graph *graph, port_fn *port_at, const char *name, size_t *index) {
+    for (*index = 0; port_at(graph, *index); ++*index) {
+        if (strcmp(port_at(graph, *index)->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+const char *ports_find_value(const graft_graph *graph, port_fn *port_at, const char *argument,
+                             size_t *index) {
     const char *value = NULL;
     for (size_t i = 0; port_at(graph, i); i++) {
         const char *name = port_at(graph, i)->name;
@@ -33,9 +41,17 @@ static const char *value_after_name(const graft_graph *graph, port_fn *port_at,
     return value;
 }
 
-static bool has_no_name(const char *argument) {
-    return !strchr(argument, '=') || argument[strcspn(argument, "=/")] == '/' ||
-           access(argument, F_OK) == 0;
+/* Exporters give values names such as "/head/Conv_output_0", so a slash alone does not make a path.
+ */
+bool ports_is_path(const char *argument) {
+    size_t length = strcspn(argument, "=");
+    if (!argument[length] || access(argument, F_OK) == 0)
+        return true;
+    while (length && argument[length] != '/')
+        length--;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s/", (int)length, argument);
+    return length && access(folder, F_OK) == 0;
 }
 
 static const char *kind_of(port_fn *port_at) {
@@ -55,9 +71,8 @@ static int refuse_name(const graft_graph *graph, port_fn *port_at, const char *o
 static int refuse(const graft_graph *graph, port_fn *port_at, const char *option,
                   const char *argument) {
     if (!port_at(graph, 0))
-        return complain(EXIT_BAD_INPUT, "%s %s: the model has no %ss", option, argument,
-                        kind_of(port_at));
-    if (!has_no_name(argument))
+        return complain(EXIT_BAD_INPUT, "%s %s: the outputs need no input", option, argument);
+    if (!ports_is_path(argument))
         return refuse_name(graph, port_at, option, argument, strcspn(argument, "="));
     port_names names = ports_list(graph, port_at);
     return complain(EXIT_BAD_INPUT, "the model has several %ss (%s), so write %s NAME=%s",
@@ -82,11 +97,11 @@ int ports_assign(const graft_graph *graph, port_fn *port_at, const char *option,
     for (size_t i = 0; i < 2 * arguments->count; i++) {
         const char *argument = arguments->items[i % arguments->count];
         size_t index = 0;
-        const char *value = value_after_name(graph, port_at, argument, &index);
+        const char *value = ports_find_value(graph, port_at, argument, &index);
         if ((value != NULL) != (i < arguments->count))
             continue;
         if (!value &&
-            !(has_no_name(argument) && find_unnamed(graph, port_at, taken, values, &index)))
+            !(ports_is_path(argument) && find_unnamed(graph, port_at, taken, values, &index)))
             return refuse(graph, port_at, option, argument);
         if (value && !*value)
             return complain(EXIT_BAD_INPUT, "%s %s has nothing after the '='", option, argument);
@@ -105,14 +120,11 @@ int ports_pair(const graft_graph *graph, const string_list *states, const char *
         if (!of_inputs[i])
             continue;
         size_t output = 0;
-        const graft_port *port = NULL;
-        while ((port = graft_graph_output(graph, output)) && strcmp(port->name, of_inputs[i]) != 0)
-            output++;
-        if (!port)
+        if (!ports_find(graph, graft_graph_output, of_inputs[i], &output))
             return refuse_name(graph, graft_graph_output, "--state", of_inputs[i],
                                strlen(of_inputs[i]));
         if (of_outputs[output])
-            return complain(EXIT_BAD_INPUT, "--state is given twice for '%s'", port->name);
+            return complain(EXIT_BAD_INPUT, "--state is given twice for '%s'", of_inputs[i]);
         of_outputs[output] = graft_graph_input(graph, i)->name;
     }
     return outcome;

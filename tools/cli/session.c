@@ -3,6 +3,7 @@
 
 #include "../common/text.h"
 #include "inputs.h"
+#include "named_ports.h"
 #include "ports.h"
 
 #include <math.h>
@@ -10,13 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static int session_load(session *active, const options *given) {
-    *active = (session){.given = given};
-    int outcome = model_open_runtime(&active->loaded, given);
-    if (!outcome)
-        outcome = model_load(&active->loaded, given->model);
-    if (outcome)
-        return outcome;
+int session_open(session *active) {
     size_t inputs = graft_graph_input_count(active->loaded.graph);
     size_t outputs = graft_graph_output_count(active->loaded.graph);
     active->inputs = calloc(inputs + 1, sizeof *active->inputs);
@@ -30,7 +25,7 @@ static int session_load(session *active, const options *given) {
     active->input_count = inputs;
     active->output_count = outputs;
     active->output_states = active->input_states + inputs;
-    return ports_pair(active->loaded.graph, &given->states, active->input_states,
+    return ports_pair(active->loaded.graph, &active->given->states, active->input_states,
                       active->output_states);
 }
 
@@ -76,59 +71,60 @@ static int refuse_for_memory(const session *active, double needed, const char *w
 }
 
 /* Whether the executor would fit into so many bytes. */
-static bool fits(const session *active, const graft_executor_options *wanted, size_t bytes) {
+static bool fits(const session *active, graft_graph *graph, const graft_executor_options *wanted,
+                 size_t bytes) {
     graft_memory_info memory = {.size = sizeof memory};
     graft_runtime_set_memory_limit(active->loaded.runtime, bytes);
-    return graft_executor_measure(active->loaded.graph, wanted, &memory, NULL) == GRAFT_OK &&
+    return graft_executor_measure(graph, wanted, &memory, NULL) == GRAFT_OK &&
            memory.total <= bytes;
 }
 
 /* The runtime gets what the command's own buffers leave of --memory-limit, so that it can pick
  * kernels that fit. */
-static int create_within_limit(session *active, const graft_executor_options *wanted) {
+static int create_within_limit(session *active, graft_graph *graph,
+                               const graft_executor_options *wanted) {
     graft_runtime *runtime = active->loaded.runtime;
     size_t limit = (size_t)active->given->memory_limit * MEGABYTE;
     graft_memory_info memory = {.size = sizeof memory};
     graft_error error;
-    graft_status status = graft_executor_measure(active->loaded.graph, wanted, &memory, &error);
+    graft_status status = graft_executor_measure(graph, wanted, &memory, &error);
     if (status != GRAFT_OK)
         return complain_of(status, error.message);
     size_t outside = memory.ports;
     graft_runtime_set_memory_limit(runtime, limit > outside ? limit - outside : 1);
-    status = graft_executor_create(active->loaded.graph, wanted, &active->executor, &error);
+    status = graft_executor_create(graph, wanted, &active->executor, &error);
     if (status != GRAFT_OUT_OF_MEMORY) {
         graft_runtime_set_memory_limit(runtime, 0); /* reports and checks are not the model's */
         return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
     }
     /* Planning may need more than its result, but it is known to fit the whole limit. */
     size_t needed = (memory.total + outside + MEGABYTE - 1) / MEGABYTE * MEGABYTE;
-    if (needed - outside < limit && !fits(active, wanted, needed - outside))
+    if (needed - outside < limit && !fits(active, graph, wanted, needed - outside))
         needed = limit + outside;
     return refuse_for_memory(active, (double)needed, "the limit is", (double)limit);
 }
 
-static int create_executor(session *active, const graft_executor_options *wanted) {
+static int create_executor(session *active, graft_graph *graph,
+                           const graft_executor_options *wanted) {
     if (!wanted->bindings || !wanted->backends || !wanted->deny)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     double start = now_ms();
     graft_error error;
     int outcome = EXIT_DONE;
     if (active->given->memory_limit) {
-        outcome = create_within_limit(active, wanted);
+        outcome = create_within_limit(active, graph, wanted);
     } else {
-        graft_status status =
-            graft_executor_create(active->loaded.graph, wanted, &active->executor, &error);
+        graft_status status = graft_executor_create(graph, wanted, &active->executor, &error);
         outcome = status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
     }
     active->prepare_ms = now_ms() - start;
     return outcome;
 }
 
-int session_prepare(session *active, bool need_files, graft_verify verify) {
+int session_create_executor(session *active, graft_graph *graph, graft_verify verify) {
     const options *given = active->given;
-    int outcome = inputs_gather(active, need_files);
-    if (outcome)
-        return outcome;
+    graft_executor_destroy(active->executor);
+    active->executor = NULL;
     graft_binding *bindings = bind_inputs(active);
     char *backends = join_with_commas(&given->backends);
     char *deny = join_with_commas(&given->deny);
@@ -143,11 +139,16 @@ int session_prepare(session *active, bool need_files, graft_verify verify) {
                                      .no_fusion = given->no_fusion,
                                      .verify = verify,
                                      .seed = given->seed};
-    outcome = create_executor(active, &wanted);
+    int outcome = create_executor(active, graph, &wanted);
     free(bindings);
     free(backends);
     free(deny);
     return outcome;
+}
+
+int session_prepare(session *active, bool need_files, graft_verify verify) {
+    int outcome = inputs_gather(active, need_files);
+    return outcome ? outcome : session_create_executor(active, active->loaded.graph, verify);
 }
 
 static int allocate_for(const graft_port *port, ndarray *tensor) {
@@ -244,7 +245,7 @@ int session_report(session *active) {
     return EXIT_DONE;
 }
 
-static void session_close(session *active) {
+void session_close(session *active) {
     graft_report_destroy(active->report);
     graft_executor_destroy(active->executor);
     model_close(&active->loaded);
@@ -261,8 +262,12 @@ static void session_close(session *active) {
 }
 
 int session_with(const options *given, int (*use)(session *active)) {
-    session active;
-    int outcome = session_load(&active, given);
+    session active = {.given = given};
+    int outcome = model_open_runtime(&active.loaded, given);
+    if (!outcome)
+        outcome = named_ports_load(&active.loaded, given);
+    if (!outcome)
+        outcome = session_open(&active);
     if (!outcome)
         outcome = use(&active);
     session_close(&active);

@@ -23,6 +23,10 @@ typedef struct session {
 /* Loads the model, calls `use` and frees everything. Returns an exit status. */
 int session_with(const options *given, int (*use)(session *active));
 
+/* For a caller that sets `given` and `loaded` itself. Closing closes the model too. */
+int session_open(session *active);
+void session_close(session *active);
+
 /* The stages of a session, in order. Each complains and returns an exit status. */
 int session_prepare(session *active, bool need_files, graft_verify verify);
 int session_allocate(
@@ -30,5 +34,8 @@ int session_allocate(
 int session_run(session *active);
 int session_collect(session *active); /* copies state, and outputs whose shapes vary */
 int session_report(session *active);  /* replaces active->report */
+
+/* Replaces the executor with one for `graph`, which has the same ports, on the same inputs. */
+int session_create_executor(session *active, graft_graph *graph, graft_verify verify);
 
 #endif

@@ -3,6 +3,7 @@
 #include "random.h"
 #include "text.h"
 
+#include <ctype.h>
 #include <graft/half.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -22,6 +23,35 @@ bool shape_count(int32_t rank, const int64_t *shape, size_t *count) {
     }
     *count = empty ? 0 : product;
     return true;
+}
+
+static size_t free_axis_length(const char *text) {
+    if (strncmp(text, "-1", 2) == 0 && !isdigit((unsigned char)text[2]))
+        return 2;
+    return *text == '?' ? 1 : strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+}
+
+bool shape_parse(const char *text, bool allow_free, int32_t *rank, int64_t *shape,
+                 graft_error *error) {
+    int64_t known[GRAFT_MAX_RANK] = {0};
+    const char *at = text + strspn(text, "[( ");
+    memset(shape, 0, sizeof known);
+    for (*rank = 0; *rank < GRAFT_MAX_RANK; ++*rank) {
+        size_t free_length = allow_free ? free_axis_length(at) : 0;
+        size_t length = free_length ? free_length : strspn(at, "0123456789");
+        if (!length)
+            break;
+        known[*rank] = free_length ? 1 : strtoll(at, NULL, 10);
+        shape[*rank] = free_length ? -1 : known[*rank];
+        at += length;
+        at += *at == ',' || *at == 'x';
+        at += strspn(at, " ");
+    }
+    size_t count = 0;
+    if (at[strspn(at, "]) ")])
+        return error_set(error, "expected up to %d sizes, such as %s", GRAFT_MAX_RANK,
+                         allow_free ? "1,3,720,1280 or N,3,H,W" : "1,3,720,1280");
+    return shape_count(*rank, known, &count) || error_set(error, "the shape is too large");
 }
 
 shape_text shape_format(int32_t rank, const int64_t *shape, const char *const *symbols) {

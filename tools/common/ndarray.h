@@ -28,6 +28,12 @@ void ndarray_randomize(ndarray *array, uint64_t *random_state);
 /* False if a size is negative or the product cannot be addressed. */
 bool shape_count(int32_t rank, const int64_t *shape, size_t *count);
 
+/* Reads "1,3,720,1280", "1x3x720x1280" or "[1, 3, 720, 1280]". With `allow_free`, an axis may also
+ * be
+ * "?", "-1" or capital letters, and gets the size -1. */
+bool shape_parse(const char *text, bool allow_free, int32_t *rank, int64_t *shape,
+                 graft_error *error);
+
 typedef struct shape_text {
     char text[256];
 } shape_text;

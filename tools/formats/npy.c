@@ -147,6 +147,20 @@ bool npy_decode(const unsigned char *bytes, size_t size, graft_dtype dtype, ndar
     return false;
 }
 
+bool npy_describe(const unsigned char *start, size_t size, ndarray *type) {
+    npy_header header;
+    graft_error error;
+    if (!npy_parse_header(start, size, &header, &error))
+        return false;
+    *type = (ndarray){.dtype = header.kind == 'f' ? GRAFT_F32 : GRAFT_I64, .rank = header.rank};
+    memcpy(type->shape, header.shape, sizeof header.shape);
+    for (graft_dtype dtype = GRAFT_F32; dtype <= GRAFT_LAST_DTYPE; dtype++) {
+        if (kind_of(dtype) == header.kind && graft_dtype_size(dtype) == header.width)
+            type->dtype = dtype;
+    }
+    return true;
+}
+
 void npy_write(FILE *stream, graft_dtype dtype, int32_t rank, const int64_t *shape,
                const void *data) {
     size_t width = graft_dtype_size(dtype);
