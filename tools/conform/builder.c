@@ -30,6 +30,11 @@ int add_parameter(builder *b, graft_dtype dtype, extent shape, fill numbers) {
     return add_constant(b, dtype, shape, numbers);
 }
 
+int add_indices(builder *b, extent shape, int64_t low, int64_t high) {
+    graft_dtype dtype = flag(b, "narrow_indices", 0, 40) ? GRAFT_I32 : GRAFT_I64;
+    return add_parameter(b, dtype, shape, (fill){FILL_WHOLE, (double)low, (double)high});
+}
+
 int first_input(builder *b, int x, uint32_t dtypes, int low_rank, int high_rank, fill numbers) {
     if (x != NO_VALUE)
         return x;

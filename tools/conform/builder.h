@@ -11,7 +11,9 @@
 enum { MAX_CHOICES = 384, SUBJECT_SCOPE = 0 };
 
 #define FLOATS (GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16))
-#define NUMBERS (FLOATS | GRAFT_BIT(GRAFT_U8) | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64))
+#define BYTE_TYPES (GRAFT_BIT(GRAFT_U8) | GRAFT_BIT(GRAFT_I8))
+#define INTEGERS (BYTE_TYPES | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64))
+#define NUMBERS (FLOATS | INTEGERS)
 #define ALL_TYPES (NUMBERS | GRAFT_BIT(GRAFT_BOOL))
 #define UNIT_FILL ((fill){FILL_SMOOTH, -1, 1})
 #define POSITIVE_FILL ((fill){FILL_SMOOTH, 0.5, 2})
@@ -85,6 +87,7 @@ int64_t choose_attribute(builder *b, const char *name, int index, int64_t usual,
 /* These also write the attribute into the node, unless it is at its default. */
 bool add_switch(builder *b, node_spec *node, const char *name, bool usual);
 void add_number(builder *b, node_spec *node, const char *name, double proposal);
+void add_integer(builder *b, node_spec *node, const char *name, int64_t simplest, int64_t proposal);
 int add_axis(builder *b, node_spec *node, int rank, int likely);
 
 /* `words` ends in NULL, and its first is the default. Returns the chosen index. */
@@ -127,6 +130,9 @@ int add_input(builder *b, graft_dtype dtype, extent shape, fill numbers);
 
 /* Usually a constant, at times an input. */
 int add_parameter(builder *b, graft_dtype dtype, extent shape, fill numbers);
+
+/* A parameter of either index type, with values in `low`..`high`. */
+int add_indices(builder *b, extent shape, int64_t low, int64_t high);
 
 /* `x` if there is one, or else an input of any shape with one of these types and ranks. */
 int first_input(builder *b, int x, uint32_t dtypes, int low_rank, int high_rank, fill numbers);

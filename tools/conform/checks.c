@@ -252,6 +252,8 @@ static void keep_outputs(case_run *t) {
 
 static bool check_repeated(case_run *t, const char *which_run) {
     graft_error error;
+    if (strstr(t->sample->json.data, "\"random\""))
+        return true; /* each run draws new numbers, so only the reference can judge them */
     for (size_t i = 0; i < t->output_count; i++)
         if (!same_bits(&t->main.buffers[t->input_count + i].array, &t->kept[i], &error))
             return conclude(t, OUTCOME_FAILED, "%s gave other bits in '%s': %s", which_run,

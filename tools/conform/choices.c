@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { VECTOR_LENGTH = 8, MAX_OPTIONS = 32, MAX_BATCH = 3 };
+enum { VECTOR_LENGTH = 8, MAX_OPTIONS = 64, MAX_BATCH = 3 };
 
 int64_t roll(builder *b, int64_t low, int64_t high) {
     return random_between(&b->random, low, high > low ? high : low);
@@ -84,6 +84,11 @@ void add_number(builder *b, node_spec *node, const char *name, double proposal) 
         node_attr(node, name, "%.9g", term_nearest(term, proposal));
 }
 
+void add_integer(builder *b, node_spec *node, const char *name, int64_t simplest,
+                 int64_t proposal) {
+    node_attr(node, name, "%" PRId64, choose_attribute(b, name, 0, simplest, proposal));
+}
+
 int add_axis(builder *b, node_spec *node, int rank, int likely) {
     int64_t proposal = odds(b, 40) && likely < rank ? likely : roll(b, 0, rank - 1);
     int64_t axis = choose_attribute(b, "axis", 0, 0, proposal);
@@ -120,9 +125,9 @@ int add_word(builder *b, node_spec *node, const char *name, const char *const *w
 }
 
 graft_dtype choose_dtype(builder *b, uint32_t dtypes, size_t period) {
-    graft_dtype admitted[GRAFT_BOOL] = {GRAFT_F32};
+    graft_dtype admitted[GRAFT_LAST_DTYPE] = {GRAFT_F32};
     size_t count = 0;
-    for (graft_dtype dtype = GRAFT_F32; dtype <= GRAFT_BOOL; dtype++)
+    for (graft_dtype dtype = GRAFT_F32; dtype <= GRAFT_LAST_DTYPE; dtype++)
         if (dtypes & b->row->dtypes & GRAFT_BIT(dtype))
             admitted[count++] = dtype;
     graft_dtype proposal = admitted[count ? b->recipe->ordinal / period % count : 0];

@@ -1,4 +1,4 @@
-/* Cases for unary, binary, where, cast and convert. */
+/* Cases for unary, binary, where, cast, convert, quantize and dequantize. */
 #include "generators.h"
 
 #include <string.h>
@@ -12,6 +12,10 @@
     { FILL_COARSE, -4, 4 }
 #define FAR                                                                                        \
     { FILL_SMOOTH, -100, 100 } /* where a careless exponential overflows */
+#define WITHIN_ONE                                                                                 \
+    { FILL_SMOOTH, -0.99, 0.99 }
+#define ABOVE_ONE                                                                                  \
+    { FILL_SMOOTH, 1, 100 }
 #define POSITIVE                                                                                   \
     { FILL_SMOOTH, 0.05, 8 }
 
@@ -28,19 +32,25 @@ static bool is_named(const function_spec *function, const char *name) {
 
 int generate_unary(builder *b, int x) {
     static const function_spec functions[] = {
-        {"relu", NUMBERS, SPECIAL, true},    {"leaky_relu", FLOATS, FAR, true},
-        {"clip", NUMBERS, SPECIAL, true},    {"silu", FLOATS, FAR, true},
-        {"sigmoid", FLOATS, FAR, true},      {"hard_swish", FLOATS, FAR, true},
-        {"tanh", FLOATS, FAR, true},         {"gelu", FLOATS, FAR, true},
-        {"hard_sigmoid", FLOATS, FAR, true}, {"elu", FLOATS, FAR, true},
-        {"gelu_tanh", FLOATS, FAR, true},    {"softplus", FLOATS, FAR, true},
-        {"mish", FLOATS, FAR, true},         {"erf", FLOATS, FAR, true},
-        {"neg", NUMBERS, SPECIAL, true},     {"abs", NUMBERS, SPECIAL, true},
-        {"sin", FLOATS, FAR, false},         {"cos", FLOATS, FAR, false},
-        {"sqrt", FLOATS, POSITIVE, false},   {"reciprocal", FLOATS, POSITIVE, false},
-        {"exp", FLOATS, USUAL, false},       {"log", FLOATS, POSITIVE, false},
-        {"floor", FLOATS, TIED, false},      {"ceil", FLOATS, TIED, false},
-        {"round", FLOATS, TIED, false},      {"not", BOOLS, USUAL, false}};
+        {"relu", NUMBERS, SPECIAL, true},     {"leaky_relu", FLOATS, FAR, true},
+        {"clip", NUMBERS, SPECIAL, true},     {"silu", FLOATS, FAR, true},
+        {"sigmoid", FLOATS, FAR, true},       {"hard_swish", FLOATS, FAR, true},
+        {"tanh", FLOATS, FAR, true},          {"gelu", FLOATS, FAR, true},
+        {"hard_sigmoid", FLOATS, FAR, true},  {"elu", FLOATS, FAR, true},
+        {"gelu_tanh", FLOATS, FAR, true},     {"softplus", FLOATS, FAR, true},
+        {"mish", FLOATS, FAR, true},          {"erf", FLOATS, FAR, true},
+        {"neg", NUMBERS, SPECIAL, true},      {"abs", NUMBERS, SPECIAL, true},
+        {"sin", FLOATS, FAR, false},          {"cos", FLOATS, FAR, false},
+        {"sqrt", FLOATS, POSITIVE, false},    {"reciprocal", FLOATS, POSITIVE, false},
+        {"exp", FLOATS, USUAL, false},        {"log", FLOATS, POSITIVE, false},
+        {"floor", FLOATS, TIED, false},       {"ceil", FLOATS, TIED, false},
+        {"round", FLOATS, TIED, false},       {"not", BOOLS, USUAL, false},
+        {"tan", FLOATS, USUAL, false},        {"asin", FLOATS, WITHIN_ONE, false},
+        {"acos", FLOATS, WITHIN_ONE, false},  {"atan", FLOATS, FAR, false},
+        {"sinh", FLOATS, USUAL, false},       {"cosh", FLOATS, USUAL, false},
+        {"asinh", FLOATS, FAR, false},        {"acosh", FLOATS, ABOVE_ONE, false},
+        {"atanh", FLOATS, WITHIN_ONE, false}, {"sign", NUMBERS, SPECIAL, false},
+        {"is_nan", FLOATS, SPECIAL, false},   {"is_inf", FLOATS, SPECIAL, false}};
     node_spec node = {.op = "unary", .input_count = 1};
     const function_spec *function = add_function(b, &node, x, functions, COUNT_OF(functions));
     if (!function)
@@ -107,6 +117,8 @@ static void binary_fills(builder *b, const function_spec *function, graft_dtype 
     if (is_named(function, "pow")) {
         fills[0] = is_float ? POSITIVE_FILL : (fill){FILL_WHOLE, 0, 3};
         fills[1] = is_float ? (fill)USUAL : (fill){FILL_WHOLE, 0, 4};
+    } else if (strstr(function->name, "shift")) {
+        fills[1] = (fill){FILL_WHOLE, -1, 8 * (double)graft_dtype_size(dtype) + 1};
     } else if (is_named(function, "div") || strstr(function->name, "mod")) {
         fills[1] = is_float ? POSITIVE_FILL : (fill){FILL_WHOLE, 1, 7};
         if (flag(b, "negative", 0, 30))
@@ -115,15 +127,26 @@ static void binary_fills(builder *b, const function_spec *function, graft_dtype 
 }
 
 int generate_binary(builder *b, int x) {
-    static const function_spec functions[] = {
-        {"add", NUMBERS, USUAL, true},     {"mul", NUMBERS, USUAL, true},
-        {"prelu", FLOATS, USUAL, true},    {"sub", NUMBERS, USUAL, true},
-        {"max", NUMBERS, SPECIAL, true},   {"min", NUMBERS, SPECIAL, true},
-        {"div", NUMBERS, USUAL, true},     {"mod", NUMBERS, TIED, false},
-        {"fmod", NUMBERS, TIED, false},    {"pow", NUMBERS, USUAL, false},
-        {"equal", ALL_TYPES, TIED, false}, {"less", NUMBERS, TIED, false},
-        {"greater", NUMBERS, TIED, false}, {"and", BOOLS, USUAL, false},
-        {"or", BOOLS, USUAL, false}};
+    static const function_spec functions[] = {{"add", NUMBERS, USUAL, true},
+                                              {"mul", NUMBERS, USUAL, true},
+                                              {"prelu", FLOATS, USUAL, true},
+                                              {"sub", NUMBERS, USUAL, true},
+                                              {"max", NUMBERS, SPECIAL, true},
+                                              {"min", NUMBERS, SPECIAL, true},
+                                              {"div", NUMBERS, USUAL, true},
+                                              {"mod", NUMBERS, TIED, false},
+                                              {"fmod", NUMBERS, TIED, false},
+                                              {"pow", NUMBERS, USUAL, false},
+                                              {"equal", ALL_TYPES, TIED, false},
+                                              {"less", NUMBERS, TIED, false},
+                                              {"greater", NUMBERS, TIED, false},
+                                              {"and", BOOLS, USUAL, false},
+                                              {"or", BOOLS, USUAL, false},
+                                              {"bit_and", INTEGERS, USUAL, false},
+                                              {"bit_or", INTEGERS, USUAL, false},
+                                              {"bit_xor", INTEGERS, USUAL, false},
+                                              {"shift_left", INTEGERS, USUAL, false},
+                                              {"shift_right", INTEGERS, USUAL, false}};
     node_spec node = {.op = "binary", .input_count = 2};
     const function_spec *function = add_function(b, &node, x, functions, COUNT_OF(functions));
     if (!function)
@@ -163,10 +186,51 @@ int generate_where(builder *b, int x) {
 
 int generate_cast(builder *b, int x) {
     x = first_input(b, x, ALL_TYPES, 0, GRAFT_MAX_RANK, (fill){FILL_SPECIAL, -300, 300});
-    graft_dtype to = (graft_dtype)pick(b, "to", 0, GRAFT_F32, GRAFT_BOOL);
+    graft_dtype to = (graft_dtype)pick(b, "to", 0, GRAFT_F32, GRAFT_LAST_DTYPE);
     node_spec node = {.op = "cast", .input_count = 1, .inputs = {x}};
     node_attr(&node, "to", "\"%s\"", graft_dtype_name(to));
     return to == dtype_of(b, x) ? NO_VALUE : add_node(b, &node);
+}
+
+/* Adds a scale for the whole input, for each position or for each block, and perhaps a zero point.
+ */
+static void add_scales(builder *b, node_spec *node, graft_dtype floats, graft_dtype integers) {
+    enum { WHOLE, POSITIONS, BLOCKS };
+    extent shape = shape_of(b, node->inputs[0]), scales = {0};
+    int64_t covered = shape.rank ? pick(b, "covered", 0, WHOLE, BLOCKS) : WHOLE;
+    if (covered != WHOLE) {
+        int axis = add_axis(b, node, shape.rank, 1);
+        int64_t block =
+            covered == BLOCKS ? choose_attribute(b, "block", 0, 0, roll_size(b, 1, 40)) : 0;
+        node_attr(node, "block", "%d", (int)block);
+        scales = block ? shape : (extent){1, {shape.size[axis]}};
+        if (block)
+            scales.size[axis] = (shape.size[axis] + block - 1) / block;
+    }
+    /* Whole scales leave ties, and small ones saturate. */
+    fill steps = flag(b, "tied", 0, 30) ? (fill){FILL_WHOLE, 1, 2} : (fill){FILL_SMOOTH, 0.01, 0.1};
+    node->inputs[node->input_count++] = add_parameter(b, floats, scales, steps);
+    if (flag(b, "zero_point", 0, 70))
+        node->inputs[node->input_count++] = add_parameter(b, integers, scales, UNIT_FILL);
+}
+
+int generate_quantize(builder *b, int x) {
+    x = first_input(b, x, FLOATS, 0, GRAFT_MAX_RANK,
+                    flag(b, "tied", 0, 30) ? (fill)TIED : (fill)SPECIAL);
+    node_spec node = {.op = "quantize", .input_count = 1, .inputs = {x}};
+    graft_dtype to = flag(b, "signed", 0, 50) ? GRAFT_I8 : GRAFT_U8;
+    node_attr(&node, "to", "\"%s\"", graft_dtype_name(to));
+    add_scales(b, &node, flag(b, "wide_scale", 0, 20) ? GRAFT_F32 : dtype_of(b, x), to);
+    return add_node(b, &node);
+}
+
+int generate_dequantize(builder *b, int x) {
+    x = first_input(b, x, BYTE_TYPES | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_F16), 0,
+                    GRAFT_MAX_RANK, (fill)USUAL);
+    node_spec node = {.op = "dequantize", .input_count = 1, .inputs = {x}};
+    if (flag(b, "scaled", 0, 85))
+        add_scales(b, &node, flag(b, "halves", 0, 25) ? GRAFT_F16 : GRAFT_F32, dtype_of(b, x));
+    return add_node(b, &node);
 }
 
 /* A graph cannot name this op, so two of the helper's nodes disagree about a value between them. */

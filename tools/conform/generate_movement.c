@@ -169,19 +169,6 @@ int generate_slice(builder *b, int x) {
     return add_node(b, &node);
 }
 
-int generate_gather(builder *b, int x) {
-    node_spec node = node_on_any(b, "gather", x, 1);
-    extent shape = shape_of(b, node.inputs[0]);
-    double size = (double)shape.size[add_axis(b, &node, shape.rank, 0)];
-    extent indices = {(int32_t)pick(b, "index_rank", 0, 0, 2), {0}};
-    for (int axis = 0; axis < indices.rank; axis++)
-        indices.size[axis] = pick(b, "index_size", axis, 1, 7);
-    graft_dtype dtype = flag(b, "narrow_indices", 0, 40) ? GRAFT_I32 : GRAFT_I64;
-    node.inputs[node.input_count++] =
-        add_parameter(b, dtype, indices, (fill){FILL_WHOLE, -size, size - 1});
-    return size > 0 ? add_node(b, &node) : NO_VALUE;
-}
-
 int generate_tile(builder *b, int x) {
     node_spec node = node_on_any(b, "tile", x, 1);
     int rank = shape_of(b, node.inputs[0]).rank;

@@ -43,6 +43,7 @@ int generate_argmax(builder *b, int x) {
     add_axis(b, &node, shape_of(b, x).rank, 1);
     add_switch(b, &node, "keep_dims", true);
     add_switch(b, &node, "select_last", false);
+    add_switch(b, &node, "largest", true);
     return add_node(b, &node);
 }
 

@@ -14,6 +14,10 @@ generator generate_batch_norm, generate_group_norm, generate_layer_norm;
 generator generate_resize, generate_pad, generate_depth_to_space, generate_space_to_depth;
 generator generate_transpose, generate_concat, generate_slice, generate_gather;
 generator generate_tile, generate_expand, generate_range, generate_convert;
+generator generate_recurrent, generate_cumsum, generate_dft;
+generator generate_grid_sample, generate_roi_align, generate_random;
+generator generate_scatter, generate_top_k, generate_nonzero, generate_non_max_suppression;
+generator generate_quantize, generate_dequantize;
 
 typedef struct op_generator {
     const char *op;

@@ -102,7 +102,10 @@ static ndarray numbers_of(const graph_spec *graph, int index) {
         double number = draw_number(&value, &random);
         if (halves)
             number = graft_f16_to_f32(graft_f32_to_f16((float)number));
-        ndarray_set(&numbers, i, value.dtype == GRAFT_U8 ? (uint8_t)(int64_t)number : number);
+        if (value.dtype == GRAFT_U8 || value.dtype == GRAFT_I8)
+            ((uint8_t *)numbers.data)[i] = (uint8_t)(int64_t)number;
+        else
+            ndarray_set(&numbers, i, number);
     }
     return numbers;
 }
@@ -118,6 +121,13 @@ static void write_name(FILE *out, const graph_spec *graph, int value, bool first
     if (value != NO_VALUE)
         value_name(graph, value, name);
     fprintf(out, "%s\"%s\"", first ? "" : ", ", name);
+}
+
+static void write_extra_names(FILE *out, const graph_spec *graph, const node_spec *node) {
+    char name[NAME_BYTES];
+    value_name(graph, node->output, name);
+    for (int i = 1; i <= node->extra_outputs; i++)
+        fprintf(out, ", \"%s_%d\"", name, i);
 }
 
 static void write_shape(FILE *out, const extent *shape) {
@@ -147,6 +157,7 @@ static void write_node(FILE *out, const graph_spec *graph, const node_spec *node
         write_name(out, graph, node->inputs[i], i == 0);
     fputs("], \"outputs\": [", out);
     write_name(out, graph, node->output, true);
+    write_extra_names(out, graph, node);
     fputc(']', out);
     if (node->attrs[0])
         fprintf(out, ", \"attrs\": {%s}", node->attrs + strlen(", "));
@@ -181,6 +192,8 @@ static void write_outputs(FILE *out, const graph_spec *graph) {
             write_name(out, graph, i, first);
             first = false;
         }
+    for (int i = 0; i < graph->node_count; i++)
+        write_extra_names(out, graph, &graph->nodes[i]);
 }
 
 static blob write_graph(const graph_spec *graph, bool has_weights) {

@@ -5,7 +5,7 @@
 #include "../common/random.h"
 #include "test_case.h"
 
-enum { NO_VALUE = -1, MAX_VALUES = 96, MAX_NODES = 48, MAX_NODE_INPUTS = 5, ATTRS_BYTES = 640 };
+enum { NO_VALUE = -1, MAX_VALUES = 96, MAX_NODES = 48, MAX_NODE_INPUTS = 8, ATTRS_BYTES = 640 };
 
 typedef enum fill_kind {
     FILL_SMOOTH,  /* uniform in the range; integers get a hundred times as much */
@@ -39,6 +39,7 @@ typedef struct node_spec {
     int input_count;
     int inputs[MAX_NODE_INPUTS];
     int output;
+    int extra_outputs;       /* after it; they are outputs of the graph, and no node reads them */
     char attrs[ATTRS_BYTES]; /* members of a JSON object, each after a comma */
 } node_spec;
 

@@ -65,7 +65,7 @@ static const void *extension(void *instance, const char *id) {
     return strcmp(id, GRAFT_EXT_CUSTOM_OPS) == 0 ? &ops : NULL;
 }
 
-#define EVERY_DTYPE (GRAFT_BIT(GRAFT_BOOL + 1) - GRAFT_BIT(GRAFT_F32))
+#define EVERY_DTYPE (GRAFT_BIT(GRAFT_LAST_DTYPE + 1) - GRAFT_BIT(GRAFT_F32))
 #define HELPER_ROW(layouts)                                                                        \
     GRAFT_ROW(HELPER_OP, EVERY_DTYPE, 0, layouts, "from_layout to_layout empty")
 

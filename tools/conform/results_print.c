@@ -16,7 +16,7 @@ typedef struct type_list {
 
 static type_list list_types(uint32_t dtypes) {
     type_list list = {""};
-    for (graft_dtype dtype = GRAFT_F32; dtype <= GRAFT_BOOL; dtype++)
+    for (graft_dtype dtype = GRAFT_F32; dtype <= GRAFT_LAST_DTYPE; dtype++)
         if (dtypes & GRAFT_BIT(dtype))
             text_append(list.text, sizeof list.text, "%s%s", list.text[0] ? "," : "",
                         graft_dtype_name(dtype));
