@@ -7,14 +7,18 @@ static const graft_attr_spec pad_specs[] = {
     {.name = "mode", .type = GRAFT_ATTR_STRING, .choices = "constant|reflect|edge|wrap"},
     {.name = "padding", .type = GRAFT_ATTR_INTS, .required = true},
     {.name = "value", .type = GRAFT_ATTR_FLOAT},
+    {.name = "value_remainder", .type = GRAFT_ATTR_INT},
     {.name = "axes", .type = GRAFT_ATTR_INTS},
 };
 
 /* What a double lacks of an i64 value. */
 static int64_t remainder_of(const graft_node *node) {
     const graft_attr *value = graft_attr_find(node, "value");
-    if (node->inputs[0]->dtype != GRAFT_I64 || !value->ints || value->is_default)
+    const graft_attr *given = graft_attr_find(node, "value_remainder");
+    if (node->inputs[0]->dtype != GRAFT_I64)
         return 0;
+    if (!given->is_default || !value->ints || value->is_default)
+        return given->ints[0];
     return value->ints[0] - (value->floats[0] < 0x1p63 ? (int64_t)value->floats[0] : INT64_MAX);
 }
 

@@ -17,7 +17,7 @@ static bool take_parameter(program *built, const char *name, const value *given,
 
 /* The definition of a custom op, in the shape of a built-in one's. Its inputs are checked here,
  * since the graph was read without it. */
-static const op_def *define_custom(program *built, const graph_node *source) {
+static const op_def *define_custom(program *built, const graph_node *source, value *const *inputs) {
     graft_op_definition given;
     if (!graft_find_custom_op(built->definers, source->spelling, &given)) {
         graft_raise(built->raised, GRAFT_UNSUPPORTED, "no listed plugin defines the custom op '%s'",
@@ -36,6 +36,15 @@ static const op_def *define_custom(program *built, const graph_node *source) {
                     source->output_count);
         return NULL;
     }
+    for (size_t i = 0; i < source->input_count; i++) {
+        graft_dtype dtype = inputs[i] ? inputs[i]->tensor.dtype : GRAFT_F32;
+        if (dtype >= GRAFT_I8 && !(given.later_dtypes & GRAFT_BIT(dtype))) {
+            graft_raise(built->raised, GRAFT_UNSUPPORTED,
+                        "its input '%s' is %s, which the plugin that defines %s does not know",
+                        inputs[i]->name, graft_dtype_name(dtype), given.name);
+            return NULL;
+        }
+    }
     op_def op = {.name = source->spelling,
                  .traits = OP_CUSTOM | OP_NEVER_FOLDED | OP_SUMS_FLOATS,
                  .extra_outputs = given.output_count - 1,
@@ -48,7 +57,7 @@ static const op_def *define_custom(program *built, const graph_node *source) {
 
 bool graft_bind_node(binder *work, const graph_node *source, value **inputs) {
     program *built = work->built;
-    const op_def *op = source->op ? source->op : define_custom(built, source);
+    const op_def *op = source->op ? source->op : define_custom(built, source, inputs);
     graft_attr attrs[MAX_GIVEN_ATTRS + 1 + COUNT_OF(op->parameters)];
     memcpy(attrs, source->attrs, source->attr_count * sizeof *attrs);
     emission what = {.name = source->name,

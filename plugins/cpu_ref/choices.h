@@ -1,8 +1,8 @@
-/* The values of string attributes that the kernels have. Each list gives a kernel its enumeration
- * and the table its row, so the table admits no value that has no code. X takes a value's constant
- * and its name, and OR stands between values. */
-#ifndef GRAFT_CPU_REF_CHOICES_H
-#define GRAFT_CPU_REF_CHOICES_H
+/* The values of string attributes that the kernels have, as lists for common/choice.h. */
+#ifndef GRAFT_CPU_CHOICE_OFS_H
+#define GRAFT_CPU_CHOICE_OFS_H
+
+#include "../common/choice.h"
 
 /* clang-format off */
 /* The third column is the result on floats. */
@@ -93,20 +93,12 @@
     X(CONSTANT, "constant") OR X(REFLECT, "reflect") OR X(EDGE, "edge") OR X(WRAP, "wrap")
 #define BLOCK_ORDERS(X, OR) \
     X(DCR, "dcr") OR X(CRD, "crd")
-#define RESIZE_MODES(X, OR) \
-    X(NEAREST, "nearest") OR X(LINEAR, "linear") OR X(CUBIC, "cubic")
-#define COORDINATES(X, OR) \
-    X(HALF_PIXEL, "half_pixel") OR X(SYMMETRIC, "half_pixel_symmetric") OR \
-    X(PYTORCH, "pytorch_half_pixel") OR X(CORNERS, "align_corners") OR \
-    X(ASYMMETRIC, "asymmetric") OR X(TF_NN, "tf_half_pixel_for_nn") OR \
-    X(TF_CROP, "tf_crop_and_resize")
-#define ROUNDINGS(X, OR) \
-    X(PREFER_FLOOR, "round_prefer_floor") OR X(PREFER_CEIL, "round_prefer_ceil") OR \
-    X(FLOOR, "floor") OR X(CEIL, "ceil")
 #define CELLS(X, OR) \
     X(LSTM, "lstm") OR X(GRU, "gru") OR X(RNN, "rnn")
 #define DIRECTIONS(X, OR) \
     X(FORWARD, "forward") OR X(REVERSE, "reverse") OR X(BIDIRECTIONAL, "bidirectional")
+#define GRID_MODES(X, OR) \
+    X(NEAREST, "nearest") OR X(LINEAR, "linear") OR X(CUBIC, "cubic")
 #define GRID_PADDINGS(X, OR) \
     X(ZEROS, "zeros") OR X(BORDER, "border") OR X(REFLECTION, "reflection")
 #define ROI_COORDINATES(X, OR) \
@@ -115,17 +107,5 @@
     X(REPLACE, "none") OR X(ADD, "add") OR X(MULTIPLY, "mul") OR X(LEAST, "min") OR \
     X(GREATEST, "max")
 /* clang-format on */
-
-#define AS_CONSTANT(constant, ...) constant,
-#define FIRST_OF(first, ...) first
-#define AS_NAME(constant, ...) FIRST_OF(__VA_ARGS__, )
-#define AS_ELEMENT(...) AS_NAME(__VA_ARGS__),
-
-/* A list's part of a row's term, such as "dcr|crd". */
-#define CHOICES(list) list(AS_NAME, "|")
-
-/* The constant of a string attribute's value. */
-#define REF_CHOICE(node, name, list)                                                               \
-    ref_choice(node, name, (const char *const[]){list(AS_ELEMENT, ) NULL})
 
 #endif

@@ -11,8 +11,8 @@
 #define AS_INTEGER_CASE(constant, name, floats, integers) case constant: return (integers);
 /* clang-format on */
 
-typedef enum unary_function { UNARY_FUNCTIONS(AS_CONSTANT, ) } unary_function;
-typedef enum binary_function { BINARY_FUNCTIONS(AS_CONSTANT, ) } binary_function;
+typedef enum unary_function { UNARY_FUNCTIONS(CHOICE_CONSTANT, ) } unary_function;
+typedef enum binary_function { BINARY_FUNCTIONS(CHOICE_CONSTANT, ) } binary_function;
 
 static int64_t negate(int64_t x) {
     return (int64_t)(0 - (uint64_t)x);
@@ -44,7 +44,7 @@ graft_status graft_ref_unary(const graft_node *node, const graft_call *call, gra
     (void)call, (void)reason;
     const graft_tensor *x = node->inputs[0];
     const graft_tensor *y = node->outputs[0];
-    unary_function function = REF_CHOICE(node, "function", UNARY_FUNCTIONS);
+    unary_function function = CHOICE_OF(node, "function", UNARY_FUNCTIONS);
     double alpha = graft_attr_float(node, "alpha");
     double beta = graft_attr_float(node, "beta");
     int64_t low = ref_to_integer(alpha, x->dtype);
@@ -125,7 +125,7 @@ static void binary_float_lines(ref_walk *walk, int64_t first, const void *argume
 graft_status graft_ref_binary(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
     binary_job job = {node->inputs[0], node->inputs[1], node->outputs[0],
-                      .function = REF_CHOICE(node, "function", BINARY_FUNCTIONS)};
+                      .function = CHOICE_OF(node, "function", BINARY_FUNCTIONS)};
     ref_walk walk = ref_walk_broadcast(node);
     if (ref_is_float(job.a)) {
         job.line = ref_walk_take_line(&walk);

@@ -3,7 +3,7 @@
 
 enum { X, INDICES, UPDATES };
 
-typedef enum combination { COMBINATIONS(AS_CONSTANT, ) } combination;
+typedef enum combination { COMBINATIONS(CHOICE_CONSTANT, ) } combination;
 
 /* Is told that the `picked`th element of what the indices pick lies at `position` in `x`. */
 typedef void visit_fn(const graft_node *node, combination how, int64_t picked, int64_t position);
@@ -82,5 +82,5 @@ graft_status graft_ref_scatter(const graft_node *node, const graft_call *call,
     for (int64_t i = 0, count = graft_element_count(node->outputs[0]); i < count; i++)
         ref_copy(node->outputs[0], i, node->inputs[X], i);
     return visit_picked(node, graft_attr_int(node, "slices"), put,
-                        REF_CHOICE(node, "reduction", COMBINATIONS), reason);
+                        CHOICE_OF(node, "reduction", COMBINATIONS), reason);
 }

@@ -106,8 +106,8 @@ static graft_status copy_blocks(const graft_node *node, const graft_call *call, 
     const graft_tensor *wide = to_space ? node->outputs[0] : node->inputs[0];
     int64_t block = graft_attr_int(node, "block");
     int64_t plane = plain_stride(deep, 1);
-    enum { BLOCK_ORDERS(AS_CONSTANT, ) };
-    bool channel_fastest = REF_CHOICE(node, "order", BLOCK_ORDERS) == DCR;
+    enum { BLOCK_ORDERS(CHOICE_CONSTANT, ) };
+    bool channel_fastest = CHOICE_OF(node, "order", BLOCK_ORDERS) == DCR;
     int64_t channel_step = channel_fastest ? plane : block * block * plane;
     int64_t block_step = channel_fastest ? wide->shape[1] * plane : plane;
     int64_t shape[] = {wide->shape[0], wide->shape[1], deep->shape[2],
@@ -136,7 +136,7 @@ graft_status graft_ref_space_to_depth(const graft_node *node, const graft_call *
 
 enum { NO_SOURCE = -1 };
 
-typedef enum border { BORDERS(AS_CONSTANT, ) } border;
+typedef enum border { BORDERS(CHOICE_CONSTANT, ) } border;
 
 double graft_ref_map_workspace(const graft_node *node) {
     double positions = 0;
@@ -184,7 +184,8 @@ static graft_status copy_continued(const graft_node *node, const graft_call *cal
         if (axis == rank)
             ref_copy(y, i, x, offset);
         else if (remainder)
-            ref_store_int(y, i, ref_to_integer(value, y->dtype) + remainder);
+            ref_store_int(
+                y, i, (int64_t)((uint64_t)ref_to_integer(value, y->dtype) + (uint64_t)remainder));
         else
             ref_store(y, i, value);
     }
@@ -193,7 +194,7 @@ static graft_status copy_continued(const graft_node *node, const graft_call *cal
 
 graft_status graft_ref_pad(const graft_node *node, const graft_call *call, graft_reason *reason) {
     (void)reason;
-    return copy_continued(node, call, REF_CHOICE(node, "mode", BORDERS),
+    return copy_continued(node, call, CHOICE_OF(node, "mode", BORDERS),
                           graft_attr_ints(node, "padding"), graft_attr_float(node, "value"),
                           graft_attr_int(node, "value_remainder"));
 }

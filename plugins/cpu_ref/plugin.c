@@ -1,4 +1,5 @@
 /* cpu_ref: the reference backend. It takes every valid node of every built-in op. */
+#include "../common/resize.h"
 #include "products.h"
 
 enum {
@@ -15,27 +16,27 @@ enum {
     X(conv, FLOATS, 0, "transposed groups stride dilation padding output_padding ", \
       ref_factors_workspace) \
     X(matmul, NUMBERS, 0, "transpose_a transpose_b ", ref_factors_workspace) \
-    X(unary, ANY, 0, "function=" CHOICES(UNARY_FUNCTIONS) " alpha beta ", NULL) \
-    X(binary, ANY, 0, "function=" CHOICES(BINARY_FUNCTIONS) " ", NULL) \
+    X(unary, ANY, 0, "function=" CHOICE_TERM(UNARY_FUNCTIONS) " alpha beta ", NULL) \
+    X(binary, ANY, 0, "function=" CHOICE_TERM(BINARY_FUNCTIONS) " ", NULL) \
     X(where, ANY, 0, "", NULL) \
     X(cast, ANY, 0, "", NULL) \
-    X(pool, PIXELS, 0, "function=" CHOICES(POOL_FUNCTIONS) \
+    X(pool, PIXELS, 0, "function=" CHOICE_TERM(POOL_FUNCTIONS) \
       " kernel stride dilation padding ceil_mode count_include_pad ", NULL) \
-    X(reduce, ANY, 0, "function=" CHOICES(REDUCTIONS) " axes keep_dims ", NULL) \
+    X(reduce, ANY, 0, "function=" CHOICE_TERM(REDUCTIONS) " axes keep_dims ", NULL) \
     X(argmax, NUMBERS, 0, "axis keep_dims select_last largest ", NULL) \
     X(softmax, FLOATS, 0, "axis log ", NULL) \
     X(batch_norm, FLOATS, 0, "epsilon ", NULL) \
     X(group_norm, FLOATS, 0, "groups epsilon ", NULL) \
     X(layer_norm, FLOATS, 0, "axis epsilon ", NULL) \
     X(resize, PIXELS, 0, \
-      "mode=" CHOICES(RESIZE_MODES) " coordinates=" CHOICES(COORDINATES) \
-      " rounding=" CHOICES(ROUNDINGS) \
+      "mode=" CHOICE_TERM(RESIZE_FILTERS) " coordinates=" CHOICE_TERM(RESIZE_COORDINATES) \
+      " rounding=" CHOICE_TERM(RESIZE_ROUNDINGS) \
       " cubic_a exclude_outside antialias extrapolation scales roi ", \
       graft_ref_resize_workspace) \
-    X(pad, ANY, 0, "mode=" CHOICES(BORDERS) " padding value value_remainder ", \
+    X(pad, ANY, 0, "mode=" CHOICE_TERM(BORDERS) " padding value value_remainder ", \
       graft_ref_map_workspace) \
-    X(depth_to_space, ANY, 0, "block order=" CHOICES(BLOCK_ORDERS) " ", NULL) \
-    X(space_to_depth, ANY, 0, "block order=" CHOICES(BLOCK_ORDERS) " ", NULL) \
+    X(depth_to_space, ANY, 0, "block order=" CHOICE_TERM(BLOCK_ORDERS) " ", NULL) \
+    X(space_to_depth, ANY, 0, "block order=" CHOICE_TERM(BLOCK_ORDERS) " ", NULL) \
     X(transpose, ANY, 0, "perm ", NULL) \
     X(concat, ANY, 0, "axis ", NULL) \
     X(slice, ANY, 0, "starts steps ", NULL) \
@@ -43,9 +44,9 @@ enum {
     X(tile, ANY, 0, "repeats ", graft_ref_map_workspace) \
     X(expand, ANY, 0, "", NULL) \
     X(range, NUMBERS, 0, "", NULL) \
-    X(recurrent, FLOATS, 0, "cell=" CHOICES(CELLS) " direction=" CHOICES(DIRECTIONS) \
-      " gate_activation=" CHOICES(ACTIVATIONS) " cell_activation=" CHOICES(ACTIVATIONS) \
-      " output_activation=" CHOICES(ACTIVATIONS) \
+    X(recurrent, FLOATS, 0, "cell=" CHOICE_TERM(CELLS) " direction=" CHOICE_TERM(DIRECTIONS) \
+      " gate_activation=" CHOICE_TERM(ACTIVATIONS) " cell_activation=" CHOICE_TERM(ACTIVATIONS) \
+      " output_activation=" CHOICE_TERM(ACTIVATIONS) \
       " alpha beta clip linear_before_reset input_forget ", graft_ref_recurrent_workspace) \
     X(dft, FLOATS, 0, "length axis inverse onesided ", graft_ref_dft_workspace) \
     X(quantize, QUANTIZED, 0, "axis block ", NULL) \
@@ -53,16 +54,17 @@ enum {
     X(random, FLOATS, 0, "distribution=uniform|normal stream low high mean scale ", NULL) \
     X(top_k, NUMBERS, 0, "k axis largest ", graft_ref_top_k_workspace) \
     X(cumsum, NUMBERS, 0, "axis exclusive reverse ", NULL) \
-    X(grid_sample, FLOATS, 0, "mode=" CHOICES(RESIZE_MODES) \
-      " padding_mode=" CHOICES(GRID_PADDINGS) " align_corners ", NULL) \
-    X(roi_align, FLOATS, 0, "mode=" CHOICES(POOL_FUNCTIONS) " coordinates=" \
-      CHOICES(ROI_COORDINATES) " output_height output_width sampling_ratio spatial_scale ", NULL) \
+    X(grid_sample, FLOATS, 0, "mode=" CHOICE_TERM(GRID_MODES) \
+      " padding_mode=" CHOICE_TERM(GRID_PADDINGS) " align_corners ", NULL) \
+    X(roi_align, FLOATS, 0, "mode=" CHOICE_TERM(POOL_FUNCTIONS) \
+      " coordinates=" CHOICE_TERM(ROI_COORDINATES) \
+      " output_height output_width sampling_ratio spatial_scale ", NULL) \
     X(nonzero, ANY, 0, "", NULL) \
     X(non_max_suppression, FLOATS, 0, \
       "max_per_class iou_threshold score_threshold center_point_box ", \
       graft_ref_suppression_workspace) \
     X(gather_elements, ANY, 0, "axis ", NULL) \
-    X(scatter, ANY, 0, "axis slices reduction=" CHOICES(COMBINATIONS) " ", NULL) \
+    X(scatter, ANY, 0, "axis slices reduction=" CHOICE_TERM(COMBINATIONS) " ", NULL) \
     X(convert, ANY, GRAFT_BIT(GRAFT_LAYOUT_CHANNELS_LAST), "", NULL)
 /* clang-format on */
 

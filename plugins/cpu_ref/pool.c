@@ -1,6 +1,6 @@
 #include "ref.h"
 
-enum { POOL_FUNCTIONS(AS_CONSTANT, ) };
+enum { POOL_FUNCTIONS(CHOICE_CONSTANT, ) };
 
 typedef struct pool {
     const graft_tensor *x;
@@ -44,7 +44,7 @@ graft_status graft_ref_pool(const graft_node *node, const graft_call *call, graf
     (void)call, (void)reason;
     const graft_tensor *x = node->inputs[0];
     pool p = {.x = x,
-              .average = REF_CHOICE(node, "function", POOL_FUNCTIONS) == POOL_AVERAGE,
+              .average = CHOICE_OF(node, "function", POOL_FUNCTIONS) == POOL_AVERAGE,
               .count_padding = graft_attr_int(node, "count_include_pad")};
     ref_read_window(node, graft_attr_ints(node, "kernel"), p.axes);
     int64_t shape[] = {ref_span(x, 0, 2), p.axes[0].output, p.axes[1].output, p.axes[2].output};

@@ -7,9 +7,9 @@ enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CELL_GATE, PEEPHOLE_GATES = CELL_GA
 enum { UPDATE_GATE, RESET_GATE, HIDDEN_GATE };
 enum { STATE_VECTORS = 4 };
 
-typedef enum cell_kind { CELLS(AS_CONSTANT, ) } cell_kind;
-typedef enum direction { DIRECTIONS(AS_CONSTANT, ) } direction;
-typedef enum activation { ACTIVATIONS(AS_CONSTANT, ) } activation;
+typedef enum cell_kind { CELLS(CHOICE_CONSTANT, ) } cell_kind;
+typedef enum direction { DIRECTIONS(CHOICE_CONSTANT, ) } direction;
+typedef enum activation { ACTIVATIONS(CHOICE_CONSTANT, ) } activation;
 
 typedef struct layer {
     const graft_node *node;
@@ -103,8 +103,8 @@ static void take_step(const layer *l, cell_kind cell) {
 static void run_row(layer *l, int64_t row, int64_t length) {
     const graft_node *node = l->node;
     const graft_tensor *y = node->outputs[0];
-    cell_kind cell = REF_CHOICE(node, "cell", CELLS);
-    bool backwards = l->dir || REF_CHOICE(node, "direction", DIRECTIONS) == REVERSE;
+    cell_kind cell = CHOICE_OF(node, "cell", CELLS);
+    bool backwards = l->dir || CHOICE_OF(node, "direction", DIRECTIONS) == REVERSE;
     int64_t batch = y->shape[2];
     int64_t state = (l->dir * batch + row) * l->hidden;
     for (int64_t j = 0; j < l->hidden; j++) {
@@ -131,9 +131,9 @@ graft_status graft_ref_recurrent(const graft_node *node, const graft_call *call,
     const graft_tensor *r = node->inputs[R];
     const graft_tensor *lengths = graft_node_input(node, LENGTHS);
     layer l = {node,
-               {REF_CHOICE(node, "gate_activation", ACTIVATIONS),
-                REF_CHOICE(node, "cell_activation", ACTIVATIONS),
-                REF_CHOICE(node, "output_activation", ACTIVATIONS)},
+               {CHOICE_OF(node, "gate_activation", ACTIVATIONS),
+                CHOICE_OF(node, "cell_activation", ACTIVATIONS),
+                CHOICE_OF(node, "output_activation", ACTIVATIONS)},
                .alpha = graft_attr_floats(node, "alpha"),
                .beta = graft_attr_floats(node, "beta"),
                .clip = graft_attr_float(node, "clip"),

@@ -41,15 +41,6 @@ typedef void ref_part_fn(ref_walk *part, int64_t first, const void *argument);
 void graft_ref_share(const graft_call *call, const ref_walk *walk, int64_t elements_each,
                      ref_part_fn *function, const void *argument);
 
-/* The index of a string attribute's value in `names`, which end in NULL. The table has seen to it
- * that the value is there. */
-static inline int ref_choice(const graft_node *node, const char *name, const char *const *names) {
-    int index = 0;
-    while (names[index + 1] && strcmp(graft_attr_string(node, name), names[index]) != 0)
-        index++;
-    return index;
-}
-
 /* ---- Windows ---- */
 
 enum { REF_SPATIAL = 3 };

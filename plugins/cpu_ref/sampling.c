@@ -40,8 +40,8 @@ static double blend(const graft_tensor *x, int64_t plane, const taps axes[REF_SP
 
 /* ---- grid_sample ---- */
 
-typedef enum grid_mode { RESIZE_MODES(AS_CONSTANT, ) } grid_mode;
-typedef enum grid_padding { GRID_PADDINGS(AS_CONSTANT, ) } grid_padding;
+typedef enum grid_mode { GRID_MODES(CHOICE_CONSTANT, ) } grid_mode;
+typedef enum grid_padding { GRID_PADDINGS(CHOICE_CONSTANT, ) } grid_padding;
 
 typedef struct sampler {
     const graft_node *node;
@@ -117,8 +117,8 @@ graft_status graft_ref_grid_sample(const graft_node *node, const graft_call *cal
                                    graft_reason *reason) {
     (void)reason;
     const graft_tensor *grid = node->inputs[1];
-    sampler s = {node, REF_CHOICE(node, "mode", RESIZE_MODES),
-                 REF_CHOICE(node, "padding_mode", GRID_PADDINGS),
+    sampler s = {node, CHOICE_OF(node, "mode", GRID_MODES),
+                 CHOICE_OF(node, "padding_mode", GRID_PADDINGS),
                  graft_attr_int(node, "align_corners")};
     ref_walk walk = ref_walk_over(grid->shape, grid->rank - 1);
     graft_ref_share(call, &walk, node->inputs[0]->shape[1], sample_points, &s);
@@ -135,8 +135,8 @@ typedef struct side {
 
 /* `axis` is 2 or 3. The box is measured in f32, so that every backend takes as many samples. */
 static side measure_side(const graft_node *node, int64_t box, int axis) {
-    enum { ROI_COORDINATES(AS_CONSTANT, ) };
-    bool shifted = REF_CHOICE(node, "coordinates", ROI_COORDINATES) == SHIFTED;
+    enum { ROI_COORDINATES(CHOICE_CONSTANT, ) };
+    bool shifted = CHOICE_OF(node, "coordinates", ROI_COORDINATES) == SHIFTED;
     float scale = (float)graft_attr_float(node, "spatial_scale");
     float shift = shifted ? 0.5F : 0;
     int64_t first = box * BOX_NUMBERS + (axis == 2);
@@ -183,8 +183,8 @@ graft_status graft_ref_roi_align(const graft_node *node, const graft_call *call,
     (void)call;
     const graft_tensor *x = node->inputs[0];
     const graft_tensor *y = node->outputs[0];
-    enum { POOL_FUNCTIONS(AS_CONSTANT, ) };
-    bool largest = REF_CHOICE(node, "mode", POOL_FUNCTIONS) == POOL_MAX;
+    enum { POOL_FUNCTIONS(CHOICE_CONSTANT, ) };
+    bool largest = CHOICE_OF(node, "mode", POOL_FUNCTIONS) == POOL_MAX;
     ref_walk walk = ref_walk_over(y->shape + 1, y->rank - 1);
     for (int64_t box = 0; box < y->shape[0]; box++) {
         int64_t image = ref_load_int(node->inputs[2], box);

@@ -27,7 +27,7 @@ static sets sets_along(const graft_tensor *x, const int64_t *axes, size_t count)
     return s;
 }
 
-typedef enum reduction { REDUCTIONS(AS_CONSTANT, ) } reduction;
+typedef enum reduction { REDUCTIONS(CHOICE_CONSTANT, ) } reduction;
 
 static double combine(reduction function, double result, double value) {
     if (function == MAX)
@@ -94,7 +94,7 @@ graft_status graft_ref_reduce(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
     (void)reason;
     const graft_attr *axes = graft_attr_find(node, "axes");
-    reduce_job job = {node->inputs[0], node->outputs[0], REF_CHOICE(node, "function", REDUCTIONS),
+    reduce_job job = {node->inputs[0], node->outputs[0], CHOICE_OF(node, "function", REDUCTIONS),
                       sets_along(node->inputs[0], axes->ints, axes->count)};
     graft_ref_share(call, &job.all.starts, job.all.members.count, reduce_sets, &job);
     return GRAFT_OK;

@@ -59,7 +59,8 @@ static const void *extension(void *instance, const char *id) {
                                              .output_count = 1,
                                              .attrs = attrs,
                                              .attr_count = sizeof attrs / sizeof *attrs,
-                                             .infer = infer};
+                                             .infer = infer,
+                                             .later_dtypes = GRAFT_BIT(GRAFT_I8)};
     static const graft_custom_ops_ext ops = {sizeof ops, &copy, 1};
     (void)instance;
     return strcmp(id, GRAFT_EXT_CUSTOM_OPS) == 0 ? &ops : NULL;

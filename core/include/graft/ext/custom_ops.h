@@ -35,6 +35,10 @@ typedef struct graft_op_definition {
 
     /* May be NULL. A graph in JSON with a node of this op and fixed shapes, for `graft conform`. */
     const char *example;
+
+    /* Since 1.1: GRAFT_BITs of the types from GRAFT_I8 on that `infer` knows. It meets no others.
+     */
+    uint32_t later_dtypes;
 } graft_op_definition;
 
 typedef struct graft_custom_ops_ext {
