@@ -1,8 +1,8 @@
 /* Adds Graft nodes, their attributes and their constants to the graph. */
 #include "lowering.h"
 
-/* Room for the inputs of every built-in op but concat. */
-enum { BUILT_IN_INPUTS = 5 };
+/* Room for every built-in op but a long concat. */
+enum { BUILT_IN_INPUTS = 8, BUILT_IN_OUTPUTS = 3 };
 
 /* Keeps the names made from a node's name in proportion to the file. */
 enum { STEM_BYTES = 200 };
@@ -23,12 +23,14 @@ static void start_node(lowering *l, const char *op, size_t input_room, onnx_valu
     onnx_graph *graph = l->graph;
     onnx_check_node_count(&graph->job, ++graph->node_count);
     onnx_node *node = allocate(l, 1, sizeof *node);
-    onnx_value **values = allocate(l, 1 + BUILT_IN_INPUTS + input_room, sizeof(onnx_value *));
+    onnx_value **values =
+        allocate(l, BUILT_IN_OUTPUTS + BUILT_IN_INPUTS + input_room, sizeof(onnx_value *));
     l->node = values ? node : NULL;
     if (!l->node)
         return;
     values[0] = output;
-    *node = (onnx_node){.op = op, .inputs = values + 1, .outputs = values, .output_count = 1};
+    *node = (onnx_node){
+        .op = op, .inputs = values + BUILT_IN_OUTPUTS, .outputs = values, .output_count = 1};
     node->attributes_start = node->attributes_end = graph->attributes.size;
     *(graph->last_node ? &graph->last_node->next : &graph->first_node) = node;
     graph->last_node = node;
@@ -152,6 +154,22 @@ void pass_flag(lowering *l, const char *name, const char *key) {
         emit_flag(l, key, true);
 }
 
+void pass_word(lowering *l, const char *name, const char *key, const char *const *words) {
+    const char *word = source_word(l, name, words);
+    if (word != words[1])
+        emit_word(l, key, word);
+}
+
+void emit_scalar_parameter(lowering *l, const char *key, size_t slot, onnx_value *value) {
+    const onnx_tensor *known = source_small(value);
+    if (!known || known->count != 1)
+        emit_input(l, slot, value);
+    else if (onnx_type_of(known->type)->is_float)
+        emit_float(l, key, onnx_tensor_float(known, 0));
+    else
+        emit_int(l, key, onnx_tensor_integer(known, 0));
+}
+
 void emit_parameter(lowering *l, const char *key, size_t slot, onnx_value *value) {
     const onnx_tensor *known = source_small(value);
     if (known)
@@ -167,17 +185,38 @@ void pass_parameter(lowering *l, const char *name, const char *key, size_t slot)
         pass_attribute(l, name, KIND_INTS, key);
 }
 
-onnx_value *emit_output(lowering *l, size_t index) {
+static onnx_value *define_output(lowering *l, size_t index, size_t slot) {
     onnx_value *output = source_output(l, index);
-    l->defined++;
+    l->defined += !index || source_output_wanted(l, index);
     if (!l->node)
         return &l->spare;
     if (output) {
-        output->type = l->node->outputs[0]->type;
-        output->known = l->node->outputs[0]->known;
-        l->node->outputs[0] = output;
+        output->type = l->node->outputs[slot]->type;
+        output->known = l->node->outputs[slot]->known;
+        l->node->outputs[slot] = output;
     }
-    return l->node->outputs[0];
+    return l->node->outputs[slot];
+}
+
+onnx_value *emit_output(lowering *l, size_t index) {
+    return define_output(l, index, 0);
+}
+
+onnx_value *emit_result(lowering *l, size_t index, onnx_value *value) {
+    for (size_t slot = 0; l->node && !value->name && slot < l->node->output_count; slot++)
+        if (l->node->outputs[slot] == value)
+            return define_output(l, index, slot);
+    if (index && !source_output_wanted(l, index))
+        return value;
+    emit(l, "identity", value, NULL);
+    return emit_output(l, index);
+}
+
+onnx_value *emit_further_output(lowering *l, onnx_type type) {
+    onnx_value *output = new_value(l, type);
+    if (l->node)
+        l->node->outputs[l->node->output_count++] = output;
+    return output;
 }
 
 void emit_all_outputs(lowering *l) {
@@ -281,6 +320,8 @@ onnx_value *emit_cast(lowering *l, onnx_value *value, onnx_type type) {
     const onnx_type_info *to = onnx_type_of(type);
     if (!to->dtype)
         lower_refuse(l, "the type %s is not supported", to->name);
+    if (type == ONNX_F32 && value->type == ONNX_I32 && value->wide)
+        return value->wide;
     if (value->type != type)
         value = convert_constant(l, value, type);
     if (value->type == type && to->dtype)

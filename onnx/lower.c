@@ -3,8 +3,12 @@
 #include "lowering.h"
 
 static const lowering_rule *find_rule(const char *op) {
-    static const lowering_rule *const tables[] = {onnx_layer_rules, onnx_elementwise_rules,
-                                                  onnx_data_rules, NULL};
+    static const lowering_rule *const tables[] = {
+        onnx_layer_rules,     onnx_elementwise_rules, onnx_data_rules,
+        onnx_reduction_rules, onnx_indexing_rules,    onnx_quantized_rules,
+        onnx_attention_rules, onnx_fused_rules,       onnx_recurrent_rules,
+        onnx_vision_rules,    onnx_random_rules,      onnx_signal_rules,
+        onnx_einsum_rules,    onnx_loss_rules,        NULL};
     for (size_t i = 0; tables[i]; i++)
         for (const lowering_rule *rule = tables[i]; rule->onnx; rule++)
             if (strcmp(rule->onnx, op) == 0)
@@ -16,8 +20,7 @@ static void check_inputs(lowering *l) {
     const lowering_rule *rule = l->rule;
     size_t required = rule->max_inputs == SIZE_MAX ? l->proto->n_input : 0;
     for (size_t i = 0; i < required || i < rule->min_inputs; i++)
-        if (!source_input(l, i))
-            lower_invalid(l, "input %zu is missing", i);
+        source_needed(l, i);
     for (size_t i = rule->max_inputs; i < l->proto->n_input; i++)
         if (source_input(l, i))
             lower_invalid(l, "it has more than %zu inputs", rule->max_inputs);
@@ -36,17 +39,11 @@ static void check_leftovers(lowering *l) {
     for (size_t i = 1; i < l->proto->n_output; i++)
         wanted += source_output_wanted(l, i);
     if (wanted >= l->defined)
-        lower_refuse(l, "only its first output is supported");
+        lower_refuse(l, l->defined > 1 ? "one of its later outputs is not supported"
+                                       : "only its first output is supported");
 }
 
-static void lower_standard(lowering *l) {
-    l->rule = find_rule(onnx_or_empty(l->proto->op_type));
-    if (!l->rule) {
-        lower_refuse(l, "the op is not supported");
-        return;
-    }
-    if (l->opset < 1)
-        lower_invalid(l, "the model names no opset for it");
+static void apply_rule(lowering *l) {
     check_inputs(l);
     l->attribute_read = onnx_allocate(&l->graph->job, l->proto->n_attribute, sizeof(bool));
     if (l->graph->job.status != GRAFT_OK)
@@ -60,10 +57,26 @@ static void lower_standard(lowering *l) {
     check_leftovers(l);
 }
 
-/* A plugin defines the op "domain.Name", and checks the node when an executor is made. */
+static void lower_standard(lowering *l) {
+    l->rule = find_rule(onnx_or_empty(l->proto->op_type));
+    if (!l->rule)
+        lower_refuse(l, "the op is not supported");
+    else if (l->opset < 1)
+        lower_invalid(l, "the model names no opset for it");
+    else
+        apply_rule(l);
+}
+
+/* Where no rule has the name "domain.Name", a plugin defines that op, and checks the node when an
+ * executor is made. */
 static void lower_custom(lowering *l, const char *domain) {
     const Onnx__Node *proto = l->proto;
     const char *op = onnx_format(&l->graph->job, "%s.%s", domain, onnx_or_empty(proto->op_type));
+    l->rule = find_rule(op);
+    if (l->rule) {
+        apply_rule(l);
+        return;
+    }
     if (strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0)
         lower_refuse(l, "the domain %s is not supported", domain);
     emit_with_inputs(l, op, proto->n_input);

@@ -4,15 +4,6 @@
 /* The opsets at which an op's meaning changed. */
 enum { NO_IS_TEST_OPSET = 7, RESIZE_COORDINATES_OPSET = 11, DROPOUT_INPUTS_OPSET = 12 };
 
-/* Passes on a word, unless it is the default. */
-static void pass_word(lowering *l, const char *name, const char *key, const char *const *words) {
-    const char *word = source_word(l, name, words);
-    if (word != words[1])
-        emit_word(l, key, word);
-}
-
-#define SAME(word) word, word
-
 /* NULL for an input that is left out, or known to be empty, which once stood for that. */
 static onnx_value *filled_input(const lowering *l, size_t index) {
     onnx_value *value = source_input(l, index);
@@ -168,11 +159,8 @@ static void lower_slice(lowering *l) {
 static void emit_part(lowering *l, size_t index, onnx_value *start, onnx_value *end, int64_t axis) {
     if (index && !source_output_wanted(l, index))
         return;
-    emit_with_inputs(l, "slice", 1);
+    emit_slice(l, source_input(l, 0), axis, start, end);
     l->principal = index ? l->principal : l->node;
-    emit_parameter(l, "starts", 1, start);
-    emit_parameter(l, "ends", 2, end);
-    emit_ints(l, "axes", &axis, 1);
     emit_output(l, index);
 }
 
@@ -242,6 +230,10 @@ static void lower_shape(lowering *l) {
     emit_shape(l, source_input(l, 0));
     pass_attribute(l, "start", KIND_INT, "start");
     pass_attribute(l, "end", KIND_INT, "end");
+}
+
+static void lower_size(lowering *l) {
+    emit_reduce_axis(l, "prod", emit_shape(l, source_input(l, 0)), 0);
 }
 
 static void lower_range(lowering *l) {
@@ -340,6 +332,7 @@ const lowering_rule onnx_data_rules[] = {
     {"Flatten", lower_with_axis, "flatten", ANY_TYPE, 1, 1},
     {"Concat", lower_with_axis, "concat", ANY_TYPE, 1, SIZE_MAX},
     {"Gather", lower_with_axis, "gather", ANY_TYPE, 2, 2},
+    {"GatherElements", lower_with_axis, "gather_elements", ANY_TYPE, 2, 2},
     {"Squeeze", lower_with_axes, "squeeze", ANY_TYPE, 1, 2},
     {"Unsqueeze", lower_with_axes, "unsqueeze", ANY_TYPE, 1, 2},
     {"Transpose", lower_transpose, NULL, ANY_TYPE, 1, 1},
@@ -347,6 +340,7 @@ const lowering_rule onnx_data_rules[] = {
     {"Split", lower_split, NULL, ANY_TYPE, 1, 2},
     {"Tile", lower_tile, NULL, ANY_TYPE, 2, 2},
     {"Shape", lower_shape, NULL, ANY_TYPE, 1, 1},
+    {"Size", lower_size, NULL, ANY_TYPE, 1, 1},
     {"Range", lower_range, NULL, NUMBERS, 3, 3},
     {"Pad", lower_pad, NULL, ANY_TYPE, 1, 4},
     {"Resize", lower_resize, NULL, PIXELS, 1, 4},

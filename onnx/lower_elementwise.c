@@ -33,6 +33,62 @@ static void lower_gelu(lowering *l) {
     emit_with_inputs(l, source_word(l, "approximate", functions), 1);
 }
 
+static void lower_celu(lowering *l) {
+    float alpha = source_float(l, "alpha", 1);
+    if (!(alpha > 0))
+        lower_refuse(l, "an alpha that is not positive is not supported");
+    emit(l, "elu", emit_scaled(l, source_input(l, 0), 1 / alpha), NULL);
+    emit_float(l, "beta", alpha);
+}
+
+static void lower_swish(lowering *l) {
+    const float quick_gelu_alpha = 1.702F;
+    onnx_value *x = source_input(l, 0);
+    float alpha =
+        source_float(l, "alpha", strcmp(l->rule->onnx, "Swish") == 0 ? 1 : quick_gelu_alpha);
+    if (alpha == 1)
+        emit(l, "silu", x, NULL);
+    else
+        emit(l, "mul", x, emit(l, "sigmoid", emit_scaled(l, x, alpha), NULL));
+}
+
+static void lower_softsign(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    emit(l, "div", x, emit_with_number(l, "add", emit(l, "abs", x, NULL), 1));
+}
+
+/* `then` where the comparison of `x` with `bound` holds. */
+static onnx_value *where_beyond(lowering *l, const char *comparison, onnx_value *x, float bound,
+                                onnx_value *then, onnx_value *otherwise) {
+    return emit_where(l, emit_test(l, comparison, x, emit_number_like(l, bound, x)), then,
+                      otherwise);
+}
+
+static void lower_thresholded_relu(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    where_beyond(l, "greater", x, source_float(l, "alpha", 1), x, emit_number_like(l, 0, x));
+}
+
+static void lower_shrink(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    float bound = source_float(l, "lambd", 0.5F);
+    float bias = source_float(l, "bias", 0);
+    onnx_value *zero = emit_number_like(l, 0, x);
+    onnx_value *y = where_beyond(l, "greater", x, bound, emit_with_number(l, "sub", x, bias), zero);
+    where_beyond(l, "less", x, -bound, emit_with_number(l, "add", x, bias), y);
+}
+
+static void lower_affine(lowering *l) {
+    onnx_value *scaled = emit_scaled(l, source_input(l, 0), source_float(l, "alpha", 1));
+    emit_with_number(l, "add", scaled, source_float(l, "beta", 0));
+}
+
+/* alpha * f(beta * x) */
+static void lower_scaled_function(lowering *l) {
+    onnx_value *x = emit_scaled(l, source_input(l, 0), source_float(l, "beta", 1));
+    emit_scaled(l, emit(l, l->rule->op, x, NULL), source_float(l, "alpha", 1));
+}
+
 /* Whether a bound of Clip can be a parameter, which is a float that no run changes. */
 static bool is_plain_bound(const onnx_value *bound) {
     return !bound ||
@@ -63,30 +119,13 @@ static void lower_clip(lowering *l) {
     pass_bound(l, "max", "beta", 2);
 }
 
-/* Appends to `b` an axis of size 1 for each axis of `a` that follows it, once it starts at `axis`.
- */
-static onnx_value *align_at(lowering *l, onnx_value *a, onnx_value *b, int64_t axis) {
-    const int64_t end = INT64_MAX;
-    onnx_value *shape = emit_shape(l, b);
-    onnx_value *rank = emit_shape(l, shape);
-    onnx_value *from_axis = emit_shape(l, a);
-    emit_int(l, "start", axis);
-    onnx_value *following = emit(l, "slice", from_axis, rank);
-    emit_ints(l, "ends", &end, 1);
-    onnx_value *ones = emit(l, "clip", following, NULL);
-    emit_int(l, "alpha", 1);
-    emit_int(l, "beta", 1);
-    onnx_value *aligned = emit(l, "concat", shape, ones);
-    emit_int(l, "axis", 0);
-    return emit(l, "reshape", b, aligned);
-}
-
 static onnx_value *second_operand(lowering *l) {
     onnx_value *b = source_input(l, 1);
     if (l->opset >= NUMPY_BROADCAST_OPSET)
         return b;
     const Onnx__Attribute *axis = source_attribute(l, "axis", KIND_INT);
-    return source_int(l, "broadcast", 0) && axis ? align_at(l, source_input(l, 0), b, axis->i) : b;
+    return source_int(l, "broadcast", 0) && axis ? emit_aligned(l, source_input(l, 0), b, axis->i)
+                                                 : b;
 }
 
 static void lower_binary(lowering *l) {
@@ -104,8 +143,33 @@ static void lower_or_equal(lowering *l) {
 }
 
 static void lower_is_nan(lowering *l) {
+    emit_test(l, "is_nan", source_input(l, 0), NULL);
+}
+
+static void lower_is_inf(lowering *l) {
     onnx_value *x = source_input(l, 0);
-    emit(l, "not", emit(l, "equal", x, x), NULL)->type = ONNX_BOOL;
+    bool positive = source_int(l, "detect_positive", 1);
+    bool negative = source_int(l, "detect_negative", 1);
+    float wanted = positive ? INFINITY : -INFINITY;
+    if (positive && negative)
+        emit_test(l, "is_inf", x, NULL);
+    else
+        emit_test(l, "equal", x, emit_number_like(l, positive || negative ? wanted : NAN, x));
+}
+
+static void lower_xor(lowering *l) {
+    emit(l, "not", emit(l, "equal", source_input(l, 0), second_operand(l)), NULL);
+}
+
+static void lower_bitwise_not(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    emit(l, "bit_xor", x, emit_cast_like(l, emit_integer(l, -1), x));
+}
+
+static void lower_bit_shift(lowering *l) {
+    static const char *const functions[] = {"LEFT", "shift_left", "RIGHT", "shift_right", NULL};
+    source_required(l, "direction", KIND_STRING);
+    emit_with_inputs(l, source_word(l, "direction", functions), 2);
 }
 
 static void lower_mod(lowering *l) {
@@ -115,7 +179,7 @@ static void lower_mod(lowering *l) {
 static void lower_prelu(lowering *l) {
     onnx_value *x = source_input(l, 0);
     onnx_value *slope = source_input(l, 1);
-    emit(l, "prelu", x, l->opset < NUMPY_BROADCAST_OPSET ? align_at(l, x, slope, 1) : slope);
+    emit(l, "prelu", x, l->opset < NUMPY_BROADCAST_OPSET ? emit_aligned(l, x, slope, 1) : slope);
 }
 
 static bool may_have_fraction(const onnx_value *value) {
@@ -142,8 +206,7 @@ static void lower_pow(lowering *l) {
         return;
     onnx_value *exact = emit(l, "pow", base, emit_cast_like(l, exponent, base));
     onnx_value *is_whole = emit(l, "equal", emit(l, "floor", exponent, NULL), exponent);
-    emit(l, "where", is_whole, exact)->type = base->type;
-    emit_input(l, 2, power);
+    emit_where(l, is_whole, exact, power);
 }
 
 static void lower_variadic(lowering *l) {
@@ -152,6 +215,12 @@ static void lower_variadic(lowering *l) {
         result = emit(l, l->rule->op, result, source_input(l, i));
     if (l->proto->n_input == 1)
         emit(l, "identity", result, NULL);
+}
+
+static void lower_mean(lowering *l) {
+    lower_variadic(l);
+    if (l->node)
+        emit_with_number(l, "div", l->node->outputs[0], (float)l->proto->n_input);
 }
 
 static void lower_where(lowering *l) {
@@ -187,6 +256,7 @@ const lowering_rule onnx_elementwise_rules[] = {
     {"Min", lower_variadic, "min", NUMBERS, 1, SIZE_MAX},
     {"Max", lower_variadic, "max", NUMBERS, 1, SIZE_MAX},
     {"Sum", lower_variadic, "add", NUMBERS, 1, SIZE_MAX},
+    {"Mean", lower_mean, "add", FLOATS, 1, SIZE_MAX},
     {"Clip", lower_clip, "clip", NUMBERS, 1, 3},
     {"LeakyRelu", lower_with_alpha, "leaky_relu", FLOATS, 1, 1},
     {"PRelu", lower_prelu, NULL, FLOATS, 2, 2},
@@ -199,6 +269,15 @@ const lowering_rule onnx_elementwise_rules[] = {
     {"Tanh", lower_unary, "tanh", FLOATS, 1, 1},
     {"Softplus", lower_unary, "softplus", FLOATS, 1, 1},
     {"Mish", lower_unary, "mish", FLOATS, 1, 1},
+    {"Celu", lower_celu, NULL, FLOATS, 1, 1},
+    {"Swish", lower_swish, NULL, FLOATS, 1, 1},
+    {MICROSOFT "QuickGelu", lower_swish, NULL, FLOATS, 1, 1},
+    {"Softsign", lower_softsign, NULL, FLOATS, 1, 1},
+    {"ThresholdedRelu", lower_thresholded_relu, NULL, FLOATS, 1, 1},
+    {"Shrink", lower_shrink, NULL, FLOATS, 1, 1},
+    {"Affine", lower_affine, NULL, FLOATS, 1, 1},
+    {"ScaledTanh", lower_scaled_function, "tanh", FLOATS, 1, 1},
+    {"ParametricSoftplus", lower_scaled_function, "softplus", FLOATS, 1, 1},
     {"Erf", lower_unary, "erf", FLOATS, 1, 1},
     {"Neg", lower_unary, "neg", NUMBERS, 1, 1},
     {"Abs", lower_unary, "abs", NUMBERS, 1, 1},
@@ -208,6 +287,16 @@ const lowering_rule onnx_elementwise_rules[] = {
     {"Log", lower_unary, "log", FLOATS, 1, 1},
     {"Sin", lower_unary, "sin", FLOATS, 1, 1},
     {"Cos", lower_unary, "cos", FLOATS, 1, 1},
+    {"Tan", lower_unary, "tan", FLOATS, 1, 1},
+    {"Asin", lower_unary, "asin", FLOATS, 1, 1},
+    {"Acos", lower_unary, "acos", FLOATS, 1, 1},
+    {"Atan", lower_unary, "atan", FLOATS, 1, 1},
+    {"Sinh", lower_unary, "sinh", FLOATS, 1, 1},
+    {"Cosh", lower_unary, "cosh", FLOATS, 1, 1},
+    {"Asinh", lower_unary, "asinh", FLOATS, 1, 1},
+    {"Acosh", lower_unary, "acosh", FLOATS, 1, 1},
+    {"Atanh", lower_unary, "atanh", FLOATS, 1, 1},
+    {"Sign", lower_unary, "sign", NUMBERS, 1, 1},
     {"Floor", lower_unary, "floor", FLOATS, 1, 1},
     {"Ceil", lower_unary, "ceil", FLOATS, 1, 1},
     {"Round", lower_unary, "round", FLOATS, 1, 1},
@@ -217,9 +306,16 @@ const lowering_rule onnx_elementwise_rules[] = {
     {"LessOrEqual", lower_or_equal, "less", NUMBERS, 2, 2},
     {"GreaterOrEqual", lower_or_equal, "greater", NUMBERS, 2, 2},
     {"IsNaN", lower_is_nan, NULL, FLOATS, 1, 1},
+    {"IsInf", lower_is_inf, NULL, FLOATS, 1, 1},
     {"Not", lower_unary, "not", BOOLS, 1, 1},
     {"And", lower_binary, "and", BOOLS, 2, 2},
     {"Or", lower_binary, "or", BOOLS, 2, 2},
+    {"Xor", lower_xor, NULL, BOOLS, 2, 2},
+    {"BitwiseAnd", lower_binary, "bit_and", INTEGERS, 2, 2},
+    {"BitwiseOr", lower_binary, "bit_or", INTEGERS, 2, 2},
+    {"BitwiseXor", lower_binary, "bit_xor", INTEGERS, 2, 2},
+    {"BitwiseNot", lower_bitwise_not, NULL, INTEGERS, 1, 1},
+    {"BitShift", lower_bit_shift, NULL, INTEGERS, 2, 2},
     {"Where", lower_where, NULL, BOOLS, 3, 3},
     {"Cast", lower_cast, NULL, ANY_TYPE, 1, 1},
     {"CastLike", lower_cast_like, NULL, ANY_TYPE, 2, 2},

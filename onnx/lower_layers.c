@@ -1,12 +1,17 @@
-/* Lowers convolutions, products, pooling, normalisation and reductions. */
+/* Lowers convolutions, products, pooling and normalisation. */
 #include "lowering.h"
-
-#include <math.h>
 
 enum { MAX_SPATIAL_AXES = 3, BATCH_NORM_INPUTS = 5 };
 
 /* The opsets at which an op's meaning changed. */
-enum { NO_IS_TEST_OPSET = 7, SOFTMAX_ONE_AXIS_OPSET = 13, GROUP_NORM_PER_CHANNEL_OPSET = 21 };
+enum {
+    NO_IS_TEST_OPSET = 7,
+    VARIANCE_NORM_AXES_OPSET = 9,
+    SOFTMAX_ONE_AXIS_OPSET = 13,
+    GROUP_NORM_PER_CHANNEL_OPSET = 21
+};
+
+static const float default_epsilon = 1e-5F;
 
 /* Passes on a list of `count` integers (0: any number), unless all are at the default. */
 static void pass_per_axis(lowering *l, const char *name, const char *key, int64_t standard,
@@ -48,14 +53,16 @@ static size_t pass_window(lowering *l, const onnx_value *weights) {
     return axes;
 }
 
-static void lower_conv(lowering *l) {
+onnx_value *emit_conv(lowering *l, onnx_value *x, onnx_value *weights, onnx_value *bias) {
     bool transposed = strcmp(l->rule->onnx, "ConvTranspose") == 0;
-    emit_with_inputs(l, "conv", 3);
+    onnx_value *y = emit(l, "conv", x, weights);
+    l->principal = l->node;
+    emit_input(l, 2, bias);
     if (transposed)
         emit_flag(l, "transposed", true);
     if (source_int(l, "group", 1) != 1)
         pass_attribute(l, "group", KIND_INT, "groups");
-    size_t axes = pass_window(l, source_input(l, 1));
+    size_t axes = pass_window(l, weights);
     if (transposed)
         pass_per_axis(l, "output_padding", "output_padding", 0, axes);
     const Onnx__Attribute *size = source_attribute(l, "output_shape", KIND_INTS);
@@ -64,15 +71,19 @@ static void lower_conv(lowering *l) {
         size_t skipped = axes && size->n_ints == axes + 2 ? 2 : 0;
         emit_ints(l, "output_size", size->ints + skipped, size->n_ints - skipped);
     }
+    return y;
 }
 
-static void lower_global_pool(lowering *l) {
-    emit_with_inputs(l, "pool", 1);
-    emit_word(l, "function", l->rule->op);
+static void lower_conv(lowering *l) {
+    emit_conv(l, source_input(l, 0), source_input(l, 1), source_input(l, 2));
 }
 
-static void lower_pool(lowering *l) {
-    lower_global_pool(l);
+onnx_value *emit_pool(lowering *l, const char *function, onnx_value *x) {
+    onnx_value *y = emit(l, "pool", x, NULL);
+    l->principal = l->node;
+    emit_word(l, "function", function);
+    if (strstr(l->rule->onnx, "Global"))
+        return y;
     const Onnx__Attribute *kernel = source_required(l, "kernel_shape", KIND_INTS);
     if (!kernel->n_ints)
         lower_invalid(l, "\"kernel_shape\" is empty");
@@ -81,37 +92,57 @@ static void lower_pool(lowering *l) {
     pass_flag(l, "ceil_mode", "ceil_mode");
     pass_flag(l, "count_include_pad", "count_include_pad");
     source_attribute(l, "storage_order", KIND_INT); /* of the indices, which are refused */
+    return y;
+}
+
+static void lower_pool(lowering *l) {
+    emit_pool(l, l->rule->op, source_input(l, 0));
+}
+
+/* The power is a float in opset 1. */
+static float lp_power(lowering *l) {
+    return l->opset == 1 ? source_float(l, "p", 2) : (float)source_int(l, "p", 2);
+}
+
+/* A window's sum is its average times its size. */
+static void lower_lp_pool(lowering *l) {
+    float p = lp_power(l);
+    onnx_value *x = emit_cast(l, source_input(l, 0), ONNX_F32);
+    onnx_value *powers =
+        p == 2 ? emit(l, "mul", x, x) : emit_with_number(l, "pow", emit(l, "abs", x, NULL), p);
+    onnx_value *mean = emit_pool(l, "average", powers);
+    const Onnx__Attribute *kernel = source_attribute(l, "kernel_shape", KIND_INTS);
+    if (kernel)
+        emit_flag(l, "count_include_pad", true);
+    if (source_int(l, "ceil_mode", 0) || source_int(l, "count_include_pad", 0))
+        lower_refuse(l, "ceil_mode is not supported: pad the input instead");
+    onnx_value *window =
+        kernel ? emit_indices(l, kernel->ints, kernel->n_ints) : emit_sizes(l, x, 2, TO_END);
+    onnx_value *sum = emit(l, "mul", mean, emit_cast(l, emit_product(l, window), ONNX_F32));
+    emit_cast_like(l, emit_with_number(l, "pow", sum, 1 / p), source_input(l, 0));
 }
 
 static void lower_matmul(lowering *l) {
     emit_with_inputs(l, "matmul", 2);
 }
 
-static onnx_value *scaled(lowering *l, onnx_value *value, float factor) {
-    if (!value || factor == 1)
-        return value;
-    if (value->type != ONNX_UNKNOWN && !onnx_type_of(value->type)->is_float &&
-        truncf(factor) != factor)
-        lower_refuse(l, "a fractional factor is not supported on integers");
-    return emit(l, "mul", value, emit_number_like(l, factor, value));
-}
-
-static void lower_gemm(lowering *l) {
+onnx_value *emit_gemm(lowering *l, onnx_value *a, onnx_value *b, onnx_value *bias) {
     float alpha = source_float(l, "alpha", 1);
     float beta = source_float(l, "beta", 1);
     source_attribute(l, "broadcast", KIND_INT); /* the bias always does */
-    onnx_value *bias = beta == 0 ? NULL : scaled(l, source_input(l, 2), beta);
-    onnx_value *product = emit_with_inputs(l, "matmul", 2);
+    bias = beta == 0 ? NULL : emit_scaled(l, bias, beta);
+    onnx_value *product = emit(l, "matmul", a, b);
     l->principal = l->node;
     pass_flag(l, "transA", "transpose_a");
     pass_flag(l, "transB", "transpose_b");
-    if (alpha == 1) {
-        emit_input(l, 2, bias);
-        return;
-    }
-    product = scaled(l, product, alpha);
-    if (bias)
-        emit(l, "add", product, bias);
+    if (alpha != 1)
+        return emit_plus(l, emit_scaled(l, product, alpha), bias);
+    emit_input(l, 2, bias);
+    return product;
+}
+
+static void lower_gemm(lowering *l) {
+    emit_gemm(l, source_input(l, 0), source_input(l, 1), source_input(l, 2));
 }
 
 static void pass_epsilon(lowering *l) {
@@ -156,14 +187,9 @@ static void lower_instance_norm(lowering *l) {
 
 /* Repeats each element of `values` until there is one for every channel of `x`. */
 static onnx_value *per_channel(lowering *l, onnx_value *values, onnx_value *x) {
-    const int64_t last = -1;
     onnx_value *channels = emit_size(l, x, 1);
     onnx_value *repeats = emit(l, "div", channels, emit_shape(l, values));
-    onnx_value *column = emit(l, "unsqueeze", values, NULL);
-    emit_ints(l, "axes", &last, 1);
-    onnx_value *flat = emit(l, "reshape", emit(l, "expand", column, repeats), NULL);
-    emit_ints(l, "shape", &last, 1);
-    return flat;
+    return emit_reshape(l, emit(l, "expand", emit_unsqueeze(l, values, -1), repeats), INTS(-1));
 }
 
 static void lower_group_norm(lowering *l) {
@@ -185,27 +211,26 @@ static void lower_group_norm(lowering *l) {
 }
 
 static onnx_value *mean_over(lowering *l, onnx_value *x, onnx_value *axes) {
-    onnx_value *mean = emit(l, "reduce", x, axes);
-    emit_word(l, "function", "mean");
-    return mean;
+    return emit_reduce(l, "mean", x, axes);
+}
+
+static onnx_value *root_mean_square(lowering *l, onnx_value *x, onnx_value *axes, float epsilon) {
+    onnx_value *mean = mean_over(l, emit(l, "mul", x, x), axes);
+    return emit(l, "sqrt", emit_with_number(l, "add", mean, epsilon), NULL);
 }
 
 /* The mean and the inverse standard deviation, over `axis` and all after it. */
 static void emit_statistics(lowering *l, int64_t axis) {
-    const float default_epsilon = 1e-5F;
     onnx_value *x = emit_cast(l, source_input(l, 0), ONNX_F32);
-    onnx_value *end = axis < 0 ? emit_index(l, 0) : emit_shape(l, emit_shape(l, x));
-    onnx_value *axes = emit(l, "range", emit_index(l, axis), end);
-    emit_input(l, 2, emit_index(l, 1));
+    onnx_value *axes = emit_axes_from(l, x, axis);
     onnx_value *mean = mean_over(l, x, axes);
     if (source_output_wanted(l, 1))
         mean = emit_output(l, 1);
     if (!source_output_wanted(l, 2))
         return;
     onnx_value *centred = emit(l, "sub", x, mean);
-    onnx_value *variance = mean_over(l, emit(l, "mul", centred, centred), axes);
-    onnx_value *epsilon = emit_number_like(l, source_float(l, "epsilon", default_epsilon), x);
-    emit(l, "reciprocal", emit(l, "sqrt", emit(l, "add", variance, epsilon), NULL), NULL);
+    float epsilon = source_float(l, "epsilon", default_epsilon);
+    emit(l, "reciprocal", root_mean_square(l, centred, axes, epsilon), NULL);
     emit_output(l, 2);
 }
 
@@ -222,44 +247,97 @@ static void lower_layer_norm(lowering *l) {
     emit_output(l, 0);
 }
 
+/* The squares of an f16 tensor may not fit in f16. */
+onnx_value *emit_rms_norm(lowering *l, onnx_value *x, onnx_value *scale, int64_t axis,
+                          float epsilon) {
+    onnx_value *wide = emit_cast(l, x, ONNX_F32);
+    onnx_value *root = root_mean_square(l, wide, emit_axes_from(l, x, axis), epsilon);
+    return emit(l, "mul", emit_cast_like(l, emit(l, "div", wide, root), scale), scale);
+}
+
+static void lower_rms_norm(lowering *l) {
+    source_attribute(l, "stash_type", KIND_INT);
+    emit_rms_norm(l, source_input(l, 0), source_input(l, 1), source_int(l, "axis", -1),
+                  source_float(l, "epsilon", default_epsilon));
+}
+
+static void lower_mean_variance_norm(lowering *l) {
+    const float epsilon = 1e-9F;
+    const Onnx__Attribute *given = source_attribute(l, "axes", KIND_INTS);
+    onnx_value *axes =
+        given ? emit_indices(l, given->ints, given->n_ints) : emit_indices(l, INTS(0, 2, 3));
+    if (l->opset < VARIANCE_NORM_AXES_OPSET && source_int(l, "across_channels", 0))
+        axes = NULL;
+    onnx_value *x = emit_cast(l, source_input(l, 0), ONNX_F32);
+    onnx_value *y = emit(l, "sub", x, mean_over(l, x, axes));
+    if (source_int(l, "normalize_variance", 1))
+        y = emit(l, "div", y, emit_with_number(l, "add", root_mean_square(l, y, axes, 0), epsilon));
+    emit_cast_like(l, y, source_input(l, 0));
+}
+
+/* A vector of zeros stays one. */
+static void lower_lp_norm(lowering *l) {
+    int64_t p = source_int(l, "p", 2);
+    if (p != 1 && p != 2)
+        lower_invalid(l, "\"p\" is neither 1 nor 2");
+    onnx_value *x = emit_cast(l, source_input(l, 0), ONNX_F32);
+    onnx_value *axis = emit_index(l, source_int(l, "axis", -1));
+    onnx_value *norm = p == 1 ? emit_reduce(l, "sum", emit(l, "abs", x, NULL), axis)
+                              : emit_reduce(l, "l2", x, axis);
+    onnx_value *is_zero = emit_test(l, "equal", norm, emit_number_like(l, 0, x));
+    norm = emit_where(l, is_zero, emit_number_like(l, 1, x), norm);
+    emit_cast_like(l, emit(l, "div", x, norm), source_input(l, 0));
+}
+
+/* The mean over neighbouring channels is a pool, once the channels are the rows of an image. */
+static void lower_lrn(lowering *l) {
+    const float alpha = 1e-4F;
+    const float beta = 0.75F;
+    int64_t size = source_count(l, "size");
+    onnx_value *x = emit_cast(l, source_input(l, 0), ONNX_F32);
+    onnx_value *rows = emit_unsqueeze(l, emit_reshape(l, emit(l, "mul", x, x), INTS(0, 0, -1)), 1);
+    onnx_value *mean = emit(l, "pool", rows, NULL);
+    emit_word(l, "function", "average");
+    emit_ints(l, "kernel", INTS(size, 1));
+    emit_ints(l, "padding", INTS((size - 1) / 2, 0, size / 2, 0));
+    emit_flag(l, "count_include_pad", true);
+    onnx_value *base = emit_scaled(l, mean, source_float(l, "alpha", alpha));
+    base = emit_with_number(l, "add", base, source_float(l, "bias", 1));
+    onnx_value *factor = emit_with_number(l, "pow", base, -source_float(l, "beta", beta));
+    factor = emit_reshape_to(l, factor, VALUES(emit_shape(l, x)));
+    emit_cast_like(l, emit(l, "mul", x, factor), source_input(l, 0));
+}
+
+static onnx_value *emit_hardmax(lowering *l, onnx_value *x, int64_t axis) {
+    onnx_value *largest = emit(l, "argmax", x, NULL);
+    largest->type = ONNX_I64;
+    emit_int(l, "axis", axis);
+    onnx_value *positions = emit_aligned(l, x, emit_iota(l, emit_size(l, x, axis)), axis);
+    return emit_cast_like(l, emit_test(l, "equal", positions, largest), x);
+}
+
 /* The old Softmax spans `axis` and all after it. */
-static void lower_softmax(lowering *l) {
-    onnx_value *x = source_input(l, 0);
-    bool old = l->opset < SOFTMAX_ONE_AXIS_OPSET;
+onnx_value *emit_softmax(lowering *l, onnx_value *x, int64_t opset) {
+    bool old = opset < SOFTMAX_ONE_AXIS_OPSET;
     int64_t axis = source_int(l, "axis", old ? 1 : -1);
     bool flatten = old && axis != -1;
-    onnx_value *rows = flatten ? emit(l, "flatten", x, NULL) : x;
+    onnx_value *y = flatten ? emit(l, "flatten", x, NULL) : x;
     if (flatten)
         emit_int(l, "axis", axis);
-    onnx_value *y = emit(l, "softmax", rows, NULL);
+    if (strcmp(l->rule->onnx, "Hardmax") == 0) {
+        y = emit_hardmax(l, y, flatten ? -1 : axis);
+    } else {
+        y = emit(l, "softmax", y, NULL);
+        emit_int(l, "axis", flatten ? -1 : axis);
+    }
     l->principal = l->node;
-    emit_int(l, "axis", flatten ? -1 : axis);
     if (strcmp(l->rule->onnx, "LogSoftmax") == 0)
         emit_flag(l, "log", true);
-    if (flatten) {
-        emit(l, "reshape", y, emit_shape(l, x));
-        emit_flag(l, "allow_zero", true);
-    }
+    return flatten ? emit_reshape_to(l, y, VALUES(emit_shape(l, x))) : y;
 }
 
-static void pass_keep_dims(lowering *l) {
-    if (!source_int(l, "keepdims", 1))
-        emit_flag(l, "keep_dims", false);
-}
-
-static void lower_reduce(lowering *l) {
-    emit_with_inputs(l, "reduce", 1);
-    emit_word(l, "function", l->rule->op);
-    pass_parameter(l, "axes", "axes", 1);
-    pass_flag(l, "noop_with_empty_axes", "empty_means_none");
-    pass_keep_dims(l);
-}
-
-static void lower_argmax(lowering *l) {
-    emit_with_inputs(l, "argmax", 1)->type = ONNX_I64;
-    pass_attribute(l, "axis", KIND_INT, "axis");
-    pass_flag(l, "select_last_index", "select_last");
-    pass_keep_dims(l);
+static void lower_softmax(lowering *l) {
+    emit_softmax(l, source_input(l, 0), l->opset);
 }
 
 const lowering_rule onnx_layer_rules[] = {
@@ -269,20 +347,21 @@ const lowering_rule onnx_layer_rules[] = {
     {"MatMul", lower_matmul, NULL, NUMBERS, 2, 2},
     {"MaxPool", lower_pool, "max", PIXELS, 1, 1},
     {"AveragePool", lower_pool, "average", FLOATS, 1, 1},
-    {"GlobalMaxPool", lower_global_pool, "max", PIXELS, 1, 1},
-    {"GlobalAveragePool", lower_global_pool, "average", FLOATS, 1, 1},
+    {"GlobalMaxPool", lower_pool, "max", PIXELS, 1, 1},
+    {"GlobalAveragePool", lower_pool, "average", FLOATS, 1, 1},
+    {"LpPool", lower_lp_pool, NULL, FLOATS, 1, 1},
+    {"GlobalLpPool", lower_lp_pool, NULL, FLOATS, 1, 1},
     {"BatchNormalization", lower_batch_norm, NULL, FLOATS, 5, 5},
     {"InstanceNormalization", lower_instance_norm, NULL, FLOATS, 3, 3},
     {"GroupNormalization", lower_group_norm, NULL, FLOATS, 3, 3},
     {"LayerNormalization", lower_layer_norm, NULL, FLOATS, 2, 3},
+    {"RMSNormalization", lower_rms_norm, NULL, FLOATS, 2, 2},
+    {"SimplifiedLayerNormalization", lower_rms_norm, NULL, FLOATS, 2, 2},
+    {"MeanVarianceNormalization", lower_mean_variance_norm, NULL, FLOATS, 1, 1},
+    {"LpNormalization", lower_lp_norm, NULL, FLOATS, 1, 1},
+    {"LRN", lower_lrn, NULL, FLOATS, 1, 1},
     {"Softmax", lower_softmax, NULL, FLOATS, 1, 1},
     {"LogSoftmax", lower_softmax, NULL, FLOATS, 1, 1},
-    {"ReduceSum", lower_reduce, "sum", NUMBERS, 1, 2},
-    {"ReduceMean", lower_reduce, "mean", NUMBERS, 1, 2},
-    {"ReduceMax", lower_reduce, "max", ANY_TYPE, 1, 2},
-    {"ReduceMin", lower_reduce, "min", ANY_TYPE, 1, 2},
-    {"ReduceProd", lower_reduce, "prod", NUMBERS, 1, 2},
-    {"ReduceL2", lower_reduce, "l2", NUMBERS, 1, 2},
-    {"ArgMax", lower_argmax, NULL, NUMBERS, 1, 1},
+    {"Hardmax", lower_softmax, NULL, FLOATS, 1, 1},
     {0},
 };

@@ -20,11 +20,20 @@ typedef struct lowering_rule {
 } lowering_rule;
 
 /* Each ends in a rule of zeros. */
-extern const lowering_rule onnx_elementwise_rules[], onnx_layer_rules[], onnx_data_rules[];
+extern const lowering_rule onnx_attention_rules[], onnx_data_rules[], onnx_einsum_rules[],
+    onnx_elementwise_rules[], onnx_fused_rules[], onnx_indexing_rules[], onnx_layer_rules[],
+    onnx_loss_rules[], onnx_quantized_rules[], onnx_random_rules[], onnx_recurrent_rules[],
+    onnx_reduction_rules[], onnx_signal_rules[], onnx_vision_rules[];
+
+/* Begins the name of a rule for one of ONNX Runtime's own ops. */
+#define MICROSOFT "com.microsoft."
 
 #define FLOATS (GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16))
 #define PIXELS (FLOATS | GRAFT_BIT(GRAFT_U8))
-#define NUMBERS (PIXELS | GRAFT_BIT(GRAFT_I8) | GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64))
+#define BYTES (GRAFT_BIT(GRAFT_U8) | GRAFT_BIT(GRAFT_I8))
+#define INDICES (GRAFT_BIT(GRAFT_I32) | GRAFT_BIT(GRAFT_I64))
+#define INTEGERS (BYTES | INDICES)
+#define NUMBERS (FLOATS | INTEGERS)
 #define BOOLS GRAFT_BIT(GRAFT_BOOL)
 #define ANY_TYPE (NUMBERS | BOOLS)
 
@@ -64,6 +73,9 @@ onnx_value *source_input(const lowering *l, size_t index);
 onnx_value *source_output(const lowering *l, size_t index);
 bool source_output_wanted(const lowering *l, size_t index);
 
+/* An input that may not be left out, though an earlier one may. */
+onnx_value *source_needed(lowering *l, size_t index);
+
 /* The elements of a value, if they are few and the same in every checkpoint; otherwise NULL. */
 const onnx_tensor *source_small(const onnx_value *value);
 
@@ -74,7 +86,8 @@ typedef enum attribute_kind {
     KIND_TENSOR = 4,
     KIND_GRAPH = 5,
     KIND_FLOATS = 6,
-    KIND_INTS = 7
+    KIND_INTS = 7,
+    KIND_STRINGS = 8
 } attribute_kind;
 
 attribute_kind source_kind(const Onnx__Attribute *attribute);
@@ -85,9 +98,19 @@ const Onnx__Attribute *source_required(lowering *l, const char *name, attribute_
 int64_t source_int(lowering *l, const char *name, int64_t otherwise);
 float source_float(lowering *l, const char *name, float otherwise);
 
+/* A required attribute that counts something, and so lies between 1 and 2^31. */
+int64_t source_count(lowering *l, const char *name);
+
+/* An attribute that names a type. */
+onnx_type source_type(lowering *l, const char *name, onnx_type otherwise);
+
+/* Refuses the node if it has an input from `first` on, up to but without `end`. */
+void refuse_inputs(lowering *l, size_t first, size_t end, const char *what);
+
 /* Translates a string attribute. `words` holds pairs of ONNX's word and Graft's, the default first,
  * and then NULL. */
 const char *source_word(lowering *l, const char *name, const char *const *words);
+#define SAME(word) word, word
 
 /* ---- emit.c: writing Graft nodes ---- */
 
@@ -109,16 +132,26 @@ void emit_flag(lowering *l, const char *key, bool value);
 /* These pass an ONNX attribute on as `key`, if the node has it. */
 void pass_attribute(lowering *l, const char *name, attribute_kind kind, const char *key);
 void pass_flag(lowering *l, const char *name, const char *key);
+void pass_word(lowering *l, const char *name, const char *key, const char *const *words);
 void emit_attribute(lowering *l, const char *key, const Onnx__Attribute *attribute);
 
 /* Gives a parameter as an attribute if its value is known, or else as the input in `slot`. */
 void emit_parameter(lowering *l, const char *key, size_t slot, onnx_value *value);
+
+/* The same for a parameter that is one number. */
+void emit_scalar_parameter(lowering *l, const char *key, size_t slot, onnx_value *value);
 
 /* The same for ONNX's input in that slot, which older opsets gave as the integers `name`. */
 void pass_parameter(lowering *l, const char *name, const char *key, size_t slot);
 
 /* Makes the newest node's output the ONNX node's output `index`, and returns that. */
 onnx_value *emit_output(lowering *l, size_t index);
+
+/* Makes any value the ONNX node's output `index`. Later nodes must read the value returned. */
+onnx_value *emit_result(lowering *l, size_t index, onnx_value *value);
+
+/* Gives the newest node a second or a third output. */
+onnx_value *emit_further_output(lowering *l, onnx_type type);
 
 /* Gives the newest node one output for each that the ONNX node has, of unknown type. */
 void emit_all_outputs(lowering *l);
@@ -137,5 +170,77 @@ onnx_value *emit_cast_like(lowering *l, onnx_value *value, onnx_value *like);
 
 onnx_value *emit_shape(lowering *l, onnx_value *value);
 onnx_value *emit_size(lowering *l, onnx_value *value, int64_t axis); /* of shape [1] */
+
+/* ---- compose.c: common nodes in one call ----
+ *
+ * The importer knows no ranks or sizes. What depends on them is computed from `shape` nodes, which
+ * the core folds when an executor is made. */
+
+/* Each stands for two arguments: an array and its length. */
+#define LIST_OF(type, ...) (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}) / sizeof(type)
+#define INTS(...) LIST_OF(const int64_t, __VA_ARGS__)
+#define VALUES(...) LIST_OF(onnx_value *, __VA_ARGS__)
+
+/* As an `end`, it means all that follows. */
+#define TO_END INT64_MAX
+
+onnx_value *emit_indices(lowering *l, const int64_t *values, size_t count);
+onnx_value *emit_integer(lowering *l, int64_t value); /* of rank 0 */
+
+/* Applies a binary function to `x` and a number of its type. */
+onnx_value *emit_with_number(lowering *l, const char *op, onnx_value *x, float number);
+onnx_value *emit_scaled(lowering *l, onnx_value *x, float factor); /* `x` may be NULL */
+onnx_value *emit_plus(lowering *l, onnx_value *a, onnx_value *b);  /* either may be NULL */
+onnx_value *emit_test(lowering *l, const char *op, onnx_value *a, onnx_value *b); /* a bool */
+onnx_value *emit_where(lowering *l, onnx_value *condition, onnx_value *a, onnx_value *b);
+
+onnx_value *emit_reshape(lowering *l, onnx_value *x, const int64_t *shape, size_t rank);
+onnx_value *emit_transpose(lowering *l, onnx_value *x, const int64_t *perm, size_t rank);
+onnx_value *emit_unsqueeze(lowering *l, onnx_value *x, int64_t axis);
+onnx_value *emit_squeeze(lowering *l, onnx_value *x, int64_t axis);
+onnx_value *emit_gather(lowering *l, onnx_value *x, onnx_value *indices, int64_t axis);
+onnx_value *emit_element(lowering *l, onnx_value *list, int64_t index); /* of rank 0 */
+
+/* These take at most GRAFT_MAX_RANK parts, and skip those that are NULL. In the second, the parts
+ * are lists of sizes, and 0 means 0. */
+onnx_value *emit_concat(lowering *l, int64_t axis, onnx_value *const *parts, size_t count);
+onnx_value *emit_reshape_to(lowering *l, onnx_value *x, onnx_value *const *parts, size_t count);
+
+/* A `start` or `end` that is NULL is that of the axis. */
+onnx_value *emit_slice(lowering *l, onnx_value *x, int64_t axis, onnx_value *start,
+                       onnx_value *end);
+onnx_value *emit_slice_at(lowering *l, onnx_value *x, int64_t axis, int64_t start, int64_t end);
+
+/* The first keeps the axes, and takes all if `axes` is NULL. The second drops its axis. */
+onnx_value *emit_reduce(lowering *l, const char *function, onnx_value *x, onnx_value *axes);
+onnx_value *emit_reduce_axis(lowering *l, const char *function, onnx_value *x, int64_t axis);
+
+onnx_value *emit_sizes(lowering *l, onnx_value *x, int64_t start, int64_t end);
+onnx_value *emit_product(lowering *l, onnx_value *sizes); /* of shape [1] */
+onnx_value *emit_axes_from(lowering *l, onnx_value *x, int64_t axis);
+onnx_value *emit_iota(lowering *l, onnx_value *count); /* 0, 1, ... */
+
+/* A matrix in which each element is its column minus its row. */
+onnx_value *emit_diagonals(lowering *l, onnx_value *rows, onnx_value *columns);
+
+/* The row-major strides of a shape; and the coordinates of its elements, a row for each. */
+onnx_value *emit_strides(lowering *l, onnx_value *shape);
+onnx_value *emit_coordinates(lowering *l, onnx_value *shape);
+
+/* Appends axes of size 1 to `b`, so that it broadcasts to `a` with its first axis at `axis`. */
+onnx_value *emit_aligned(lowering *l, onnx_value *a, onnx_value *b, int64_t axis);
+
+/* ---- lower_layers.c: layers that fused and quantised ops hold, with the ONNX node's attributes */
+
+onnx_value *emit_conv(lowering *l, onnx_value *x, onnx_value *weights, onnx_value *bias);
+onnx_value *emit_gemm(lowering *l, onnx_value *a, onnx_value *b, onnx_value *bias);
+onnx_value *emit_pool(lowering *l, const char *function, onnx_value *x);
+onnx_value *emit_softmax(lowering *l, onnx_value *x, int64_t opset);
+onnx_value *emit_rms_norm(lowering *l, onnx_value *x, onnx_value *scale, int64_t axis,
+                          float epsilon);
+
+/* lower_quantized.c: a float matrix product. `slots` are the ONNX node's inputs for a, its scale
+ * and its zero point, for the same of b, and for the bias. */
+onnx_value *emit_quantized_product(lowering *l, const size_t *slots);
 
 #endif

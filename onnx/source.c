@@ -40,6 +40,19 @@ bool source_output_wanted(const lowering *l, size_t index) {
     return output && output->wanted;
 }
 
+onnx_value *source_needed(lowering *l, size_t index) {
+    onnx_value *input = source_input(l, index);
+    if (!input)
+        lower_invalid(l, "input %zu is missing", index);
+    return input ? input : &l->spare;
+}
+
+void refuse_inputs(lowering *l, size_t first, size_t end, const char *what) {
+    for (size_t i = first; i < end; i++)
+        if (source_input(l, i))
+            lower_refuse(l, "%s (input %zu) is not supported", what, i);
+}
+
 const onnx_tensor *source_small(const onnx_value *value) {
     const onnx_tensor *known = value ? value->known : NULL;
     return known && !known->is_weight && known->count <= ONNX_SMALL_COUNT ? known : NULL;
@@ -55,6 +68,8 @@ attribute_kind source_kind(const Onnx__Attribute *attribute) {
         return KIND_GRAPH;
     if (attribute->s || attribute->t)
         return attribute->s ? KIND_STRING : KIND_TENSOR;
+    if (attribute->n_strings)
+        return KIND_STRINGS;
     return attribute->n_floats ? KIND_FLOATS : KIND_INTS;
 }
 
@@ -88,6 +103,21 @@ int64_t source_int(lowering *l, const char *name, int64_t otherwise) {
 float source_float(lowering *l, const char *name, float otherwise) {
     const Onnx__Attribute *attribute = source_attribute(l, name, KIND_FLOAT);
     return attribute ? attribute->f : otherwise;
+}
+
+int64_t source_count(lowering *l, const char *name) {
+    int64_t count = source_required(l, name, KIND_INT)->i;
+    if (count >= 1 && count <= INT32_MAX)
+        return count;
+    lower_invalid(l, "\"%s\" is below 1, or too large", name);
+    return 1;
+}
+
+onnx_type source_type(lowering *l, const char *name, onnx_type otherwise) {
+    int64_t type = source_int(l, name, 0);
+    if (type < 0 || type > INT32_MAX)
+        lower_invalid(l, "\"%s\" is not a type", name);
+    return type > 0 && type <= INT32_MAX ? (onnx_type)type : otherwise;
 }
 
 const char *source_word(lowering *l, const char *name, const char *const *words) {

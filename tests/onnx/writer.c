@@ -70,8 +70,8 @@ static onnx_type type_named(const char *literal) {
     return ONNX_UNKNOWN;
 }
 
-static uint64_t bits_of(onnx_type type, const char *element, size_t index) {
-    double number = element ? strtod(element, NULL) : (double)(index * 7 % 11) - 3;
+static uint64_t bits_of(onnx_type type, const char *element, size_t index, double divisor) {
+    double number = element ? strtod(element, NULL) : ((double)(index * 7 % 11) - 3) / divisor;
     union {
         uint64_t bits;
         float f32;
@@ -107,10 +107,11 @@ const onnx_tensor *writer_tensor(onnx_job *job, const char *literal) {
         for (const char *c = rest; *c; c++)
             tensor->count += *c == ',';
     }
+    double divisor = strstr(literal, "]/") ? strtod(strstr(literal, "]/") + 2, NULL) : 1;
     size_t size = onnx_type_of(tensor->type)->size;
     uint8_t *data = onnx_allocate(job, tensor->count, size);
     for (size_t i = 0; i < tensor->count; i++) {
-        uint64_t bits = bits_of(tensor->type, next_word(&rest, ","), i);
+        uint64_t bits = bits_of(tensor->type, next_word(&rest, ","), i, divisor);
         memcpy(data + i * size, &bits, size);
     }
     tensor->data = data;
@@ -194,6 +195,10 @@ static onnx_text attribute_message(onnx_job *job, char *value) {
     if (type_named(value)) {
         number = 5;
         add_part(&message, number, tensor_message(job, value, NULL));
+    } else if (list && value[1] >= 'A' && value[1] <= 'Z') {
+        number = 9;
+        for (char *item; (item = next_word(&value, "[,]"));)
+            add_string(&message, number, item);
     } else if (!list && *value > '9') {
         number = 4;
         add_string(&message, number, value);

@@ -4,12 +4,13 @@
  *
  *   opset 13; in x f32[1,H:5]; const w f32[2]=1,2; Mul x,w y; out y
  *
- * A tensor is TYPE[SIZES], then =ELEMENTS or else a fixed pattern. `H:5` is the dynamic axis H,
- * which is 5 in a run. A constant may end in how it is stored: `typed`, `unpacked`, or
- * `external=LOCATION,OFFSET,LENGTH`.
+ * A tensor is TYPE[SIZES], then =ELEMENTS or else a fixed pattern, which /N divides. `H:5` is the
+ * dynamic axis H, which is 5 in a run. A constant may end in how it is stored: `typed`, `unpacked`,
+ * or `external=LOCATION,OFFSET,LENGTH`.
  *
  * A node is OP INPUTS OUTPUTS and then attributes: i=1, f=1.5, s=word, ints=[1,2], floats=[1.5,2],
- * or a tensor. Its op may begin with DOMAIN:, the word #NAME names it, and _ is an empty name.
+ * strings=[Relu,Tanh], or a tensor. Its op may begin with DOMAIN:, the word #NAME names it, and _
+ * is an empty name.
  *
  * `graph ATTRIBUTE INPUTS OUTPUTS; ...; end` gives the node before it a subgraph.
  * `function DOMAIN NAME INPUTS OUTPUTS DEFAULTS...; ...; end` defines a function, in which a=@b
