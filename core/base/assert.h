@@ -5,7 +5,7 @@
 
 #include <assert.h>
 
-#ifdef GRAFT_ASSERTIONS
+#if defined(GRAFT_ASSERTIONS) || defined(__clang_analyzer__)
 #define ASSERT(condition) assert(condition)
 #else
 #define ASSERT(condition) ((void)sizeof(!(condition)))

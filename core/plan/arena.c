@@ -170,6 +170,15 @@ static bool take_on_host(plan *planned) {
     return true;
 }
 
+/* A frame with room between its rows is copied row by row. */
+static size_t most_copies(const plan *planned, const step *copy) {
+    for (const operand *end = copy->operands; end; end = end->next)
+        if (end->storage->port != NONE &&
+            planned->basis.program->bindings[end->storage->port].pixels)
+            return (size_t)end->tensor.shape[0];
+    return 1;
+}
+
 static bool take_on_device(plan *planned, arena *block) {
     location *at = block->location;
     size_t copied = 0;
@@ -178,7 +187,7 @@ static bool take_on_device(plan *planned, arena *block) {
         const step *each = planned->steps.items[i];
         if (!each->by && each->location == at) {
             copied += graft_tensor_bytes(&each->operands->tensor);
-            copies++;
+            copies += most_copies(planned, each);
         }
     }
     const device *on = at->device;

@@ -111,6 +111,18 @@ static void drop_unneeded(backend_order *order) {
     graft_os_unlock(&order->runtime->lock);
 }
 
+/* The host would take its work and Graft's to be in order, on a queue that Graft never uses. */
+static void warn_of_an_unused_queue(const backend_order *order) {
+    const char *domain = order->options->queue ? order->options->queue_domain : NULL;
+    for (size_t i = 0; domain && i < order->held.count; i++)
+        if (plugin_of(order->held.items[i])->domain &&
+            strcmp(plugin_of(order->held.items[i])->domain, domain) == 0)
+            return;
+    if (domain)
+        graft_log(order->runtime, GRAFT_LOG_WARNING,
+                  "the queue is not used: no plugin has the domain '%.100s'", domain);
+}
+
 bool graft_order_build(backend_order *order, fault *raised) {
     if (!graft_deny_parse(order->options->deny, &order->deny_rules, order->memory, raised) ||
         !graft_backends_hold(order->runtime, &order->held, order->memory))
@@ -130,6 +142,7 @@ bool graft_order_build(backend_order *order, fault *raised) {
             order->reference =
                 (reference_plugin){order->runtime, plugin_of(held), .state = opened->answer.state};
     }
+    warn_of_an_unused_queue(order);
     drop_unneeded(order);
     order->converter = (candidate){.name = graft_converter.name,
                                    .plugin = &graft_converter,

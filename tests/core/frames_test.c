@@ -227,6 +227,17 @@ START_TEST(a_plugin_takes_frames_itself) {
 }
 END_TEST
 
+START_TEST(a_device_reserves_a_copy_for_each_row) {
+    scene s = scene_of_text(THERE_AND_BACK(5, 7));
+    register_framer(s.runtime, true, true);
+    graft_executor *executor = RGBA(&s, .backends = "framer");
+    expect_same_frame(executor, 4, 4, false, false);
+    ck_assert_uint_le(mock.copies, mock.reserved_copies);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 START_TEST(fusing_a_frame_takes_no_node_from_an_earlier_backend) {
     scene s = scene_of_text(THERE_AND_BACK(5, 7));
     register_framer(s.runtime, false, true);
@@ -275,6 +286,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_core_spreads_a_large_frame_over_polls);
     tcase_add_loop_test(tests, an_empty_frame_needs_no_buffer, 0, 2);
     tcase_add_loop_test(tests, a_plugin_takes_frames_itself, 0, 16);
+    tcase_add_test(tests, a_device_reserves_a_copy_for_each_row);
     tcase_add_loop_test(tests, fusing_a_frame_takes_no_node_from_an_earlier_backend, 0, 2);
     tcase_add_loop_test(tests, a_frame_that_the_plugin_may_not_have_falls_to_the_core, 0, 8);
     tcase_add_test(tests, a_frame_opens_no_backend_that_has_no_row_for_it);

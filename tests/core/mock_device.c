@@ -93,6 +93,12 @@ static graft_status queue_create(void *device, void *host_queue, void **made, vo
     return *made ? GRAFT_OK : GRAFT_OUT_OF_MEMORY;
 }
 
+static graft_status reserve(void *onto, size_t bytes, size_t copies, graft_reason *reason) {
+    (void)onto, (void)bytes, (void)reason;
+    mock.reserved_copies = copies;
+    return GRAFT_OK;
+}
+
 static graft_status push(queue *onto, command next) {
     if (onto->count == MOST_COMMANDS)
         abort();
@@ -175,7 +181,7 @@ static void release_recording(void *device, void *recording) {
 const void *mock_device_extension(void *instance, const char *id) {
     (void)instance;
     static const graft_device_ext device = {sizeof device, open_device,  close_device, allocate,
-                                            release,       queue_create, free,         NULL,
+                                            release,       queue_create, free,         reserve,
                                             copy,          wait,         true};
     static const graft_replay_ext recorder = {.size = sizeof recorder,
                                               .begin = begin,

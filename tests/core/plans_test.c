@@ -139,7 +139,18 @@ START_TEST(the_hosts_queue_reaches_its_own_domain_alone) {
 }
 END_TEST
 
+START_TEST(a_queue_for_no_known_domain_is_logged) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    scene s = scene_of_node(mock_runtime(&hooks), "relu", "f32[2]", "");
+    graft_executor_destroy(scene_executor(&s, OPTIONS(.queue = &s, .queue_domain = "vualt")));
+    test_assert_contains(book.log, "the queue is not used: no plugin has the domain 'vualt'");
+    scene_end(&s);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_test(tests, a_queue_for_no_known_domain_is_logged);
     tcase_add_loop_test(tests, two_plans_of_one_program_run_at_once, 0, 3);
     tcase_add_loop_test(tests, the_hosts_queue_reaches_its_own_domain_alone, 0, 8);
 }
