@@ -6,8 +6,7 @@ bool simd_activation_of(const graft_node *node, simd_activation *activation) {
     graft_dtype dtype = node->inputs[0]->dtype;
     if (dtype != GRAFT_F32 && dtype != GRAFT_F16)
         return false;
-    *activation = (simd_activation){SIMD_IDENTITY + 1 + CHOICE_OF(node, "function", SIMD_FUNCTIONS),
-                                    (float)graft_attr_float(node, "alpha"),
+    *activation = (simd_activation){simd_function_of(node), (float)graft_attr_float(node, "alpha"),
                                     (float)graft_attr_float(node, "beta")};
     return true;
 }

@@ -11,6 +11,11 @@ typedef struct simd_activation {
     float alpha, beta;
 } simd_activation;
 
+/* Of a `unary` node other than `not`. */
+static inline simd_function simd_function_of(const graft_node *node) {
+    return SIMD_IDENTITY + 1 + CHOICE_OF(node, "function", SIMD_FUNCTIONS);
+}
+
 /* False unless the node is a `unary` over floats. */
 bool simd_activation_of(const graft_node *node, simd_activation *activation);
 

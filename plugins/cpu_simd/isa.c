@@ -14,4 +14,8 @@ const simd_isa SIMD_NAME(simd_isa) = {
     .reduction = &SIMD_NAME(simd_reduction_kernels),
     .window = &SIMD_NAME(simd_window_kernels),
     .activation = &SIMD_NAME(simd_activation_kernels),
+    .integer = &SIMD_NAME(simd_integer_kernels),
+    .recurrent = &SIMD_NAME(simd_recurrent_kernels),
+    .fft = &SIMD_NAME(simd_fft_kernels),
+    .sampling = &SIMD_NAME(simd_sampling_kernels),
 };

@@ -14,5 +14,9 @@ extern const struct simd_program_kernels SIMD_NAME(simd_program_kernels);
 extern const struct simd_reduction_kernels SIMD_NAME(simd_reduction_kernels);
 extern const struct simd_window_kernels SIMD_NAME(simd_window_kernels);
 extern const struct simd_activation_kernels SIMD_NAME(simd_activation_kernels);
+extern const struct simd_integer_kernels SIMD_NAME(simd_integer_kernels);
+extern const struct simd_recurrent_kernels SIMD_NAME(simd_recurrent_kernels);
+extern const struct simd_fft_kernels SIMD_NAME(simd_fft_kernels);
+extern const struct simd_sampling_kernels SIMD_NAME(simd_sampling_kernels);
 
 #endif

@@ -11,14 +11,6 @@ static const graft_row rows[] = {
     GRAFT_ROW("matmul", FLOATS, 0, 0, "transpose_a transpose_b rank=1..5"),
     SIMD_PLANNED_OPS(SIMD_PLANNED_ROW)};
 
-static const struct {
-    const char *op;
-    simd_prepare_fn *prepare;
-} ops[] = {
-    {"conv", simd_prepare_conv},
-    {"matmul", simd_prepare_conv},
-};
-
 /* Tests build the plugin around one instruction set, under another name. */
 #if defined(SIMD_ONLY_ISA)
 extern const simd_isa SIMD_ONLY_ISA;
@@ -71,11 +63,8 @@ static graft_status open_session(void *instance, graft_session *session, graft_r
 }
 
 static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
-    const char *op = simd_leads_to_conv(step) ? "conv" : step->nodes[0]->op;
-    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
-        if (strcmp(op, ops[i].op) == 0)
-            return ops[i].prepare(state, step, reason);
-    return simd_prepare_planned(state, step, reason);
+    return (simd_leads_to_conv(step) ? simd_prepare_conv : simd_prepare_planned)(state, step,
+                                                                                 reason);
 }
 
 static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {

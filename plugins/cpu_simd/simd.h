@@ -16,6 +16,10 @@ typedef struct simd_isa {
     const struct simd_reduction_kernels *reduction;
     const struct simd_window_kernels *window;
     const struct simd_activation_kernels *activation;
+    const struct simd_integer_kernels *integer;
+    const struct simd_recurrent_kernels *recurrent;
+    const struct simd_fft_kernels *fft;
+    const struct simd_sampling_kernels *sampling;
 } simd_isa;
 
 /* The first member of every op's kernel, which lives in memory from step->allocate. */
@@ -38,6 +42,10 @@ void simd_parallel(const graft_workers *workers, size_t pieces, graft_piece_fn *
 
 static inline bool simd_is_lean(const graft_step *step) {
     return step->size > offsetof(graft_step, lean) && step->lean;
+}
+
+static inline bool simd_is_float(graft_dtype dtype) {
+    return dtype == GRAFT_F32 || dtype == GRAFT_F16;
 }
 
 static inline size_t simd_min(size_t a, size_t b) {

@@ -8,6 +8,7 @@
 #define SIMD_VEC_H
 
 #include <graft/half.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -94,6 +95,8 @@ VEC_INLINE vec vec_set(float value) {
  *   vec_load_part(from, count)        touches `count` <= VEC_LANES floats; other lanes are zero
  *   vec_store_part(to, value, count)
  *   vec_load_f16(from), vec_store_f16(to, value)
+ *   vec_load_bytes(from, is_signed)   VEC_LANES of them
+ *   vec_store_bytes(to, integers)     the low byte of each lane
  *   vec_permute(a, lanes)             lane i is a[lanes[i]]
  *   vec_sum(a)                        of the lanes
  *   vec_sums(a, b, c, d)              a quad of their four sums

@@ -39,13 +39,17 @@ VEC_INLINE vec vec_copy_sign(vec magnitude, vec sign) {
     return (vec)(((ivec)magnitude & INT32_MAX) | ((ivec)sign & INT32_MIN));
 }
 
+VEC_INLINE ivec vec_is_nan(vec x) {
+    return x != x; // NOLINT(misc-redundant-expression)
+}
+
 /* NaN if either is: a mask of all ones is itself a NaN. */
 VEC_INLINE vec vec_max_or_nan(vec a, vec b) {
-    return (vec)((ivec)vec_max(a, b) | (a != a)); // NOLINT(misc-redundant-expression)
+    return (vec)((ivec)vec_max(a, b) | vec_is_nan(a));
 }
 
 VEC_INLINE vec vec_min_or_nan(vec a, vec b) {
-    return (vec)((ivec)vec_min(a, b) | (a != a)); // NOLINT(misc-redundant-expression)
+    return (vec)((ivec)vec_min(a, b) | vec_is_nan(a));
 }
 
 VEC_INLINE vec vec_clip(vec x, vec low, vec high) {
@@ -189,6 +193,53 @@ VEC_INLINE vec vec_sine(vec x, bool cosine) {
     return result;
 }
 
+/* Two identities bring the argument below tan(pi / 8), where the series is short. */
+VEC_INLINE vec vec_atan(vec x) {
+    static const float taylor[] = {-1.0F / 15, 1.0F / 13, -1.0F / 11, 1.0F / 9,
+                                   -1.0F / 7,  0.2F,      -1.0F / 3,  1};
+    const float quarter_pi = 0.785398163F, tan_eighth = 0.414213562F;
+    vec size = vec_abs(x), one = vec_set(1);
+    ivec middle = size > tan_eighth, large = size > 1 / tan_eighth;
+    vec rest = vec_select(large, -one, vec_select(middle, size - 1.0F, size)) /
+               vec_select(large, size, vec_select(middle, size + 1.0F, one));
+    vec quarters = vec_select(large, one + one, vec_select(middle, one, vec_zero()));
+    return vec_copy_sign(quarters * quarter_pi + rest * VEC_POLYNOMIAL(rest * rest, taylor), x);
+}
+
+/* sinh(x), or cosh(x). The exponential is taken in halves, so that it overflows no sooner. */
+VEC_INLINE vec vec_hyperbolic(vec x, bool cosine) {
+    vec root = vec_exp(vec_abs(x) * 0.5F), decay = vec_expm1(vec_abs(x) * -2.0F);
+    vec half = root * 0.5F * root;
+    return cosine ? half * (decay + 2.0F) : vec_copy_sign(half * decay, x);
+}
+
+/* log(1 + x), for x that is not negative. */
+VEC_INLINE vec vec_log1p_positive(vec x) {
+    return vec_select(x < 1, vec_log1p(x), vec_log(x + 1.0F));
+}
+
+/* asinh(x), or acosh(x). For a large x either is log(2x), which needs no square. */
+VEC_INLINE vec vec_inverse_hyperbolic(vec x, bool cosine) {
+    vec size = vec_abs(x), above = size - 1.0F, square = size * size;
+    vec rest = cosine ? above + vec_sqrt(above * (size + 1.0F))
+                      : size + square / (vec_sqrt(square + 1.0F) + 1.0F);
+    ivec large = size > 4096;
+    vec result = vec_log1p_positive(vec_select(large, above, rest)) +
+                 vec_select(large, vec_set(VEC_LN2_HIGH + VEC_LN2_LOW), vec_zero());
+    return cosine ? vec_select(x < 1, vec_set(NAN), result) : vec_copy_sign(result, x);
+}
+
+VEC_INLINE vec vec_atanh(vec x) {
+    vec size = vec_abs(x);
+    vec result = vec_log1p_positive((size + size) / (1.0F - size)) * 0.5F;
+    return vec_select(size > 1, vec_set(NAN), vec_copy_sign(result, x));
+}
+
+/* 1 where the mask is set, and else 0. */
+VEC_INLINE vec vec_truth(ivec mask) {
+    return (vec)(mask & (ivec)vec_set(1));
+}
+
 /* Give a constant `function`, so that one case alone is compiled. */
 VEC_INLINE vec vec_activate(simd_function function, vec x, vec alpha, vec beta) {
     switch (function) {
@@ -242,6 +293,28 @@ VEC_INLINE vec vec_activate(simd_function function, vec x, vec alpha, vec beta) 
         return -x;
     case SIMD_ABS:
         return vec_abs(x);
+    case SIMD_TAN:
+        return vec_sine(x, false) / vec_sine(x, true);
+    case SIMD_ASIN:
+        return vec_atan(x / vec_sqrt((1.0F - x) * (1.0F + x)));
+    case SIMD_ACOS:
+        return vec_atan(vec_sqrt((1.0F - x) / (1.0F + x))) * 2.0F;
+    case SIMD_ATAN:
+        return vec_atan(x);
+    case SIMD_SINH:
+    case SIMD_COSH:
+        return vec_hyperbolic(x, function == SIMD_COSH);
+    case SIMD_ASINH:
+    case SIMD_ACOSH:
+        return vec_inverse_hyperbolic(x, function == SIMD_ACOSH);
+    case SIMD_ATANH:
+        return vec_atanh(x);
+    case SIMD_SIGN:
+        return vec_select(vec_is_nan(x), x, vec_truth(x > 0) - vec_truth(x < 0));
+    case SIMD_IS_NAN:
+        return vec_truth(vec_is_nan(x));
+    case SIMD_IS_INF:
+        return vec_truth(vec_abs(x) == INFINITY);
     default:
         return x;
     }

@@ -59,17 +59,79 @@ const char *pick_float(op_check *check) {
     return pick(check, 0, 3) ? "f32" : "f16";
 }
 
-void check_graph(op_check *check, graft_graph *graph, const test_tensors *inputs, double slack,
-                 const char *what) {
-    test_tensors expected = test_run_on(graph, "cpu_ref", inputs);
-    test_tensors found = test_run_on(graph, check->backend, inputs);
+const char *pick_truth(op_check *check) {
+    return pick(check, 0, 1) ? "true" : "false";
+}
+
+void fill_whole(op_check *check, test_tensor *tensor, int64_t least, int64_t most) {
+    for (size_t i = 0; i < tensor->count; i++)
+        test_set(tensor, i, (double)pick(check, least, most));
+}
+
+/* Frees both results. */
+static void compare(const op_check *check, test_tensors found, test_tensors expected, double slack,
+                    const char *what) {
     for (size_t i = 0; i < found.count; i++) {
-        double error = test_error(&found.at[i], &expected.at[i]);
-        ck_assert_msg(error <= slack * test_tolerance(found.at[i].dtype),
-                      "%s: output %zu is off by %g: %s", check->backend, i, error, what);
+        const test_tensor *result = &found.at[i];
+        double error = test_error(result, &expected.at[i]);
+        ck_assert_msg(error <= slack * test_tolerance(result->dtype),
+                      "%s: output %zu is off by %g: %.1000s", check->backend, i, error, what);
+        /* A double cannot hold every i64. */
+        ck_assert_msg(result->dtype != GRAFT_I64 || !result->bytes ||
+                          memcmp(result->data, expected.at[i].data, result->bytes) == 0,
+                      "%s: output %zu differs: %.1000s", check->backend, i, what);
     }
     test_tensors_free(&expected);
     test_tensors_free(&found);
+}
+
+void check_graph(op_check *check, graft_graph *graph, const test_tensors *inputs, double slack,
+                 const char *what) {
+    test_tensors expected = test_run_on(graph, "cpu_ref", inputs);
+    compare(check, test_run_on(graph, check->backend, inputs), expected, slack, what);
+}
+
+node_case make_case(op_check *check, const char *op, int outputs, const char *inputs,
+                    const char *attrs, ...) {
+    va_list arguments;
+    va_start(arguments, attrs);
+    char *formatted = test_vformat(attrs, arguments);
+    va_end(arguments);
+    char *single = test_node_json(op, inputs, formatted);
+    const char *names = (const char *[]){"'y'", "'y','y2'", "'y','y2','y3'"}[outputs - 1];
+    const char *first = strstr(single, "'y'");
+    node_case made = {.json = test_format("%.*s%s],'attrs':{%s}}],'outputs':[%s]}",
+                                          (int)(first - single), single, names, formatted, names)};
+    made.graph = test_graph(check->runtime, "%s", made.json);
+    made.inputs = test_random_inputs(made.graph, test_random(&check->seed));
+    free(single);
+    free(formatted);
+    return made;
+}
+
+static void free_case(node_case *made, graft_executor *executor) {
+    graft_executor_destroy(executor);
+    test_tensors_free(&made->inputs);
+    graft_graph_destroy(made->graph);
+    free(made->json);
+}
+
+void check_case(op_check *check, node_case made, size_t first_fixed) {
+    test_tensors expected = test_run_on(made.graph, "cpu_ref", &made.inputs);
+    graft_executor *executor =
+        test_executor_fixing(made.graph, check->backend, &made.inputs, first_fixed);
+    compare(check, test_run(executor, &made.inputs), expected, 1, made.json);
+    free_case(&made, executor);
+}
+
+void check_invalid(op_check *check, node_case made, const char *message) {
+    graft_executor *executor = test_executor(made.graph, check->backend);
+    test_tensors outputs;
+    graft_error error = {""};
+    ck_assert_int_eq(test_try_run(executor, &made.inputs, &outputs, &error), GRAFT_INVALID);
+    test_assert_contains(error.message, message);
+    test_tensors_free(&outputs);
+    free_case(&made, executor);
 }
 
 static void check_json(op_check *check, const char *json) {

@@ -3,14 +3,16 @@
 #include <math.h>
 
 static const char *const unary_functions[] = {
-    "relu", "leaky_relu", "clip", "hard_sigmoid", "hard_swish", "elu",  "sigmoid",
-    "silu", "tanh",       "gelu", "gelu_tanh",    "softplus",   "mish", "erf",
-    "sqrt", "reciprocal", "exp",  "log",          "sin",        "cos",  "floor",
-    "ceil", "round",      "neg",  "abs"};
+    "relu",   "leaky_relu", "clip", "hard_sigmoid", "hard_swish", "elu",   "sigmoid",
+    "silu",   "tanh",       "gelu", "gelu_tanh",    "softplus",   "mish",  "erf",
+    "sqrt",   "reciprocal", "exp",  "log",          "sin",        "cos",   "floor",
+    "ceil",   "round",      "neg",  "abs",          "tan",        "asin",  "acos",
+    "atan",   "sinh",       "cosh", "asinh",        "acosh",      "atanh", "sign",
+    "is_nan", "is_inf"};
 static const char *const binary_functions[] = {"add",   "sub",  "mul",    "div", "mod",
                                                "fmod",  "pow",  "min",    "max", "prelu",
                                                "equal", "less", "greater"};
-static const char *const dtypes[] = {"f32", "f16", "u8", "i32", "i64", "bool"};
+static const char *const dtypes[] = {"f32", "f16", "u8", "i8", "i32", "i64", "bool"};
 static const double special_values[] = {0,     -0.0,     1,         -1,      0.5,  -1.5,
                                         2.5,   255.5,    70000,     8388609, -3e9, 1e19,
                                         -1e19, INFINITY, -INFINITY, NAN};
@@ -130,6 +132,69 @@ START_TEST(operands_broadcast) {
 }
 END_TEST
 
+/* Half of the elements get any bits at all, so that they wrap. */
+static void scramble(op_check *check, test_tensor *tensor) {
+    size_t size = graft_dtype_size(tensor->dtype);
+    for (size_t i = 0; tensor->dtype != GRAFT_BOOL && i < tensor->count; i += 2)
+        memcpy((char *)tensor->data + i * size, &(uint64_t){test_random(&check->seed)}, size);
+}
+
+START_TEST(integers_are_exact_and_wrap) {
+    static const char *const integers[] = {"u8", "i8", "i32", "i64"};
+    static const char *const functions[] = {
+        "add",     "sub",    "mul",     "div",        "mod",        "fmod",
+        "pow",     "min",    "max",     "equal",      "less",       "greater",
+        "bit_and", "bit_or", "bit_xor", "shift_left", "shift_right"};
+    static const char *const unary[] = {"relu", "neg", "abs", "sign", "clip"};
+    op_check check = op_check_begin(_i);
+    for (int round = 0; round < 4 * TEST_COUNT(functions); round++) {
+        const int64_t shape[] = {3, pick(&check, 1, 9), pick(&check, 30, 70)};
+        const char *dtype = integers[round % 4];
+        text a = text_of("%s[%s]", dtype, list_of(shape, 3).text);
+        text both = text_of("%s %s", a.text, pick_operand(&check, dtype, shape, 3).text);
+        node_case made = make_case(&check, functions[round / 4], 1, both.text, "%s", "");
+        for (int input = 0; input < 2; input++) {
+            test_tensor *tensor = &made.inputs.at[input];
+            scramble(&check, tensor);
+            for (size_t i = 0; i < tensor->count; i++)
+                if (test_get(tensor, i) == 0)
+                    test_set(tensor, i, 1);
+        }
+        check_case(&check, made, NONE_FIXED);
+        if (round >= 4 * TEST_COUNT(unary))
+            continue;
+        made = make_case(&check, unary[round / 4], 1, a.text, "%s",
+                         round / 4 == 4 ? "'alpha':-20.5,'beta':300" : "");
+        scramble(&check, &made.inputs.at[0]);
+        check_case(&check, made, NONE_FIXED);
+        check_node(&check, "where",
+                   text_of("%s %s", pick_operand(&check, "bool", shape, 3).text, both.text).text,
+                   "%s", "");
+    }
+    node_case made = make_case(&check, "div", 1, "i64[9] i64[9]", "%s", "");
+    fill_whole(&check, &made.inputs.at[1], -1, -1);
+    *(int64_t *)made.inputs.at[0].data = INT64_MIN;
+    check_case(&check, made, NONE_FIXED);
+    made = make_case(&check, "mod", 1, "i32[200,999] i32[200,999]", "%s", "");
+    fill_whole(&check, &made.inputs.at[1], 1, 9);
+    test_set(&made.inputs.at[1], 150000, 0);
+    check_invalid(&check, made, "division by zero");
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+START_TEST(integer_matrices_multiply) {
+    op_check check = op_check_begin(_i);
+    check_node(&check, "matmul", "i32[2,1,5,7] i32[3,7,19] i32[19]", "%s", "");
+    check_node(&check, "matmul", "i64[2,7,5] i64[19,7]", "'transpose_a':true,'transpose_b':true");
+    check_node(&check, "matmul", "u8[7] u8[2,3,7,9]", "%s", "");
+    check_node(&check, "matmul", "i8[2,5,7] i8[7]", "%s", "");
+    check_node(&check, "matmul", "i64[7] i64[7]", "%s", "");
+    check_node(&check, "matmul", "i32[90,70] i32[70,50]", "%s", "");
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 /* Random graphs whose nodes read any earlier value, so that runs outgrow a program's registers and
  * views, and values in the middle of a run are needed after it. */
 START_TEST(chains_of_any_length_fuse) {
@@ -218,6 +283,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, binary_functions_agree_on_special_values, 0, OP_ISAS);
     tcase_add_loop_test(tests, casts_round_saturate_and_wrap, 0, OP_ISAS);
     tcase_add_loop_test(tests, operands_broadcast, 0, OP_ISAS);
+    tcase_add_loop_test(tests, integers_are_exact_and_wrap, 0, OP_ISAS);
+    tcase_add_loop_test(tests, integer_matrices_multiply, 0, OP_ISAS);
     tcase_add_loop_test(tests, chains_of_any_length_fuse, 0, OP_ISAS);
     tcase_add_loop_test(tests, a_cast_to_an_integer_takes_effect_inside_a_chain, 0, OP_ISAS);
 }

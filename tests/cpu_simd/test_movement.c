@@ -10,7 +10,8 @@ typedef struct operand {
 } operand;
 
 static operand pick_operand(op_check *check, int least_rank, int most_rank) {
-    static const char *const dtypes[] = {"f32", "f32", "f32", "f16", "u8", "i32", "i64", "bool"};
+    static const char *const dtypes[] = {"f32", "f32", "f32", "f16", "u8",
+                                         "i8",  "i32", "i64", "bool"};
     operand x = {.rank = (int)pick(check, least_rank, most_rank)};
     x.dtype = dtypes[pick(check, 0, TEST_COUNT(dtypes) - 1)];
     pick_shape(check, x.shape, x.rank);
@@ -184,18 +185,10 @@ END_TEST
 
 START_TEST(an_index_out_of_range_is_the_callers_error) {
     op_check check = op_check_begin(0);
-    graft_graph *graph = test_node(check.runtime, "gather", "f32[4,3] i64[2]", "");
-    graft_executor *executor = test_executor(graph, check.backend);
-    test_tensors inputs = test_random_inputs(graph, 1), outputs;
-    test_set(&inputs.at[1], 0, -4);
-    test_set(&inputs.at[1], 1, 4);
-    graft_error error = {""};
-    ck_assert_int_eq(test_try_run(executor, &inputs, &outputs, &error), GRAFT_INVALID);
-    test_assert_contains(error.message, "index 4 is out of range");
-    test_tensors_free(&inputs);
-    test_tensors_free(&outputs);
-    graft_executor_destroy(executor);
-    graft_graph_destroy(graph);
+    node_case made = make_case(&check, "gather", 1, "f32[4,3] i64[2]", "%s", "");
+    test_set(&made.inputs.at[1], 0, -4);
+    test_set(&made.inputs.at[1], 1, 4);
+    check_invalid(&check, made, "index 4 is out of range");
     graft_runtime_destroy(check.runtime);
 }
 END_TEST

@@ -5,12 +5,9 @@
 
 enum { ROUNDS = 40 };
 
-static const char *truth(op_check *check) {
-    return pick(check, 0, 1) ? "true" : "false";
-}
-
 START_TEST(reductions_agree) {
     static const char *const functions[] = {"max", "min", "l2", "sum", "mean"};
+    static const char *const numbers[] = {"f32", "u8", "i8", "i32", "i64"};
     op_check check = op_check_begin(_i);
     for (int round = 0; round < ROUNDS; round++) {
         int64_t shape[GRAFT_MAX_RANK], axes[GRAFT_MAX_RANK];
@@ -22,11 +19,19 @@ START_TEST(reductions_agree) {
         text x = text_of("%s[%s]", pick_float(&check), list_of(shape, rank).text);
         check_node(&check, "reduce", x.text, "'function':'%s','axes':[%s],'keep_dims':%s",
                    functions[round % TEST_COUNT(functions)], list_of(axes, count).text,
-                   truth(&check));
-        check_node(&check, "softmax", x.text, "'axis':%d,'log':%s", axis, truth(&check));
-        const char *keep = truth(&check);
-        check_node(&check, "argmax", text_of("%s%s", round % 2 ? "u8" : "f32", x.text + 3).text,
-                   "'axis':%d,'keep_dims':%s,'select_last':%s", axis, keep, truth(&check));
+                   pick_truth(&check));
+        check_node(&check, "softmax", x.text, "'axis':%d,'log':%s", axis, pick_truth(&check));
+        const char *keep = pick_truth(&check);
+        check_node(&check, "argmax",
+                   text_of("%s%s", numbers[round % TEST_COUNT(numbers)], x.text + 3).text,
+                   "'axis':%d,'keep_dims':%s,'select_last':%s,'largest':%s", axis, keep,
+                   pick_truth(&check), round % 3 ? "true" : "false");
+        check_node(&check, "reduce", text_of("%s%s", numbers[1 + round % 4], x.text + 3).text,
+                   "'function':'%s','axes':[%s],'keep_dims':%s",
+                   round < 4 ? "prod" : functions[round % TEST_COUNT(functions)],
+                   list_of(axes, count).text, keep);
+        check_node(&check, "reduce", text_of("bool%s", x.text + 3).text,
+                   "'function':'%s','axes':[%d]", functions[round % 2], axis);
     }
     check_node(&check, "reduce", "f32[3,37,9]", "'function':'prod','axes':[2]");
     check_node(&check, "reduce", "f32[1,3,150,150]", "'function':'l2','axes':[2,3]");

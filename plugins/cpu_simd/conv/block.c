@@ -2,6 +2,7 @@
 #include "block.h"
 
 #include "shuffle.h"
+#include "small.h"
 
 enum {
     /* Where all the weights fit the nearest cache, a few rows at a time meet every panel. */
@@ -69,6 +70,22 @@ simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_
                           .out_column_step = 1};
 }
 
+static inline void point_to_weights(const phase_job *job, simd_product *product, size_t group,
+                                    size_t panel, bool near) {
+    const conv_layer *layer = job->layer;
+    const size_t first = panel_weights(layer, &job->weights, group, panel, 0);
+    if (layer_is_small(layer)) {
+        product->small = simd_small_panel(layer, first,
+                                          group * layer->packed_columns + panel_start(layer, panel),
+                                          job->scratch->weights);
+        return;
+    }
+    product->weights = job->packed + first;
+    product->next_weights =
+        near ? NULL
+             : product->weights + panel_packed_columns(layer, panel) * job->weights.column_floats;
+}
+
 static void multiply_panels(const phase_job *job, simd_product *product, const float *in,
                             float *out, bool near) {
     const conv_layer *layer = job->layer;
@@ -82,10 +99,7 @@ static void multiply_panels(const phase_job *job, simd_product *product, const f
             product->in = in + (layer->kind == PRODUCT_DEPTHWISE ? channel : i * layer->depth);
             product->out = out + channel;
             product->columns = panel_start(layer, panel + 1) - column;
-            product->weights = job->packed + panel_weights(layer, &job->weights, group, panel, 0);
-            product->next_weights = near ? NULL
-                                         : product->weights + panel_packed_columns(layer, panel) *
-                                                                  job->weights.column_floats;
+            point_to_weights(job, product, group, panel, near);
             product->finish = product_finish_from(layer->finish, group * layer->columns + column);
             layer->isa->product->multiply[layer->kind](product);
         }

@@ -110,7 +110,7 @@ static float *find_pack_scratch(const chain_run *run, uint32_t worker) {
 static void find_weights(const chain_run *run, phase_job *job, const conv_box *box,
                          uint32_t worker) {
     const conv_layer *layer = job->layer;
-    if (layer_is_shuffle(layer))
+    if (layer_is_shuffle(layer) || layer_is_small(layer))
         return;
     if (run->chain->pieces_pack) {
         float *scratch = layer_is_transformed(layer) ? find_pack_scratch(run, worker) : NULL;

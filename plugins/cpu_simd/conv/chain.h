@@ -46,7 +46,7 @@ typedef struct conv_chain {
                                transformed layer */
     size_t scratch_at, scratch_bytes; /* in the workspace; each worker has as much */
     size_t part_at[SCRATCH_PARTS];
-    char name[96];
+    char name[56]; /* fits the longest: one Winograd layer and three depthwise ones */
 } conv_chain;
 
 conv_slice simd_slice(const conv_layer *layer, size_t slices, size_t index);

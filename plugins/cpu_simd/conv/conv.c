@@ -8,6 +8,7 @@
 #include "matvec.h"
 #include "rules.h"
 #include "shuffle.h"
+#include "small.h"
 
 enum {
     LOOKAHEAD = 5,         /* layers among which the first chain is chosen */
@@ -18,7 +19,14 @@ enum {
 };
 
 bool simd_leads_to_conv(const graft_step *step) {
-    return simd_find_prologue(step) > 0;
+    const graft_node *node = step->nodes[simd_skip_dequantize(step, 0)];
+    if (node_is(node, "matmul"))
+        return simd_is_float(node->outputs[0]->dtype);
+    return node_is(node, "conv") || simd_find_prologue(step) > 0;
+}
+
+static bool is_matmul(const graft_step *step) {
+    return node_is(step->nodes[simd_skip_dequantize(step, 0)], "matmul");
 }
 
 /* The layers among which a step's chain is chosen. */
@@ -72,8 +80,20 @@ static graft_status add_layer(layer_list *list) {
     return GRAFT_OK;
 }
 
-static graft_status read_layer(layer_list *list, size_t node) {
+/* Takes in the nodes from `first` up to the layer's own, which dequantise its constants. The bias
+ * lasts only as long as the draft, but always moves into the layer's finish. */
+static bool read_constants(conv_layer *layer, graft_step *step, size_t first, size_t node,
+                           graft_tensor **bias) {
+    const graft_node *writer = simd_find_writer(step, first, node, layer->weights.tensor);
+    if (writer)
+        simd_take_dequantize(layer, writer);
+    writer = simd_find_writer(step, first, node, *bias);
+    return !writer || (*bias = simd_dequantize_whole(layer->isa, writer, step));
+}
+
+static graft_status read_layer(layer_list *list, size_t first) {
     graft_step *step = list->step;
+    const size_t node = simd_skip_dequantize(step, first);
     conv_layer *layer = &list->layers[list->count];
     const bool shuffles = node_is(step->nodes[node], "depth_to_space");
     *layer = (conv_layer){.isa = list->isa,
@@ -85,8 +105,11 @@ static graft_status read_layer(layer_list *list, size_t node) {
         return status;
     layer->source.from_layer = list->count > 0;
     if (list->count == 0)
-        simd_fuse_prologue(layer, step, node);
-    simd_fuse_epilogue(layer, step, node);
+        simd_fuse_prologue(layer, step, first);
+    graft_tensor *bias = graft_node_input(step->nodes[node], 2);
+    if (!read_constants(layer, step, first, node, &bias))
+        return conv_out_of_memory(list->reason);
+    simd_fuse_epilogue(layer, step, node, bias);
     if (node_is(step->nodes[node], "conv"))
         simd_apply_rules(layer, step->nodes[node]);
     if (!shuffles && !simd_extract_finish(layer, step))
@@ -96,10 +119,9 @@ static graft_status read_layer(layer_list *list, size_t node) {
 
 /* Whether the layer's output is the image, and nothing else, of a layer that could come next. */
 static bool may_continue(const conv_layer *layer, const graft_step *step) {
-    const size_t next = layer->end_node;
+    const size_t next = simd_skip_dequantize(step, layer->end_node);
     const graft_tensor *value = layer->output.tensor;
-    if (!feeds_next_alone(step, next - 1) || node_is(step->nodes[0], "matmul") ||
-        step->nodes[next]->inputs[0] != value)
+    if (value->last_use != next || is_matmul(step) || step->nodes[next]->inputs[0] != value)
         return false;
     if (node_is(step->nodes[next], "depth_to_space"))
         return !layer_is_shuffle(layer);
@@ -164,7 +186,7 @@ static void count_pieces(conv_chain *chain, graft_step *step) {
 static void choose_layouts(const conv_chain *chain, const graft_step *step) {
     const conv_layer *last = &chain->layers[chain->layer_count - 1];
     graft_tensor *output = last->output.tensor;
-    if (node_is(step->nodes[0], "matmul"))
+    if (is_matmul(step))
         return;
     if (!(output->hints & GRAFT_HINT_PLAIN))
         graft_set_layout(output, GRAFT_LAYOUT_CHANNELS_LAST);

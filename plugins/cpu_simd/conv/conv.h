@@ -3,10 +3,10 @@
 
 #include "../simd.h"
 
-/* Whether the offer begins with nodes that a conv after them would take in. */
+/* Whether the offer begins with a conv or a matmul of floats, or with nodes that one takes in. */
 bool simd_leads_to_conv(const graft_step *step);
 
-/* For `conv` and `matmul`, and for any offer that leads to a conv. */
+/* For such an offer. */
 simd_prepare_fn simd_prepare_conv;
 
 #endif

@@ -144,8 +144,12 @@ static double transform_cycles(const layer_load *load, double chunks) {
 
 /* Weights are fetched while the multipliers work, so only the slower of the two counts in full. */
 static double with_weights(const layer_load *load, double cycles, double scratch_bytes) {
-    const double bytes = (double)layer_set_floats(load->layer) * sizeof(float);
-    const double vectors = bytes / (double)(load->layer->isa->lanes * sizeof(float));
+    const bool small = layer_is_small(load->layer);
+    const double count = (double)layer_set_floats(load->layer);
+    const double bytes =
+        count * (double)graft_dtype_size(small ? load->layer->weights.small_dtype : GRAFT_F32);
+    const double vectors = count / (double)load->layer->isa->lanes;
+    cycles += small ? vectors * load->blocks * copy_cycles : 0; /* each block widens them */
     const double packing = layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0;
     if (packing > 0 && load->blocks == 1) /* each piece packs its own, which may stay near */
         return cycles + packing +

@@ -33,7 +33,7 @@ graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t b
     const graft_status status = simd_layer_from_node(layer, step->nodes[0], step, reason);
     if (status != GRAFT_OK)
         return status;
-    simd_fuse_epilogue(layer, step, 0);
+    simd_fuse_epilogue(layer, step, 0, graft_node_input(step->nodes[0], 2));
     graft_set_layout(layer->source.operand.tensor, GRAFT_LAYOUT_PLAIN);
     step->claimed = layer->end_node;
     return GRAFT_OK;

@@ -132,8 +132,8 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
     return true;
 }
 
-void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node) {
-    graft_tensor *bias = graft_node_input(step->nodes[node], 2);
+void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node,
+                        graft_tensor *bias) {
     if (bias && node_is(step->nodes[node], "conv"))
         simd_pointwise_add_bias(&layer->epilogue,
                                 (conv_operand){bias, {NO_AXIS, NO_AXIS, NO_AXIS, NO_AXIS, 0}});

@@ -23,8 +23,10 @@ typedef struct conv_weights {
     int in_axis, out_axis, group_axis; /* the groups share their axis with one of the others */
     int tap_axes[CONV_AXES];
     int set_axes[CONV_AXES]; /* a batched matmul has a set of weights for each matrix */
+    graft_dtype small_dtype; /* of the pack if that is not f32, and else 0 */
     /* Where phases were merged: how many on each axis, and the columns of each. Else 0. */
     size_t merged_phases[CONV_AXES], merged_columns;
+    const graft_node *dequantize; /* of the same step, if it writes the tensor */
 } conv_weights;
 
 typedef struct conv_layer {
@@ -45,14 +47,14 @@ typedef struct conv_layer {
     size_t end_node;                    /* in the step's offer */
     size_t layers_before, layers_after; /* in the network */
     size_t most_terms;                  /* in one running sum; a longer one is taken in parts */
-    bool lean; /* memory is short: no transform, and no pack that outlasts a run */
+    bool lean;   /* memory is short: no transform, and no pack that outlasts a run */
+    bool sparse; /* windows lie so far apart that only the inputs under taps are copied */
     const float *channel_scales; /* if transformed: how much each input channel counts, up to 1 */
 
     /* The columns are packed in `panels`, all but the last `panel_columns` wide. */
     size_t panels, panel_columns, packed_columns;
     const float *packed; /* NULL where each run packs the weights */
     size_t packed_at;    /* then: where in the workspace, in floats */
-    bool sparse;         /* windows lie so far apart that only the inputs under taps are copied */
 } conv_layer;
 
 /* A share of a layer's channels: whole groups, or some panels of one. */
@@ -86,7 +88,30 @@ static inline size_t layer_channel_floats(const conv_layer *layer) {
 }
 
 static inline bool layer_packs_each_run(const conv_layer *layer) {
-    return !layer_is_shuffle(layer) && (layer->lean || !layer->weights.tensor->constant);
+    return !layer_is_shuffle(layer) && !layer->weights.dequantize &&
+           (layer->lean || !layer->weights.tensor->constant);
+}
+
+static inline bool layer_is_small(const conv_layer *layer) {
+    return layer->weights.small_dtype != 0;
+}
+
+/* A matmul has none, and so neither padding nor a transform, nor trouble with wild weights. */
+static inline bool layer_has_taps(const conv_layer *layer) {
+    return layer->weights.tap_axes[AXIS_X] != NO_AXIS;
+}
+
+static inline ptrdiff_t weights_step(const conv_weights *weights, int axis) {
+    return axis == NO_AXIS ? 0 : weights->tensor->strides[axis];
+}
+
+/* Elements before a column's weights, in their set. */
+static inline ptrdiff_t weights_offset(const conv_layer *layer, size_t group, size_t column) {
+    const conv_weights *weights = &layer->weights;
+    const size_t group_size =
+        weights->group_axis == weights->in_axis ? layer->depth : layer->columns;
+    return (ptrdiff_t)(group * group_size) * weights_step(weights, weights->group_axis) +
+           (ptrdiff_t)column * weights_step(weights, weights->out_axis);
 }
 
 static inline size_t layer_kernel(const conv_layer *layer, int axis) {
@@ -130,6 +155,10 @@ static inline size_t layer_sets(const conv_layer *layer, int axis) {
     return set_axis == NO_AXIS ? 1 : (size_t)layer->weights.tensor->shape[set_axis];
 }
 
+static inline size_t layer_set_count(const conv_layer *layer) {
+    return layer_sets(layer, AXIS_N) * layer_sets(layer, AXIS_Z) * layer_sets(layer, AXIS_Y);
+}
+
 /* Floats in one set of packed weights. */
 static inline size_t layer_set_floats(const conv_layer *layer) {
     return layer_slots(layer) * layer->groups * layer->depth * layer->packed_columns;
@@ -166,8 +195,8 @@ size_t simd_find_prologue(const graft_step *step);
 /* Takes in the nodes before step->nodes[node], which simd_find_prologue found. */
 void simd_fuse_prologue(conv_layer *layer, const graft_step *step, size_t node);
 
-/* Takes in the bias of step->nodes[node] and the elementwise nodes after it. */
-void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node);
+/* Takes in the bias of step->nodes[node], which may be NULL, and the elementwise nodes after it. */
+void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node, graft_tensor *bias);
 
 /* Moves a constant bias, leak and clamp from the start of the epilogue into layer->finish. False if
  * memory ran out. */

@@ -1,5 +1,8 @@
 #include "pack.h"
 
+#include "draft.h"
+#include "small.h"
+
 #include <stdatomic.h>
 
 enum {
@@ -41,12 +44,8 @@ phase_weights simd_phase_weights(const conv_layer *layer, const conv_slice *alon
                            windows * layer->depth, slots * layer->depth};
 }
 
-static size_t set_count(const conv_layer *layer) {
-    return layer_sets(layer, AXIS_N) * layer_sets(layer, AXIS_Z) * layer_sets(layer, AXIS_Y);
-}
-
 size_t simd_packed_floats(const conv_layer *layer) {
-    return set_count(layer) * layer_set_floats(layer) + 1;
+    return layer_set_count(layer) * layer_set_floats(layer) + 1;
 }
 
 /* The matrix that takes a window's taps to its points: a row for each point. */
@@ -83,10 +82,6 @@ typedef struct panel_job {
     float **targets; /* if not NULL, each tap only notes here where it goes, to be dealt later */
     float matrices[CONV_AXES][TRANSFORM_MAX_POINTS * MAX_RUN];
 } panel_job;
-
-static ptrdiff_t axis_step(const graft_tensor *tensor, int axis) {
-    return axis == NO_AXIS ? 0 : tensor->strides[axis];
-}
 
 /* Copies one tap, of the phase at `place` if phases were merged. False if there is no such tap. */
 static bool read_columns(const panel_job *job, const size_t taps[CONV_AXES], size_t place,
@@ -210,39 +205,46 @@ static void pack_phase(panel_job *job, size_t first, size_t end, float *to) {
 
 /* A long stride leaves most phases without taps, and all combinations of those would be far too
  * many to visit. So each axis skips its own. */
+static const conv_phase *next_with_taps(const conv_axis *axis, const conv_phase *after) {
+    const conv_phase *end = axis->phases + axis->phase_count;
+    const conv_phase *phase = after ? after + 1 : axis->phases;
+    while (phase < end && !phase->taps)
+        phase++;
+    return phase < end ? phase : NULL;
+}
+
+bool simd_next_tapped_phases(const conv_layer *layer, const conv_phase *phases[CONV_AXES]) {
+    const bool starts = !phases[AXIS_X];
+    for (int axis = AXIS_X; axis >= AXIS_Z; axis--) {
+        if (!starts && (phases[axis] = next_with_taps(&layer->axes[axis], phases[axis])))
+            return true;
+        if (!(phases[axis] = next_with_taps(&layer->axes[axis], NULL)))
+            return false;
+    }
+    return starts;
+}
+
 static void pack_phases(panel_job *job, size_t first_channel, size_t end_channel, size_t column,
                         float *set) {
-    const conv_axis *axes = job->layer->axes;
-    for (size_t z = 0; z < axes[AXIS_Z].phase_count; z++)
-        for (size_t y = 0; axes[AXIS_Z].phases[z].taps && y < axes[AXIS_Y].phase_count; y++)
-            for (size_t x = 0; axes[AXIS_Y].phases[y].taps && x < axes[AXIS_X].phase_count; x++) {
-                if (!axes[AXIS_X].phases[x].taps)
-                    continue;
-                job->phases[AXIS_Z] = &axes[AXIS_Z].phases[z];
-                job->phases[AXIS_Y] = &axes[AXIS_Y].phases[y];
-                job->phases[AXIS_X] = &axes[AXIS_X].phases[x];
-                const phase_weights weights =
-                    simd_phase_weights(job->layer, job->slice, job->phases);
-                job->point_step = (ptrdiff_t)(weights.point_floats * job->width);
-                pack_phase(job, first_channel, end_channel,
-                           set + (weights.first + column * weights.column_floats));
-            }
+    for (job->phases[AXIS_X] = NULL; simd_next_tapped_phases(job->layer, job->phases);) {
+        const phase_weights weights = simd_phase_weights(job->layer, job->slice, job->phases);
+        job->point_step = (ptrdiff_t)(weights.point_floats * job->width);
+        pack_phase(job, first_channel, end_channel,
+                   set + (weights.first + column * weights.column_floats));
+    }
 }
 
 static strip_source find_columns(const conv_layer *layer, size_t set, size_t group, size_t column) {
     const conv_weights *weights = &layer->weights;
     const graft_tensor *tensor = weights->tensor;
-    const size_t group_size =
-        weights->group_axis == weights->in_axis ? layer->depth : layer->columns;
-    const ptrdiff_t column_step = axis_step(tensor, weights->out_axis);
-    ptrdiff_t offset = (ptrdiff_t)(group * group_size) * axis_step(tensor, weights->group_axis) +
-                       (ptrdiff_t)column * column_step;
+    ptrdiff_t offset = weights_offset(layer, group, column);
     for (int axis = AXIS_Y; axis >= 0; set /= layer_sets(layer, axis--))
-        offset +=
-            (ptrdiff_t)(set % layer_sets(layer, axis)) * axis_step(tensor, weights->set_axes[axis]);
+        offset += (ptrdiff_t)(set % layer_sets(layer, axis)) *
+                  weights_step(weights, weights->set_axes[axis]);
     char *data = tensor->constant ? (char *)tensor->constant : tensor->data;
     return (strip_source){data + offset * (ptrdiff_t)graft_dtype_size(tensor->dtype), tensor->dtype,
-                          axis_step(tensor, weights->in_axis), column_step};
+                          weights_step(weights, weights->in_axis),
+                          weights_step(weights, weights->out_axis)};
 }
 
 /* Where a kernel's taps lie side by side and are copied unchanged, one transposition moves all. */
@@ -303,7 +305,7 @@ static void pack_sweep(const pack_job *work, size_t sweep, uint32_t worker) {
     job.width = dot ? 1 : panel_packed_columns(layer, strand);
     for (int axis = AXIS_Z; axis <= AXIS_X; axis++) {
         job.kernel[axis] = layer_kernel(layer, axis);
-        job.tap_steps[axis] = axis_step(layer->weights.tensor, layer->weights.tap_axes[axis]);
+        job.tap_steps[axis] = weights_step(&layer->weights, layer->weights.tap_axes[axis]);
     }
     pack_channels(&job, first, simd_min(first + work->sweep_channels, layer->depth),
                   group * layer->packed_columns + column,
@@ -325,7 +327,7 @@ static pack_job plan_sweeps(const conv_layer *layer, conv_slice slice, float *pa
         simd_round_up(simd_divide_up(SWEEP_TERMS, layer_taps(layer)), CHUNK_CHANNELS);
     job.strand_sweeps = simd_divide_up(layer->depth, job.sweep_channels);
     job.piece_sweeps = job.sweeps =
-        set_count(layer) * slice.groups * job.strands * job.strand_sweeps;
+        layer_set_count(layer) * slice.groups * job.strands * job.strand_sweeps;
     return job;
 }
 
@@ -345,11 +347,6 @@ static void scan_piece(void *argument, size_t piece, uint32_t worker) {
         scan->wild = true;
 }
 
-/* A matmul has neither padding nor a transform, and so no trouble with wild weights. */
-static bool minds_wild_weights(const conv_layer *layer) {
-    return layer->weights.tap_axes[AXIS_X] != NO_AXIS;
-}
-
 void simd_pack(const conv_layer *layer, const graft_workers *workers, float *packed,
                float *scratch) {
     pack_job job =
@@ -357,7 +354,7 @@ void simd_pack(const conv_layer *layer, const graft_workers *workers, float *pac
     pack_scan scan = {layer->isa, packed, simd_packed_floats(layer) - 1, false};
     job.piece_sweeps = simd_divide_up(PIECE_FLOATS * job.sweeps, scan.floats);
     simd_parallel(workers, simd_divide_up(job.sweeps, job.piece_sweeps), pack_piece, &job);
-    if (minds_wild_weights(layer))
+    if (layer_has_taps(layer))
         simd_parallel(workers, simd_divide_up(scan.floats, SCANNED_FLOATS), scan_piece, &scan);
     packed[scan.floats] = scan.wild ? 1 : 0;
 }
@@ -367,12 +364,15 @@ bool simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *pa
     pack_job job = plan_sweeps(layer, *slice, packed, scratch);
     pack_piece(&job, 0, 0);
     const size_t floats = slice_columns(layer, slice) * layer_slots(layer) * layer->depth;
-    return minds_wild_weights(layer) && !layer->isa->transform->are_moderate(packed, floats);
+    return layer_has_taps(layer) && !layer->isa->transform->are_moderate(packed, floats);
 }
 
 static void fill(void *argument, void *memory) {
     const pack_job *job = argument;
-    simd_pack(job->layer, job->workers, memory, job->scratch);
+    if (layer_is_small(job->layer))
+        simd_pack_small(job->layer, job->workers, memory);
+    else
+        simd_pack(job->layer, job->workers, memory, job->scratch);
 }
 
 typedef struct axis_key {
@@ -381,7 +381,8 @@ typedef struct axis_key {
 
 /* All that the packed bytes depend on, which the size of the image is not. */
 typedef struct pack_key {
-    int64_t kind, groups, depth, columns, in_axis, out_axis, sets;
+    int64_t kind, groups, depth, columns, in_axis, out_axis, sets, small_dtype;
+    dequantize_key dequantize;
     axis_key axes[CONV_AXES];
 } pack_key;
 
@@ -397,8 +398,16 @@ static int64_t phase_of_first_weight(const conv_axis *axis) {
 
 graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reason *reason) {
     const conv_weights *weights = &layer->weights;
-    pack_key key = {layer->kind,      layer->groups,     layer->depth,     layer->columns,
-                    weights->in_axis, weights->out_axis, set_count(layer), {{0}}};
+    pack_key key = {layer->kind,
+                    layer->groups,
+                    layer->depth,
+                    layer->columns,
+                    weights->in_axis,
+                    weights->out_axis,
+                    layer_set_count(layer),
+                    weights->small_dtype,
+                    simd_dequantize_key(weights->dequantize),
+                    {{0}}};
     for (int i = 0; i < CONV_AXES; i++) {
         const conv_axis *axis = &layer->axes[i];
 
@@ -412,16 +421,24 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
                                  axis->method.tile,
                                  axis->method.cuts};
     }
-    const size_t bytes = simd_packed_floats(layer) * sizeof(float);
-    pack_job job = {.layer = layer, .workers = step->workers};
-    const size_t scratch_bytes = sizeof(float) * PACK_SCRATCH_FLOATS * step->workers->count;
-    if (layer_is_transformed(layer) &&
-        !(job.scratch = step->host->allocate(step->host, scratch_bytes)))
-        return conv_out_of_memory(reason);
-    graft_buffer buffer;
-    graft_status status =
-        step->pack(step, weights->tensor, &key, sizeof key, bytes, fill, &job, &buffer);
-    step->host->release(step->host, job.scratch);
+    const size_t bytes = layer_is_small(layer) ? simd_small_pack_bytes(layer)
+                                               : simd_packed_floats(layer) * sizeof(float);
+    conv_layer source = *layer;
+    pack_job job = {.layer = &source, .workers = step->workers};
+    conv_draft draft;
+    simd_begin_draft(&draft, step);
+    if (weights->dequantize && !layer_is_small(layer))
+        source.weights.tensor = simd_dequantize_whole(layer->isa, weights->dequantize, &draft.step);
+    if (layer_is_transformed(layer))
+        job.scratch = draft.step.allocate(&draft.step, sizeof(float) * PACK_SCRATCH_FLOATS *
+                                                           step->workers->count);
+    graft_buffer buffer = {0};
+    graft_status status = GRAFT_OUT_OF_MEMORY;
+    if (source.weights.tensor && (job.scratch || !layer_is_transformed(layer)))
+        status =
+            step->pack(step, weights->dequantize ? weights->dequantize->inputs[0] : weights->tensor,
+                       &key, sizeof key, bytes, fill, &job, &buffer);
+    simd_end_draft(&draft);
     if (status != GRAFT_OK)
         return graft_fail(reason, status, NULL, "no memory for %zu bytes of packed weights", bytes);
     layer->packed = graft_buffer_data(&buffer);

@@ -26,6 +26,9 @@ typedef struct phase_weights {
 phase_weights simd_phase_weights(const conv_layer *layer, const conv_slice *alone,
                                  const conv_phase *const phases[CONV_AXES]);
 
+/* Moves to the next phases of which all have taps, if there are any. Start with NULL ones. */
+bool simd_next_tapped_phases(const conv_layer *layer, const conv_phase *phases[CONV_AXES]);
+
 /* Floats before a panel's weights at a point, in their set. */
 static inline size_t panel_weights(const conv_layer *layer, const phase_weights *phase,
                                    size_t group, size_t panel, size_t point) {

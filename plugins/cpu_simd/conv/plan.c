@@ -267,8 +267,8 @@ static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
     const size_t y_count = list_methods(&layer->axes[AXIS_Y], ys);
     const size_t x_count = list_methods(&layer->axes[AXIS_X], xs);
     const product_kind kinds[] = {layer->kind, PRODUCT_DOT};
-    const bool may_dot =
-        layer->kind == PRODUCT_PANEL && layer->columns < MAX_DOT_VECTORS * layer->isa->lanes;
+    const bool may_dot = layer->kind == PRODUCT_PANEL && !layer_is_small(layer) &&
+                         layer->columns < MAX_DOT_VECTORS * layer->isa->lanes;
     axis_cut whole[CONV_AXES];
     const axis_cut *const cuts[CONV_AXES] = {&whole[0], &whole[1], &whole[2], &whole[3]};
     for (size_t i = 0; i < y_count * x_count; i++)

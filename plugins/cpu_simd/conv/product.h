@@ -36,6 +36,14 @@ typedef struct product_finish {
     float low, high;
 } product_finish;
 
+/* A panel whose weights are (value - zero) * scale, with a zero and a scale for each column. */
+typedef struct small_panel {
+    const void *values;
+    graft_dtype dtype; /* i8 or f16 */
+    const float *scales, *zeros;
+    float *scratch; /* for `most_terms` of them as floats */
+} small_panel;
+
 typedef struct simd_product {
     const float *in;
     float *out;
@@ -48,6 +56,7 @@ typedef struct simd_product {
     size_t width, taps_across;
     const float *weights;
     const float *next_weights; /* what to fetch meanwhile: as much again from here; may be NULL */
+    small_panel small;         /* if it has values: for PRODUCT_PANEL, in place of `weights` */
     product_finish finish;
     /* For PRODUCT_DOT alone. The second must be 1 if there are more than three columns. */
     ptrdiff_t weight_column_step, out_column_step;
@@ -59,6 +68,9 @@ typedef struct simd_product_kernels {
     /* One panel, or for PRODUCT_DOT any number of columns. PRODUCT_DEPTHWISE reads whole vectors
      * of its input. */
     void (*multiply[PRODUCT_KINDS])(const simd_product *product);
+    /* One row of `terms` times whole panels, which follow each other. */
+    void (*multiply_row)(const float *in, size_t terms, const float *weights, size_t panels,
+                         float *out);
 } simd_product_kernels;
 
 /* The same finish for the columns from `first` on. */

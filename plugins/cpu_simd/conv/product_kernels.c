@@ -6,7 +6,9 @@ enum {
     PANEL_ROWS = 6,
     MAX_VECTORS = VEC_REGISTERS == 16 ? 3 : 4,
     MAX_ROWS = 8,
-    UNROLLED_TERMS = 4
+    UNROLLED_TERMS = 4,
+    SMALL_ROWS = 3, /* up to so many rows widen small weights in registers, each for itself */
+    ROW_SUMS = 8    /* that one row keeps going, to hide the latency of each */
 };
 
 /* The rows of a tile: as many as the registers hold beside one row of weights. */
@@ -197,6 +199,63 @@ static tiles_fn *const by_width[2][MAX_VECTORS] = {
 static tiles_fn *const by_height[] = {panel_1, panel_2, panel_3, panel_4, panel_5, wide_4};
 #endif
 
+VEC_INLINE vec load_small(const void *values, size_t at, bool half) {
+    return half ? vec_load_f16((const uint16_t *)values + at)
+                : vec_load_bytes((const int8_t *)values + at, true);
+}
+
+VEC_INLINE void widen_as(small_panel panel, size_t terms, size_t vectors, bool half) {
+    for (size_t term = 0, at = 0; term < terms; term++)
+        for (size_t column = 0; column < vectors * VEC_LANES; column += VEC_LANES, at += VEC_LANES)
+            vec_store(panel.scratch + at,
+                      (load_small(panel.values, at, half) - vec_load(panel.zeros + column)) *
+                          vec_load(panel.scales + column));
+}
+
+static void widen(const small_panel *panel, size_t terms, size_t vectors) {
+    if (panel->dtype == GRAFT_F16)
+        widen_as(*panel, terms, vectors, true);
+    else
+        widen_as(*panel, terms, vectors, false);
+}
+
+/* The scales are applied once, to the sums. */
+VEC_INLINE void run_small_row(const pass *sweep, size_t row, int vectors, bool half) {
+    const simd_product *product = &sweep->product;
+    const small_panel panel = product->small;
+    const float *in = product->in + product->in_rows[row];
+    tile sums;
+    vec zeros[MAX_VECTORS];
+    EACH_VECTOR {
+        sums[0][v] = vec_zero();
+        zeros[v] = vec_load(panel.zeros + v * VEC_LANES);
+    }
+    size_t at = 0;
+    for (const product_span *span = product->spans; span < sweep->spans_end; span++)
+        for (ptrdiff_t term = span->begin; term < span->end; term++, at += vectors * VEC_LANES)
+            EACH_VECTOR sums[0][v] =
+                vec_fma(vec_set(in[term]),
+                        load_small(panel.values, at + v * VEC_LANES, half) - zeros[v], sums[0][v]);
+    EACH_VECTOR sums[0][v] = vec_fma(sums[0][v], vec_load(panel.scales + v * VEC_LANES),
+                                     vec_load(product->finish.bias + v * VEC_LANES));
+    store_tile(sweep, sums, row, 1, vectors, false);
+}
+
+static void run_small_rows(const pass *sweep, size_t vectors) {
+#define SMALL_ROW(count)                                                                           \
+    (half ? run_small_row(sweep, row, count, true) : run_small_row(sweep, row, count, false))
+    const bool half = sweep->product.small.dtype == GRAFT_F16;
+    for (size_t row = 0; row < sweep->product.rows; row++)
+        if (vectors == MAX_VECTORS)
+            SMALL_ROW(MAX_VECTORS);
+        else if (vectors == 1)
+            SMALL_ROW(1);
+        else if (vectors == 2)
+            SMALL_ROW(2);
+        else
+            SMALL_ROW(3);
+}
+
 static void run_pass(pass *sweep, size_t vectors, bool depthwise) {
     static const float no_bias[PRODUCT_MAX_PANEL];
     product_finish *finish = &sweep->product.finish;
@@ -210,6 +269,10 @@ static void run_pass(pass *sweep, size_t vectors, bool depthwise) {
     sweep->last_lanes = sweep->product.columns - (vectors - 1) * VEC_LANES;
     sweep->activates = finish->slope || finish->has_low || finish->has_high;
     finish->bias = finish->bias && !sweep->adds ? finish->bias : no_bias;
+    if (sweep->product.small.values) {
+        run_small_rows(sweep, vectors);
+        return;
+    }
     if (depthwise || !whole_panel) {
         by_width[depthwise][vectors - 1](sweep, 0, rows);
         return;
@@ -222,11 +285,25 @@ static void run_pass(pass *sweep, size_t vectors, bool depthwise) {
     by_height[height - 1](sweep, taller_rows, rows);
 }
 
+/* Gives a pass its small weights, as floats if it has many rows. Returns the next pass's. */
+static const char *take_small(simd_product *product, const char *values, size_t terms,
+                              size_t vectors) {
+    small_panel *panel = &product->small;
+    panel->values = values;
+    if (product->rows > SMALL_ROWS) {
+        widen(panel, terms, vectors);
+        product->weights = panel->scratch;
+        panel->values = NULL;
+    }
+    return values + terms * vectors * VEC_LANES * graft_dtype_size(panel->dtype);
+}
+
 static void multiply(const simd_product *product, bool depthwise) {
     const size_t vectors = simd_divide_up(product->columns, VEC_LANES);
     const product_span *end = product->spans + product->span_count;
     const product_span *span = product->spans;
     const float *weights = product->weights;
+    const char *small = product->small.values;
     do {
         pass sweep;
         sweep.product = *product;
@@ -237,11 +314,14 @@ static void multiply(const simd_product *product, bool depthwise) {
         for (; span < end && depth + span->end - span->begin <= (ptrdiff_t)product->most_terms;
              span++)
             depth += span->end - span->begin;
-        weights += depth * (ptrdiff_t)(vectors * VEC_LANES);
+        if (small)
+            small = take_small(&sweep.product, small, (size_t)depth, vectors);
+        else
+            weights += depth * (ptrdiff_t)(vectors * VEC_LANES);
         sweep.spans_end = span;
         if (span < end) {
             sweep.product.finish = (product_finish){.bias = product->finish.bias};
-            sweep.product.next_weights = weights;
+            sweep.product.next_weights = small ? NULL : weights;
         }
         run_pass(&sweep, vectors, depthwise);
     } while (span < end);
@@ -256,5 +336,42 @@ static void multiply_depthwise(const simd_product *product) {
         multiply(product, true);
 }
 
+/* With fewer panels than give ROW_SUMS, the terms take turns among the sums. */
+VEC_INLINE void row_times_panels(const float *in, size_t terms, const float *weights, int panels,
+                                 float *out) {
+    enum { WIDTH = PANEL_VECTORS * VEC_LANES };
+    const int vectors = panels * PANEL_VECTORS, rows = ROW_SUMS / vectors;
+    vec sums[ROW_SUMS];
+    EACH_ROW EACH_VECTOR sums[r * vectors + v] = vec_zero();
+#define ADD_TERM(turn)                                                                             \
+    EACH_VECTOR sums[(turn)*vectors + v] =                                                         \
+        vec_fma(vec_set(in[term + (turn)]),                                                        \
+                vec_load(weights + (v / PANEL_VECTORS * terms + term + (turn)) * WIDTH +           \
+                         v % PANEL_VECTORS * VEC_LANES),                                           \
+                sums[(turn)*vectors + v])
+    size_t term = 0;
+    for (; term + rows <= terms; term += rows)
+        EACH_ROW ADD_TERM(r);
+    for (; term < terms; term++)
+        ADD_TERM(0);
+    EACH_VECTOR {
+        EACH_ROW sums[v] += r ? sums[r * vectors + v] : -vec_zero();
+        vec_store(out + v * VEC_LANES, sums[v]);
+    }
+}
+
+static void multiply_row(const float *in, size_t terms, const float *weights, size_t panels,
+                         float *out) {
+    enum { WIDTH = PANEL_VECTORS * VEC_LANES, MOST = ROW_SUMS / PANEL_VECTORS };
+    size_t i = 0;
+    for (; i + MOST <= panels; i += MOST)
+        row_times_panels(in, terms, weights + i * terms * WIDTH, MOST, out + i * WIDTH);
+    for (; i < panels; i++)
+        row_times_panels(in, terms, weights + i * terms * WIDTH, 1, out + i * WIDTH);
+}
+
 const simd_product_kernels SIMD_NAME(simd_product_kernels) = {
-    PANEL_VECTORS, MAX_VECTORS, {multiply_panel, multiply_depthwise, SIMD_NAME(simd_multiply_dot)}};
+    PANEL_VECTORS,
+    MAX_VECTORS,
+    {multiply_panel, multiply_depthwise, SIMD_NAME(simd_multiply_dot)},
+    multiply_row};

@@ -86,7 +86,7 @@ void simd_apply_rules(conv_layer *layer, const graft_node *node) {
         return;
     if (growth_for_depth(layer) < 1)
         layer->most_terms = SHORT_SUM_TERMS;
-    if (layer->lean || node->outputs[0]->hints & GRAFT_HINT_EXACT ||
+    if (layer->lean || layer->weights.dequantize || node->outputs[0]->hints & GRAFT_HINT_EXACT ||
         (weights->constant && (has_one_sign(weights) || masks_a_tap(layer))))
         return;
     for (int axis = AXIS_Y; axis <= AXIS_X; axis++)

@@ -32,8 +32,8 @@ graft_status simd_shuffle_from_node(conv_layer *layer, const graft_node *node, g
 }
 
 bool simd_may_merge_phases(const conv_layer *layer) {
-    if (layer->kind != PRODUCT_PANEL || layer->groups > 1 || layer_phases(layer) == 1 ||
-        layer_phases(layer) > MAX_MERGED_COLUMNS / layer->columns)
+    if (layer->kind != PRODUCT_PANEL || layer->groups > 1 || layer_is_small(layer) ||
+        layer_phases(layer) == 1 || layer_phases(layer) > MAX_MERGED_COLUMNS / layer->columns)
         return false;
     for (int i = AXIS_Z; i <= AXIS_X; i++) {
         const conv_axis *axis = &layer->axes[i];

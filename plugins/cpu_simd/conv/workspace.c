@@ -161,7 +161,11 @@ size_t simd_plan_workspace(conv_chain *chain, size_t workers) {
             shared += aligned_bytes((double)workers * PACK_SCRATCH_FLOATS);
         }
         layer->packed_at = (size_t)shared / sizeof(float);
-        if (chain->pieces_pack)
+        if (layer_is_small(layer))
+            raise_to(&floats[PART_WEIGHTS],
+                     (double)(simd_min(layer->depth * layer_taps(layer), layer->most_terms) *
+                              widest_panel(layer)));
+        else if (chain->pieces_pack)
             floats[PART_WEIGHTS] = slice_weights(layer, chain->tiling.slices);
         else if (layer_packs_each_run(layer))
             shared += aligned_bytes((double)simd_packed_floats(layer));

@@ -1,5 +1,6 @@
 /* Copies and converts blocks of any type with any strides. */
 #include "../isa.h"
+#include "../vec_math.h"
 #include "walk.h"
 
 enum { SHORT_ROW = 4, LONG_ROW = 256 };
@@ -120,19 +121,47 @@ static void narrow_to_halves(uint16_t *to, const float *from, size_t count) {
         to[i] = graft_f32_to_f16(from[i]);
 }
 
+VEC_INLINE void widen_bytes(float *to, const uint8_t *from, graft_dtype dtype, size_t count) {
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        uint8_t rest[VEC_LANES] = {0};
+        const void *bytes = count - i < VEC_LANES ? memcpy(rest, from + i, count - i) : from + i;
+        vec x = vec_load_bytes(bytes, dtype == GRAFT_I8);
+        vec_store_upto(to + i, dtype == GRAFT_BOOL ? vec_truth(x != 0) : x, count - i);
+    }
+}
+
+/* A truth goes by the bits, so that a denormal counts as true. */
+VEC_INLINE void narrow_to_bytes(uint8_t *to, graft_dtype dtype, const float *from, size_t count) {
+    const vec low = vec_set(dtype == GRAFT_I8 ? INT8_MIN : 0), high = low + (float)UINT8_MAX;
+    for (size_t i = 0; i < count; i += VEC_LANES) {
+        uint8_t rest[VEC_LANES];
+        vec x = vec_load_upto(from + i, count - i);
+        vec bounded = vec_select(vec_is_nan(x), vec_zero(), vec_clip(x, low, high));
+        vec_store_bytes(count - i < VEC_LANES ? rest : to + i,
+                        dtype == GRAFT_BOOL ? ((ivec)vec_abs(x) != 0) & 1
+                                            : __builtin_convertvector(bounded, ivec));
+        if (count - i < VEC_LANES)
+            memcpy(to + i, rest, count - i);
+    }
+}
+
 static void to_floats(float *to, const void *from, graft_dtype dtype, size_t count) {
     switch (dtype) {
     case GRAFT_F16:
         widen_halves(to, from, count);
         break;
     case GRAFT_U8:
-        CONVERT(float, uint8_t, x);
+        widen_bytes(to, from, GRAFT_U8, count);
+        break;
+    case GRAFT_I8:
+        widen_bytes(to, from, GRAFT_I8, count);
+        break;
     case GRAFT_I32:
         CONVERT(float, int32_t, x);
     case GRAFT_I64:
         CONVERT(float, int64_t, x);
     default:
-        CONVERT(float, uint8_t, x != 0);
+        widen_bytes(to, from, GRAFT_BOOL, count);
     }
 }
 
@@ -147,14 +176,12 @@ static void from_floats(void *to, graft_dtype dtype, const float *from, size_t c
     case GRAFT_F16:
         narrow_to_halves(to, from, count);
         break;
-    case GRAFT_U8:
-        CONVERT(uint8_t, float, saturate(x, 0, UINT8_MAX));
     case GRAFT_I32:
         CONVERT(int32_t, float, saturate(x, INT32_MIN, INT32_MAX));
     case GRAFT_I64:
         CONVERT(int64_t, float, saturate(x, INT64_MIN, INT64_MAX));
-    default: /* by its bits, so that a denormal counts as true */
-        CONVERT(uint8_t, uint32_t, (x & INT32_MAX) != 0);
+    default:
+        narrow_to_bytes(to, dtype, from, count);
     }
 }
 
@@ -162,6 +189,8 @@ static void to_integers(int64_t *to, const void *from, graft_dtype dtype, size_t
     switch (dtype) {
     case GRAFT_U8:
         CONVERT(int64_t, uint8_t, x);
+    case GRAFT_I8:
+        CONVERT(int64_t, int8_t, x); // NOLINT(bugprone-signed-char-misuse,cert-str34-c)
     case GRAFT_I32:
         CONVERT(int64_t, int32_t, x);
     default:
@@ -172,6 +201,7 @@ static void to_integers(int64_t *to, const void *from, graft_dtype dtype, size_t
 static void from_integers(void *to, graft_dtype dtype, const int64_t *from, size_t count) {
     switch (dtype) {
     case GRAFT_U8:
+    case GRAFT_I8:
         CONVERT(uint8_t, int64_t, x);
     case GRAFT_I32:
         CONVERT(uint32_t, int64_t, x);
@@ -247,9 +277,19 @@ __attribute__((noinline)) static void copy_converted(const simd_block *to, const
         }
 }
 
+/* One element, as a scale or a zero point is. */
+static void fill_converted(const simd_block *to, const simd_block *from, size_t rows,
+                           size_t columns) {
+    float value = 0;
+    to_floats(&value, from->data, from->dtype, 1);
+    copy(*to, (simd_block){(char *)&value, GRAFT_F32, 0, 0}, rows, columns);
+}
+
 static void move(const simd_block *to, const simd_block *from, size_t rows, size_t columns) {
     if (to->dtype == from->dtype)
         copy(*to, *from, rows, columns);
+    else if (to->dtype == GRAFT_F32 && !from->row_stride && !from->column_stride)
+        fill_converted(to, from, rows, columns);
     else
         copy_converted(to, from, rows, columns);
 }

@@ -38,7 +38,7 @@ void simd_plan_batch_norm(simd_plan *plan, const graft_node *node) {
     simd_view inputs[INPUT_COUNT];
     for (int i = SCALE; i < INPUT_COUNT; i++)
         inputs[i] = simd_view_of(node->inputs[i], 1);
-    simd_view factors = simd_scratch_like(plan, node->inputs[SCALE]);
+    simd_view factors = simd_scratch_like(plan, node->inputs[SCALE], GRAFT_F32);
     simd_program program = {.space = simd_space_of(node->inputs[SCALE])};
     simd_value scale = simd_load(&program, &inputs[SCALE]);
     simd_value spread = simd_emit_affine(&program, simd_load(&program, &inputs[VARIANCE]), 1,
@@ -121,7 +121,8 @@ static void run_statistics(const simd_stage *head, const simd_job *job) {
 static void add_statistics(simd_plan *plan, const graft_node *node, int64_t first_axis,
                            statistics_stage *stage) {
     enum { WORK_PER_CHUNK = 16 };
-    stage->grouping = simd_group_axes(plan, node->inputs[0], ~(GRAFT_BIT(first_axis) - 1));
+    stage->grouping =
+        simd_group_axes(plan, node->inputs[0], ~(GRAFT_BIT(first_axis) - 1), GRAFT_F32);
     stage->moments = simd_reduce_chunks(plan, &stage->grouping, REDUCER_MOMENTS);
     stage->epsilon = graft_attr_float(node, "epsilon");
     stage->results.mean = simd_result_scratch(plan, &stage->grouping, GRAFT_F32);
@@ -138,9 +139,9 @@ void simd_plan_group_norm(simd_plan *plan, const graft_node *node) {
     statistics_stage stage = {.channels = x->shape[1],
                               .members = x->shape[1] / graft_attr_int(node, "groups")};
     if (scale)
-        stage.scale = simd_as_f32(plan, scale);
+        stage.scale = simd_as_dtype(plan, scale, GRAFT_F32);
     if (bias)
-        stage.bias = simd_as_f32(plan, bias);
+        stage.bias = simd_as_dtype(plan, bias, GRAFT_F32);
     add_statistics(plan, node, 2, &stage);
     add_normalised(plan, x, &stage.results);
 }

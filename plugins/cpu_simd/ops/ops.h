@@ -4,7 +4,7 @@
 
 #include "plan.h"
 
-/* elementwise.c: unary, binary, where and cast */
+/* elementwise.c: unary, binary, where, cast, quantize and dequantize */
 simd_plan_fn simd_plan_elementwise;
 
 /* movement.c */
@@ -17,7 +17,17 @@ simd_plan_fn simd_plan_reduce, simd_plan_argmax, simd_plan_softmax;
 /* norm.c */
 simd_plan_fn simd_plan_batch_norm, simd_plan_group_norm, simd_plan_layer_norm;
 
+/* indexing.c: gather and gather_elements, and scatter */
+simd_plan_fn simd_plan_gather, simd_plan_scatter;
+
+/* sampling.c */
+simd_plan_fn simd_plan_grid_sample, simd_plan_roi_align;
+
+/* integer.c */
+simd_plan_fn simd_plan_integer_matmul;
+
 /* Each in a file of its name. */
-simd_plan_fn simd_plan_gather, simd_plan_pad, simd_plan_pool, simd_plan_resize;
+simd_plan_fn simd_plan_cumsum, simd_plan_dft, simd_plan_nonzero, simd_plan_pad, simd_plan_pool,
+    simd_plan_random, simd_plan_recurrent, simd_plan_resize, simd_plan_suppression, simd_plan_top_k;
 
 #endif

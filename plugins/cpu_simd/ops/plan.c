@@ -1,5 +1,9 @@
 #include "plan.h"
 
+#include "../dequantize.h"
+
+#include <stdatomic.h>
+
 enum {
     SMALL_PIECE = 1 << 14, /* elements; less than two of these wakes no thread */
     LARGE_PIECE = 1 << 16,
@@ -16,42 +20,70 @@ typedef struct plan_kernel {
     size_t local_offset, local_bytes;
 } plan_kernel;
 
+typedef struct simd_rejection {
+    atomic_bool made;
+    graft_reason *reason;
+} simd_rejection;
+
+void simd_reject(const simd_job *job, const char *format, ...) {
+    if (atomic_exchange(&job->rejection->made, true))
+        return;
+    graft_reason *reason = job->rejection->reason;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(reason->text, sizeof reason->text, format, arguments);
+    va_end(arguments);
+    reason->attribute[0] = '\0';
+}
+
 typedef struct stage_loop {
-    const plan_kernel *kernel;
     const simd_stage *stage;
-    char *workspace;
-    size_t first_piece;
+    simd_job job; /* that of the loop's first piece, on worker 0 */
 } stage_loop;
 
 static void run_piece(void *argument, size_t piece, uint32_t worker) {
     const stage_loop *loop = argument;
-    const plan_kernel *kernel = loop->kernel;
-    simd_job job = {kernel->isa, loop->workspace, NULL, loop->first_piece + piece,
-                    loop->stage->pieces};
-    if (kernel->local_bytes)
-        job.local = (float *)(job.workspace + kernel->local_offset + worker * kernel->local_bytes);
+    simd_job job = loop->job;
+    job.piece += piece;
+    if (job.local)
+        job.local += worker * job.local_bytes / sizeof *job.local;
     loop->stage->run(loop->stage, &job);
+}
+
+static void run_parts(stage_loop *loop, const graft_workers *workers, size_t first, size_t end) {
+    const simd_stage *stage = loop->stage;
+    simd_job *job = &loop->job;
+    job->pieces = stage->pieces;
+    job->workers = stage->pieces == 1 ? workers : NULL;
+    if (!stage->rounds) {
+        job->piece = simd_share(stage->pieces, first, stage->parts).first;
+        simd_parallel(workers, simd_share(stage->pieces, end - 1, stage->parts).end - job->piece,
+                      run_piece, loop);
+        return;
+    }
+    job->piece = 0;
+    for (job->round = first; job->round < end && !job->rejection->made; job->round++)
+        simd_parallel(workers, stage->pieces, run_piece, loop);
 }
 
 static graft_status run_plan(const simd_kernel *head, const graft_call *call,
                              graft_reason *reason) {
     const plan_kernel *kernel = (const plan_kernel *)head;
+    simd_rejection rejection = {false, reason};
+    stage_loop loop = {kernel->stages,
+                       {kernel->isa, graft_buffer_data(&call->workspace),
+                        .local_bytes = kernel->local_bytes, .call = call, .rejection = &rejection}};
+    if (kernel->local_bytes)
+        loop.job.local = (float *)(loop.job.workspace + kernel->local_offset);
     size_t before = 0; /* the parts of earlier stages */
-    for (const simd_stage *stage = kernel->stages; stage; stage = stage->next) {
+    for (; loop.stage && !rejection.made; loop.stage = loop.stage->next) {
         size_t first = simd_max(call->first_part, before);
-        size_t end = simd_min(call->end_part, before + stage->parts);
-        if (first < end) {
-            graft_status status = stage->check ? stage->check(stage, reason) : GRAFT_OK;
-            if (status != GRAFT_OK)
-                return status;
-            stage_loop loop = {kernel, stage, graft_buffer_data(&call->workspace),
-                               simd_share(stage->pieces, first - before, stage->parts).first};
-            size_t end_piece = simd_share(stage->pieces, end - 1 - before, stage->parts).end;
-            simd_parallel(call->workers, end_piece - loop.first_piece, run_piece, &loop);
-        }
-        before += stage->parts;
+        size_t end = simd_min(call->end_part, before + loop.stage->parts);
+        if (first < end)
+            run_parts(&loop, call->workers, first - before, end - before);
+        before += loop.stage->parts;
     }
-    return GRAFT_OK;
+    return rejection.made ? GRAFT_INVALID : GRAFT_OK;
 }
 
 /* Gives the offset of `count` times `size` more bytes of workspace. */
@@ -76,8 +108,10 @@ graft_status simd_prepare_plan(const simd_isa *isa, graft_step *step, simd_plan_
     plan_kernel *kernel = simd_new_kernel(step, sizeof *kernel, (simd_kernel){run_plan}, reason);
     if (!kernel)
         return GRAFT_OUT_OF_MEMORY;
-    simd_plan plan = {.isa = isa, .step = step, .reason = reason};
-    build(&plan, step->nodes[0]);
+    simd_plan plan = {
+        .isa = isa, .step = step, .reason = reason, .node = simd_skip_dequantize(step, 0)};
+    step->claimed = plan.node + 1;
+    build(&plan, step->nodes[plan.node]);
     kernel->isa = isa;
     kernel->stages = plan.first;
     step->part_count = 0;
@@ -106,16 +140,27 @@ void *simd_plan_allocate(simd_plan *plan, size_t bytes) {
 
 void simd_add_stage(simd_plan *plan, const void *stage, size_t bytes) {
     simd_stage *added = simd_plan_allocate(plan, bytes);
-    if (!added)
-        return;
-    memcpy(added, stage, bytes);
-    size_t enough = (size_t)plan->step->workers->count * PIECES_PER_WORKER;
-    added->parts = simd_min(simd_max(added->work / PART, 1), MAX_PARTS);
-    added->pieces =
-        simd_max(added->work / LARGE_PIECE, simd_min(added->work / SMALL_PIECE, enough));
-    added->pieces = simd_max(added->pieces, 1);
-    *(plan->last ? &plan->last->next : &plan->first) = added;
-    plan->last = added;
+    if (added)
+        simd_link_stage(plan, memcpy(added, stage, bytes));
+}
+
+void simd_link_stage(simd_plan *plan, simd_stage *stage) {
+    size_t workers = plan->step->workers->count, enough = workers * PIECES_PER_WORKER;
+    size_t pieces =
+        simd_max(stage->work / LARGE_PIECE, simd_min(stage->work / SMALL_PIECE, enough));
+    size_t parts = simd_min(stage->work / PART, MAX_PARTS);
+    if (stage->items && stage->items < pieces) {
+        pieces = stage->items;
+        parts = simd_min(parts, pieces / workers);
+    }
+    stage->pieces = stage->rounds ? stage->items : simd_max(pieces, 1);
+    stage->parts = stage->rounds ? stage->rounds : simd_max(parts, 1);
+    *(plan->last ? &plan->last->next : &plan->first) = stage;
+    plan->last = stage;
+}
+
+const graft_node *simd_plan_writer(const simd_plan *plan, const graft_tensor *input) {
+    return simd_find_writer(plan->step, 0, plan->node, input);
 }
 
 simd_view simd_scratch(simd_plan *plan, graft_dtype dtype, size_t count) {
@@ -123,10 +168,18 @@ simd_view simd_scratch(simd_plan *plan, graft_dtype dtype, size_t count) {
                        .offset = take_workspace(plan, count, graft_dtype_size(dtype))};
 }
 
-simd_view simd_scratch_like(simd_plan *plan, const graft_tensor *tensor) {
+simd_view simd_dense_scratch(simd_plan *plan, graft_dtype dtype, const simd_space *space) {
+    simd_view view = simd_scratch(plan, dtype, simd_space_count(space));
+    int64_t step = 1;
+    for (int axis = space->rank - 1; axis >= 0; step *= space->shape[axis--])
+        view.step[axis] = step;
+    return view;
+}
+
+simd_view simd_scratch_like(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype) {
     graft_tensor dense = *tensor;
     graft_set_layout(&dense, tensor->layout);
-    simd_view view = simd_scratch(plan, GRAFT_F32, graft_element_count(tensor));
+    simd_view view = simd_scratch(plan, dtype, graft_element_count(tensor));
     memcpy(view.step, dense.strides, tensor->rank * sizeof *view.step);
     return view;
 }
@@ -142,6 +195,19 @@ size_t simd_space_count(const simd_space *space) {
     for (int axis = 0; axis < space->rank; axis++)
         count *= space->shape[axis];
     return count;
+}
+
+simd_split simd_split_at(const graft_tensor *tensor, int axis) {
+    simd_split split = {1, 1, 1};
+    for (int i = 0; i < tensor->rank; i++)
+        *(i < axis ? &split.outer : i == axis ? &split.size : &split.inner) *= tensor->shape[i];
+    return split;
+}
+
+simd_view simd_zero_view(void) {
+    static const int64_t zero;
+    static const graft_tensor tensor = {.dtype = GRAFT_I64, .data = (void *)&zero};
+    return simd_view_of(&tensor, 0);
 }
 
 simd_view simd_view_of(const graft_tensor *tensor, int rank) {

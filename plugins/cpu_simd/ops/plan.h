@@ -28,17 +28,24 @@ typedef struct simd_view {
 typedef struct simd_job {
     const simd_isa *isa;
     char *workspace;
-    float *local; /* this worker's own `local_bytes` */
-    size_t piece, pieces;
+    float *local; /* this worker's own; the next worker's is `local_bytes` further on */
+    size_t local_bytes;
+    size_t piece, pieces, round;
+    const graft_workers *workers; /* only for a stage's single piece, which may start loops */
+    const graft_call *call;
+    struct simd_rejection *rejection;
 } simd_job;
+
+/* Ends the run as GRAFT_INVALID, once the other pieces are done. The first reason given is kept. */
+GRAFT_PRINTF(2, 3) void simd_reject(const simd_job *job, const char *format, ...);
 
 /* The first member of every stage. */
 typedef struct simd_stage {
     void (*run)(const struct simd_stage *stage, const simd_job *job);
-    /* Optional: judges the inputs' values before any piece runs. */
-    graft_status (*check)(const struct simd_stage *stage, graft_reason *reason);
     size_t work;        /* about how many elements it touches */
     size_t local_bytes; /* scratch for each worker */
+    size_t items;       /* if not 0: the most pieces that it can be cut into */
+    size_t rounds;      /* if not 0: a piece for each item runs this often, each time as a part */
 
     size_t pieces; /* these are simd_add_stage's */
     uint32_t parts;
@@ -54,9 +61,10 @@ typedef struct simd_plan {
     simd_stage *first, *last;
     const graft_tensor *dense; /* an input that some stage reads without its strides */
     bool all_dense;
+    size_t node; /* in the offer; those before it dequantise its constants */
 } simd_plan;
 
-/* Builds the stages for step->nodes[0], and may claim more nodes. */
+/* Builds the stages for a node, and may claim those after it. */
 typedef void simd_plan_fn(simd_plan *plan, const graft_node *node);
 
 /* Prepares a step with `build`. Its tensors may be strided, unless the plan says otherwise. */
@@ -69,14 +77,38 @@ void *simd_plan_allocate(simd_plan *plan, size_t bytes);
 /* Appends a copy of a stage of `bytes`. */
 void simd_add_stage(simd_plan *plan, const void *stage, size_t bytes);
 
+/* Appends a stage that is already in the plan's memory. */
+void simd_link_stage(simd_plan *plan, simd_stage *stage);
+
+/* The dequantize node of this step that stands for one of the node's inputs, or NULL. */
+const graft_node *simd_plan_writer(const simd_plan *plan, const graft_tensor *input);
+
 /* Room in the workspace for `count` elements. The view's steps are left at zero. */
 simd_view simd_scratch(simd_plan *plan, graft_dtype dtype, size_t count);
 
-/* Room for f32 values with the tensor's shape, dense and in its layout. */
-simd_view simd_scratch_like(simd_plan *plan, const graft_tensor *tensor);
+/* Room for a space, in row-major order. */
+simd_view simd_dense_scratch(simd_plan *plan, graft_dtype dtype, const simd_space *space);
+
+/* Room for values with the tensor's shape, dense and in its layout. */
+simd_view simd_scratch_like(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype);
 
 simd_space simd_space_of(const graft_tensor *tensor);
 size_t simd_space_count(const simd_space *space);
+
+/* A plain tensor as [outer][size][inner], around one axis. */
+typedef struct simd_split {
+    size_t outer, size, inner;
+} simd_split;
+
+simd_split simd_split_at(const graft_tensor *tensor, int axis);
+
+/* The type in which values are computed: f32, or i64. */
+static inline graft_dtype simd_wide_dtype(graft_dtype dtype) {
+    return simd_is_float(dtype) ? GRAFT_F32 : GRAFT_I64;
+}
+
+/* Zero everywhere. */
+simd_view simd_zero_view(void);
 
 /* The tensor, broadcast to a space of `rank` axes. */
 simd_view simd_view_of(const graft_tensor *tensor, int rank);

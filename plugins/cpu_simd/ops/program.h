@@ -8,11 +8,13 @@
 
 /* Truth values are 0 and 1. */
 typedef enum simd_operation {
-    SIMD_BINARY_OPERATIONS(CHOICE_CONSTANT, ) SIMD_ACTIVATE, /* `activation` of a */
-    SIMD_AFFINE, /* a * alpha + beta, from `activation` */
+    SIMD_ALL_OPERATIONS(CHOICE_CONSTANT, ) SIMD_ACTIVATE, /* `activation` of a */
+    SIMD_AFFINE,                                          /* a * alpha + beta, from `activation` */
     SIMD_ROUND_TO_F16,
-    SIMD_SELECT,   /* a ? b : c */
-    SIMD_NORMALISE /* (a - b) * c + d */
+    SIMD_QUANTIZE,   /* round(a / b) + c, from alpha up to beta */
+    SIMD_DEQUANTIZE, /* (a - c) * b */
+    SIMD_SELECT,     /* a ? b : c */
+    SIMD_NORMALISE   /* (a - b) * c + d */
 } simd_operation;
 
 enum { SIMD_MAX_OPERANDS = 4, SIMD_MAX_VALUES = 32 };
@@ -38,9 +40,16 @@ typedef struct simd_program {
 } simd_program;
 
 typedef struct simd_program_kernels {
-    /* Every operation but SIMD_ACTIVATE. `values` holds each value's `count` floats. */
+    /* Every operation but SIMD_ACTIVATE and those on bits. `values` holds each value's `count`
+     * floats. */
     void (*execute)(const simd_instruction *instruction, float *const *values, size_t count);
 } simd_program_kernels;
+
+static inline void simd_scale_floats(const simd_isa *isa, float *values, size_t count,
+                                     float scale) {
+    isa->program->execute(&(simd_instruction){SIMD_AFFINE, .activation = {0, scale, 0}}, &values,
+                          count);
+}
 
 simd_value simd_load(simd_program *program, const simd_view *view);
 simd_value simd_emit(simd_program *program, simd_instruction instruction);

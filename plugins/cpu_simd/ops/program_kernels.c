@@ -3,10 +3,6 @@
 #include "../vec_math.h"
 #include "program.h"
 
-VEC_INLINE vec truth(ivec mask) {
-    return (vec)(mask & (ivec)vec_set(1));
-}
-
 /* The operations that the C library does better than a short polynomial could. */
 static vec by_lane(simd_operation operation, vec a, vec b) {
     for (int lane = 0; lane < VEC_LANES; lane++) {
@@ -24,7 +20,8 @@ VEC_INLINE vec round_to_f16(vec x) {
     return vec_load_f16(halves);
 }
 
-VEC_INLINE vec compute(simd_operation operation, const vec x[SIMD_MAX_OPERANDS]) {
+VEC_INLINE vec compute(simd_operation operation, const vec x[SIMD_MAX_OPERANDS], vec alpha,
+                       vec beta) {
     vec a = x[0], b = x[1];
     switch (operation) {
     case SIMD_ADD:
@@ -44,13 +41,18 @@ VEC_INLINE vec compute(simd_operation operation, const vec x[SIMD_MAX_OPERANDS])
     case SIMD_PRELU:
         return vec_select(a > 0, a, a * b);
     case SIMD_EQUAL:
-        return truth(a == b);
+        return vec_truth(a == b);
     case SIMD_LESS:
-        return truth(a < b);
+        return vec_truth(a < b);
     case SIMD_GREATER:
-        return truth(a > b);
+        return vec_truth(a > b);
     case SIMD_AFFINE:
-        return vec_fma(a, b, x[2]);
+        return vec_fma(a, alpha, beta);
+    case SIMD_QUANTIZE:
+        a /= b;
+        return vec_clip(vec_select(vec_is_nan(a), x[2], vec_round(a) + x[2]), alpha, beta);
+    case SIMD_DEQUANTIZE:
+        return (a - x[2]) * b;
     case SIMD_ROUND_TO_F16:
         return round_to_f16(a);
     case SIMD_SELECT:
@@ -69,20 +71,21 @@ VEC_INLINE void run(simd_operation operation, int arity, const simd_instruction 
     for (int k = 0; k < arity; k++)
         from[k] = values[instruction->operands[k]];
     float *to = values[instruction->result];
-    vec x[SIMD_MAX_OPERANDS] = {vec_zero(), vec_set(instruction->activation.alpha),
-                                vec_set(instruction->activation.beta)};
+    const vec alpha = vec_set(instruction->activation.alpha);
+    const vec beta = vec_set(instruction->activation.beta);
+    vec x[SIMD_MAX_OPERANDS] = {vec_zero()};
     size_t i = 0;
     for (; i + VEC_LANES <= count; i += VEC_LANES) {
         VEC_UNROLL
         for (int k = 0; k < arity; k++)
             x[k] = vec_load(from[k] + i);
-        vec_store(to + i, compute(operation, x));
+        vec_store(to + i, compute(operation, x, alpha, beta));
     }
     if (i < count) {
         VEC_UNROLL
         for (int k = 0; k < arity; k++)
             x[k] = vec_load_part(from[k] + i, count - i);
-        vec_store_part(to + i, compute(operation, x), count - i);
+        vec_store_part(to + i, compute(operation, x, alpha, beta), count - i);
     }
 }
 
@@ -96,6 +99,8 @@ static void execute(const simd_instruction *instruction, float *const *values, s
         SIMD_BINARY_OPERATIONS(RUN_BINARY, )
         RUN(SIMD_AFFINE, 1)
         RUN(SIMD_ROUND_TO_F16, 1)
+        RUN(SIMD_QUANTIZE, 3)
+        RUN(SIMD_DEQUANTIZE, 3)
         RUN(SIMD_SELECT, 3)
         RUN(SIMD_NORMALISE, 4)
     default:

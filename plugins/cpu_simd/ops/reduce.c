@@ -1,6 +1,6 @@
 /* reduce, argmax and softmax. */
+#include "integer.h"
 #include "ops.h"
-#include "program.h"
 #include "reduction.h"
 
 #include <math.h>
@@ -21,7 +21,7 @@ void simd_add_reduction(simd_plan *plan, const graft_node *node, uint32_t axes,
                            : function == REDUCE_L2   ? REDUCER_SQUARES
                                                      : REDUCER_SUM;
     const graft_tensor *x = node->inputs[0], *y = node->outputs[0];
-    simd_grouping grouping = simd_group_axes(plan, x, axes);
+    simd_grouping grouping = simd_group_axes(plan, x, axes, GRAFT_F32);
     simd_view results = simd_reduce_groups(plan, &grouping, reducer);
     drop_reduced_axes(&results, node, axes);
 
@@ -41,22 +41,33 @@ void simd_plan_reduce(simd_plan *plan, const graft_node *node) {
     uint32_t axes = 0;
     for (size_t i = 0; i < listed->count; i++)
         axes |= GRAFT_BIT(listed->ints[i]);
-    simd_add_reduction(plan, node, axes, CHOICE_OF(node, "function", SIMD_REDUCTIONS));
+    const graft_tensor *x = node->inputs[0];
+    simd_reduction function = CHOICE_OF(node, "function", SIMD_REDUCTIONS);
+    bool picks = function == REDUCE_MAX || function == REDUCE_MIN;
+    if (simd_is_float(x->dtype) || (picks && graft_dtype_size(x->dtype) == 1)) {
+        simd_add_reduction(plan, node, axes, function);
+        return;
+    }
+    simd_view results = simd_reduce_integers(plan, x, axes, function);
+    drop_reduced_axes(&results, node, axes);
+    simd_write_output(plan, node->outputs[0], &results);
+    plan->step->kernel_name = "integer";
 }
 
 typedef struct argmax_stage {
     simd_stage head;
     simd_grouping grouping;
     simd_view results;
-    bool select_last;
+    bool select_last, largest;
 } argmax_stage;
 
-/* NaN counts as the greatest, as in NumPy. */
-static int64_t place_of_greatest(const float *values, size_t count, size_t stride, bool last) {
+/* NaN always wins, as in NumPy. */
+static int64_t place_of_greatest(const float *values, size_t count, size_t stride, bool last,
+                                 float sign) {
     ptrdiff_t step = last ? -1 : 1, place = last ? (ptrdiff_t)count - 1 : 0, best_place = place;
     float best = -INFINITY;
     for (size_t i = 0; i < count; i++, place += step) {
-        float value = values[(size_t)place * stride];
+        float value = values[(size_t)place * stride] * sign;
         if (isnan(value))
             return place;
         best_place = value > best ? place : best_place;
@@ -65,29 +76,45 @@ static int64_t place_of_greatest(const float *values, size_t count, size_t strid
     return best_place;
 }
 
+/* `flip` is all ones to find the least. */
+static int64_t place_of_greatest_integer(const int64_t *values, size_t count, size_t stride,
+                                         bool last, int64_t flip) {
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++) {
+        int64_t value = values[i * stride] ^ flip, held = values[best * stride] ^ flip;
+        best = value > held || (last && value == held) ? i : best;
+    }
+    return (int64_t)best;
+}
+
 static void run_argmax(const simd_stage *head, const simd_job *job) {
     const argmax_stage *stage = (const argmax_stage *)head;
-    const float *values = (const float *)simd_view_data(&stage->grouping.values, job);
+    const void *values = simd_view_data(&stage->grouping.values, job);
     int64_t *results = (int64_t *)simd_view_data(&stage->results, job);
     size_t count = stage->grouping.count, inner = stage->grouping.inner;
     simd_range share = simd_share(stage->grouping.outer * inner, job->piece, job->pieces);
-    for (size_t i = share.first; i < share.end; i++)
-        results[i] = place_of_greatest(values + i / inner * count * inner + i % inner, count, inner,
-                                       stage->select_last);
+    for (size_t i = share.first; i < share.end; i++) {
+        size_t first = i / inner * count * inner + i % inner;
+        results[i] = stage->grouping.values.dtype == GRAFT_F32
+                         ? place_of_greatest((const float *)values + first, count, inner,
+                                             stage->select_last, stage->largest ? 1 : -1)
+                         : place_of_greatest_integer((const int64_t *)values + first, count, inner,
+                                                     stage->select_last, stage->largest ? 0 : -1);
+    }
 }
 
 void simd_plan_argmax(simd_plan *plan, const graft_node *node) {
     const graft_tensor *x = node->inputs[0], *y = node->outputs[0];
     uint32_t axes = GRAFT_BIT(graft_attr_int(node, "axis"));
+    graft_dtype dtype = graft_dtype_size(x->dtype) == 1 ? GRAFT_F32 : simd_wide_dtype(x->dtype);
     argmax_stage stage = {.head = {.run = run_argmax, .work = graft_element_count(x)},
-                          .grouping = simd_group_axes(plan, x, axes),
+                          .grouping = simd_group_axes(plan, x, axes, dtype),
+                          .largest = graft_attr_int(node, "largest"),
                           .select_last = graft_attr_int(node, "select_last")};
     stage.results = simd_result_scratch(plan, &stage.grouping, GRAFT_I64);
     simd_add_stage(plan, &stage, sizeof stage);
     drop_reduced_axes(&stage.results, node, axes);
-    simd_space space = simd_space_of(y);
-    simd_view to = simd_view_of(y, y->rank);
-    simd_add_copy(plan, &space, &to, &stage.results);
+    simd_write_output(plan, y, &stage.results);
 }
 
 /* Starts a program with x minus its maximum, which no exponential overflows on. */
@@ -98,12 +125,13 @@ static simd_value load_shifted(simd_program *program, const simd_view *x, const 
 
 void simd_plan_softmax(simd_plan *plan, const graft_node *node) {
     const graft_tensor *x = node->inputs[0];
-    simd_grouping grouping = simd_group_axes(plan, x, GRAFT_BIT(graft_attr_int(node, "axis")));
+    simd_grouping grouping =
+        simd_group_axes(plan, x, GRAFT_BIT(graft_attr_int(node, "axis")), GRAFT_F32);
     simd_view values = grouping.values, maxima = simd_reduce_groups(plan, &grouping, REDUCER_MAX);
 
     simd_program first = {.space = simd_space_of(x)};
     simd_value value = simd_emit_function(&first, SIMD_EXP, load_shifted(&first, &values, &maxima));
-    grouping.values = simd_scratch_like(plan, x);
+    grouping.values = simd_scratch_like(plan, x, GRAFT_F32);
     simd_store(&first, &grouping.values, value);
     simd_add_program(plan, &first);
     simd_view sums = simd_reduce_groups(plan, &grouping, REDUCER_SUM);

@@ -22,17 +22,18 @@ static bool group_in_place(simd_grouping *grouping, const graft_tensor *tensor, 
     return neighbours;
 }
 
-simd_grouping simd_group_axes(simd_plan *plan, const graft_tensor *tensor, uint32_t axes) {
+simd_grouping simd_group_axes(simd_plan *plan, const graft_tensor *tensor, uint32_t axes,
+                              graft_dtype dtype) {
     simd_grouping grouping = {0};
     if (group_in_place(&grouping, tensor, axes)) {
-        grouping.values = simd_as_f32(plan, tensor);
+        grouping.values = simd_as_dtype(plan, tensor, dtype);
         if (grouping.values.tensor)
             plan->dense = tensor;
         return grouping;
     }
     grouping.outer *= grouping.inner;
     grouping.inner = 1;
-    grouping.values = simd_scratch(plan, GRAFT_F32, grouping.outer * grouping.count);
+    grouping.values = simd_scratch(plan, dtype, grouping.outer * grouping.count);
     int64_t reduced = 1;
     for (int axis = tensor->rank - 1; axis >= 0; axis--) {
         bool reduces = axes & GRAFT_BIT(axis);

@@ -16,7 +16,7 @@ typedef enum simd_reducer {
     REDUCER_MOMENTS
 } simd_reducer;
 
-/* Dense f32 values as [outer][count][inner], to be reduced along `count`. */
+/* Dense values as [outer][count][inner], to be reduced along `count`. */
 typedef struct simd_grouping {
     simd_view values;
     size_t outer, count, inner;
@@ -24,8 +24,9 @@ typedef struct simd_grouping {
 } simd_grouping;
 
 /* Groups a tensor for reducing the axes whose GRAFT_BITs are in `axes`. It adds a copy if the
- * tensor is not f32, or if a kept axis lies between two of those in memory. */
-simd_grouping simd_group_axes(simd_plan *plan, const graft_tensor *tensor, uint32_t axes);
+ * tensor has another type, or if a kept axis lies between two of those in memory. */
+simd_grouping simd_group_axes(simd_plan *plan, const graft_tensor *tensor, uint32_t axes,
+                              graft_dtype dtype);
 
 /* Room for one result of each group, as a view that is broadcast over the tensor's space. */
 simd_view simd_result_scratch(simd_plan *plan, const simd_grouping *grouping, graft_dtype dtype);
@@ -36,7 +37,7 @@ typedef struct simd_partials {
     size_t chunks, chunk_size, plane;
 } simd_partials;
 
-/* Reduces each chunk of each group. */
+/* Reduces each chunk of each group of f32 values. */
 simd_partials simd_reduce_chunks(simd_plan *plan, const simd_grouping *grouping,
                                  simd_reducer reducer);
 
@@ -54,6 +55,8 @@ typedef struct simd_reduction_kernels {
                     size_t width, float *to, size_t plane);
     /* Reduces `count` neighbours into one. */
     void (*row)(simd_reducer reducer, const float *from, size_t count, float *to, size_t plane);
+    /* Adds a row to running sums, and stores those. */
+    void (*accumulate)(double *sums, const float *from, float *to, size_t width);
 } simd_reduction_kernels;
 
 #endif

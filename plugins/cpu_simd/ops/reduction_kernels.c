@@ -153,4 +153,16 @@ static void row(simd_reducer reducer, const float *from, size_t count, float *to
     SPECIALISE(reduce_row, from, count, to, plane);
 }
 
-const simd_reduction_kernels SIMD_NAME(simd_reduction_kernels) = {columns, row};
+static void accumulate(double *sums, const float *from, float *to, size_t width) {
+    typedef double doubles __attribute__((vector_size(2 * sizeof(vec)), aligned(sizeof(double))));
+    size_t i = 0;
+    for (; i + VEC_LANES <= width; i += VEC_LANES) {
+        doubles sum = *(doubles *)(sums + i) + __builtin_convertvector(vec_load(from + i), doubles);
+        *(doubles *)(sums + i) = sum;
+        vec_store(to + i, __builtin_convertvector(sum, vec));
+    }
+    for (; i < width; i++)
+        to[i] = (float)(sums[i] += from[i]);
+}
+
+const simd_reduction_kernels SIMD_NAME(simd_reduction_kernels) = {columns, row, accumulate};

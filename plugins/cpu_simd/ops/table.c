@@ -1,4 +1,5 @@
 #include "table.h"
+#include "../dequantize.h"
 #include "ops.h"
 
 #define ENTRY(op, plan, dtypes, layouts, terms) {#op, simd_plan_##plan},
@@ -9,7 +10,7 @@ static const struct {
 } plans[] = {SIMD_PLANNED_OPS(ENTRY)};
 
 graft_status simd_prepare_planned(const simd_isa *isa, graft_step *step, graft_reason *reason) {
-    const char *op = step->nodes[0]->op;
+    const char *op = step->nodes[simd_skip_dequantize(step, 0)]->op;
     for (size_t i = 0; i < sizeof plans / sizeof *plans; i++)
         if (strcmp(op, plans[i].op) == 0)
             return simd_prepare_plan(isa, step, plans[i].build, reason);

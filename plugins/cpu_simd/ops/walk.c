@@ -1,5 +1,7 @@
 #include "walk.h"
 
+#include "../dequantize.h"
+
 enum {
     SQUARE_SIDE = 32, /* of a tile that transposes */
     WHOLE_VECTORS = 16,
@@ -148,12 +150,41 @@ void simd_add_copy(simd_plan *plan, const simd_space *space, const simd_view *to
         simd_add_stage(plan, &stage, sizeof stage);
 }
 
-simd_view simd_as_f32(simd_plan *plan, const graft_tensor *tensor) {
-    simd_view view = simd_view_of(tensor, tensor->rank);
-    if (tensor->dtype == GRAFT_F32)
-        return view;
+static simd_view add_converted(simd_plan *plan, const graft_tensor *tensor, simd_view copy) {
     simd_space space = simd_space_of(tensor);
-    simd_view copy = simd_scratch_like(plan, tensor);
+    simd_view view = simd_view_of(tensor, tensor->rank);
     simd_add_copy(plan, &space, &copy, &view);
     return copy;
+}
+
+simd_view simd_as_dtype(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype) {
+    return tensor->dtype == dtype
+               ? simd_view_of(tensor, tensor->rank)
+               : add_converted(plan, tensor, simd_scratch_like(plan, tensor, dtype));
+}
+
+simd_view simd_dense_output(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype) {
+    plan->all_dense = true;
+    if (tensor->dtype == dtype && tensor->layout == GRAFT_LAYOUT_PLAIN)
+        return simd_view_of(tensor, tensor->rank);
+    simd_space space = simd_space_of(tensor);
+    return simd_dense_scratch(plan, dtype, &space);
+}
+
+simd_view simd_dense_input(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype) {
+    const graft_node *writer = simd_plan_writer(plan, tensor);
+    if (writer && !(tensor = simd_dequantize_whole(plan->isa, writer, plan->step))) {
+        plan->status = graft_fail(plan->reason, GRAFT_OUT_OF_MEMORY, NULL,
+                                  "no memory for a dequantised constant");
+        return simd_zero_view();
+    }
+    simd_view view = simd_dense_output(plan, tensor, dtype);
+    return view.tensor ? view : add_converted(plan, tensor, view);
+}
+
+void simd_write_output(simd_plan *plan, const graft_tensor *tensor, const simd_view *values) {
+    simd_space space = simd_space_of(tensor);
+    simd_view to = simd_view_of(tensor, tensor->rank);
+    if (values->tensor != tensor)
+        simd_add_copy(plan, &space, &to, values);
 }

@@ -53,7 +53,17 @@ typedef struct simd_block_kernels {
 void simd_add_copy(simd_plan *plan, const simd_space *space, const simd_view *to,
                    const simd_view *from);
 
-/* The tensor itself if it is f32, or else a converted copy in its layout. */
-simd_view simd_as_f32(simd_plan *plan, const graft_tensor *tensor);
+/* The tensor itself if it has that type, or else a converted copy in its layout. */
+simd_view simd_as_dtype(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype);
+
+/* For stages that ignore strides: the tensor's values in row-major order and in that type, copied
+ * if need be. */
+simd_view simd_dense_input(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype);
+
+/* Where such a stage writes a plain output. simd_write_output must follow the stage. */
+simd_view simd_dense_output(simd_plan *plan, const graft_tensor *tensor, graft_dtype dtype);
+
+/* Copies values to an output, unless they are there already. */
+void simd_write_output(simd_plan *plan, const graft_tensor *tensor, const simd_view *values);
 
 #endif

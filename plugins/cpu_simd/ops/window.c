@@ -198,8 +198,9 @@ void simd_add_window(simd_plan *plan, const graft_node *node, const simd_taps *a
     if (x->layout != y->layout)
         graft_set_layout(x, y->layout);
     window_stage stage = {.maximum = maximum, .outer_rank = y->rank - 1, .channels = 1, .rows = 1};
-    stage.from = simd_as_f32(plan, x);
-    stage.to = y->dtype == GRAFT_F32 ? simd_view_of(y, y->rank) : simd_scratch_like(plan, y);
+    stage.from = simd_as_dtype(plan, x, GRAFT_F32);
+    stage.to =
+        y->dtype == GRAFT_F32 ? simd_view_of(y, y->rank) : simd_scratch_like(plan, y, GRAFT_F32);
     memcpy(stage.taps, axes, y->rank * sizeof *axes);
     memcpy(stage.shape, y->shape, sizeof stage.shape);
     simd_memory_order(y, stage.order);

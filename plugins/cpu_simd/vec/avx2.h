@@ -55,6 +55,18 @@ VEC_INLINE void vec_store_f16(uint16_t *to, vec value) {
     _mm_storeu_si128((__m128i_u *)to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+VEC_INLINE vec vec_load_bytes(const void *from, bool is_signed) {
+    __m128i bytes = _mm_loadl_epi64(from);
+    return _mm256_cvtepi32_ps(is_signed ? _mm256_cvtepi8_epi32(bytes)
+                                        : _mm256_cvtepu8_epi32(bytes));
+}
+
+VEC_INLINE void vec_store_bytes(void *to, ivec integers) {
+    __m256i low = (__m256i)(integers & UINT8_MAX);
+    __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    _mm_storel_epi64(to, _mm_packus_epi16(words, words));
+}
+
 VEC_INLINE vec vec_permute(vec a, ivec lanes) {
     return _mm256_permutevar8x32_ps(a, (__m256i)lanes);
 }

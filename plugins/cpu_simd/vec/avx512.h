@@ -40,6 +40,16 @@ VEC_INLINE void vec_store_f16(uint16_t *to, vec value) {
     _mm256_storeu_si256((__m256i_u *)to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+VEC_INLINE vec vec_load_bytes(const void *from, bool is_signed) {
+    __m128i bytes = _mm_loadu_si128(from);
+    return _mm512_cvtepi32_ps(is_signed ? _mm512_cvtepi8_epi32(bytes)
+                                        : _mm512_cvtepu8_epi32(bytes));
+}
+
+VEC_INLINE void vec_store_bytes(void *to, ivec integers) {
+    _mm_storeu_si128(to, _mm512_cvtepi32_epi8((__m512i)integers));
+}
+
 VEC_INLINE vec vec_permute(vec a, ivec lanes) {
     return _mm512_permutexvar_ps((__m512i)lanes, a);
 }

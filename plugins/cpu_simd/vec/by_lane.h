@@ -15,6 +15,11 @@ static inline void vec_store_part(float *to, vec value, size_t count) {
         to[lane] = value[lane];
 }
 
+static inline void vec_store_bytes(void *to, ivec integers) {
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        ((uint8_t *)to)[lane] = (uint8_t)integers[lane];
+}
+
 static inline vec vec_permute(vec a, ivec lanes) {
     vec result = a;
     for (int lane = 0; lane < VEC_LANES; lane++)

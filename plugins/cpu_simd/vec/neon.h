@@ -34,6 +34,14 @@ VEC_INLINE void vec_store_f16(uint16_t *to, vec value) {
     vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(value)));
 }
 
+VEC_INLINE vec vec_load_bytes(const void *from, bool is_signed) {
+    uint32_t four = 0;
+    memcpy(&four, from, sizeof four);
+    int16x8_t words =
+        is_signed ? vmovl_s8(vcreate_s8(four)) : vreinterpretq_s16_u16(vmovl_u8(vcreate_u8(four)));
+    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(words)));
+}
+
 VEC_INLINE float vec_sum(vec a) {
     return vaddvq_f32(a);
 }

@@ -40,6 +40,13 @@ static inline void vec_store_f16(uint16_t *to, vec value) {
         to[lane] = graft_f32_to_f16(value[lane]);
 }
 
+VEC_INLINE vec vec_load_bytes(const void *from, bool is_signed) {
+    ivec value = {0};
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        value[lane] = is_signed ? ((const int8_t *)from)[lane] : ((const uint8_t *)from)[lane];
+    return __builtin_convertvector(value, vec);
+}
+
 VEC_INLINE float vec_sum(vec a) {
     float sum = 0;
     for (int lane = 0; lane < VEC_LANES; lane++)
