@@ -40,6 +40,15 @@ onnx_value *onnx_add_value(onnx_graph *graph, const char *name) {
     return job->status == GRAFT_OK ? value : NULL;
 }
 
+const char *onnx_find_in_attributes(const onnx_graph *graph, const onnx_node *node,
+                                    const char *text) {
+    size_t size = strlen(text);
+    for (size_t at = node->attributes_start; at + size <= node->attributes_end; at++)
+        if (memcmp(graph->attributes.data + at, text, size) == 0)
+            return graph->attributes.data + at;
+    return NULL;
+}
+
 onnx_tensor *onnx_define_constant(onnx_graph *graph, onnx_value *value, const Onnx__Tensor *proto) {
     onnx_tensor *tensor = NULL;
     if (onnx_type_of(proto->data_type)->size && proto->n_dims <= GRAFT_MAX_RANK)
@@ -134,6 +143,10 @@ bool onnx_build_graph(onnx_graph *graph) {
     onnx_declare_inputs(graph);
     onnx_scope_lower(&scope);
     use_outputs(graph, names, count);
+    if (graph->frees_axes && job->status == GRAFT_OK && !graph->refusals.count)
+        onnx_free_axes(graph);
     onnx_report_refusals(graph);
+    if (graph->options->weight_type && job->status == GRAFT_OK)
+        onnx_shrink_weights(graph);
     return job->status == GRAFT_OK;
 }

@@ -19,7 +19,8 @@ typedef struct onnx_value {
     bool needs_range;           /* it reaches a sum or a root; see widen.c */
     bool used;                  /* by a Graft node, or as an output */
     bool listed;                /* among the outputs */
-    size_t live;                /* equals the graph's `live` if the outputs last marked need it */
+    int64_t *freed; /* an input's size on each axis that the options freed, and 0 on others */
+    size_t live;    /* equals the graph's `live` if the outputs last marked need it */
     struct onnx_value *converted[2]; /* a constant as ONNX_I64 and as ONNX_F32, once asked for */
     struct onnx_value *wide;         /* the f32 value from which this f16 one was rounded */
     struct onnx_value *next_constant;
@@ -64,6 +65,7 @@ typedef struct onnx_graph {
     size_t work;         /* spent on inlining and unrolling; see onnx_spend */
     bool shares_symbols; /* in ONNX, such axes may still differ */
     bool has_doubles;
+    bool frees_axes;
 
     size_t node_count;
     onnx_node *first_node; /* producers come first */
@@ -96,6 +98,10 @@ const char *onnx_join(onnx_graph *graph, const char *prefix, const char *name);
 /* A new value of that name, with a number if it is taken; NULL after a failure. */
 onnx_value *onnx_add_value(onnx_graph *graph, const char *name);
 
+/* Where `text` lies in the JSON of a node's attributes, or NULL. */
+const char *onnx_find_in_attributes(const onnx_graph *graph, const onnx_node *node,
+                                    const char *text);
+
 /* Makes `value` a constant, and returns its elements; or NULL, if Graft could never use them. */
 onnx_tensor *onnx_define_constant(onnx_graph *graph, onnx_value *value, const Onnx__Tensor *proto);
 
@@ -114,6 +120,12 @@ void onnx_report_refusals(onnx_graph *graph);
 /* inputs.c: writes `graph->inputs`. An input that no output needs is left out if Graft cannot take
  * it, or if the options name the outputs. */
 void onnx_declare_inputs(onnx_graph *graph);
+
+/* free_axes.c: lets the finished graph follow the axes that the options free, or refuses it. */
+void onnx_free_axes(onnx_graph *graph);
+
+/* shrink.c: stores the finished graph's large weights in the options' `weight_type`. */
+void onnx_shrink_weights(onnx_graph *graph);
 
 /* widen.c: sets `needs_range` on a node's inputs. Its readers must have been marked. */
 void onnx_mark_range(onnx_graph *graph, const Onnx__Node *proto);

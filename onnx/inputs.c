@@ -33,6 +33,14 @@ static const char *obstacle_to(onnx_graph *graph, const Onnx__TensorType *type,
     return onnx_use_value(graph, value);
 }
 
+static void note_freed(onnx_graph *graph, onnx_value *input, size_t axis, int64_t size) {
+    if (!input->freed)
+        input->freed = onnx_allocate(&graph->job, GRAFT_MAX_RANK, sizeof *input->freed);
+    if (input->freed)
+        input->freed[axis] = size;
+    graph->frees_axes = true;
+}
+
 static void write_shape(onnx_graph *graph, const Onnx__Shape *declared,
                         const graft_onnx_shape *given, onnx_value *value, onnx_names *symbols) {
     static const Onnx__Dimension unnamed = ONNX__DIMENSION__INIT;
@@ -47,6 +55,8 @@ static void write_shape(onnx_graph *graph, const Onnx__Shape *declared,
     for (size_t axis = 0; axis < rank; axis++) {
         const Onnx__Dimension *own = declared ? declared->dim[axis] : &unnamed;
         int64_t size = given ? given->dims[axis] : own->has_dim_value ? own->dim_value : -1;
+        if (size < 0 && own->dim_value > 0 && own->dim_value <= INT32_MAX)
+            note_freed(graph, value, axis, own->dim_value);
         onnx_text_separate(text, axis);
         if (size >= 0)
             onnx_json_integer(text, size);

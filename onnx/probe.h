@@ -5,6 +5,26 @@
 
 #include "lowering.h"
 
+/* The graph so far, as libgraft has loaded and bound it. */
+typedef struct onnx_trial {
+    onnx_graph *graph;
+    graft_onnx_files files;
+    graft_graph *loaded;
+    graft_executor *executor; /* of the last binding, if that succeeded */
+    graft_error error;        /* or else its failure */
+    bool has_free_axes;
+} onnx_trial;
+
+/* Loads what those named values need. Close the trial whatever the result. */
+bool onnx_trial_open(onnx_trial *trial, onnx_graph *graph, onnx_value *const *outputs,
+                     size_t count);
+
+/* Gives each free axis `size`. Unless `factor` is 0, one that the options freed gets that multiple
+ * of the exporter's size instead. */
+bool onnx_trial_bind(onnx_trial *trial, int64_t size, int64_t factor);
+
+void onnx_trial_close(onnx_trial *trial);
+
 /* A larger number is reported as this. */
 enum { PROBE_MOST = 1 << 30 };
 

@@ -25,6 +25,11 @@ void onnx_mark_live(onnx_graph *graph, onnx_value *const *outputs, size_t count)
                 node->inputs[i]->live = graph->live;
 }
 
+/* A weight that was shrunk is no longer a constant. */
+static bool is_stored(const onnx_graph *graph, const onnx_value *value) {
+    return value->constant && value->live == graph->live;
+}
+
 /* safetensors keeps one name for itself. */
 static bool is_inline(const onnx_value *constant) {
     return (!constant->known->is_weight && constant->known->count <= INLINE_COUNT) ||
@@ -68,7 +73,7 @@ static void write_constant(onnx_text *text, onnx_graph *graph, const onnx_value 
 static void write_constants(onnx_text *text, onnx_graph *graph) {
     size_t count = 0;
     for (const onnx_value *value = graph->first_constant; value; value = value->next_constant) {
-        if (value->live != graph->live || !is_inline(value))
+        if (!is_stored(graph, value) || !is_inline(value))
             continue;
         onnx_text_put(text, count ? "" : "  \"constants\": [");
         begin_line(text, count++);
@@ -140,7 +145,7 @@ static size_t order_weights(const onnx_graph *graph, const onnx_value **order) {
     size_t count = 0;
     for (size_t alignment = ONNX_ALIGNMENT; alignment; alignment /= 2)
         for (const onnx_value *value = graph->first_constant; value; value = value->next_constant)
-            if (value->live == graph->live && !is_inline(value) &&
+            if (is_stored(graph, value) && !is_inline(value) &&
                 alignment_kept(value->known) == alignment)
                 order[count++] = value;
     return count;
@@ -174,7 +179,7 @@ static void write_weights(onnx_graph *graph, graft_onnx_files *result) {
     onnx_job *job = &graph->job;
     size_t count = 0;
     for (const onnx_value *value = graph->first_constant; value; value = value->next_constant)
-        count += value->live == graph->live;
+        count += is_stored(graph, value);
     const onnx_value **order = onnx_allocate(job, count, sizeof(onnx_value *));
     count = order ? order_weights(graph, order) : 0;
     if (!count)
