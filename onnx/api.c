@@ -119,10 +119,14 @@ static graft_status load(graft_runtime *runtime, model_source source,
     graft_status status = convert(runtime, source, options, &files, error);
     if (!files)
         return status;
-    graft_graph_options with = {.size = sizeof with,
-                                .name = name_of(source, options),
-                                .weights = files->weights,
-                                .weights_size = files->weights_size};
+    graft_graph_options with = {.size = sizeof with};
+    graft_overlay_sized(&with, sizeof with, options->graph);
+    with.name = with.name ? with.name : name_of(source, options);
+    if (!with.weights && !with.weights_path) {
+        with.weights = files->weights;
+        with.weights_size = files->weights_size;
+        with.borrow_weights = false;
+    }
     status = graft_graph_load_memory(runtime, files->json, files->json_size, &with, graph, error);
     graft_onnx_files_destroy(files);
     return status;
@@ -132,6 +136,8 @@ static graft_status load(graft_runtime *runtime, model_source source,
 static const char *complete_options(graft_onnx_options *options) {
     if (!options->weights_name)
         options->weights_name = "model.safetensors";
+    if (options->graph && !options->graph->size)
+        return "graft_graph_options.size is not set";
     if (options->weight_type && options->weight_type != GRAFT_F16 &&
         options->weight_type != GRAFT_I8)
         return "weight_type must be 0, GRAFT_F16 or GRAFT_I8";

@@ -45,6 +45,33 @@ START_TEST(the_graph_outlives_the_model_and_the_runtime) {
 }
 END_TEST
 
+START_TEST(a_weight_and_an_inner_value_may_be_ports) {
+    onnx_text model = model_bytes(PRODUCT);
+    graft_runtime *runtime = test_runtime();
+    graft_graph_options ports = {.size = sizeof ports,
+                                 .inputs = &(graft_port){.size = sizeof(graft_port), .name = "w"},
+                                 .input_count = 1,
+                                 .outputs = (const char *[]){"p"},
+                                 .output_count = 1};
+    graft_onnx_options options = {.size = sizeof options, .graph = &ports};
+    graft_graph *graph = NULL;
+    graft_error error;
+    ck_assert_msg(!graft_onnx_load(runtime, "model.onnx", &options, &graph, &error), "%s",
+                  error.message);
+    graft_executor *executor = test_executor(graph, NULL);
+    float x[] = {5, 7};
+    float w[] = {-2, 1};
+    float p[2];
+    graft_input inputs[] = {{x, .bytes = sizeof x}, {w, .bytes = sizeof w}};
+    ck_assert(!graft_run(executor, inputs, 2, &(graft_output){p, .bytes = sizeof p}, 1, NULL));
+    ck_assert(p[0] == -10 && p[1] == 7);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    free(model.data);
+}
+END_TEST
+
 typedef struct allocator {
     size_t calls, held;
     size_t first_failure, last_failure; /* calls, counted from 1 */
@@ -225,6 +252,7 @@ static void add_tests(TCase *tests) {
     tcase_add_test(tests, the_weights_count_towards_the_memory_limit);
     tcase_add_test(tests, a_model_in_memory_opens_no_file);
     tcase_add_test(tests, a_long_message_keeps_its_start_and_end);
+    tcase_add_test(tests, a_weight_and_an_inner_value_may_be_ports);
     tcase_add_test(tests, misuse_is_refused);
     tcase_add_test(tests, the_hosts_rounding_and_locale_change_nothing);
 }

@@ -41,6 +41,9 @@ typedef struct graft_onnx_options {
     /* These replace the shapes that the model declares. */
     const graft_onnx_shape *shapes;
     size_t shape_count;
+
+    /* For the calls that load: other ports or another checkpoint, as for graft_graph_load. */
+    const graft_graph_options *graph;
 } graft_onnx_options;
 
 /* Loads a model, with any external data from its folder. The caller owns the graph, which has its
