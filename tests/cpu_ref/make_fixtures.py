@@ -294,6 +294,61 @@ def movement_cases() -> Iterator[Case]:
     yield Case("expand", [[3, 1]], {"shape": [2, 1, 4]}, lambda t: t.expand(2, 3, 4))
 
 
+def recurrent_case(cell: str, directions: int) -> Case:
+    """PyTorch orders the gates differently, and its GRU resets after the product."""
+    order = {"lstm": [0, 2, 3, 1], "gru": [1, 0, 2], "rnn": [0]}[cell]
+    steps, batch, size, hidden = 4, 2, 3, 5
+    rows = len(order) * hidden
+
+    def compute(x: Tensor, w: Tensor, r: Tensor, bias: Tensor) -> Tensor:
+        layer = getattr(torch.nn, cell.upper())(size, hidden, bidirectional=directions == 2)
+        parameters = iter(layer.parameters())
+        for i in range(directions):
+            for given in (w[i], r[i], *bias[i].chunk(2)):
+                next(parameters).data = given.unflatten(0, (-1, hidden))[order].flatten(0, 1)
+        y: Tensor = layer(x)[0].detach()
+        return y.unflatten(2, (directions, hidden)).transpose(1, 2)
+
+    weights = [[directions, rows, size], [directions, rows, hidden], [directions, 2 * rows]]
+    direction = "bidirectional" if directions == 2 else "forward"
+    attrs = {"cell": cell, "direction": direction, "linear_before_reset": True}
+    return Case("recurrent", [[steps, batch, size], *weights], attrs, compute)
+
+
+def dft_case(inverse: bool, onesided: bool, length: int) -> Case:
+    transforms = [[torch.fft.fft, torch.fft.rfft], [torch.fft.ifft, torch.fft.irfft]]
+    real = onesided and not inverse
+
+    def compute(x: Tensor) -> Tensor:
+        signal = x[..., 0] if real else torch.view_as_complex(x)
+        y: Tensor = transforms[inverse][onesided](signal, length or None, 1)
+        return torch.view_as_real(y) if y.is_complex() else y[..., None]
+
+    attrs = {"axis": 1, "inverse": inverse, "onesided": onesided, "length": length}
+    return Case("dft", [[2, 6, 3, 1 if real else 2]], attrs, compute)
+
+
+def later_cases() -> Iterator[Case]:
+    """Ops that came after release 1.0. They are last, since a line's number seeds it."""
+    both = [False, True]
+    for name in ["tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"]:
+        yield Case(name, [[3, 17]], {}, getattr(torch, name))
+    for cell, directions in itertools.product(["lstm", "gru", "rnn"], [1, 2]):
+        yield recurrent_case(cell, directions)
+    for inverse, onesided, length in itertools.product(both, both, [0, 5, 16]):
+        yield dft_case(inverse, onesided, length)
+    modes = [("linear", 2), ("nearest", 2), ("cubic", 2), ("linear", 3), ("nearest", 3)]
+    for (mode, axes), padding in itertools.product(modes, ["zeros", "border", "reflection"]):
+        for corners in both:
+            attrs: dict[str, Any] = {"padding_mode": padding, "align_corners": corners}
+            shapes = [[2, 2, *[3, 4, 5][:axes]], [2, *[7] * axes, axes]]
+            spelled = mode if mode == "nearest" else "bi" + mode
+            sample = partial(functional.grid_sample, mode=spelled, **attrs)
+            yield Case("grid_sample", shapes, {"mode": mode, **attrs}, sample)
+    yield Case("cumsum", [[3, 9, 2]], {"axis": 1}, lambda t: t.cumsum(1))
+    yield Case("top_k", [[3, 40, 2]], {"axis": 1, "k": 17}, lambda t: t.topk(17, 1).values)
+
+
 def spell(value: object) -> str:
     return json.dumps(value, separators=(",", ":")).replace('"', "'")
 
@@ -315,7 +370,7 @@ def main() -> None:
     cases = [*elementwise_cases(), *statistics_cases(), *movement_cases()]
     for _ in range(int(sys.argv[1]) if len(sys.argv) > 1 else 1):
         cases += random_cases()
-    for number, case in enumerate(cases, 1):
+    for number, case in enumerate([*cases, *later_cases()], 1):
         print(line(case, number))
 
 

@@ -4,6 +4,9 @@
 #define MAX "'9223372036854775807'"
 #define MIN "'-9223372036854775808'"
 
+#define BOXES "f32[1,3,4]=0,0,2,2,2,1,0,0,5,5,6,6" /* the first two share half their union */
+
+/* `result` lists the outputs as `inputs` does the inputs. */
 typedef struct example {
     const char *op, *inputs, *attrs, *result;
 } example;
@@ -104,34 +107,142 @@ static const example examples[] = {
     {"slice", "i32[3]=1,2,3", "'starts':2,'ends':[" MIN "],'steps':[" MIN "]", "i32[1]=3"},
     {"gather", "u8[2,3]=1,2,3,4,5,6 i32[2,1]=-1,0", "'axis':1", "u8[2,2,1]=3,1,6,4"},
     {"gather", "f32[2,2]=1,2,3,4 i64[]=1", "", "f32[2]=3,4"},
+    {"sign", "f32[4]=-0.5,0,3,'nan'", "", "f32[4]=-1,0,1,'nan'"},
+    {"sign", "i64[3]=" MIN ",0,7", "", "i64[3]=-1,0,1"},
+    {"is_nan", "f16[3]='nan','inf',1", "", "bool[3]=1,0,0"},
+    {"is_inf", "f32[4]='nan','inf','-inf',1", "", "bool[4]=0,1,1,0"},
+    {"bit_and", "i32[2]=-1,12 i32[]=10", "", "i32[2]=10,8"},
+    {"bit_or", "u8[2]=128,12 u8[]=10", "", "u8[2]=138,14"},
+    {"bit_xor", "i8[2]=5,-128 i8[]=-1", "", "i8[2]=-6,127"},
+    {"shift_left", "u8[3]=3,3,3 u8[3]=1,7,200", "", "u8[3]=6,128,0"},
+    {"shift_left", "i64[3]=1,1,1 i64[3]=63,64,-1", "", "i64[3]=" MIN ",0,0"},
+    {"shift_right", "i32[4]=-8,-8,8,8 i32[4]=1,99,2,-1", "", "i32[4]=-4,-1,2,0"},
+    {"argmax", "i8[4]=3,-2,-2,5", "'largest':false", "i64[1]=1"},
+    {"argmax", "f32[4]=3,-2,-2,5", "'largest':false,'select_last':true", "i64[1]=2"},
+    {"argmax", "f32[3]=1,'nan',0", "'largest':false", "i64[1]=1"},
+    {"cumsum", "i64[3]='9007199254740993',1,2 i32[]=0", "",
+     "i64[3]='9007199254740993','9007199254740994','9007199254740996'"},
+    {"cumsum", "f32[2,2]=1,2,3,'inf'", "'axis':1,'exclusive':true,'reverse':true",
+     "f32[2,2]=2,0,'inf',0"},
+    {"top_k", "f32[5]=1,3,'nan',3,2 i64[1]=3", "", "f32[3]='nan',3,3 i64[3]=2,1,3"},
+    {"top_k", "i32[3,2]=2,5,1,5,1,4", "'k':2,'axis':0,'largest':false",
+     "i32[2,2]=1,4,1,5 i64[2,2]=1,2,2,0"},
+    {"top_k", "f32[2]", "'k':0", "f32[0]= i64[0]="},
+    {"nonzero", "f32[2,2]=0,'nan',-0.0,3", "", "i64[2,4]=0,1,0,0,1,1,0,0 i64[1]=2"},
+    {"nonzero", "bool[0,2]", "", "i64[2,0]= i64[1]=0"},
+    {"non_max_suppression", BOXES " f32[1,2,3]=3,2,1,1,1,0 i64[]=" MAX " f32[]=0.25 f32[]=0", "",
+     "i64[6,3]=0,0,0,0,0,2,0,1,0,0,0,0,0,0,0,0,0,0 i64[1]=3"},
+    {"non_max_suppression", BOXES " f32[1,1,3]=1,2,0", "'max_per_class':2,'iou_threshold':0.5",
+     "i64[2,3]=0,0,1,0,0,0 i64[1]=2"},
+    {"non_max_suppression", "f32[1,2,4]=0,0,2,2,2,0,2,2 f32[1,1,2]=1,2",
+     "'max_per_class':2,'center_point_box':true", "i64[2,3]=0,0,1,0,0,0 i64[1]=2"},
+    {"non_max_suppression", BOXES " f32[1,1,3]", "", "i64[0,3]= i64[1]=0"},
+    {"gather_elements", "u8[2,3]=1,2,3,4,5,6 i32[1,4]=-1,0,0,1", "'axis':1", "u8[1,4]=3,1,1,2"},
+    {"gather_elements", "u8[2,3]=1,2,3,4,5,6 i64[2,2]=1,0,0,1", "", "u8[2,2]=4,2,1,5"},
+    {"scatter", "f32[2,2]=1,2,3,4 i64[2,1]=-1,1 f32[2,1]=7,8", "", "f32[2,2]=1,2,8,4"},
+    {"scatter", "i32[2,2]=1,2,3,4 i32[2]=1,1 i32[2,2]=1,2,3,4",
+     "'axis':1,'slices':true,'reduction':'add'", "i32[2,2]=1,5,3,11"},
+    {"scatter", "f32[2]=2,3 i64[2]=0,0 f32[2]=4,5", "'reduction':'mul'", "f32[2]=40,3"},
+    {"scatter", "i8[2]=2,3 i64[2]=0,1 i8[2]=-4,5", "'reduction':'min'", "i8[2]=-4,3"},
+    {"scatter", "f32[2]=2,3 i64[2]=0,1 f32[2]='nan',5", "'reduction':'max'", "f32[2]='nan',5"},
+    {"quantize", "f32[6]=1,3,-1000,'inf','nan',-3 f32[]=2 u8[]=101", "",
+     "u8[6]=101,103,0,255,101,99"},
+    {"quantize", "f16[2,2]=1,1,-300,300 f16[2]=0.5,0.25", "'to':'i8'", "i8[2,2]=2,4,-128,127"},
+    {"dequantize", "i8[2,3]=-128,1,2,3,4,5 f32[2,2]=1,2,3,4 i8[2,2]=127,0,1,1", "'block':2",
+     "f32[2,3]=-255,-126,4,6,9,16"},
+    {"dequantize", "i32[2,1]=100000,-7 f16[2]=0.25,2", "'axis':0", "f16[2,1]=24992,-14"},
+    {"dequantize", "f16[2]=0.5,'inf'", "", "f32[2]=0.5,'inf'"},
+    {"grid_sample", "f32[1,1,2]=1,3 f32[1,5,1]=0,1e30,'nan','inf',-1", "",
+     "f32[1,1,5]=2,0,'nan','nan',0.5"},
+    {"recurrent", "f32[0,1,1] f32[1,1,1] f32[1,1,1]", "'cell':'rnn'", "f32[0,1,1,1]= f32[1,1,1]=0"},
     {"shape", "f32[2,3,4]", "", "i64[3]=2,3,4"},
     {"shape", "f32[2,3,4]", "'start':-2,'end':-1", "i64[1]=3"},
     {"shape", "f32[2,3,4]", "'start':1,'end':0", "i64[0]="},
 };
 
-static test_tensor evaluate(graft_runtime *runtime, const char *op, const char *inputs,
-                            const char *attrs) {
-    graft_graph *graph = test_node(runtime, op, inputs, attrs);
+/* What ONNX Runtime 1.32 gives, for what PyTorch's fixtures cannot spell. */
+static const example rounded_examples[] = {
+    {"recurrent",
+     "f32[3,3,1]=0,1,-0.75,1,-0.5,-0.25,0.75,-0.25,0 f32[2,4,1]=-1,0.5,0,-0.25,0.5,-0.5,0,-0.75 "
+     "f32[2,4,1]=-0.25,-0.5,-0.5,0.5,-0.5,0,1,1 "
+     "f32[2,8]=0.5,0,-0.5,-0.75,1,0,-0.75,0.25,0.5,0.25,0.75,-1,0,0,-1,0.25 i32[3]=3,2,0 "
+     "f32[2,3,1]=0.75,0.25,-0.5,0.75,0,0 f32[2,3,1]=0.5,-0.75,0.75,0.25,0.5,-0.5 "
+     "f32[2,3]=0.5,-0.5,-0.75,0.75,0.75,0.75",
+     "'cell':'lstm','direction':'bidirectional','clip':0.75",
+     "f32[3,2,3,1]=0.03018625,-0.315903,0,-0.2194799,-0.1431169,0,-0.2340285,-0.2522764,0,-0."
+     "1608242,0.02021008,0,-0.3307721,0,0,-0.07475483,0,0 "
+     "f32[2,3,1]=-0.3307721,-0.2522764,0,-0.2194799,-0.1431169,0 "
+     "f32[2,3,1]=-0.5321433,-0.5062529,0,-0.5101866,-0.4169352,0"},
+    {"recurrent",
+     "f32[2,1,2]=0,-0.5,-1,0.25 f32[1,4,2]=0.5,0.75,-0.5,-0.5,0.25,0.5,1,-0.75 "
+     "f32[1,4,1]=0,0.75,-0.25,0.25 f32[1,8]=-1,0.25,0.75,0.75,0.75,0.25,-0.5,0.5",
+     "'cell':'lstm','input_forget':true,'gate_activation':'hard_sigmoid','cell_activation':'"
+     "softsign','output_activation':'scaled_tanh','alpha':[0.25,0,2],'beta':[0.5,0,0.75]",
+     "f32[2,1,1,1]=0.2176032,0.197055 f32[1,1,1]=0.197055 f32[1,1,1]=0.1739376"},
+    {"recurrent",
+     "f32[2,1,1]=-0.5,0.75 f32[1,6,1]=-0.75,0.75,-0.75,-0.25,-0.25,0.5 "
+     "f32[1,6,2]=-0.75,-0.25,-1,-0.5,-0.25,-0.75,0.25,-0.25,0.5,0.25,-0.25,0.75 "
+     "f32[1,12]=0.25,0.5,-0.25,0,-0.5,1,-0.5,-0.5,-0.75,-0.5,0.5,0.5 - f32[1,1,2]=-0.75,-0.25",
+     "'cell':'gru','direction':'reverse'",
+     "f32[2,1,1,2]=-0.298405,0.3914976,-0.4963864,-0.01914541 f32[1,1,2]=-0.298405,0.3914976 "
+     "f32[1,1,2]=0,0"},
+    {"recurrent",
+     "f32[2,1,1]=-0.25,0.25 f32[1,2,1]=0,0.25 f32[1,2,2]=0.75,0.5,-0.25,0 "
+     "f32[1,4]=-0.25,-0.75,-0.5,-0.5",
+     "'cell':'rnn','cell_activation':'leaky_relu'",
+     "f32[2,1,1,2]=-0.0075,-0.013125,-0.007621875,-0.01185625 f32[1,1,2]=-0.007621875,-0.01185625"},
+    {"roi_align",
+     "f32[2,1,3,3]=-0.25,-0.25,0.25,1,0.5,0.5,0.5,0.25,0.75,0.5,0,-0.75,0,-0.5,-0.75,0,0.5,-0.5 "
+     "f32[2,4]=0.5,0,2.5,3,-2,1,1,1.25 i64[2]=1,0",
+     "'output_width':2", "f32[2,1,1,2]=0.08333334,-0.3333333,0,0.5117188"},
+    {"roi_align",
+     "f32[2,1,3,3]=-0.25,-0.25,0.25,1,0.5,0.5,0.5,0.25,0.75,0.5,0,-0.75,0,-0.5,-0.75,0,0.5,-0.5 "
+     "f32[2,4]=0.5,0,2.5,3,-2,1,1,1.25 i64[2]=1,0",
+     "'output_height':2,'sampling_ratio':2,'spatial_scale':0.5,'mode':'max','coordinates':'output_"
+     "half_pixel'",
+     "f32[2,1,2,1]=0.203125,0.15625,0.875,0.875"},
+};
+
+static test_tensors evaluate(graft_runtime *runtime, const char *op, const char *inputs,
+                             const char *attrs, size_t output_count) {
+    graft_graph *graph = test_node_with_outputs(runtime, op, inputs, attrs, output_count);
     test_tensors given = test_random_inputs(graph, 0);
     test_tensors outputs = test_run_on(graph, "cpu_ref", &given);
     test_tensors_free(&given);
     graft_graph_destroy(graph);
-    return outputs.at[0];
+    return outputs;
+}
+
+static void check_example(const example *e, double allowed) {
+    graft_runtime *runtime = test_runtime();
+    size_t count = 1;
+    for (const char *space = e->result; (space = strchr(space, ' ')); space++)
+        count++;
+    test_tensors actual = evaluate(runtime, e->op, e->inputs, e->attrs, count);
+    const char *rest = e->result;
+    for (size_t i = 0; i < count; i++) {
+        char *result = test_format("%.*s", (int)strcspn(rest, " "), rest);
+        test_tensors wanted = evaluate(runtime, "identity", result, "", 1);
+        ck_assert_int_eq(actual.at[i].dtype, wanted.at[0].dtype);
+        ck_assert_msg(test_error(&actual.at[i], &wanted.at[0]) <= allowed, "%s of %s is not %s",
+                      e->op, e->inputs, result);
+        if (actual.at[i].dtype == GRAFT_I64)
+            ck_assert_mem_eq(actual.at[i].data, wanted.at[0].data, wanted.at[0].bytes);
+        rest += strlen(result) + 1;
+        free(result);
+        test_tensors_free(&wanted);
+    }
+    test_tensors_free(&actual);
+    graft_runtime_destroy(runtime);
 }
 
 START_TEST(gives_the_exact_result) {
-    const example *e = &examples[_i];
-    graft_runtime *runtime = test_runtime();
-    test_tensor actual = evaluate(runtime, e->op, e->inputs, e->attrs);
-    test_tensor wanted = evaluate(runtime, "identity", e->result, "");
-    ck_assert_int_eq(actual.dtype, wanted.dtype);
-    ck_assert_msg(test_error(&actual, &wanted) == 0, "%s of %s is not %s", e->op, e->inputs,
-                  e->result);
-    if (actual.dtype == GRAFT_I64)
-        ck_assert_mem_eq(actual.data, wanted.data, wanted.bytes);
-    free(actual.data);
-    free(wanted.data);
-    graft_runtime_destroy(runtime);
+    check_example(&examples[_i], 0);
+}
+END_TEST
+
+START_TEST(agrees_with_onnx_runtime) {
+    check_example(&rounded_examples[_i], test_tolerance(GRAFT_F32));
 }
 END_TEST
 
@@ -142,6 +253,13 @@ static const example bad_values[] = {
     {"gather", "f32[3] i64[2]=0,3", "", "index 3 is out of range for axis 0 of size 3"},
     {"gather", "f32[2,3] i32[]=-4", "'axis':1", "index -4 is out of range for axis 1 of size 3"},
     {"gather", "f32[3] i64[]=" MIN, "", "index -9223372036854775808 is out of range"},
+    {"gather_elements", "f32[3] i64[1]=3", "", "index 3 is out of range for axis 0 of size 3"},
+    {"scatter", "f32[3] i64[1]=-4 f32[1]", "", "index -4 is out of range for axis 0 of size 3"},
+    {"roi_align", "f32[1,1,2,2] f32[1,4] i64[1]=1", "", "index 1 is out of range for axis 0"},
+    {"roi_align", "f32[1,1,2,2] f32[1,4]=0,0,1e9,1 i64[1]=0", "", "needs more than 4096 samples"},
+    {"roi_align", "f32[1,1,2,2] f32[1,4]=0,0,'nan',1 i64[1]=0", "", "box 0 is not finite"},
+    {"recurrent", "f32[2,1,1] f32[1,1,1] f32[1,1,1] - i32[1]=3", "'cell':'rnn'",
+     "length 3 is out of range for 2 steps"},
 };
 
 START_TEST(blames_bad_values_on_the_input) {
@@ -164,6 +282,7 @@ END_TEST
 
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, gives_the_exact_result, 0, TEST_COUNT(examples));
+    tcase_add_loop_test(tests, agrees_with_onnx_runtime, 0, TEST_COUNT(rounded_examples));
     tcase_add_loop_test(tests, blames_bad_values_on_the_input, 0, TEST_COUNT(bad_values));
 }
 

@@ -63,7 +63,10 @@ static void declare(const char *entry, int length, int index, char **inputs, cha
     test_append(list, "}");
 }
 
-char *test_node_json(const char *op, const char *inputs, const char *attrs) {
+static char *node_json(const char *op, const char *inputs, const char *attrs, size_t output_count) {
+    char *outputs = test_format("'y'");
+    for (size_t i = 1; i < output_count; i++)
+        test_append(&outputs, ",'y%zu'", i);
     char *declared = test_format("%s", "");
     char *constants = test_format("%s", "");
     char *names = test_format("%s", "");
@@ -80,12 +83,22 @@ char *test_node_json(const char *op, const char *inputs, const char *attrs) {
         inputs += strspn(inputs, " ");
     }
     char *json = test_format("{'graft':1,'inputs':[%s],'constants':[%s],'nodes':[{'op':'%s',"
-                             "'inputs':[%s],'outputs':['y'],'attrs':{%s}}],'outputs':['y']}",
-                             declared, constants, op, names, attrs);
+                             "'inputs':[%s],'outputs':[%s],'attrs':{%s}}],'outputs':[%s]}",
+                             declared, constants, op, names, outputs, attrs, outputs);
+    free(outputs);
     free(declared);
     free(constants);
     free(names);
     return json;
+}
+
+char *test_node_json(const char *op, const char *inputs, const char *attrs) {
+    return node_json(op, inputs, attrs, 1);
+}
+
+graft_graph *test_node_with_outputs(graft_runtime *runtime, const char *op, const char *inputs,
+                                    const char *attrs, size_t output_count) {
+    return must_load(runtime, node_json(op, inputs, attrs, output_count));
 }
 
 graft_graph *test_node(graft_runtime *runtime, const char *op, const char *inputs,

@@ -100,6 +100,10 @@ char *test_node_json(const char *op, const char *inputs, const char *attrs);
 graft_graph *test_node(graft_runtime *runtime, const char *op, const char *inputs,
                        const char *attrs);
 
+/* Likewise, with the outputs `y`, `y1` and so on. */
+graft_graph *test_node_with_outputs(graft_runtime *runtime, const char *op, const char *inputs,
+                                    const char *attrs, size_t output_count);
+
 /* ---- Running: `backends` is a list such as "cpu_simd,cpu_ref", or NULL for the default ---- */
 
 graft_executor *test_executor(graft_graph *graph, const char *backends);
