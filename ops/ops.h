@@ -39,7 +39,9 @@ typedef enum op_range {
     OP_INVERTS,
     OP_COUNTS, /* makes floats of integers */
     OP_WIDENS, /* makes f32 of f16 */
-    OP_LAYER   /* sums of products with weights: a convolution or a matrix product */
+    /* A convolution or a matrix product. Verification bounds its error by running it on its inputs'
+     * magnitudes, so its one output must be a plain sum of their products. */
+    OP_LAYER
 } op_range;
 
 /* Ways in which a small error in an operand can become a large one in the result. */
