@@ -39,13 +39,19 @@ static size_t read_binding(const graft_graph *graph, const void *given, graft_bi
     return NONE;
 }
 
+static bool has_valid_range(const graft_binding *binding) {
+    for (size_t i = 0; i < COUNT_OF(binding->mean); i++)
+        if (!isfinite(binding->mean[i]) || !isfinite(binding->deviation[i]))
+            return false;
+    return isfinite(binding->black) && isfinite(binding->white);
+}
+
 static bool check_binding(const graft_binding *binding, bool is_input, fault *raised) {
     if (binding->rank < 0 || binding->rank > GRAFT_MAX_RANK)
         return INVALID(raised, "its rank is %d, not 0 to %d", binding->rank, GRAFT_MAX_RANK);
     if (!is_input && (binding->rank || binding->values))
         return INVALID(raised, "only an input takes a shape or values");
-    if ((uint32_t)binding->pixels > GRAFT_PIXELS_BGRA8 || !isfinite(binding->black) ||
-        !isfinite(binding->white))
+    if ((uint32_t)binding->pixels > GRAFT_PIXELS_RGBA16 || !has_valid_range(binding))
         return INVALID(raised, "its pixel format or range is not valid");
     if (binding->channel_axis && binding->channel_axis != CHANNELS_FIRST &&
         binding->channel_axis != CHANNELS_LAST)

@@ -16,13 +16,20 @@ typedef struct conversion {
     frame image;
     const graft_tensor *tensor;
     unsigned char *pixels;
-    size_t row_pitch;
+    size_t row_pitch, pixel_bytes;
     int64_t rows_per_piece;
     size_t piece_count, first_piece;
-    int byte_of[PIXEL_BYTES]; /* of red, green, blue and alpha within a pixel */
-    float black, range;
+    int byte_of[PIXEL_CHANNELS]; /* of red, green, blue and alpha within a pixel */
+    double black[PIXEL_CHANNELS], range[PIXEL_CHANNELS]; /* of each of the tensor's channels */
     bool reading;
 } conversion;
+
+typedef union block {
+    uint32_t packed[BLOCK];
+    uint16_t wide[BLOCK][PIXEL_CHANNELS];
+} block;
+
+static const double luma[] = {0.299, 0.587, 0.114};
 
 /* Moves up to a block of one channel between the tensor and `levels`. */
 static void exchange(const conversion *job, int64_t start, int64_t channel, float *levels,
@@ -56,14 +63,15 @@ static int shift_of(const conversion *job, int64_t channel) {
 }
 
 static void read_block(const conversion *job, const uint32_t *pixels, int64_t start, int count) {
-    static const float luma[] = {0.299F, 0.587F, 0.114F};
     bool grey = job->image.channels == 1;
     float levels[BLOCK];
     for (int64_t channel = 0; channel < (grey ? 3 : job->image.channels); channel++) {
         int shift = shift_of(job, channel);
-        float scale = job->range * (grey ? luma[channel] : 1);
+        float scale =
+            grey ? (float)job->range[0] * (float)luma[channel] : (float)job->range[channel];
+        float black = (float)job->black[channel];
         for (int i = 0; (!grey || !channel) && i < BLOCK; i++)
-            levels[i] = job->black;
+            levels[i] = black;
         for (int i = 0; i < BLOCK; i++)
             levels[i] += (float)(int32_t)(pixels[i] >> shift & 255) / 255 * scale;
         if (!grey || channel == 2)
@@ -73,15 +81,16 @@ static void read_block(const conversion *job, const uint32_t *pixels, int64_t st
 
 static void write_block(const conversion *job, uint32_t *pixels, int64_t start, int count) {
     bool grey = job->image.channels == 1;
-    uint32_t opaque = job->image.channels == PIXEL_BYTES ? 0 : 255U << shift_of(job, ALPHA);
+    uint32_t opaque = job->image.channels == PIXEL_CHANNELS ? 0 : 255U << shift_of(job, ALPHA);
     float levels[BLOCK] = {0};
-    float scale = 255 / job->range;
-    float black = job->black;
     for (int i = 0; i < BLOCK; i++)
         pixels[i] = opaque;
     for (int64_t channel = 0; channel < (grey ? 3 : job->image.channels); channel++) {
         int shift = shift_of(job, channel);
-        exchange(job, start, grey ? 0 : channel, levels, count);
+        int64_t own = grey ? 0 : channel;
+        float scale = 255 / (float)job->range[own];
+        float black = (float)job->black[own];
+        exchange(job, start, own, levels, count);
         for (int i = 0; i < BLOCK; i++) {
             float level = (levels[i] - black) * scale + 0.5F;
             level = level > 0 ? level : 0; /* NaN too */
@@ -91,24 +100,67 @@ static void write_block(const conversion *job, uint32_t *pixels, int64_t start, 
     }
 }
 
+/* 16 bits take doubles, so that a range of 0 to 65535 gives whole numbers. */
+static void read_wide_block(const conversion *job, const block *pixels, int64_t start, int count) {
+    float levels[BLOCK];
+    for (int64_t channel = 0; channel < job->image.channels; channel++) {
+        for (int i = 0; i < count; i++) {
+            const uint16_t *pixel = pixels->wide[i];
+            double sample = job->image.channels == 1
+                                ? luma[0] * pixel[0] + luma[1] * pixel[1] + luma[2] * pixel[2]
+                                : pixel[channel];
+            levels[i] = (float)(sample / UINT16_MAX * job->range[channel] + job->black[channel]);
+        }
+        exchange(job, start, channel, levels, count);
+    }
+}
+
+static void write_wide_block(const conversion *job, block *pixels, int64_t start, int count) {
+    bool grey = job->image.channels == 1;
+    float levels[BLOCK] = {0};
+    memset(pixels, UINT8_MAX, sizeof *pixels); /* opaque */
+    for (int64_t channel = 0; channel < (grey ? 3 : job->image.channels); channel++) {
+        int64_t own = grey ? 0 : channel;
+        double scale = UINT16_MAX / job->range[own];
+        exchange(job, start, own, levels, count);
+        for (int i = 0; i < count; i++) {
+            double level = (levels[i] - job->black[own]) * scale + 0.5;
+            pixels->wide[i][channel] = (uint16_t)(level > UINT16_MAX ? UINT16_MAX
+                                                  : level > 0        ? level
+                                                                     : 0);
+        }
+    }
+}
+
+static void convert_block(const conversion *job, block *pixels, unsigned char *in_frame,
+                          int64_t start, int count) {
+    size_t bytes = (size_t)count * job->pixel_bytes;
+    if (job->reading)
+        memcpy(pixels, in_frame, bytes);
+    if (job->reading && job->pixel_bytes > PIXEL_CHANNELS)
+        read_wide_block(job, pixels, start, count);
+    else if (job->reading)
+        read_block(job, pixels->packed, start, count);
+    else if (job->pixel_bytes > PIXEL_CHANNELS)
+        write_wide_block(job, pixels, start, count);
+    else
+        write_block(job, pixels->packed, start, count);
+    if (!job->reading)
+        memcpy(in_frame, pixels, bytes);
+}
+
 static void convert_rows(void *argument, size_t piece, uint32_t worker) {
     (void)worker;
     const conversion *job = argument;
     const int64_t *strides = &job->tensor->strides[job->image.row_axis];
     int64_t first = (int64_t)(job->first_piece + piece) * job->rows_per_piece;
-    uint32_t pixels[BLOCK] = {0};
+    block pixels = {{0}};
     for (int64_t y = first; y < first + job->rows_per_piece && y < job->image.height; y++) {
         for (int64_t x = 0; x < job->image.width; x += BLOCK) {
             int count = job->image.width - x < BLOCK ? (int)(job->image.width - x) : BLOCK;
             unsigned char *in_frame =
-                job->pixels + (size_t)y * job->row_pitch + (size_t)x * PIXEL_BYTES;
-            if (job->reading) {
-                memcpy(pixels, in_frame, (size_t)count * PIXEL_BYTES);
-                read_block(job, pixels, y * strides[0] + x * strides[1], count);
-            } else {
-                write_block(job, pixels, y * strides[0] + x * strides[1], count);
-                memcpy(in_frame, pixels, (size_t)count * PIXEL_BYTES);
-            }
+                job->pixels + (size_t)y * job->row_pitch + (size_t)x * job->pixel_bytes;
+            convert_block(job, &pixels, in_frame, y * strides[0] + x * strides[1], count);
         }
     }
 }
@@ -126,13 +178,18 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
     int channel_axis = tensor->rank + (channels_first ? CHANNELS_FIRST : CHANNELS_LAST);
     int row_axis = tensor->rank - (channels_first ? 2 : 3);
     int red = strcmp(graft_attr_string(pixels, "format"), "bgra8") == 0 ? 2 : 0;
-    float black = (float)graft_attr_float(pixels, "black");
     *job = (conversion){.image = {tensor->shape[row_axis], tensor->shape[row_axis + 1],
                                   tensor->shape[channel_axis], channel_axis, row_axis},
                         .byte_of = {red, 1, 2 - red, ALPHA},
-                        .black = black,
-                        .range = (float)graft_attr_float(pixels, "white") - black,
+                        .pixel_bytes = (size_t)graft_tensor_at(pixels, !reading)->shape[2],
                         .reading = reading};
+    double black = graft_attr_float(pixels, "black");
+    const double *mean = graft_attr_floats(pixels, "mean");
+    const double *deviation = graft_attr_floats(pixels, "deviation");
+    for (int i = 0; i < PIXEL_CHANNELS; i++) {
+        job->black[i] = (black - mean[i]) / deviation[i];
+        job->range[i] = (graft_attr_float(pixels, "white") - black) / deviation[i];
+    }
     job->rows_per_piece = PIXELS_PER_PIECE / job->image.width + 1;
     job->piece_count = (size_t)((job->image.height - 1) / job->rows_per_piece + 1);
     step->part_count = (uint32_t)((job->piece_count - 1) / PIECES_PER_PART + 1);
@@ -156,7 +213,7 @@ static graft_status run(void *kernel, const graft_call *call, graft_reason *reas
 
 static const graft_row row =
     GRAFT_ROW("pixels", GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16) | GRAFT_BIT(GRAFT_U8), 0, 0,
-              "to_frame format=rgba8|bgra8 channel_axis black white");
+              "to_frame format=rgba8|bgra8|rgba16 channel_axis black white mean deviation");
 
 const graft_plugin graft_converter = {.size = sizeof graft_converter,
                                       .name = "core",

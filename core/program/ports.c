@@ -33,12 +33,26 @@ static bool find_channels(graft_port *of, const graft_tensor *type, int64_t stat
 typedef struct pixels_node {
     node node;
     graft_tensor *tensors[2];
-    graft_attr attrs[5];
+    graft_attr attrs[7];
     int64_t to_frame, channel_axis;
-    double black, white;
+    double black, white, mean[PIXEL_CHANNELS], deviation[PIXEL_CHANNELS];
 } pixels_node;
 
+/* An attribute at its default asks nothing of a plugin's row. */
+static void take_statistics(pixels_node *made, const graft_binding *binding) {
+    graft_attr *mean = &made->attrs[COUNT_OF(made->attrs) - 2], *deviation = mean + 1;
+    for (size_t i = 0; i < PIXEL_CHANNELS; i++) {
+        made->mean[i] = binding->mean[i];
+        made->deviation[i] = binding->deviation[i] != 0 ? binding->deviation[i] : 1;
+        mean->is_default &= made->mean[i] == 0;
+        deviation->is_default &= made->deviation[i] == 1;
+    }
+}
+
 static bool add_pixels(program *built, size_t index, value *from, value *to) {
+    static const char *const formats[] = {[GRAFT_PIXELS_RGBA8] = "rgba8",
+                                          [GRAFT_PIXELS_BGRA8] = "bgra8",
+                                          [GRAFT_PIXELS_RGBA16] = "rgba16"};
     const graft_binding *binding = &built->bindings[index];
     const graft_port *facts = &built->ports[index];
     size_t name_bytes = strlen(facts->name) + sizeof "/pixels";
@@ -55,17 +69,21 @@ static bool add_pixels(program *built, size_t index, value *from, value *to) {
                  .op = &graft_op_pixels},
         .tensors = {&from->tensor, &to->tensor},
         .attrs = {{"to_frame", GRAFT_ATTR_BOOL, .count = 1, .ints = &made->to_frame},
-                  {"format", GRAFT_ATTR_STRING,
-                   .string = binding->pixels == GRAFT_PIXELS_BGRA8 ? "bgra8" : "rgba8"},
+                  {"format", GRAFT_ATTR_STRING, .string = formats[binding->pixels]},
                   {"channel_axis", GRAFT_ATTR_INT, .count = 1, .ints = &made->channel_axis},
                   {"black", GRAFT_ATTR_FLOAT, .count = 1, .floats = &made->black},
-                  {"white", GRAFT_ATTR_FLOAT, .count = 1, .floats = &made->white}},
+                  {"white", GRAFT_ATTR_FLOAT, .count = 1, .floats = &made->white},
+                  {"mean", GRAFT_ATTR_FLOATS, .is_default = true, .count = PIXEL_CHANNELS,
+                   .floats = made->mean},
+                  {"deviation", GRAFT_ATTR_FLOATS, .is_default = true, .count = PIXEL_CHANNELS,
+                   .floats = made->deviation}},
         .to_frame = index >= built->input_count,
         .channel_axis = facts->channel_axis,
         .black = has_range ? binding->black : 0,
         .white = has_range                  ? binding->white
                  : facts->dtype == GRAFT_U8 ? UINT8_MAX
                                             : 1};
+    take_statistics(made, binding);
     return graft_fold(built, &made->node, true) &&
            (to->constant || graft_add_node(built, &made->node));
 }
@@ -89,8 +107,10 @@ bool graft_bind_port(program *built, size_t index, value *tensor) {
         return false;
     const int64_t *sizes =
         type->shape + type->rank - (facts->channel_axis == CHANNELS_FIRST ? 2 : 3);
+    int64_t pixel_bytes =
+        binding->pixels == GRAFT_PIXELS_RGBA16 ? 2 * PIXEL_CHANNELS : PIXEL_CHANNELS;
     graft_tensor pixels =
-        graft_tensor_make(GRAFT_U8, 3, (int64_t[]){sizes[0], sizes[1], PIXEL_BYTES});
+        graft_tensor_make(GRAFT_U8, 3, (int64_t[]){sizes[0], sizes[1], pixel_bytes});
     value *frame = built->port_values[index] = graft_value_new(built, facts->name, &pixels);
     facts->bytes = graft_tensor_bytes(&pixels);
     return frame && add_pixels(built, index, is_input ? frame : tensor, is_input ? tensor : frame);

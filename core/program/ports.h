@@ -4,7 +4,7 @@
 
 #include "program/program.h"
 
-enum { PIXEL_BYTES = 4 };
+enum { PIXEL_CHANNELS = 4 };
 
 /* Completes a port that has its name, from its tensor. If it is bound as pixels, adds the `pixels`
  * node that computes the input, or that reads the output. */

@@ -280,6 +280,45 @@ START_TEST(a_frame_opens_no_backend_that_has_no_row_for_it) {
 }
 END_TEST
 
+/* The plugin's row names neither 16 bits nor a mean, so the core must convert. */
+START_TEST(frames_have_sixteen_bits_and_a_range_for_each_channel) {
+    enum { PIXELS = 70 };
+    const bool wide = _i > 0, scaled = _i < 2;
+    scene s = scene_of_text(THERE_AND_BACK(1, 70));
+    register_framer(s.runtime, false, false);
+    graft_binding frame = BINDING(.pixels = wide ? GRAFT_PIXELS_RGBA16 : GRAFT_PIXELS_RGBA8,
+                                  .channel_axis = -3, .mean = {scaled * 0.5F, 0, scaled * -1.0F},
+                                  .deviation = {scaled * 0.25F, scaled * 2.0F});
+    const size_t bytes = PIXELS * 4 * (wide ? 2 : 1);
+    uint16_t words[PIXELS * 4], back[PIXELS * 4];
+    uint8_t octets[PIXELS * 4];
+    float tensor[3][PIXELS];
+    for (int i = 0; i < PIXELS * 4; i++)
+        octets[i] = (uint8_t)(words[i] = (uint16_t)(i % 4 == 3 ? UINT16_MAX : i * 233));
+    const void *in = wide ? (void *)words : octets;
+    graft_executor *executor = scene_executor(&s, OPTIONS(&frame, 1, .backends = "framer,cpu_ref"));
+    assert_ok(graft_run(executor, &(graft_input){in, bytes, 0, 0}, 1,
+                        &(graft_output){tensor, sizeof tensor, 0, 0}, 1, &error));
+    graft_executor_destroy(executor);
+    for (int i = 0; i < PIXELS * 3; i++) {
+        const int channel = i % 3, at = i / 3 * 4 + channel;
+        const double value = wide ? words[at] / 65535.0 : octets[at] / 255.0;
+        const double wanted[] = {(value - 0.5) * 4, value / 2, value + 1};
+        ck_assert_double_eq_tol(tensor[channel][i / 3], scaled ? wanted[channel] : value, 5e-7);
+    }
+    frame.output = true;
+    executor = scene_executor(&s, OPTIONS(&frame, 1, .backends = "framer,cpu_ref"));
+    assert_ok(graft_run(executor, &(graft_input){tensor, sizeof tensor, 0, 0}, 1,
+                        &(graft_output){back, bytes, 0, 0}, 1, &error));
+    ck_assert_mem_eq(back, in, bytes);
+    graft_executor_destroy(executor);
+    frame.mean[3] = NAN;
+    assert_fails(graft_executor_create(s.graph, OPTIONS(&frame, 1), &executor, &error),
+                 GRAFT_INVALID, "range is not valid");
+    scene_end(&s);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, frames_work_with_a_third_partys_plugin_alone, 0, 2);
     tcase_add_loop_test(tests, the_core_converts_for_any_list_of_backends, 0, 12);
@@ -290,6 +329,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, fusing_a_frame_takes_no_node_from_an_earlier_backend, 0, 2);
     tcase_add_loop_test(tests, a_frame_that_the_plugin_may_not_have_falls_to_the_core, 0, 8);
     tcase_add_test(tests, a_frame_opens_no_backend_that_has_no_row_for_it);
+    tcase_add_loop_test(tests, frames_have_sixteen_bits_and_a_range_for_each_channel, 0, 3);
 }
 
 int main(void) {

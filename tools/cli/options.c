@@ -2,6 +2,7 @@
 
 #include "../common/text.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@ static bool parse_numbers(const char *text, number_list *list) {
     for (list->count = 0; list->count < MAX_CHANNELS;) {
         char *end = NULL;
         double number = strtod(text, &end);
-        if (end == text || !isfinite(number))
+        if (end == text || !(fabs(number) <= FLT_MAX))
             return false;
         list->values[list->count++] = number;
         if (*end != ',')
@@ -24,8 +25,8 @@ static bool parse_numbers(const char *text, number_list *list) {
 
 static int store_range(const option_spec *which, const char *value, void *member) {
     number_list *range = member;
-    bool good =
-        parse_numbers(value, range) && range->count == 2 && range->values[0] != range->values[1];
+    bool good = parse_numbers(value, range) && range->count == 2 &&
+                (float)range->values[0] != (float)range->values[1];
     return good ? EXIT_DONE : bad_value(which, "two different numbers, such as -1,1", value);
 }
 
@@ -38,7 +39,7 @@ static int store_deviations(const option_spec *which, const char *value, void *m
     const number_list *list = member;
     int outcome = store_means(which, value, member);
     for (size_t i = 0; !outcome && i < list->count; i++) {
-        if (list->values[i] <= 0)
+        if ((float)list->values[i] <= 0)
             outcome = bad_value(which, "numbers above zero", value);
     }
     return outcome;

@@ -4,7 +4,6 @@
 #include "../formats/image_alpha.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { ALPHA_CHANNEL = 3, ANY_SIZE = -1, LAST_AXIS = -1 };
 
@@ -77,45 +76,11 @@ static bool find_input_layout(const image *picture, const graft_port *port, imag
     return true;
 }
 
-static size_t element_index(const image_layout *layout, size_t pixel, size_t channel) {
-    return layout->channels_last ? pixel * layout->channels + channel
-                                 : channel * layout->height * layout->width + pixel;
-}
-
-/* From 0 to 1. Grey is weighted as in ITU-R BT.601. */
-static double sample(const image *picture, size_t pixel, size_t channel, size_t channels) {
-    const uint16_t *own = picture->samples + pixel * picture->channels;
-    double value;
-    if (channel == ALPHA_CHANNEL)
-        value = image_alpha(picture, pixel);
-    else if (picture->channels < RGB)
-        value = own[0];
-    else if (channels == GREY)
-        value = 0.299 * own[0] + 0.587 * own[1] + 0.114 * own[2];
-    else
-        value = own[channel];
-    return value / IMAGE_WHITE;
-}
-
-static number_list range_for(const pixel_scale *scale, graft_dtype dtype) {
-    return scale->range.count ? scale->range
-                              : (number_list){{0, dtype == GRAFT_U8 ? UINT8_MAX : 1}, 2};
-}
-
-static double for_channel(const number_list *list, size_t channel, double otherwise) {
-    return list->count ? list->values[list->count == 1 ? 0 : channel] : otherwise;
-}
-
 static bool check_count(const number_list *list, const char *option, size_t channels,
                         graft_error *error) {
     return list->count <= 1 || list->count == channels ||
            error_set(error, "%s has %zu numbers, but the input's channels are %zu", option,
                      list->count, channels);
-}
-
-/* Rounded and clamped; NaN becomes 0. */
-static uint16_t to_level(double value, uint16_t highest) {
-    return value >= highest ? highest : value > 0 ? (uint16_t)lround(value) : 0;
 }
 
 static bool create_tensor(const graft_port *port, const image_layout *layout, ndarray *tensor,
@@ -130,40 +95,21 @@ static bool create_tensor(const graft_port *port, const image_layout *layout, nd
     return ndarray_create(tensor, port->dtype, port->rank, shape, error);
 }
 
-static void fill_tensor(const image *picture, const image_layout *layout, const pixel_scale *scale,
-                        ndarray *tensor) {
-    number_list range = range_for(scale, tensor->dtype);
-    double span = range.values[1] - range.values[0];
-    for (size_t channel = 0; channel < layout->channels; channel++) {
-        double offset = range.values[0] - for_channel(&scale->mean, channel, 0);
-        double deviation = for_channel(&scale->deviation, channel, 1);
-        for (size_t pixel = 0; pixel < layout->height * layout->width; pixel++) {
-            double value =
-                (sample(picture, pixel, channel, layout->channels) * span + offset) / deviation;
-            ndarray_set(tensor, element_index(layout, pixel, channel),
-                        tensor->dtype == GRAFT_U8 ? to_level(value, UINT8_MAX) : value);
-        }
-    }
-}
-
 bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
                       ndarray *tensor, image_layout *layout, graft_error *error) {
-    if (!find_input_layout(picture, port, layout, error) ||
-        !check_count(&scale->mean, "--mean", layout->channels, error) ||
-        !check_count(&scale->deviation, "--std", layout->channels, error) ||
-        !create_tensor(port, layout, tensor, error))
-        return false;
-    fill_tensor(picture, layout, scale, tensor);
-    return true;
+    return find_input_layout(picture, port, layout, error) &&
+           check_count(&scale->mean, "--mean", layout->channels, error) &&
+           check_count(&scale->deviation, "--std", layout->channels, error) &&
+           create_tensor(port, layout, tensor, error) &&
+           frame_to_tensor(picture, layout, scale, tensor, error);
 }
 
 bool pixels_bleed(const source_image *original, const pixel_scale *scale, graft_error *error) {
     if (!image_has_alpha_below(&original->picture, 1))
         return true;
     image bled;
-    bool done = image_bleed(&original->picture, &bled, error);
-    if (done)
-        fill_tensor(&bled, &original->layout, scale, original->tensor);
+    bool done = image_bleed(&original->picture, &bled, error) &&
+                frame_to_tensor(&bled, &original->layout, scale, original->tensor, error);
     image_free(&bled);
     return done;
 }
@@ -205,40 +151,43 @@ bool pixels_find_layout(const pixel_output *output, const source_image *original
     return image_check_format(kind, picture, error);
 }
 
-static void fill_picture(const ndarray *tensor, const image_layout *layout,
-                         const pixel_scale *scale, const image *source, image *picture) {
-    number_list range = range_for(scale, tensor->dtype);
-    uint16_t highest = picture->depth == 16 ? IMAGE_WHITE : UINT8_MAX;
-    uint16_t step = IMAGE_WHITE / highest;
-    double gain = highest / (range.values[1] - range.values[0]);
-    uint16_t *next = picture->samples;
-    for (size_t y = 0; y < layout->height; y++) {
-        for (size_t x = 0; x < layout->width; x++) {
-            for (size_t channel = 0; channel < layout->channels; channel++) {
-                double value =
-                    ndarray_get(tensor, element_index(layout, y * layout->width + x, channel));
-                *next++ = step * to_level((value - range.values[0]) * gain, highest);
-            }
-            if (picture->channels > layout->channels)
-                *next++ =
-                    step * to_level(image_resized_alpha(source, picture, x, y) * highest, highest);
-        }
+/* Turns the frame's samples, in place, into those of `picture`, which has no more channels. */
+static void take_frame(const image *frame, const image_layout *layout, const image *source,
+                       image *picture) {
+    uint16_t *next = picture->samples = frame->samples;
+    for (size_t pixel = 0; pixel < frame->width * frame->height; pixel++) {
+        for (size_t channel = 0; channel < layout->channels; channel++)
+            *next++ = frame->samples[pixel * RGBA + channel];
+        if (picture->channels > layout->channels)
+            *next++ = (uint16_t)lround(IMAGE_WHITE * image_resized_alpha(source, picture,
+                                                                         pixel % frame->width,
+                                                                         pixel / frame->width));
     }
+    for (uint16_t *sample = picture->samples; picture->depth == 8 && sample < next; sample++)
+        *sample = BYTE_TO_SAMPLE * sample_to_byte(*sample);
 }
 
 /* Undoes pixels_bleed where pixels still correspond. Textures may keep data under zero alpha. */
-static void restore_hidden_colours(const source_image *original, image *picture) {
+static bool restore_hidden_colours(const source_image *original, image *picture,
+                                   graft_error *error) {
     const image *source = &original->picture;
     size_t colours = colour_channels(picture->channels);
     if (!source->samples || source->width != picture->width || source->height != picture->height ||
-        colours != colour_channels(original->layout.channels))
-        return;
-    for (size_t pixel = 0; pixel < picture->width * picture->height; pixel++) {
+        colours != colour_channels(original->layout.channels) || !image_has_alpha_below(picture, 1))
+        return true;
+    image_layout layout = {colours, source->height, source->width, true};
+    pixel_scale as_samples = {.range = {{0, IMAGE_WHITE}, 2}};
+    ndarray own;
+    bool done = create_tensor(&(graft_port){.dtype = GRAFT_F32, .rank = 3}, &layout, &own, error) &&
+                frame_to_tensor(source, &layout, &as_samples, &own, error);
+    for (size_t pixel = 0; done && pixel < picture->width * picture->height; pixel++) {
         bool hidden = !image_alpha(source, pixel) && !image_alpha(picture, pixel);
         for (size_t channel = 0; hidden && channel < colours; channel++)
             picture->samples[pixel * picture->channels + channel] =
-                to_level(sample(source, pixel, channel, colours) * IMAGE_WHITE, IMAGE_WHITE);
+                (uint16_t)lround(ndarray_get(&own, pixel * colours + channel));
     }
+    ndarray_free(&own);
+    return done;
 }
 
 static void make_grey_if_colourless(image *picture) {
@@ -260,15 +209,17 @@ bool pixels_write(FILE *stream, const pixel_output *output, const pixel_scale *s
                   const source_image *original, graft_error *error) {
     image_layout layout = {0};
     image picture = {0};
-    if (!pixels_find_layout(output, original, &layout, &picture, error) ||
-        !image_allocate(&picture, error))
-        return false;
-    picture.colour = original->picture.colour;
-    fill_picture(output->tensor, &layout, scale, &original->picture, &picture);
-    restore_hidden_colours(original, &picture);
-    if (original->tensor && original->picture.channels < RGB && picture.channels >= RGB)
+    image frame = {0};
+    bool done = pixels_find_layout(output, original, &layout, &picture, error) &&
+                frame_from_tensor(output->tensor, &layout, scale, &frame, error);
+    if (done) {
+        picture.colour = original->picture.colour;
+        take_frame(&frame, &layout, &original->picture, &picture);
+        done = restore_hidden_colours(original, &picture, error);
+    }
+    if (done && original->tensor && original->picture.channels < RGB && picture.channels >= RGB)
         make_grey_if_colourless(&picture);
-    bool written = image_write(stream, output->kind, &picture, error);
-    free(picture.samples);
-    return written;
+    done = done && image_write(stream, output->kind, &picture, error);
+    image_free(&frame);
+    return done;
 }

@@ -1,25 +1,8 @@
-/* Turns images into tensors and back. */
+/* Decides how an image fits a port, and makes output images look like the input. */
 #ifndef GRAFT_TOOLS_PIXELS_H
 #define GRAFT_TOOLS_PIXELS_H
 
-#include "../common/ndarray.h"
-#include "../formats/image.h"
-
-typedef struct number_list {
-    double values[MAX_CHANNELS];
-    size_t count; /* 0: not given */
-} number_list;
-
-/* A sample lies in `range` (black, white); then `mean` is subtracted and `deviation` divides. */
-typedef struct pixel_scale {
-    number_list range, mean, deviation;
-} pixel_scale;
-
-/* Where an image lies in a tensor. */
-typedef struct image_layout {
-    size_t channels, height, width;
-    bool channels_last;
-} image_layout;
+#include "frames.h"
 
 /* The first input image, which the images that come out are to look like. All zero if none. */
 typedef struct source_image {

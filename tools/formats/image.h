@@ -51,6 +51,10 @@ bool image_check_format(file_kind kind, const image *picture, graft_error *error
 /* Only PNG holds 16 bits. A failed write shows in the stream's error flag. */
 bool image_write(FILE *stream, file_kind kind, const image *picture, graft_error *error);
 
+static inline uint8_t sample_to_byte(uint16_t sample) {
+    return (uint8_t)((sample + BYTE_TO_SAMPLE / 2) / BYTE_TO_SAMPLE);
+}
+
 static inline bool channels_have_alpha(size_t channels) {
     return channels % 2 == 0;
 }

@@ -26,8 +26,4 @@ bool encode_webp(FILE *stream, const image *picture, graft_error *error);
 bool image_lacks_memory(graft_error *error);
 bool image_refuse_animation(uint32_t frames, graft_error *error);
 
-static inline uint8_t sample_to_byte(uint16_t sample) {
-    return (uint8_t)((sample + BYTE_TO_SAMPLE / 2) / BYTE_TO_SAMPLE);
-}
-
 #endif

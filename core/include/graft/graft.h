@@ -170,12 +170,13 @@ GRAFT_EXPORT const graft_port *graft_graph_output(const graft_graph *graph, size
 
 /* ---- Executor ---- */
 
-/* 8-bit frames in host memory, in place of an f32, f16 or u8 tensor of one image with 1, 3 or 4
- * channels, first or last. Without a fourth channel, alpha is ignored, and written as 255. */
+/* Frames in host memory, in place of an f32, f16 or u8 tensor of one image with 1, 3 or 4
+ * channels, first or last. Without a fourth channel, alpha is ignored, and written as opaque. */
 typedef enum graft_pixels {
     GRAFT_PIXELS_NONE = 0,
     GRAFT_PIXELS_RGBA8 = 1,
     GRAFT_PIXELS_BGRA8 = 2,
+    GRAFT_PIXELS_RGBA16 = 3, /* four uint16_t, in the machine's byte order */
     GRAFT_PIXELS_32_BITS = 0x7fffffff
 } graft_pixels;
 
@@ -190,12 +191,15 @@ typedef struct graft_binding {
     size_t values_size;
     const char *domain; /* where its buffers will lie, such as "cuda"; NULL: host memory */
     graft_pixels pixels;
-    float black, white;   /* the tensor's values for 0 and 255; if equal, 0 and 1 (255 for u8) */
+    float black, white;   /* pixels: their values in the tensor; if equal, 0 and 1 (255 for u8) */
     bool inherited;       /* graft_executor_get_binding sets this, and deriving needs it */
     int64_t channel_axis; /* pixels: -3 for channels first, -1 for last; 0: as the port has them */
     /* Inputs: the output whose result is this input in the next run. The executor keeps that state,
      * which starts as zeros, and runs ignore the caller's buffers for both ports. */
     const char *state;
+    /* Pixels: each channel of the tensor holds (value - mean) / deviation. A deviation of 0 is 1.
+     */
+    float mean[4], deviation[4];
 } graft_binding;
 
 typedef enum graft_verify {
