@@ -28,6 +28,14 @@ START_TEST(data_decides_the_shape_of_an_output) {
 }
 END_TEST
 
+START_TEST(the_memory_limit_holds_when_data_decides_a_shape) {
+    write_counter();
+    shell(0, "graft run count.json --in x.npy --out y.npy --memory-limit 5");
+    write_floats("x.npy", "(2,)", (float[]){1, 4e6F}, 2);
+    expect_refusal(1, "graft run count.json --in x.npy --out y.npy --memory-limit 5", "memory");
+}
+END_TEST
+
 START_TEST(reports_show_a_shape_that_varies) {
     write_counter();
     shell(0, "graft verify count.json --in x.npy --verbose" ON_CPU);
@@ -185,6 +193,7 @@ END_TEST
 static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_test(tests, data_decides_the_shape_of_an_output);
+    tcase_add_test(tests, the_memory_limit_holds_when_data_decides_a_shape);
     tcase_add_test(tests, reports_show_a_shape_that_varies);
     tcase_add_test(tests, without_data_later_nodes_are_not_placed);
     tcase_add_test(tests, state_goes_from_file_to_file);

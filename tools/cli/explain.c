@@ -193,11 +193,7 @@ static bool is_worth_running(const session *active) {
         if (!active->inputs[i].data && !active->input_states[i])
             return false;
     }
-    for (size_t i = 0; i < active->output_count; i++) {
-        if (graft_executor_output(active->executor, i)->shape_varies)
-            return true;
-    }
-    return false;
+    return session_shapes_vary(active);
 }
 
 static int explain(session *active) {

@@ -171,6 +171,7 @@ static int load(model *loaded, const options *given, const named_ports *named, b
                              .onnx = {.shapes = named->shapes, .shape_count = named->shape_count},
                              .shapes_only_if_needed = true};
     if (cut) {
+        request.onnx.keep_inputs = true; /* --in may name one that nothing needs */
         request.graph.inputs = named->inputs;
         request.graph.input_count = named->input_count;
         request.graph.outputs = request.onnx.outputs = named->outputs;

@@ -158,6 +158,14 @@ static int allocate_for(const graft_port *port, ndarray *tensor) {
                : complain(EXIT_FAILED, "'%s': %s", port->name, error.message);
 }
 
+bool session_shapes_vary(const session *active) {
+    for (size_t i = 0; i < active->output_count; i++) {
+        if (graft_executor_output(active->executor, i)->shape_varies)
+            return true;
+    }
+    return false;
+}
+
 /* The system may promise more memory than it has, and then kill whoever touches it. */
 static int check_memory(session *active) {
     int outcome = session_report(active);
@@ -165,6 +173,11 @@ static int check_memory(session *active) {
         return outcome;
     double needed = (double)active->memory.total + (double)active->memory.ports;
     double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    double allowed = (double)active->given->memory_limit * MEGABYTE;
+    if (!allowed || active->given->command == FOR_VERIFY) /* its checks are not the model's */
+        allowed = limit;
+    if (session_shapes_vary(active))
+        active->run_limit = (size_t)fmax(fmin(allowed, limit) - (double)active->memory.ports, 1);
     return needed <= limit ? EXIT_DONE
                            : refuse_for_memory(active, needed, "the machine has", limit);
 }
@@ -199,8 +212,12 @@ int session_allocate(session *active) {
 
 int session_run(session *active) {
     graft_error error;
+    if (active->run_limit)
+        graft_runtime_set_memory_limit(active->loaded.runtime, active->run_limit);
     graft_status status = graft_run(active->executor, active->input_buffers, active->input_count,
                                     active->output_buffers, active->output_count, &error);
+    if (active->run_limit)
+        graft_runtime_set_memory_limit(active->loaded.runtime, 0);
     return status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
 }
 

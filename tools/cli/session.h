@@ -14,6 +14,7 @@ typedef struct session {
     source_image original;
     graft_executor *executor;
     double prepare_ms;
+    size_t run_limit; /* the runtime's memory limit during a run that makes stages, or 0 */
     graft_input *input_buffers;
     graft_output *output_buffers;
     graft_report *report;
@@ -34,6 +35,9 @@ int session_allocate(
 int session_run(session *active);
 int session_collect(session *active); /* copies state, and outputs whose shapes vary */
 int session_report(session *active);  /* replaces active->report */
+
+/* True if data decides the shape of some output. */
+bool session_shapes_vary(const session *active);
 
 /* Replaces the executor with one for `graph`, which has the same ports, on the same inputs. */
 int session_create_executor(session *active, graft_graph *graph, graft_verify verify);
