@@ -165,7 +165,7 @@ static graft_status resolve_select(const graft_node *node, op_resolved *resolved
                                    graft_reason *reason) {
     (void)resolved;
     OP_TRY(graft_op_check_type(node->inputs[0], "condition", OP_BOOLS, reason));
-    OP_REQUIRE(graft_element_count(node->inputs[0]) == 1, NULL,
+    OP_REQUIRE(graft_op_elements(node->inputs[0], 0) == 1, NULL,
                "condition is %s, but must have one element", OP_SHAPE_TEXT(node->inputs[0]));
     op_shape shape = graft_op_shape_of(node->inputs[1]);
     return graft_op_set_output(node, node->inputs[1]->dtype, &shape, reason);

@@ -90,6 +90,7 @@ static int64_t shift_right(int64_t a, int64_t count) {
 }
 
 static inline double binary_float(binary_function function, double a, double b) {
+    /* NOLINTNEXTLINE(bugprone-branch-clone): the functions of bits have no result on floats */
     switch (function) { BINARY_FUNCTIONS(AS_FLOAT_CASE, ) }
     return NAN;
 }

@@ -128,7 +128,7 @@ static void make_attr(trial *t, const graft_attr_spec *spec, size_t index) {
         count = given ? (size_t)PICK(t, lengths) : 0;
     for (size_t i = 0; i < count; i++) {
         int64_t number = spec->type == GRAFT_ATTR_BOOL ? one_in(t, 2) : some_int(t);
-        t->ints[index][i] = given ? number : (int64_t)spec->default_number;
+        t->ints[index][i] = given ? number : (int64_t)fmax(spec->default_number, -1e18);
         t->floats[index][i] = given ? some_float(t) : spec->default_number;
     }
     if (spec->choices)

@@ -40,6 +40,7 @@ static const struct {
     {"i64", "2", 1, HEADER("|i1", "False", "(2,)"), BYTES("\1\xfe"), "<i8", BYTES(I64)},
     {"i64", "1", 1, HEADER(">u8", "False", "(1,)"), BYTES("\x7f\0\0\0\0\0\0\1"), "<i8",
      BYTES("\1\0\0\0\0\0\0\x7f")},
+    {"i8", "2", 1, HEADER("<i8", "False", "(2,)"), BYTES(I64), "|i1", BYTES("\1\xfe")},
     {"u8", "1", 1, HEADER("<u2", "False", "(1,)"), BYTES("\xff\0"), "|u1", BYTES("\xff")},
     {"bool", "2, 2", 1, HEADER("|b1", "True", "(2, 2)"), BYTES("\0\1\0\0"), "|b1",
      BYTES("\0\0\1\0")},
