@@ -91,6 +91,18 @@ START_TEST(state_goes_from_file_to_file) {
 }
 END_TEST
 
+START_TEST(an_open_axis_of_state_is_the_batch) {
+    write_graph(
+        "rows.json",
+        "'inputs': [{'name': 'h', 'dtype': 'f32', 'shape': [1, 'rows', 1]},"
+        "           {'name': 'x', 'dtype': 'f32', 'shape': ['N', 1]}],"
+        "'nodes': [{'op': 'add', 'inputs': ['h', 'x'], 'outputs': ['y']}], 'outputs': ['y']");
+    write_floats("x.npy", "(2, 1)", (float[]){1, 2}, 2);
+    shell(0, "graft run rows.json --state h=y --in x.npy --out y.npy");
+    expect_floats("y.npy", "(1, 2, 1)", (float[]){1, 2}, 2);
+}
+END_TEST
+
 /* The index grows by one in each run, until it leaves the table. */
 START_TEST(bench_carries_state_from_run_to_run) {
     write_graph(
@@ -197,6 +209,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, reports_show_a_shape_that_varies);
     tcase_add_test(tests, without_data_later_nodes_are_not_placed);
     tcase_add_test(tests, state_goes_from_file_to_file);
+    tcase_add_test(tests, an_open_axis_of_state_is_the_batch);
     tcase_add_test(tests, bench_carries_state_from_run_to_run);
     tcase_add_test(tests, any_value_or_weight_comes_out);
     tcase_add_test(tests, any_value_or_weight_goes_in);

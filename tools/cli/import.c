@@ -61,7 +61,9 @@ static void print_errors(const session *active, const double *errors) {
     for (size_t i = 0; i < active->output_count; i++) {
         const char *name = graft_graph_output(active->loaded.graph, i)->name;
         if (isnan(errors[i]))
-            print_line(stdout, "error in '%s': its shape changes", name);
+            print_line(stdout,
+                       "error in '%s': unknown, since its shape changes or it has no finite value",
+                       name);
         else
             print_line(stdout, "error in '%s': %.2e", name, errors[i]);
     }

@@ -110,7 +110,21 @@ static int64_t size_of_symbol(const graft_graph *graph, const ndarray *tensors,
     return -1;
 }
 
-static void bind_symbols(const graft_graph *graph, ndarray *tensors, size_t index) {
+/* That of the first input that is not state and has a symbol for one. */
+static int64_t batch_size(const session *active) {
+    for (size_t i = 0; i < active->input_count; i++) {
+        const graft_port *port = graft_graph_input(active->loaded.graph, i);
+        if (!active->input_states[i] && port->rank > 1 && port->shape[0] < 0 &&
+            active->inputs[i].shape[0] >= 0)
+            return active->inputs[i].shape[0];
+    }
+    return ASSUMED_BATCH;
+}
+
+/* State has the same size in every run, so an axis that it leaves open is the batch. */
+static void bind_symbols(const session *active, size_t index) {
+    const graft_graph *graph = active->loaded.graph;
+    ndarray *tensors = active->inputs;
     const graft_port *port = graft_graph_input(graph, index);
     int64_t *shape = tensors[index].shape;
     bool assumed = false;
@@ -119,9 +133,10 @@ static void bind_symbols(const graft_graph *graph, ndarray *tensors, size_t inde
             shape[axis] = size_of_symbol(graph, tensors, port->symbols[axis]);
         if (shape[axis] < 0) {
             bool is_sound = port->rank == 3 && axis == 2 && shape[1] <= 2;
-            shape[axis] = axis == 0 && port->rank > 1 ? ASSUMED_BATCH
-                          : is_sound                  ? ASSUMED_SAMPLES
-                                                      : ASSUMED_SIZE;
+            shape[axis] = active->input_states[index]   ? batch_size(active)
+                          : axis == 0 && port->rank > 1 ? ASSUMED_BATCH
+                          : is_sound                    ? ASSUMED_SAMPLES
+                                                        : ASSUMED_SIZE;
             assumed = true;
         }
     }
@@ -152,7 +167,7 @@ static int gather(session *active, bool need_files, const char *const *files,
             return EXIT_BAD_INPUT;
     }
     for (size_t i = 0; i < count; i++)
-        bind_symbols(graph, tensors, i);
+        bind_symbols(active, i);
     return EXIT_DONE;
 }
 

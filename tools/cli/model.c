@@ -63,6 +63,12 @@ static int convert_as_needed(model *loaded, const char *path, const model_reques
     conversion second = {.status = GRAFT_INVALID};
     if (first.status == GRAFT_UNSUPPORTED && how.shape_count < request->onnx.shape_count)
         second = convert(loaded, path, request->onnx);
+    if (first.status == GRAFT_INVALID && request->graph.output_count) {
+        /* The graph is cut again as it loads, and the library then suggests the nearest name. */
+        how.output_count = 0;
+        second = convert(loaded, path, how);
+        second.status = second.status == GRAFT_OK ? GRAFT_OK : GRAFT_INVALID;
+    }
     /* The shapes may be wrong for the model, which is no reason to hide why it was refused. */
     const conversion *told = second.status == GRAFT_INVALID ? &first : &second;
     int outcome = told->status == GRAFT_OK ? EXIT_DONE : complain_of(told->status, told->message);

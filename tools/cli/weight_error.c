@@ -11,16 +11,18 @@ static double relative_error(const ndarray *found, const ndarray *wanted) {
         memcmp(found->shape, wanted->shape, sizeof found->shape) != 0)
         return NAN;
     double differences = 0, squares = 0;
+    bool any_finite = false;
     for (size_t i = 0; i < wanted->count; i++) {
         double value = ndarray_get(found, i), right = ndarray_get(wanted, i);
         if (isfinite(value) && isfinite(right)) {
             differences += (value - right) * (value - right);
             squares += right * right;
+            any_finite = true;
         } else if (value != right && !(isnan(value) && isnan(right))) {
             return INFINITY;
         }
     }
-    return differences > 0 ? sqrt(differences / squares) : 0;
+    return !any_finite ? NAN : differences > 0 ? sqrt(differences / squares) : 0;
 }
 
 static int run_once(session *active) {
