@@ -1,4 +1,4 @@
-/* Outputs whose shapes vary, state, any name as a port, and other checkpoints. */
+/* Outputs whose shapes vary, random ops, state, any name as a port, and other checkpoints. */
 #include "user.h"
 
 /* `y` counts from 0 up to x[0] + x[1], and is then multiplied by -x[0]. */
@@ -60,6 +60,17 @@ START_TEST(without_data_later_nodes_are_not_placed) {
     ck_assert_str_eq(text_member(find_item(report, "nodes", "name", "scale"), "fate"), "later");
     shell(0, "graft explain count.json --dot >g; grep -c dotted g; grep -c -- '->' g");
     ck_assert_str_eq(printed, "2\n6\n");
+}
+END_TEST
+
+START_TEST(the_seed_decides_random_ops) {
+    write_graph(
+        "dice.json",
+        "'inputs': [], 'outputs': ['y'],"
+        "'nodes': [{'op': 'random', 'inputs': [], 'outputs': ['y'], 'attrs': {'shape': [8]}}]");
+    shell(0, "for seed in 7 7 4294967303; do graft run dice.json --seed $seed --out /dev/stdout | "
+             "cksum; done | uniq | wc -l");
+    ck_assert_str_eq(printed, "2\n");
 }
 END_TEST
 
@@ -208,6 +219,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_memory_limit_holds_when_data_decides_a_shape);
     tcase_add_test(tests, reports_show_a_shape_that_varies);
     tcase_add_test(tests, without_data_later_nodes_are_not_placed);
+    tcase_add_test(tests, the_seed_decides_random_ops);
     tcase_add_test(tests, state_goes_from_file_to_file);
     tcase_add_test(tests, an_open_axis_of_state_is_the_batch);
     tcase_add_test(tests, bench_carries_state_from_run_to_run);

@@ -75,7 +75,9 @@ static void print_errors(const session *active, const double *errors) {
 /* Random inputs do not suit every model, and then the user still gets the files. */
 static int write_shrunk(session *active, const model *original, const char *weights_path) {
     double *errors = calloc(graft_graph_output_count(original->graph) + 1, sizeof *errors);
-    int measuring = errors ? session_open(active) : complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    if (!errors)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    int measuring = session_open(active);
     if (!measuring)
         measuring = weight_error_measure(active, original->graph, errors);
     int outcome = measuring && active->given->inputs.count

@@ -69,7 +69,7 @@ static int convert_as_needed(model *loaded, const char *path, const model_reques
         second = convert(loaded, path, how);
         second.status = second.status == GRAFT_OK ? GRAFT_OK : GRAFT_INVALID;
     }
-    /* The shapes may be wrong for the model, which is no reason to hide why it was refused. */
+    /* A second attempt that finds fault with its own options must not hide the first cause. */
     const conversion *told = second.status == GRAFT_INVALID ? &first : &second;
     int outcome = told->status == GRAFT_OK ? EXIT_DONE : complain_of(told->status, told->message);
     free(first.message);

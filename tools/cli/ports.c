@@ -95,10 +95,11 @@ int ports_assign(const graft_graph *graph, port_fn *port_at, const char *option,
                  const string_list *arguments, const char *const *taken, const char **values) {
     /* Twice through the arguments: those with names come first. */
     for (size_t i = 0; i < 2 * arguments->count; i++) {
-        const char *argument = arguments->items[i % arguments->count];
+        bool first_pass = i < arguments->count;
+        const char *argument = arguments->items[first_pass ? i : i - arguments->count];
         size_t index = 0;
         const char *value = ports_find_value(graph, port_at, argument, &index);
-        if ((value != NULL) != (i < arguments->count))
+        if ((value != NULL) != first_pass)
             continue;
         if (!value &&
             !(ports_is_path(argument) && find_unnamed(graph, port_at, taken, values, &index)))
