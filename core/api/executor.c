@@ -9,13 +9,14 @@ static bool build(graft_executor *made, const graft_executor_options *options,
     made->team.alone = parent != NULL;
     const program *bound = &made->first.program;
     if (!graft_order_build(&made->order, raised) ||
-        !graft_stage_make(made, &made->first, NULL, measure_only, raised))
+        !graft_stage_bind(made, &made->first, NULL, raised))
         return false;
     made->run_count = parent ? atomic_load(&parent->run_count) : 0;
     made->outputs = graft_region_copy(&made->memory, bound->ports + bound->input_count,
                                       made->graph->output_count * sizeof(graft_port));
     return made->outputs &&
-           graft_state_create(bound, parent ? parent->state : NULL, &made->state, raised);
+           graft_state_create(bound, parent ? parent->state : NULL, &made->state, raised) &&
+           graft_stage_plan(&made->first, measure_only, raised);
 }
 
 static graft_status create(graft_graph *graph, const graft_executor_options *options,

@@ -16,6 +16,7 @@ struct graft_executor {
 
     stage first;    /* for most graphs, the only one */
     stage *current; /* where the latest run is, or ended */
+    size_t forks;   /* how often a stage has been kept beside another since they were last freed */
     graft_port *outputs;
     state_set *state; /* NULL if it has none */
     atomic_uint_least64_t run_count;

@@ -8,12 +8,21 @@
 static void begin(graft_executor *executor, stage *next, bool careful, bool verifying) {
     executor->current = next;
     next->run.number = executor->run_count;
-    if (!next->previous)
+    if (!next->previous) {
+        graft_stage_withdraw(next, executor->outputs);
         graft_state_point(executor->state, next->run.ports);
+    }
     graft_run_begin(&next->run, careful, verifying);
 }
 
-/* A stage that cannot be made fails the run, and blames no backend. */
+/* Blames no backend. */
+static void fail_run(graft_executor *executor, fault *raised) {
+    graft_reason why = {0};
+    graft_status status = graft_conclude(false, raised, executor->memory.heap, NULL);
+    graft_append(why.text, sizeof why.text, "%s", raised->error.message);
+    graft_run_fail(&executor->current->run, status, NULL, NULL, &why);
+}
+
 static void begin_next_stage(graft_executor *executor) {
     run_state *done = &executor->current->run;
     fault raised = {0};
@@ -23,11 +32,20 @@ static void begin_next_stage(graft_executor *executor) {
     } else if (next) {
         executor->current = next; /* recording it has found a device lost */
     } else {
-        graft_reason why = {0};
-        graft_status status = graft_conclude(false, &raised, executor->memory.heap, NULL);
-        graft_append(why.text, sizeof why.text, "%s", raised.error.message);
-        graft_run_fail(done, status, NULL, NULL, &why);
+        fail_run(executor, &raised);
     }
+}
+
+static void commit(graft_executor *executor) {
+    fault raised; /* its message is left unset: this is on the path of every run */
+    raised.status = GRAFT_OK;
+    raised.file = NULL;
+    graft_stage_publish(executor->current, executor->outputs);
+    if (graft_state_commit(executor->state, executor->outputs, &raised))
+        atomic_store_explicit(&executor->run_count, executor->current->run.number + 1,
+                              memory_order_relaxed);
+    else
+        fail_run(executor, &raised);
 }
 
 static graft_status proceed(graft_executor *executor, allowance may, graft_error *error) {
@@ -40,9 +58,7 @@ static graft_status proceed(graft_executor *executor, allowance may, graft_error
             if (may.timed && executor->current->run.stage == RUN_ACTIVE)
                 return GRAFT_PENDING;
         } else if (at->run.status == GRAFT_OK) {
-            graft_stage_publish(at, executor->outputs);
-            graft_state_commit(executor->state);
-            atomic_store_explicit(&executor->run_count, at->run.number + 1, memory_order_relaxed);
+            commit(executor);
         }
     }
     const run_state *run = &executor->current->run;
@@ -62,8 +78,8 @@ static bool plan_again(graft_executor *executor, fault *raised) {
         failed->run.failed_location = NULL;
         executor->recoveries++;
     }
-    for (stage *at = failed, *after = NULL; at; after = at, at = at->previous) {
-        graft_stage_forget_later(at, after);
+    graft_stage_forget_others(executor, failed);
+    for (stage *at = failed; at; at = at->previous) {
         at->plan.basis.logs_choices = false;
         if (!graft_plan_make(&at->plan, false, raised))
             return false;

@@ -4,7 +4,8 @@
 #include "program/build.h"
 #include "run/replay.h"
 
-enum { MOST_KEPT = 4 }; /* of the stages that may follow one */
+enum { MOST_KEPT = 4 };   /* of the stages that may follow one */
+enum { MOST_FORKS = 32 }; /* in all, or their number would multiply with each stage in a row */
 
 /* Only deny rules need this, and finding it opens backends. */
 static bool find_first_backend(backend_order *order, const char **name) {
@@ -84,8 +85,7 @@ static bool allocate_ports(stage *made) {
     return made->deciding;
 }
 
-bool graft_stage_make(graft_executor *executor, stage *made, stage *previous, bool measure_only,
-                      fault *raised) {
+bool graft_stage_bind(graft_executor *executor, stage *made, stage *previous, fault *raised) {
     made->previous = previous;
     made->memory.heap = executor->memory.heap;
     graft_store_open(&made->constants, executor->runtime);
@@ -97,8 +97,12 @@ bool graft_stage_make(graft_executor *executor, stage *made, stage *previous, bo
                                     .logs_choices = !previous || !previous->later};
     made->run.plan = &made->plan;
     made->run.cancelled = &executor->cancelled;
-    if (!build_program(executor, made, raised) || !locate_ports(executor, made, raised) ||
-        !allocate_ports(made) || !graft_plan_make(&made->plan, measure_only, raised))
+    return build_program(executor, made, raised) && locate_ports(executor, made, raised) &&
+           allocate_ports(made);
+}
+
+bool graft_stage_plan(stage *made, bool measure_only, fault *raised) {
+    if (!graft_plan_make(&made->plan, measure_only, raised))
         return false;
     if (!measure_only)
         graft_record_steps(&made->run);
@@ -129,7 +133,8 @@ static void discard(stage *first) {
     }
 }
 
-void graft_stage_forget_later(stage *of, const stage *kept) {
+/* `kept` may be NULL. */
+static void forget_later(stage *of, const stage *kept) {
     for (stage **link = &of->later; *link;) {
         stage *each = *link;
         if (each == kept) {
@@ -141,8 +146,14 @@ void graft_stage_forget_later(stage *of, const stage *kept) {
     }
 }
 
+void graft_stage_forget_others(graft_executor *executor, stage *kept) {
+    for (stage *at = kept, *after = NULL; at; after = at, at = at->previous)
+        forget_later(at, after);
+    executor->forks = 0;
+}
+
 void graft_stage_release(stage *gone) {
-    graft_stage_forget_later(gone, NULL);
+    forget_later(gone, NULL);
     if (gone->plan.basis.order)
         release_one(gone);
 }
@@ -157,6 +168,19 @@ static bool was_made_for(const stage *later, const stage *done) {
     return true;
 }
 
+static stage *make_after(graft_executor *executor, stage *done, fault *raised) {
+    stage *made = graft_heap_take_zeroed(executor->memory.heap, sizeof *made);
+    os_float_state host = graft_os_enter_default_floats();
+    if (made && !(graft_stage_bind(executor, made, done, raised) &&
+                  graft_stage_plan(made, false, raised))) {
+        discard(made);
+        made = NULL;
+    }
+    graft_os_leave_default_floats(host);
+    graft_team_rest(&executor->team);
+    return made;
+}
+
 stage *graft_stage_next(graft_executor *executor, stage *done, fault *raised) {
     stage **link = &done->later;
     for (size_t seen = 1; *link && !was_made_for(*link, done) && seen < MOST_KEPT; seen++)
@@ -164,26 +188,30 @@ stage *graft_stage_next(graft_executor *executor, stage *done, fault *raised) {
     stage *next = *link;
     if (next)
         *link = next->sibling;
+    else if (done->later && ++executor->forks > MOST_FORKS)
+        graft_stage_forget_others(executor, done);
     if (next && !was_made_for(next, done)) {
         discard(next);
         next = NULL;
     }
-    if (!next) {
-        if (!(next = graft_heap_take_zeroed(executor->memory.heap, sizeof *next)))
-            return NULL;
-        os_float_state host = graft_os_enter_default_floats();
-        if (!graft_stage_make(executor, next, done, false, raised)) {
-            discard(next);
-            next = NULL;
-        }
-        graft_os_leave_default_floats(host);
-        graft_team_rest(&executor->team);
+    if (!next && !(next = make_after(executor, done, raised)) && executor->forks &&
+        (!raised->status || raised->status == GRAFT_OUT_OF_MEMORY)) {
+        graft_stage_forget_others(executor, done);
+        *raised = (fault){0};
+        next = make_after(executor, done, raised);
     }
     if (next) {
         next->sibling = done->later;
         done->later = next;
     }
     return next;
+}
+
+void graft_stage_withdraw(const stage *first, graft_port *outputs) {
+    const program *bound = &first->program;
+    for (size_t i = 0; bound->is_later && i < bound->graph->output_count; i++)
+        if (outputs[i].shape_varies)
+            outputs[i] = bound->ports[bound->input_count + i];
 }
 
 void graft_stage_publish(const stage *last, graft_port *outputs) {

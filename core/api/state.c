@@ -6,7 +6,8 @@
 /* Either two halves that take turns, or a history that slides along a buffer of two windows. What
  * is written to the second window is copied to the first, so going back there costs nothing. */
 typedef struct state_slot {
-    size_t input, output; /* ports */
+    const char *name;
+    size_t input, output; /* indices among the graph's inputs and outputs */
     graft_tensor type;
     char *memory;
     size_t bytes, capacity;
@@ -19,34 +20,51 @@ struct state_set {
     atomic_size_t holds;
     _Atomic(state_set *) source;
     atomic_bool is_current; /* it has taken over from its source, or has none */
-    size_t count;
+    size_t count, input_count;
     state_slot slots[];
 };
 
-void graft_state_release(state_set *states) {
+static void free_values(state_set *states) {
+    for (; states->count; states->count--)
+        graft_heap_give(states->heap, states->slots[states->count - 1].memory);
+}
+
+static void let_go(state_set *states) {
     while (states && atomic_fetch_sub(&states->holds, 1) == 1) {
         state_set *source = states->source;
-        for (size_t i = 0; i < states->count; i++)
-            graft_heap_give(states->heap, states->slots[i].memory);
+        free_values(states);
         graft_heap_give(states->heap, states);
         states = source;
     }
 }
 
+void graft_state_release(state_set *states) {
+    /* Those that were derived from it look only at its source. */
+    if (states && !states->is_current)
+        free_values(states);
+    let_go(states);
+}
+
+static bool check_type(const state_slot *slot, const graft_port *from, fault *raised) {
+    const graft_tensor *type = &slot->type;
+    graft_tensor result = graft_tensor_make(from->dtype, from->rank, from->shape);
+    graft_fault_about(raised, "the state of", slot->name);
+    return (type->dtype == result.dtype && graft_same_shape(type, &result)) ||
+           INVALID(raised, "it is %s %s, but the output '%s' is %s %s",
+                   graft_dtype_name(type->dtype),
+                   graft_shape_text(type->shape, (size_t)type->rank).text, from->name,
+                   graft_dtype_name(result.dtype),
+                   graft_shape_text(result.shape, (size_t)result.rank).text);
+}
+
 static bool add_slot(state_set *states, const program *bound, size_t input, fault *raised) {
     size_t output = graft_state_partner(bound, input);
-    const graft_port *from = &bound->ports[output];
-    const graft_tensor *type = &bound->port_values[input]->tensor;
-    graft_tensor result = graft_tensor_make(from->dtype, from->rank, from->shape);
-    graft_fault_about(raised, "the state of", bound->ports[input].name);
-    if (type->dtype != result.dtype || !graft_same_shape(type, &result))
-        return INVALID(raised, "it is %s %s, but the output '%s' is %s %s",
-                       graft_dtype_name(type->dtype),
-                       graft_shape_text(type->shape, (size_t)type->rank).text, from->name,
-                       graft_dtype_name(result.dtype),
-                       graft_shape_text(result.shape, (size_t)result.rank).text);
     state_slot *slot = &states->slots[states->count++];
-    *slot = (state_slot){input, output, *type, .bytes = from->bytes};
+    *slot = (state_slot){bound->ports[input].name, input, output - bound->input_count,
+                         bound->port_values[input]->tensor, .bytes = bound->ports[input].bytes};
+    if (!bound->ports[output].shape_varies && !check_type(slot, &bound->ports[output], raised))
+        return false;
+    graft_fault_about(raised, NULL, NULL);
     for (size_t i = 0; i < bound->schedule.count; i++) {
         const node *each = bound->schedule.items[i];
         if (each->window_port != output)
@@ -71,13 +89,14 @@ bool graft_state_create(const program *bound, state_set *source, state_set **mad
         return false;
     states->heap = bound->memory->heap;
     states->holds = 1;
+    states->input_count = bound->input_count;
     states->source = source;
     states->is_current = !source;
     if (source)
         atomic_fetch_add(&source->holds, 1);
     /* So that a long line of derived executors keeps no more than two. */
     if (source && source->is_current)
-        graft_state_release(atomic_exchange(&source->source, NULL));
+        let_go(atomic_exchange(&source->source, NULL));
     for (size_t i = 0; i < bound->input_count; i++)
         if (bound->bindings[i].state && !add_slot(states, bound, i, raised))
             return false;
@@ -132,7 +151,8 @@ void graft_state_point(state_set *states, port_buffer *ports) {
         size_t window = slot->bytes + slot->block_bytes;
         size_t written = slot->block_bytes ? slot->start : slot->capacity / 2 - slot->start;
         ports[slot->input].buffer = (graft_buffer){NULL, slot->memory, slot->start, slot->bytes};
-        ports[slot->output].buffer = (graft_buffer){NULL, slot->memory, written, window};
+        ports[states->input_count + slot->output].buffer =
+            (graft_buffer){NULL, slot->memory, written, window};
     }
 }
 
@@ -143,14 +163,22 @@ static void slide(state_slot *slot) {
     slot->start = (slot->start + slot->block_bytes) % window;
 }
 
-void graft_state_commit(state_set *states) {
+bool graft_state_commit(state_set *states, const graft_port *outputs, fault *raised) {
+    for (size_t i = 0; states && i < states->count; i++) {
+        const graft_port *from = &outputs[states->slots[i].output];
+        if (from->shape_varies && !check_type(&states->slots[i], from, raised))
+            return false;
+    }
     for (size_t i = 0; states && i < states->count; i++) {
         state_slot *slot = &states->slots[i];
         if (slot->block_bytes)
             slide(slot);
         else
             slot->start = slot->capacity / 2 - slot->start;
+        if (outputs[slot->output].shape_varies)
+            memcpy(present(slot).data, outputs[slot->output].data, slot->bytes);
     }
+    return true;
 }
 
 /* ---- The host's calls ---- */

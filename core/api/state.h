@@ -14,6 +14,7 @@ bool graft_state_create(const program *bound, state_set *source, state_set **mad
 /* These accept NULL. */
 void graft_state_release(state_set *states);
 void graft_state_point(state_set *states, port_buffer *ports); /* before a run */
-void graft_state_commit(state_set *states);                    /* after one that succeeded */
+/* After one that succeeded. It fails, and changes nothing, if a later stage gave another shape. */
+bool graft_state_commit(state_set *states, const graft_port *outputs, fault *raised);
 
 #endif

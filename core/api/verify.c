@@ -18,8 +18,7 @@ typedef struct run_check {
     region memory;
 } run_check;
 
-/* Errors of the size that a right backend makes, to see how far they move the reference's result.
- */
+/* Errors of the size that a right backend makes, to see how far the reference's result moves. */
 typedef struct perturbation {
     uint64_t random;
     double at_thresholds; /* relative to a tensor's typical element */

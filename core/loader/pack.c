@@ -140,8 +140,7 @@ static graft_status fill(const pack_request *request, heap *memory, graft_buffer
     return status;
 }
 
-/* Filling is slow, so it is done without the lock; of two threads that race, one wastes its work.
- */
+/* Filling is slow, so it takes no lock; of two threads that race, one wastes its work. */
 graft_status graft_pack(const pack_request *request, pack_hold **holds, region *from,
                         graft_buffer *packed, graft_reason *reason) {
     heap *memory = &request->runtime->heap;

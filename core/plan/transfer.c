@@ -103,8 +103,7 @@ static replica *convert(plan *planned, const value *of, const replica *from, con
     return add_replica(planned, of, as, made->ends[1].residence.replicas->storage);
 }
 
-/* A view gets its first replica when it is first needed, from the plain replica of what it views.
- */
+/* A view gets its first replica when it is first needed, from the plain one of what it views. */
 static replica *open_view(plan *planned, const value *view, fault *raised) {
     const value *base = viewed(view);
     const replica *computed = residence_of(planned, base)->replicas;

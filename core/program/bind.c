@@ -123,7 +123,9 @@ static bool find_handovers(binder *work) {
             if (!bound || read[source->index])
                 continue;
             bool decides = work->decides_shape[source->index];
-            bool again = bound->from_constants && !bound->constant && !decides;
+            /* Binding a node again would also replace its other outputs, which may decide. */
+            bool again = bound->from_constants && !bound->constant && !decides &&
+                         source->producer->output_count == 1;
             read[source->index] = again ? RECOMPUTED : HANDED_OVER;
             handover entry = {source, bound, bound->constant ? NONE : built->port_count, decides};
             void *kept = again ? NULL : graft_region_copy(built->memory, &entry, sizeof entry);
@@ -158,6 +160,9 @@ static bool take_handovers(binder *work) {
             return false;
         if (fixed)
             graft_value_fix(input, fixed);
+        else
+            input->hazard = built->previous->port_values[given->port]->hazard;
+        input->is_state = given->value->is_state;
     }
     return true;
 }
@@ -196,9 +201,9 @@ static bool bind_output(binder *work, size_t index) {
         built->bindings[port] = *binding;
         return graft_bind_port(built, port, output);
     }
-    if (is_due && (binding->domain || binding->state))
+    if (is_due && binding->domain)
         return RAISE(built->raised, GRAFT_UNSUPPORTED,
-                     "its shape depends on the data, so it cannot be state or lie on a device");
+                     "its shape depends on the data, so it cannot lie on a device");
     built->ports[port].shape_varies = is_due;
     return !(is_due && source->value->constant) &&
            (built->port_values[port] = graft_value_empty(built));

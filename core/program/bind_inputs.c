@@ -87,6 +87,7 @@ bool graft_bind_inputs(binder *work, const graft_binding *bindings) {
         work->built->bindings[i] = bindings[i];
         if (!input || !graft_bind_port(work->built, i, input))
             return false;
+        input->is_state = bindings[i].state;
         work->values[graph->inputs[i].value->index] = input;
     }
     return true;

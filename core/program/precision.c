@@ -2,16 +2,21 @@
 
 #include <math.h>
 
-/* Beside the sensitivities of ops.h: an input may be in any unit until it is shifted and scaled. */
-enum { UNSCALED_INPUT = OP_PHASE << 1 };
+/* Beside the sensitivities of ops.h. */
+enum {
+    UNSCALED_INPUT = OP_PHASE << 1, /* an input may be in any unit until it is shifted and scaled */
+    FILTERED = OP_PHASE << 2,
+    HANDED_OVER = OP_PHASE << 3,
+    ACCUMULATED = OP_PHASE << 4,
+    BECOMES_STATE = OP_PHASE << 5 /* alone, this needs no f32 */
+};
 enum { MOST_SQUARES = 256 }; /* that a layer may sum in f16 */
+enum { LEAST_FILTER_TAPS = 64 };
 
 #define F16_LARGEST 65504.0
 #define F16_LEAST_NORMAL 0x1p-14
 #define F16_LARGEST_WHOLE 2048.0 /* past it, f16 skips whole numbers */
-#define LEAST_COORDINATE                                                                           \
-    16.0 /* after the last layer, a larger constant places a box or a point                        \
-          */
+#define LEAST_COORDINATE 16.0    /* after the last layer, a larger constant is a position */
 
 typedef struct hazard {
     const char *reason;
@@ -24,6 +29,7 @@ static const hazard long_sum = {"a long sum may overflow f16"};
 static const hazard inverse = {"a reciprocal may overflow f16"};
 static const hazard integer = {"integers, such as positions or time steps, lose digits in f16"};
 static const hazard cast_up = {"the model itself casts up to f32"};
+static const hazard running = {"the rounding of state would add up from run to run"};
 
 static op_numerics numerics_of(const node *each) {
     return each->op->numerics ? each->op->numerics(&each->bound)
@@ -76,6 +82,18 @@ static bool multiplies_computed(const node *each) {
            is_computed(input_of(each, 1));
 }
 
+static double terms_per_result(const node *layer) {
+    return graft_op_flops(layer->op, &layer->bound) / 2 /
+           (double)graft_element_count(&output_of(layer)->tensor);
+}
+
+/* Long filters over one signal, which is how exporters spell a short-time Fourier transform. */
+static bool is_filter_bank(const node *layer) {
+    const graft_tensor *signal = &input_of(layer, 0)->tensor;
+    return has_trait(layer, OP_WINDOW) && signal->rank == 3 && signal->shape[1] == 1 &&
+           terms_per_result(layer) >= LEAST_FILTER_TAPS;
+}
+
 /* What makes a node need all the digits of its inputs, apart from the op's own sensitivity. */
 static unsigned sensitivity_passed(const node *each, op_range range) {
     unsigned later = output_of(each)->sensitivity;
@@ -86,8 +104,14 @@ static unsigned sensitivity_passed(const node *each, op_range range) {
     }
     /* A first layer may be a table of frequencies, or a transform of coordinates. */
     if (range == OP_LAYER)
-        return later & (OP_STEP | OP_PHASE);
+        return (later & (OP_STEP | OP_PHASE | HANDED_OVER)) | (is_filter_bank(each) ? FILTERED : 0);
     return later | (range == OP_MOVES || multiplies_computed(each) ? 0 : UNSCALED_INPUT);
+}
+
+/* Whether the node computes the next state from this input, which is the present one. */
+static bool accumulates(const node *each, op_range range, const value *input) {
+    return range != OP_MOVES && range != OP_LAYER &&
+           (output_of(each)->sensitivity & BECOMES_STATE) && source_of(input)->is_state;
 }
 
 /* Gives all that the node asks of its inputs. */
@@ -99,6 +123,7 @@ static unsigned pass_sensitivity_back(const node *reader, op_numerics numerics) 
         unsigned own = i < COUNT_OF(numerics.sensitivity) ? numerics.sensitivity[i] : 0;
         if (!is_computed(input) || !graft_is_float(input->tensor.dtype))
             continue;
+        own |= accumulates(reader, numerics.range, input) ? ACCUMULATED : 0;
         input->sensitivity |= passed | own;
         asked |= own;
         /* Under a root, a sum of products is a variance or a norm. */
@@ -134,6 +159,7 @@ static operands survey(const node *reader, op_range range) {
             input->constant ? hazard_of_size(largest_finite(input), reader, range) : input->hazard;
         /* A layer's bias may well be next to nothing. */
         own = own == &tiny && range == OP_LAYER && i > 1 ? NULL : own;
+        own = worse(own, accumulates(reader, range, input) ? &running : NULL);
         found.first = i == 0 ? own : found.first;
         found.second = i == 1 ? own : found.second;
         found.worst = worse(found.worst, own);
@@ -143,9 +169,12 @@ static operands survey(const node *reader, op_range range) {
     return found;
 }
 
-static double terms_per_result(const node *layer) {
-    return graft_op_flops(layer->op, &layer->bound) / 2 /
-           (double)graft_element_count(&output_of(layer)->tensor);
+/* As of a sine or a sigmoid. */
+static bool is_power_of_bounded(const node *each, op_range range) {
+    const value *base = input_of(each, 0);
+    const value *other = input_of(each, 1);
+    return other && (range == OP_GROWS ? other->constant != NULL : other == base) &&
+           base->producer && numerics_of(base->producer).range == OP_BOUNDS;
 }
 
 static const hazard *hazard_of_result(const node *each, op_range range, const operands *given) {
@@ -154,6 +183,8 @@ static const hazard *hazard_of_result(const node *each, op_range range, const op
     bool both_computed = is_computed(a) && is_computed(b);
     if (given->worst == &cast_up || range == OP_WIDENS)
         return &cast_up;
+    if (is_power_of_bounded(each, range))
+        return given->worst;
     /* A long product of a matrix with itself is a Gram matrix, whose diagonal sums squares. */
     if (both_computed && source_of(a) == source_of(b) &&
         (range == OP_MULTIPLIES || (range == OP_LAYER && terms_per_result(each) > MOST_SQUARES)))
@@ -171,7 +202,8 @@ static const hazard *hazard_of_result(const node *each, op_range range, const op
     case OP_COUNTS:
         return &integer;
     case OP_LAYER: /* weights are trained to give results of an ordinary size */
-        return both_computed ? given->worst : given->of_constants;
+        return both_computed && !a->from_constants && !b->from_constants ? given->worst
+                                                                         : given->of_constants;
     case OP_DIVIDES: /* by a norm or a total, which is what brings the size back */
         return !is_computed(b)   ? given->worst
                : !is_computed(a) ? &inverse
@@ -189,11 +221,15 @@ static const hazard *hazard_of_result(const node *each, op_range range, const op
 }
 
 static const char *sensitivity_reason(unsigned sensitivity) {
-    return sensitivity & OP_PHASE  ? "it leads to a sine or cosine, which needs every digit"
-           : sensitivity & OP_STEP ? "it leads to a comparison or a rounding"
-           : sensitivity & OP_POLE ? "it leads to a root, a logarithm or a divisor"
-           : sensitivity           ? "an input may be of any size until it is scaled"
-                                   : NULL;
+    sensitivity &= ~(unsigned)BECOMES_STATE;
+    return sensitivity & HANDED_OVER   ? "it leads to a later stage, which may need every digit"
+           : sensitivity & ACCUMULATED ? running.reason
+           : sensitivity & FILTERED    ? "in f16, a filter bank would lose its quiet bands"
+           : sensitivity & OP_PHASE    ? "it leads to a sine or cosine, which needs every digit"
+           : sensitivity & OP_STEP     ? "it leads to a comparison or a rounding"
+           : sensitivity & OP_POLE     ? "it leads to a root, a logarithm or a divisor"
+           : sensitivity               ? "an input may be of any size until it is scaled"
+                                       : NULL;
 }
 
 static void pass_hazards_on(node *each) {
@@ -214,7 +250,17 @@ static void pass_hazards_on(node *each) {
     each->f32_reason = !has_f32 ? NULL : met ? met->reason : each->f32_reason;
 }
 
+/* A later stage is not yet bound, so it may be sensitive in every way. */
+static void mark_ports(const program *built) {
+    size_t first_handover = built->input_count + built->graph->output_count;
+    for (size_t i = built->input_count; i < built->port_count; i++)
+        built->port_values[i]->sensitivity |= i >= first_handover        ? HANDED_OVER | OP_STEP
+                                              : built->bindings[i].state ? BECOMES_STATE
+                                                                         : 0;
+}
+
 void graft_choose_precision(program *built) {
+    mark_ports(built);
     node *const *nodes = (node **)built->nodes.items;
     for (size_t i = built->nodes.count; i-- > 0;) {
         if (!nodes[i]->live)

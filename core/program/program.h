@@ -26,6 +26,7 @@ typedef struct value {
     /* From precision.c. */
     unsigned sensitivity;        /* of what reads it, before any further layer */
     const struct hazard *hazard; /* why it may not fit f16, or NULL */
+    bool is_state;               /* an input that is bound so, in any stage */
     bool needed_f32;             /* a node that stays in f32 reads it, or a view of it */
 } value;
 
@@ -78,16 +79,14 @@ typedef struct program {
     const list *deny_rules;         /* a rewrite never hides a node from one that denies it to: */
     const char *first_backend;      /* may be NULL */
     const struct program *previous; /* the stage before it, or NULL */
-    void *const
-        *previous_outputs; /* that stage's ports as its run left them; read while building */
+    void *const *previous_outputs;  /* its ports as its run left them; read while building */
 
     /* While it is being built. */
     fault *raised;
     double fold_budget; /* bytes that folding may still take */
     bool failed;        /* so that a chain of graft_emit needs one check */
 
-    /* The inputs, the graph's outputs, and what is handed over. Outputs of other stages are empty.
-     */
+    /* The inputs, the graph's outputs, and the handovers. Outputs of other stages are empty. */
     graft_port *ports;
     graft_binding *bindings; /* one for each */
     value **port_values;     /* what the caller's buffers hold: for pixels, the frame */

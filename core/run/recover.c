@@ -9,7 +9,7 @@ void graft_failure_describe(const run_state *run, graft_error *error) {
                      at->by->name);
     else if (run->failed_location && run->failed_location->device)
         graft_append(text, sizeof *error, "device '%s': ", run->failed_location->domain);
-    if (run->status != GRAFT_INVALID && run->status != GRAFT_CANCELLED)
+    if (run->status != GRAFT_INVALID && run->failed_location)
         graft_append(text, sizeof *error, "%s: ", graft_status_name(run->status));
     graft_append(text, sizeof *error, "%s", run->why.text);
 }

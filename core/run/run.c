@@ -77,6 +77,13 @@ static bool point_at_ports(const run_state *run) {
     return moved;
 }
 
+static bool works_on(const plan *planned, const location *at) {
+    for (size_t i = 0; i < planned->steps.count; i++)
+        if (((const step *)planned->steps.items[i])->location == at)
+            return true;
+    return false;
+}
+
 void graft_run_begin(run_state *run, bool careful, bool verifying) {
     ASSERT(run->plan->complete && run->stage == RUN_IDLE);
     run->stage = RUN_ACTIVE;
@@ -84,11 +91,11 @@ void graft_run_begin(run_state *run, bool careful, bool verifying) {
     run->next_step = run->next_part = 0;
     run->careful = careful;
     run->verifying = verifying;
-    /* Another executor may have found a device lost; only the calls that free things may follow. */
+    /* Another executor or stage may have found a device lost; only calls that free may follow. */
     for (location *at = run->plan->basis.order->host.next; at; at = at->next)
-        if (at->failure == GRAFT_OK && atomic_load(&at->device->lost))
+        if (atomic_load(&at->device->lost) && (at->failure == GRAFT_OK || works_on(run->plan, at)))
             graft_run_fail(run, GRAFT_DEVICE_LOST, NULL, at,
-                           &(graft_reason){"", "another executor found it lost"});
+                           &(graft_reason){"", "another executor or stage found it lost"});
     if (point_at_ports(run)) {
         os_float_state host = graft_os_enter_default_floats();
         graft_amend_recordings(run);

@@ -57,6 +57,16 @@ static const struct {
      "b", "casts up", "h"},
     /* A small factor does not go into the weights. */
     {"x[1,4,5,5];w:[4,4,3,3];h=conv x w;a=1e-7;s=mul h a;b=1e7;y=mul s b;", "s", "too small", "h"},
+    /* A spectrum by convolution, whose quiet bins a logarithm brings out. */
+    {"x[1,1,96];a:[8,1,64];one=1;w=sub a one;f=conv x w {'stride':8};q=mul f f;m:[4,8,1];"
+     "b=conv q m;r=log b;v:[2,4,1];y=conv r v;",
+     "f", "filter bank", "y"},
+    /* A vocoder's snake, whose square is of a sine. */
+    {LAYER "s=sin h;t=2;q=pow s t;r=add h q;" LAST, "s", "sine", "y"},
+    /* Quantised weights bring the size back as others do. */
+    {LAYER "q=mul h h;k=50;g=mul w k;i=cast g {'to':'i8'};c=0.02;d=dequantize i c;"
+           "r=matmul q d;" LAST,
+     "r", "square", "y"},
 };
 
 START_TEST(what_would_not_fit_stays_in_f32) {
@@ -98,8 +108,32 @@ START_TEST(an_input_that_is_needed_in_both_types_is_copied_once) {
 }
 END_TEST
 
+/* `a` is computed in one stage, and `cut` in the next, since the data decides its length. */
+#define CUT                                                                                        \
+    "l=reduce x {'function':'max'};c=ceil l;f=reshape c {'shape':[1]};n=cast f {'to':'i64'};"      \
+    "z=sub n n;cut=slice a z n;"
+
+static const char *const across_stages[] = {
+    LAYER "k=1000;o=mul h k;a=mul o o;" CUT "y=transpose cut;",
+    LAYER "k=1000;a=mul h k;" CUT "y=sin cut;",
+};
+
+START_TEST(a_value_that_passes_between_stages_keeps_its_range_and_digits) {
+    scene s = scene_of_text(across_stages[_i]);
+    graft_executor *executor =
+        scene_executor(&s, OPTIONS(.backends = "vault", .precision = GRAFT_PRECISION_F16));
+    graft_input x = {.data = s.inputs.at[0].data, .bytes = s.inputs.at[0].bytes};
+    assert_ok(graft_run(executor, &x, 1, &(graft_output){0}, 1, &error));
+    assert_ok(graft_verify_outputs(executor, &x, 1, &(graft_output){0}, 1, NULL, &error));
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, what_would_not_fit_stays_in_f32, 0, TEST_COUNT(cases));
+    tcase_add_loop_test(tests, a_value_that_passes_between_stages_keeps_its_range_and_digits, 0,
+                        TEST_COUNT(across_stages));
     tcase_add_test(tests, an_ordinary_block_is_wholly_in_f16);
     tcase_add_test(tests, an_input_that_is_needed_in_both_types_is_copied_once);
 }

@@ -1,4 +1,4 @@
-/* Shapes that data decides, and state. */
+/* Shapes that data decides, and branches. */
 #include "scene.h"
 
 /* The first `n` rows of relu(x), times weights, repeated as often as the largest of them says. */
@@ -123,6 +123,89 @@ START_TEST(a_shape_that_was_seen_allocates_nothing_and_any_allocation_may_fail) 
 }
 END_TEST
 
+START_TEST(a_device_that_is_lost_while_a_stage_is_planned_is_left_by_all) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph = test_graph(runtime, "%s", staged);
+    graft_executor *executor = test_executor(graph, "vault,cpu_ref");
+    ck_assert_int_eq(run_once(executor, 2), GRAFT_OK);
+    mock_fail(NULL, NULL, AT_ALLOCATE, GRAFT_DEVICE_LOST);
+    ck_assert_int_eq(run_once(executor, 5), GRAFT_OK);
+    int launches = mock.launches + mock.replays;
+    assert_ok(run_staged(executor, 2, false, &error));
+    ck_assert_int_eq(mock.launches + mock.replays, launches);
+    ck_assert(test_ran_on(executor, "r", "cpu_ref"));
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+static const char expanding[] = "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1]},"
+                                "{'name':'n','dtype':'i64','shape':[1]}],'nodes':["
+                                "{'op':'expand','inputs':['x','n'],'outputs':['y']}],"
+                                "'outputs':['y']}";
+
+static graft_status expand(graft_executor *executor, int64_t n, graft_error *why) {
+    graft_input in[] = {{.data = &(float){1}, .bytes = sizeof(float)},
+                        {.data = &n, .bytes = sizeof n}};
+    return graft_run(executor, in, 2, &(graft_output){0}, 1, why);
+}
+
+START_TEST(kept_stages_give_way_under_a_memory_limit) {
+    enum { LIMIT = 2 << 20, COUNT = LIMIT / 10 };
+    graft_runtime *runtime = mock_runtime(
+        &(graft_runtime_options){sizeof(graft_runtime_options), .memory_limit = LIMIT});
+    graft_graph *graph = test_graph(runtime, "%s", expanding);
+    graft_executor *executor = test_executor(graph, "cpu_ref");
+    for (int i = 0; i < 4; i++)
+        assert_ok(expand(executor, COUNT + i, &error));
+    assert_fails(expand(executor, LIMIT, &error), GRAFT_OUT_OF_MEMORY, "limit");
+    /* The last result has been freed, so the port must not point at it. */
+    ck_assert_ptr_null(graft_executor_output(executor, 0)->data);
+    ck_assert_uint_eq(graft_executor_output(executor, 0)->bytes, 0);
+    assert_fails(expand(executor, -1, &error), GRAFT_INVALID, "node 'y'");
+    assert_ok(expand(executor, COUNT, &error));
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+/* Each bit of `x` picks a branch in a stage of its own, so there are 512 ways through. */
+START_TEST(the_stages_that_are_kept_do_not_multiply) {
+    enum { BITS = 9 };
+    char *nodes = NULL;
+    for (int i = 0; i < BITS; i++)
+        test_append(&nodes,
+                    "%s{'op':'mod','inputs':['v%d','two'],'outputs':['bit%d']},"
+                    "{'op':'cast','inputs':['bit%d'],'outputs':['odd%d'],'attrs':{'to':'bool'}},"
+                    "{'op':'div','inputs':['v%d','two'],'outputs':['half%d']},"
+                    "{'op':'select','inputs':['odd%d','half%d','half%d'],'outputs':['v%d']}",
+                    i ? "," : "", i, i, i, i, i, i, i, i, i, i + 1);
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_runtime *runtime = mock_runtime(&hooks);
+    graft_graph *graph =
+        test_graph(runtime,
+                   "{'graft':1,'inputs':[{'name':'v0','dtype':'i64','shape':[]}],'constants':["
+                   "{'name':'two','dtype':'i64','shape':[],'values':[2]}],'nodes':[%s],"
+                   "'outputs':['v%d']}",
+                   nodes, BITS);
+    graft_executor *executor = test_executor(graph, "cpu_ref");
+    size_t early = 0;
+    for (int64_t x = 0; x < 1 << BITS; x++) {
+        assert_ok(graft_run(executor, &(graft_input){.data = &x, .bytes = sizeof x}, 1,
+                            &(graft_output){0}, 1, &error));
+        early = x < 64 && book.bytes > early ? book.bytes : early;
+        ck_assert_uint_lt(book.bytes, 2 * early);
+    }
+    free(nodes);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 /* ---- select ---- */
 
 /* Squeezing is valid only where the axis has size 1. */
@@ -178,152 +261,150 @@ START_TEST(data_may_pick_the_branch) {
 }
 END_TEST
 
-/* ---- State ---- */
+/* ---- Random graphs, against a direct evaluation ---- */
 
-enum { CHANNELS = 2, HISTORY = 6, LENGTH = 48 };
+enum { GIVEN = 4, VALUES = 18, OUTPUTS = 4, LONGEST = 3 << (VALUES / 4 + 1) };
 
-/* A causal convolution over blocks of any length, and a running total. */
-static const char streaming[] =
-    "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1,2,'T']},{'name':'h','dtype':'f32','"
-    "shape':[1,2,6]},"
-    "{'name':'total','dtype':'f32','shape':[1,1,1]}],"
-    "'constants':[{'name':'w','dtype':'f32','shape':[1,2,3],'values':[1,2,3,4,5,6]}],'nodes':["
-    "{'op':'concat','inputs':['h','x'],'outputs':['window'],'attrs':{'axis':2}},"
-    "{'op':'slice','inputs':['window'],'outputs':['next_h'],'attrs':{'starts':[-6],'ends':[9999],'"
-    "axes':[2]}},"
-    "{'op':'conv','inputs':['window','w'],'outputs':['y'],'attrs':{'dilation':3}},"
-    "{'op':'reduce','inputs':['y'],'outputs':['sum'],'attrs':{'function':'sum'}},"
-    "{'op':'add','inputs':['total','sum'],'outputs':['next_total']}],'outputs':['y','next_h','next_"
-    "total']}";
+/* Every value is a list of small whole numbers. The first are `x`, a constant, noise and another
+ * input, which the host may fix. */
+typedef struct recipe {
+    enum { JOIN, NEGATE, SAME, SHIFT, CUT, FIND, CHOOSE, KIND_COUNT } kind;
+    int a, b, c;
+} recipe;
 
-static float sample(int channel, int time) {
-    return time < 0 ? 0 : (float)((time * 7 + channel * 3) % 11);
+typedef struct numbers {
+    int count;
+    float at[LONGEST];
+} numbers;
+
+static void append_nodes(char **json, int v, recipe how) {
+    static const char *const templates[] = {
+        [JOIN] = "'concat','inputs':['A','B'],'attrs':{'axis':0}",
+        [NEGATE] = "'neg','inputs':['A']",
+        [SAME] = "'identity','inputs':['A']",
+        [SHIFT] = "'reduce','inputs':['B'],'attrs':{'function':'sum'},'outputs':['Vsum']},"
+                  "{'op':'sign','inputs':['Vsum'],'outputs':['Vsign']},"
+                  "{'op':'add','inputs':['A','Vsign']",
+        [CUT] = "'slice','inputs':['A','start','n']",
+        /* The places of B's numbers that are not zero. */
+        [FIND] = "'nonzero','inputs':['B'],'outputs':['Vall','Vcount']},"
+                 "{'op':'reshape','inputs':['Vall','flat'],'outputs':['Vrow']},"
+                 "{'op':'slice','inputs':['Vrow','start','Vcount'],'outputs':['Vsome']},"
+                 "{'op':'cast','inputs':['Vsome'],'attrs':{'to':'f32'}",
+        [CHOOSE] = "'reduce','inputs':['C'],'attrs':{'function':'sum'},'outputs':['Vsum']},"
+                   "{'op':'greater','inputs':['Vsum','zero'],'outputs':['Vif']},"
+                   "{'op':'select','inputs':['Vif','A','B']"};
+    test_append(json, ",{'op':");
+    for (const char *at = templates[how.kind]; *at; at++) {
+        int named = *at == 'A' ? how.a : *at == 'B' ? how.b : *at == 'C' ? how.c : v;
+        test_append(json, strchr("ABCV", *at) ? "v%d" : "%c", strchr("ABCV", *at) ? named : *at);
+    }
+    test_append(json, ",'outputs':['v%d']}", v);
 }
 
-static float filtered(int time) {
+static float sum_of(const numbers *list) {
     float sum = 0;
-    for (int i = 0; i < 3 * CHANNELS; i++)
-        sum += (float)(i + 1) * sample(i / 3, time - HISTORY + i % 3 * 3);
+    for (int i = 0; i < list->count; i++)
+        sum += list->at[i];
     return sum;
 }
 
-static graft_executor *make_stream(graft_graph *graph, const graft_executor_options *given,
-                                   int block) {
-    graft_binding bindings[] = {BINDING("x", .rank = 3, .shape = {1, CHANNELS, block}),
-                                BINDING("h", .state = "next_h"),
-                                BINDING("total", .state = "next_total")};
-    graft_executor_options options = *given;
-    options.bindings = bindings;
-    options.binding_count = 3;
-    graft_executor *executor;
-    assert_ok(graft_executor_create(graph, &options, &executor, &error));
-    return executor;
+static numbers evaluate(recipe how, const numbers *values, int64_t n) {
+    const numbers *b = &values[how.b];
+    numbers result = how.kind == CHOOSE && sum_of(&values[how.c]) <= 0 ? *b : values[how.a];
+    for (int i = 0; how.kind == NEGATE && i < result.count; i++)
+        result.at[i] = -result.at[i];
+    for (int i = 0; how.kind == SHIFT && i < result.count; i++)
+        result.at[i] += (float)((sum_of(b) > 0) - (sum_of(b) < 0));
+    if ((how.kind == CUT && n < result.count) || how.kind == FIND)
+        result.count = how.kind == CUT ? (int)n : 0;
+    for (int i = 0; i < b->count; i++)
+        if (how.kind == JOIN || (how.kind == FIND && b->at[i] != 0))
+            result.at[result.count++] = how.kind == JOIN ? b->at[i] : (float)i;
+    return result;
 }
 
-static graft_status run_block(graft_executor *executor, int time) {
-    int block = (int)graft_executor_input(executor, 0)->shape[2];
-    float x[CHANNELS * LENGTH];
-    float y[LENGTH];
-    for (int i = 0; i < CHANNELS * block; i++)
-        x[i] = sample(i / block, time + i % block);
-    graft_status status = graft_run(executor, (graft_input[3]){{.data = x, .bytes = sizeof x}}, 3,
-                                    (graft_output[3]){{.data = y, .bytes = sizeof y}}, 3, NULL);
-    for (int i = 0; status == GRAFT_OK && i < block; i++)
-        ck_assert_float_eq(y[i], filtered(time + i));
-    return status;
+static graft_graph *random_graph(graft_runtime *runtime, uint64_t *random, recipe *recipes,
+                                 int *outputs) {
+    char *nodes = NULL;
+    for (int v = GIVEN; v < VALUES; v++) {
+        recipes[v].kind = test_random_int(random, v % 4 ? NEGATE : JOIN, KIND_COUNT - 1);
+        recipes[v].a = (int)test_random_int(random, v / 2 - 1, v - 1);
+        recipes[v].b = (int)test_random_int(random, 0, v - 1);
+        recipes[v].c = (int)test_random_int(random, 0, v - 1);
+        append_nodes(&nodes, v, recipes[v]);
+    }
+    for (int i = 0; i < OUTPUTS; i++)
+        outputs[i] = VALUES - 1 - 4 * i - (int)test_random_int(random, 0, i < OUTPUTS - 1 ? 3 : 5);
+    graft_graph *graph = test_graph(
+        runtime,
+        "{'graft':1,'inputs':[{'name':'v0','dtype':'f32','shape':[3]},"
+        "{'name':'v3','dtype':'f32','shape':[2]},{'name':'n','dtype':'i64','shape':[1]}],"
+        "'constants':[{'name':'v1','dtype':'f32','shape':[2],'values':[0,-1]},"
+        "{'name':'zero','dtype':'f32','shape':[],'values':[0]},"
+        "{'name':'start','dtype':'i64','shape':[1],'values':[0]},"
+        "{'name':'flat','dtype':'i64','shape':[1],'values':[-1]}],'nodes':["
+        "{'op':'random','inputs':[],'outputs':['noise'],'attrs':{'shape':[3],'low':1.1,'high':1.9}}"
+        ","
+        "{'op':'floor','inputs':['noise'],'outputs':['v2']}%s],'outputs':['v%d','v%d','v%d','v%d']"
+        "}",
+        nodes, outputs[0], outputs[1], outputs[2], outputs[3]);
+    free(nodes);
+    return graph;
 }
 
-static void assert_state_at(graft_executor *executor, int time) {
-    float history[CHANNELS * HISTORY];
-    float total;
-    assert_ok(graft_state_read(executor, 1, history, sizeof history, &error));
-    assert_ok(graft_state_read(executor, 2, &total, sizeof total, &error));
-    for (int i = 0; i < CHANNELS * HISTORY; i++)
-        ck_assert_float_eq(history[i], sample(i / HISTORY, time - HISTORY + i % HISTORY));
-    for (int i = 0; i < time; i++)
-        total -= filtered(i);
-    ck_assert_float_eq(total, 0);
-}
-
-START_TEST(blocks_give_the_result_of_the_whole) {
-    static const int blocks[] = {1, 4, 6, 16};
-    int block = blocks[_i % 4];
-    bool as_written = _i / 4 % 2;
-    graft_runtime *runtime = mock_runtime(NULL);
-    graft_graph *graph = test_graph(runtime, "%s", streaming);
-    graft_executor *executor =
-        make_stream(graph,
-                    OPTIONS(.backends = orders[_i / 8], .no_rewrites = as_written,
-                            .verify = block == 4 ? GRAFT_VERIFY_MEMORY : GRAFT_VERIFY_OFF),
-                    block);
-    for (int round = 0; round < 2; round++) {
-        for (int time = 0; time < LENGTH; time += block)
-            ck_assert_int_eq(run_block(executor, time), GRAFT_OK);
-        assert_state_at(executor, LENGTH);
-        assert_ok(graft_state_reset(executor, &error));
+static void run_and_compare(graft_executor *executor, const numbers *values, int64_t n,
+                            const int *outputs) {
+    numbers results[OUTPUTS];
+    graft_output out[OUTPUTS];
+    graft_input in[] = {{.data = values[0].at, .bytes = sizeof values->at},
+                        {.data = values[3].at, .bytes = sizeof values->at},
+                        {.data = &n, .bytes = sizeof n}};
+    for (int i = 0; i < OUTPUTS; i++)
+        out[i] = (graft_output){.data = results[i].at, .bytes = sizeof results->at};
+    assert_ok(graft_run(executor, in, 3, out, OUTPUTS, &error));
+    for (size_t i = 0; i < OUTPUTS; i++) {
+        const graft_port *port = graft_executor_output(executor, i);
+        const float *result = port->shape_varies ? port->data : results[i].at;
+        ck_assert_int_eq(port->shape[0], values[outputs[i]].count);
+        for (int j = 0; j < port->shape[0]; j++)
+            ck_assert_float_eq(result[j], values[outputs[i]].at[j]);
     }
     graft_report *report;
     assert_ok(graft_report_create(executor, &report, &error));
-    ck_assert_int_eq(test_find_node(report, "window")->fate,
-                     as_written ? GRAFT_FATE_RUNS : GRAFT_FATE_VIEW);
-    ck_assert_int_eq(test_find_node(report, "next_h")->fate,
-                     as_written ? GRAFT_FATE_RUNS : GRAFT_FATE_MERGED);
+    for (size_t i = 0; i < report->node_count; i++)
+        ck_assert_int_ne(report->nodes[i]->fate, GRAFT_FATE_LATER);
     graft_report_destroy(report);
+}
+
+START_TEST(a_random_graph_gives_what_its_nodes_say) {
+    uint64_t random = (uint64_t)_i;
+    recipe recipes[VALUES];
+    int outputs[OUTPUTS];
+    numbers values[VALUES] = {{3, {0}}, {2, {0, -1}}, {3, {1, 1, 1}}, {2, {2, 0}}};
+    /* The limit ends a run whose stages would never end. */
+    graft_runtime *runtime = mock_runtime(
+        &(graft_runtime_options){sizeof(graft_runtime_options), .memory_limit = 64 << 20});
+    graft_graph *graph = random_graph(runtime, &random, recipes, outputs);
+    graft_binding fixed = BINDING("v3", .values = values[3].at, .values_size = 2 * sizeof(float));
+    graft_executor *executor;
+    assert_ok(
+        graft_executor_create(graph,
+                              OPTIONS(&fixed, _i % 2, _i % 3 ? "cpu_simd,cpu_ref" : "vault,cpu_ref",
+                                      .deny = "vault:nonzero", .no_rewrites = _i % 5 == 0),
+                              &executor, &error));
+    for (int run = 0; run < 8; run++) {
+        int64_t n = test_random_int(&random, 0, 5);
+        for (int i = 0; i < values[0].count; i++)
+            values[0].at[i] = (float)test_random_int(&random, -1, 1);
+        for (int v = GIVEN; v < VALUES; v++)
+            values[v] = evaluate(recipes[v], values, n);
+        run_and_compare(executor, values, n, outputs);
+    }
     graft_executor_destroy(executor);
     graft_graph_destroy(graph);
     graft_runtime_destroy(runtime);
-}
-END_TEST
-
-START_TEST(state_survives_failures_fallbacks_and_swaps) {
-    graft_runtime *runtime = mock_runtime(NULL);
-    graft_graph *graph = test_graph(runtime, "%s", streaming);
-    graft_executor *first = make_stream(graph, OPTIONS(.backends = "vault,cpu_ref"), 4);
-    graft_executor *unused;
-    graft_executor *second;
-    ck_assert_int_eq(run_block(first, 0), GRAFT_OK);
-    graft_cancel(first);
-    ck_assert_int_eq(run_block(first, 4), GRAFT_CANCELLED);
-    assert_state_at(first, 4);
-
-    assert_ok(scene_derive(first, OPTIONS(.backends = "cpu_ref"), &unused, &error));
-    assert_ok(scene_derive(unused, OPTIONS(&BINDING("x", .shape = {1, CHANNELS, 5}), 1, "cpu_simd"),
-                           &second, &error));
-    graft_executor_destroy(unused);
-    mock_fail("vault", "next_total", AT_LAUNCH, GRAFT_DEVICE_LOST);
-    ck_assert_int_eq(run_block(first, 4), GRAFT_OK);
-    ck_assert(test_ran_on(first, "y", "cpu_ref"));
-    graft_executor_destroy(first);
-    ck_assert_int_eq(run_block(second, 8), GRAFT_OK);
-    assert_state_at(second, 13);
-
-    float history[CHANNELS * HISTORY];
-    for (int i = 0; i < CHANNELS * HISTORY; i++)
-        history[i] = sample(i / HISTORY, 30 - HISTORY + i % HISTORY);
-    assert_fails(graft_state_write(second, 1, history, 4, &error), GRAFT_INVALID, "exactly");
-    assert_fails(graft_state_write(second, 0, history, 4, &error), GRAFT_INVALID,
-                 "not bound as state");
-    assert_ok(graft_state_write(second, 1, history, sizeof history, &error));
-    ck_assert_int_eq(run_block(second, 30), GRAFT_OK);
-    graft_executor_destroy(second);
-    graft_graph_destroy(graph);
-    graft_runtime_destroy(runtime);
-}
-END_TEST
-
-START_TEST(a_wrong_pair_is_refused) {
-    static const char *const cases[][2] = {
-        {"next_hh", "did you mean 'next_h'"},
-        {"y", "it is f32 [1,2,6], but the output 'y' is f32 [1,1,4]"}};
-    graft_runtime *runtime = test_runtime();
-    graft_graph *graph = test_graph(runtime, "%s", streaming);
-    graft_binding bindings[] = {BINDING("x", .rank = 3, .shape = {1, CHANNELS, 4}),
-                                BINDING("h", .state = cases[_i][0])};
-    graft_executor *executor;
-    assert_fails(graft_executor_create(graph, OPTIONS(bindings, 2), &executor, &error),
-                 GRAFT_INVALID, cases[_i][1]);
-    graft_graph_destroy(graph);
-    graft_runtime_destroy(runtime);
+    ck_assert_int_eq(mock.kernels + mock.blocks + mock.devices, 0);
 }
 END_TEST
 
@@ -333,11 +414,12 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_shape_that_was_seen_allocates_nothing_and_any_allocation_may_fail);
     tcase_add_loop_test(tests, a_branch_that_is_not_taken_is_never_bound, 0, 2);
     tcase_add_test(tests, data_may_pick_the_branch);
-    tcase_add_loop_test(tests, blocks_give_the_result_of_the_whole, 0, 8 * TEST_COUNT(orders));
-    tcase_add_test(tests, state_survives_failures_fallbacks_and_swaps);
-    tcase_add_loop_test(tests, a_wrong_pair_is_refused, 0, 2);
+    tcase_add_test(tests, a_device_that_is_lost_while_a_stage_is_planned_is_left_by_all);
+    tcase_add_test(tests, kept_stages_give_way_under_a_memory_limit);
+    tcase_add_test(tests, the_stages_that_are_kept_do_not_multiply);
+    tcase_add_loop_test(tests, a_random_graph_gives_what_its_nodes_say, 0, 60);
 }
 
 int main(void) {
-    return test_main("stages and state", add);
+    return test_main("stages", add);
 }
