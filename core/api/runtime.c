@@ -28,7 +28,7 @@ graft_status graft_runtime_create(const graft_runtime_options *options, graft_ru
     if (!read_options(&own, options, &raised))
         return graft_conclude(false, &raised, NULL, error);
 
-    heap memory = {own.user, own.allocate, own.release, own.memory_limit, 0};
+    heap memory = {own.user, own.allocate, own.release, .limit = own.memory_limit};
     graft_runtime *made = graft_heap_take_zeroed(&memory, sizeof *made);
     if (!made)
         return graft_conclude(false, &raised, &memory, error);

@@ -366,7 +366,11 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_node_that_the_limit_moves_is_reported);
     tcase_add_test(tests, a_larger_limit_is_never_worse_and_a_quoted_one_works);
     tcase_add_loop_test(tests, packs_for_other_sizes_are_freed, 0, 2);
+#ifndef __SANITIZE_ADDRESS__ /* under which a region gives each allocation a block of its own */
     tcase_add_test(tests, a_tiny_node_takes_little_memory_to_plan);
+#else
+    (void)a_tiny_node_takes_little_memory_to_plan;
+#endif
     tcase_add_loop_test(tests, every_allocation_may_fail_and_all_goes_on_afterwards, 0,
                         TEST_COUNT(lives));
     tcase_add_test(tests, so_may_those_for_the_default_plugins);

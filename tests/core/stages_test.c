@@ -140,6 +140,63 @@ START_TEST(a_device_that_is_lost_while_a_stage_is_planned_is_left_by_all) {
 }
 END_TEST
 
+START_TEST(a_run_may_be_cancelled_in_any_stage) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph = test_graph(runtime, "%s", staged);
+    graft_executor *executor = test_executor(graph, orders[_i]);
+    float x[8][2] = {{0}};
+    float r[8][2];
+    int64_t n = 0;
+    graft_input in[] = {{.data = x, .bytes = sizeof x}, {.data = &n, .bytes = sizeof n}};
+    graft_output out[3] = {{.data = r, .bytes = sizeof r}};
+    int polls = 0;
+    for (;; polls++) {
+        n = polls % 8;
+        assert_ok(graft_submit(executor, in, 2, out, 3, &error));
+        graft_status status = GRAFT_PENDING;
+        for (int i = 0; status == GRAFT_PENDING && i < polls; i++)
+            status = graft_poll(executor, 0, NULL);
+        if (status == GRAFT_OK)
+            break;
+        graft_cancel(executor);
+        assert_fails(graft_wait(executor, &error), GRAFT_CANCELLED, "cancelled");
+        ck_assert_ptr_null(graft_executor_output(executor, 1)->data);
+        assert_ok(run_staged(executor, n, false, &error));
+    }
+    ck_assert_int_ge(polls, 3);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
+START_TEST(a_frame_may_have_a_size_that_varies) {
+    graft_runtime *runtime = mock_runtime(NULL);
+    graft_graph *graph = test_graph(
+        runtime, "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1,3,2,2]},"
+                 "{'name':'repeats','dtype':'i64','shape':[4]}],'nodes':["
+                 "{'op':'tile','inputs':['x','repeats'],'outputs':['y']}],'outputs':['y']}");
+    graft_binding frames[] = {BINDING("x", .pixels = GRAFT_PIXELS_RGBA8),
+                              BINDING("y", .pixels = GRAFT_PIXELS_RGBA8)};
+    graft_executor *executor;
+    assert_ok(graft_executor_create(graph, OPTIONS(frames, 2, orders[_i]), &executor, &error));
+    uint8_t frame[2][3][4] = {{{1, 2, 3, 255}, {4, 5, 6, 255}}, {{7, 8, 9, 255}, {0, 1, 2, 255}}};
+    for (int64_t across = 1; across < 4; across++) {
+        int64_t repeats[] = {1, 1, 2, across};
+        graft_input in[] = {{frame, sizeof frame, .row_pitch = sizeof frame[0]},
+                            {.data = repeats, .bytes = sizeof repeats}};
+        assert_ok(graft_run(executor, in, 2, &(graft_output){0}, 1, &error));
+        const graft_port *y = graft_executor_output(executor, 0);
+        ck_assert_uint_eq(y->bytes, 32 * (size_t)across);
+        for (int64_t i = 0; i < 8 * across; i++)
+            ck_assert_mem_eq((const char *)y->data + 4 * i, frame[i / (2 * across) % 2][i % 2], 4);
+    }
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static const char expanding[] = "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1]},"
                                 "{'name':'n','dtype':'i64','shape':[1]}],'nodes':["
                                 "{'op':'expand','inputs':['x','n'],'outputs':['y']}],"
@@ -415,6 +472,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, a_branch_that_is_not_taken_is_never_bound, 0, 2);
     tcase_add_test(tests, data_may_pick_the_branch);
     tcase_add_test(tests, a_device_that_is_lost_while_a_stage_is_planned_is_left_by_all);
+    tcase_add_loop_test(tests, a_run_may_be_cancelled_in_any_stage, 0, TEST_COUNT(orders));
+    tcase_add_loop_test(tests, a_frame_may_have_a_size_that_varies, 0, TEST_COUNT(orders));
     tcase_add_test(tests, kept_stages_give_way_under_a_memory_limit);
     tcase_add_test(tests, the_stages_that_are_kept_do_not_multiply);
     tcase_add_loop_test(tests, a_random_graph_gives_what_its_nodes_say, 0, 60);
