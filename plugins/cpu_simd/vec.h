@@ -91,6 +91,7 @@ VEC_INLINE vec vec_set(float value) {
  *   vec_fma(a, b, c)                  a * b + c
  *   vec_max(a, b), vec_min(a, b)      b where b is NaN; where only a is, either
  *   vec_select(mask, a, b)            a where the mask is set, else b
+ *   vec_any(mask)                     whether a lane is set
  *   vec_sqrt(a)
  *   vec_load_part(from, count)        touches `count` <= VEC_LANES floats; other lanes are zero
  *   vec_store_part(to, value, count)

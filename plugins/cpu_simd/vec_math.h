@@ -186,7 +186,7 @@ VEC_INLINE vec vec_sine(vec x, bool cosine) {
         rest = vec_fma(half_turns, vec_set(-pi_parts[i]), rest);
     rest = (vec)((ivec)rest ^ (ivec)vec_shift_up(rounded, 31));
     vec result = rest * VEC_POLYNOMIAL(rest * rest, taylor);
-    if (vec_sum(vec_select(vec_abs(x) > largest, vec_set(1), vec_zero())) > 0)
+    if (vec_any(vec_abs(x) > largest))
         for (int lane = 0; lane < VEC_LANES; lane++)
             if (fabsf(x[lane]) > largest)
                 result[lane] = cosine ? cosf(x[lane]) : sinf(x[lane]);

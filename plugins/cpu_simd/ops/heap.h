@@ -15,7 +15,8 @@ typedef struct heap_entry {
 static inline int64_t float_key(float value) {
     int32_t bits = 0;
     memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? INT32_MAX : bits < 0 ? -(int64_t)(bits & INT32_MAX) : bits;
+    const int32_t negative = -(int32_t)(bits < 0); /* a branch on signs would be hard to foresee */
+    return isnan(value) ? INT32_MAX : ((bits & INT32_MAX) ^ negative) - negative;
 }
 
 static inline bool entry_is_less(heap_entry a, heap_entry b) {

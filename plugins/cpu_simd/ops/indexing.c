@@ -19,22 +19,35 @@ typedef struct index_stage {
     int reduction;
 } index_stage;
 
+/* Passed by value, since every store of bytes could otherwise change it for all a compiler knows.
+ */
+typedef struct index_list {
+    const void *values;
+    bool narrow;
+    int64_t size; /* of the axis */
+} index_list;
+
+static index_list indices_of(const index_stage *stage, const simd_job *job) {
+    return (index_list){simd_view_data(&stage->indices, job), stage->indices.dtype == GRAFT_I32,
+                        (int64_t)stage->split.size};
+}
+
 /* An index, counted from the start. False, with the run rejected, if it is out of range. */
-static inline bool find_place(const index_stage *stage, const simd_job *job, const void *indices,
-                              size_t at, size_t *place) {
-    int64_t size = (int64_t)stage->split.size;
-    int64_t index = stage->indices.dtype == GRAFT_I32 ? ((const int32_t *)indices)[at]
-                                                      : ((const int64_t *)indices)[at];
-    *place = index < 0 ? index + size : index;
-    if (index >= -size && index < size)
+static inline bool find_place(const simd_job *job, index_list list, size_t at, size_t *place) {
+    int64_t index =
+        list.narrow ? ((const int32_t *)list.values)[at] : ((const int64_t *)list.values)[at];
+    uint64_t counted = index < 0 ? index + list.size : index;
+    *place = counted;
+    if (__builtin_expect(counted < (uint64_t)list.size, 1))
         return true;
-    simd_reject(job, "index %" PRId64 " is out of range for an axis of size %" PRId64, index, size);
+    simd_reject(job, "index %" PRId64 " is out of range for an axis of size %" PRId64, index,
+                list.size);
     return false;
 }
 
 /* The common sizes need no call. */
 static inline void copy_bytes(char *to, const char *from, size_t bytes) {
-    if (bytes == sizeof(float))
+    if (__builtin_expect(bytes == sizeof(float), 1))
         memcpy(to, from, sizeof(float));
     else if (bytes == sizeof(int64_t))
         memcpy(to, from, sizeof(int64_t));
@@ -45,13 +58,13 @@ static inline void copy_bytes(char *to, const char *from, size_t bytes) {
 static void run_gather(const simd_stage *head, const simd_job *job) {
     const index_stage *stage = (const index_stage *)head;
     const char *data = stage->dequantize ? NULL : simd_view_data(&stage->data, job);
-    const char *indices = simd_view_data(&stage->indices, job);
+    const index_list indices = indices_of(stage, job);
     char *picked = simd_view_data(&stage->picked, job);
     const size_t inner = stage->split.inner, bytes = graft_dtype_size(stage->picked.dtype) * inner;
     simd_range share = simd_share(head->items, job->piece, job->pieces);
     size_t first = share.first / stage->count * stage->split.size, i = share.first % stage->count;
     for (size_t slice = share.first, place; slice < share.end; slice++) {
-        if (!find_place(stage, job, indices, i, &place))
+        if (!find_place(job, indices, i, &place))
             return;
         if (stage->dequantize)
             simd_dequantize(job->isa, stage->dequantize, (first + place) * inner, inner,
@@ -65,24 +78,35 @@ static void run_gather(const simd_stage *head, const simd_job *job) {
     }
 }
 
-static void run_gather_elements(const simd_stage *head, const simd_job *job) {
-    const index_stage *stage = (const index_stage *)head;
+/* Inlined twice, so that the usual case has constants for `bytes` and for the indices' type. */
+static inline __attribute__((always_inline)) void
+gather_elements(const index_stage *stage, const simd_job *job, index_list indices, size_t bytes) {
     const char *data = simd_view_data(&stage->data, job);
-    const char *indices = simd_view_data(&stage->indices, job);
     char *picked = simd_view_data(&stage->picked, job);
-    const size_t inner = stage->split.inner, bytes = graft_dtype_size(stage->picked.dtype);
-    const size_t matrix = stage->count * inner;
-    simd_range share = simd_share(head->items, job->piece, job->pieces);
+    const size_t inner = stage->split.inner, matrix = stage->count * inner;
+    simd_range share = simd_share(stage->head.items, job->piece, job->pieces);
     for (size_t i = share.first, place; i < share.end;) {
-        const char *from = data + i / matrix * stage->split.size * inner * bytes;
-        const size_t end = simd_min(simd_round_up(i + 1, matrix), share.end);
-        for (size_t column = i % inner; i < end; i++) {
-            if (!find_place(stage, job, indices, i, &place))
+        /* Along a row, or down a matrix of one column. */
+        const size_t column = i % inner, advance = inner > 1 ? bytes : 0;
+        const size_t end = simd_min(simd_round_up(i + 1, inner > 1 ? inner : matrix), share.end);
+        const char *from = data + (i / matrix * stage->split.size * inner + column) * bytes;
+        for (; i < end; i++, from += advance) {
+            if (!find_place(job, indices, i, &place))
                 return;
-            copy_bytes(picked + i * bytes, from + (place * inner + column) * bytes, bytes);
-            column = column + 1 < inner ? column + 1 : 0;
+            copy_bytes(picked + i * bytes, from + place * (inner * bytes), bytes);
         }
     }
+}
+
+static void run_gather_elements(const simd_stage *head, const simd_job *job) {
+    const index_stage *stage = (const index_stage *)head;
+    const index_list indices = indices_of(stage, job);
+    const size_t bytes = graft_dtype_size(stage->picked.dtype);
+    if (bytes == sizeof(float) && !indices.narrow)
+        gather_elements(stage, job, (index_list){indices.values, false, indices.size},
+                        sizeof(float));
+    else
+        gather_elements(stage, job, indices, bytes);
 }
 
 /* A reduction's values are f32 or i64. */
@@ -108,7 +132,7 @@ static inline void update(const index_stage *stage, const simd_job *job, char *t
 static void run_scatter(const simd_stage *head, const simd_job *job) {
     const index_stage *stage = (const index_stage *)head;
     char *data = simd_view_data(&stage->data, job), *picked = simd_view_data(&stage->picked, job);
-    const char *indices = simd_view_data(&stage->indices, job);
+    const index_list indices = indices_of(stage, job);
     const size_t inner = stage->split.inner, bytes = graft_dtype_size(stage->data.dtype);
     const size_t blocks = simd_divide_up(inner, SCATTERED_COLUMNS);
     simd_range share = simd_share(head->items, job->piece, job->pieces);
@@ -119,7 +143,7 @@ static void run_scatter(const simd_stage *head, const simd_job *job) {
         for (size_t i = 0, place; i < stage->count; i++)
             for (size_t column = first; column < end; column += run) {
                 size_t from = (outer * stage->count + i) * inner + column;
-                if (!find_place(stage, job, indices, stage->by_element ? from : i, &place))
+                if (!find_place(job, indices, stage->by_element ? from : i, &place))
                     return;
                 size_t to = (outer * stage->split.size + place) * inner + column;
                 update(stage, job, data + to * bytes, picked + from * bytes, run);

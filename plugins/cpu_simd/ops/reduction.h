@@ -55,6 +55,8 @@ typedef struct simd_reduction_kernels {
                     size_t width, float *to, size_t plane);
     /* Reduces `count` neighbours into one. */
     void (*row)(simd_reducer reducer, const float *from, size_t count, float *to, size_t plane);
+    /* How many whole vectors' worth of the first values, times `sign`, are at most `bound`. */
+    size_t (*skip_bounded)(const float *from, size_t count, float sign, float bound);
     /* Adds a row to running sums, and stores those. */
     void (*accumulate)(double *sums, const float *from, float *to, size_t width);
 } simd_reduction_kernels;

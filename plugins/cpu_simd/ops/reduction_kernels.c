@@ -153,6 +153,13 @@ static void row(simd_reducer reducer, const float *from, size_t count, float *to
     SPECIALISE(reduce_row, from, count, to, plane);
 }
 
+static size_t skip_bounded(const float *from, size_t count, float sign, float bound) {
+    size_t i = 0;
+    while (i + VEC_LANES <= count && !vec_any(~(vec_load(from + i) * sign <= bound)))
+        i += VEC_LANES;
+    return i;
+}
+
 static void accumulate(double *sums, const float *from, float *to, size_t width) {
     typedef double doubles __attribute__((vector_size(2 * sizeof(vec)), aligned(sizeof(double))));
     size_t i = 0;
@@ -165,4 +172,5 @@ static void accumulate(double *sums, const float *from, float *to, size_t width)
         to[i] = (float)(sums[i] += from[i]);
 }
 
-const simd_reduction_kernels SIMD_NAME(simd_reduction_kernels) = {columns, row, accumulate};
+const simd_reduction_kernels SIMD_NAME(simd_reduction_kernels) = {columns, row, skip_bounded,
+                                                                  accumulate};

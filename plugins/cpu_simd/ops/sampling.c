@@ -59,12 +59,6 @@ static void add_sampling(simd_plan *plan, const graft_node *node, sampling_stage
 
 /* ---- grid_sample ---- */
 
-typedef struct grid_axis {
-    int64_t size;
-    ptrdiff_t step;
-    double scale, centre; /* take a coordinate to pixels */
-} grid_axis;
-
 typedef struct grid_stage {
     sampling_stage base;
     grid_axis axes[MAX_AXES]; /* the last axis first, as in the grid */
@@ -100,13 +94,11 @@ static float cubic_weight(float distance) {
                          : a * (distance - 1) * (distance - 2) * (distance - 2);
 }
 
-/* Returns the number of taps. One of NaN stands for a coordinate that is not finite. */
+/* Returns the number of taps. */
 static size_t find_any_taps(const grid_stage *stage, const grid_axis *axis, double position,
                             sampling_tap taps[CUBIC_TAPS]) {
-    if (!isfinite(position)) {
-        taps[0] = (sampling_tap){0, NAN};
-        return 1;
-    }
+    if (!isfinite(position))
+        return 0;
     if (position < 0 || position > (double)(axis->size - 1))
         position = bring_near(stage, axis, position);
     const int reach = stage->mode == GRID_CUBIC ? CUBIC_TAPS : stage->mode == GRID_LINEAR ? 2 : 1;
@@ -132,18 +124,15 @@ static double nearest_position(const grid_stage *stage, const grid_axis *axis, f
     return scaled - (stage->align_corners ? 0 : 0.5F);
 }
 
-static inline size_t find_taps(const grid_stage *stage, int which, float coordinate,
-                               sampling_tap taps[CUBIC_TAPS]) {
+static size_t find_taps(const grid_stage *stage, int which, float coordinate,
+                        sampling_tap taps[CUBIC_TAPS]) {
     const grid_axis *axis = &stage->axes[which];
-    const double position = stage->mode == GRID_NEAREST ? nearest_position(stage, axis, coordinate)
-                                                        : coordinate * axis->scale + axis->centre;
-    if (stage->mode != GRID_LINEAR || !(position >= 0 && position < (double)(axis->size - 1)))
-        return find_any_taps(stage, axis, position, taps);
-    const int64_t first = (int64_t)position;
-    const double fraction = position - (double)first;
-    taps[0] = (sampling_tap){first * axis->step, (float)(1 - fraction)};
-    taps[1] = (sampling_tap){(first + 1) * axis->step, (float)fraction};
-    return 2;
+    if (stage->mode == GRID_LINEAR && find_inner_taps(axis, coordinate, taps))
+        return 2;
+    return find_any_taps(stage, axis,
+                         stage->mode == GRID_NEAREST ? nearest_position(stage, axis, coordinate)
+                                                     : grid_position(axis, coordinate),
+                         taps);
 }
 
 /* A volume's rows are every pair of a plane and a row. Returns their number. */
@@ -157,31 +146,39 @@ static size_t find_volume_rows(const grid_stage *stage, const float *point, samp
     return count;
 }
 
+static void sample_point(const grid_stage *stage, const simd_job *job, const float *image,
+                         const float *point, float *to) {
+    const int axes = stage->axis_count;
+    sampling_tap columns[CUBIC_TAPS], rows[CUBIC_TAPS * CUBIC_TAPS];
+    sampling_window window = {rows, columns, 1, find_taps(stage, 0, point[0], columns)};
+    rows[0] = (sampling_tap){0, 1};
+    if (axes > 1)
+        window.row_count =
+            axes == 2 ? find_taps(stage, 1, point[1], rows) : find_volume_rows(stage, point, rows);
+    job->isa->sampling->sum(image, &window, stage->base.channels, to);
+    for (int axis = 0; axis < axes; axis++)
+        for (size_t c = 0; !isfinite(point[axis]) && c < stage->base.channels; c++)
+            to[c] = NAN;
+}
+
 static void run_grid(const simd_stage *head, const simd_job *job) {
     const grid_stage *stage = (const grid_stage *)head;
-    const sampling_stage *base = &stage->base;
-    const int axes = stage->axis_count;
+    const size_t channels = stage->base.channels, axes = stage->axis_count;
+    const float *images = (const float *)simd_view_data(&stage->base.image, job);
+    const float *points = (const float *)simd_view_data(&stage->base.places, job);
+    float *results = (float *)simd_view_data(&stage->base.results, job);
     const simd_range share = simd_share(head->items, job->piece, job->pieces);
-    const float *image = (const float *)simd_view_data(&base->image, job) +
-                         share.first / stage->points * base->image_floats;
-    const float *point = (const float *)simd_view_data(&base->places, job) + share.first * axes;
-    float *to = (float *)simd_view_data(&base->results, job) + share.first * base->channels;
-    sampling_tap columns[CUBIC_TAPS], rows[CUBIC_TAPS * CUBIC_TAPS] = {{0, 1}};
-    sampling_window window = {rows, columns, 1, 0};
-    size_t left = stage->points - share.first % stage->points;
-    for (size_t i = share.first; i < share.end; i++, point += axes, to += base->channels) {
-        window.column_count = find_taps(stage, 0, point[0], columns);
-        if (axes > 1)
-            window.row_count = axes == 2 ? find_taps(stage, 1, point[1], rows)
-                                         : find_volume_rows(stage, point, rows);
-        job->isa->sampling->sum(image, &window, base->channels, to);
-        /* A NaN counts even where another axis has no taps. */
-        for (int axis = 0; window.row_count * window.column_count == 0 && axis < axes; axis++)
-            for (size_t c = 0; !isfinite(point[axis]) && c < base->channels; c++)
-                to[c] = NAN;
-        if (--left == 0) {
-            left = stage->points;
-            image += base->image_floats;
+    for (size_t i = share.first; i < share.end;) {
+        const float *image = images + i / stage->points * stage->base.image_floats;
+        const size_t end = simd_min(simd_round_up(i + 1, stage->points), share.end);
+        while (i < end) {
+            if (axes == 2 && stage->mode == GRID_LINEAR)
+                i += job->isa->sampling->bilinear(image, stage->axes, channels, points + 2 * i,
+                                                  end - i, results + i * channels);
+            if (i == end)
+                break;
+            sample_point(stage, job, image, points + i * axes, results + i * channels);
+            i++;
         }
     }
 }

@@ -49,6 +49,30 @@ static void largest(const float *image, const sampling_window *window, size_t ch
     weigh(true, image, window, channels, to);
 }
 
+static size_t bilinear(const float *image, const grid_axis axes[2], size_t channels,
+                       const float *points, size_t count, float *to) {
+    const grid_axis across = axes[0], down = axes[1];
+    for (size_t i = 0; i < count; i++, to += channels) {
+        sampling_tap columns[2], rows[2];
+        if (!find_inner_taps(&across, points[2 * i], columns) ||
+            !find_inner_taps(&down, points[2 * i + 1], rows))
+            return i;
+        const float *above = image + rows[0].offset + columns[0].offset, *below = above + down.step;
+        for (size_t c = 0; c < channels; c += VEC_LANES) {
+            vec sum = vec_zero();
+            VEC_UNROLL
+            for (int corner = 0; corner < 4; corner++)
+                sum =
+                    take(false, sum,
+                         vec_load_upto((corner / 2 ? below : above) + corner % 2 * across.step + c,
+                                       channels - c),
+                         rows[corner / 2].weight * columns[corner % 2].weight);
+            vec_store_upto(to + c, sum, channels - c);
+        }
+    }
+    return count;
+}
+
 /* Lanes past the last box hold empty ones, which overlap nothing. */
 static bool overlaps(const float *box, const float *others, size_t step, size_t count,
                      float threshold) {
@@ -63,10 +87,10 @@ static bool overlaps(const float *box, const float *others, size_t step, size_t 
                           vec_max(vec_set(box[BOX_LOW + axis]), other[BOX_LOW + axis]);
         vec shared = vec_select((sides[0] > 0) & (sides[1] > 0), sides[0] * sides[1], vec_zero());
         vec ratio = shared / (other[BOX_AREA] + box[BOX_AREA] - shared);
-        if (vec_sum(vec_select(ratio > threshold, vec_set(1), vec_zero())) > 0)
+        if (vec_any(ratio > threshold))
             return true;
     }
     return false;
 }
 
-const simd_sampling_kernels SIMD_NAME(simd_sampling_kernels) = {sum, largest, overlaps};
+const simd_sampling_kernels SIMD_NAME(simd_sampling_kernels) = {sum, largest, bilinear, overlaps};

@@ -4,8 +4,6 @@
 #include "reduction.h"
 #include "walk.h"
 
-enum { SKIPPED = 128 }; /* floats that one vector test may rule out */
-
 /* The axis comes last in all three. Values are f32 or i64. */
 typedef struct top_k_stage {
     simd_stage head;
@@ -21,26 +19,24 @@ static heap_entry entry_at(const top_k_stage *stage, const void *row, size_t pla
     return (heap_entry){stage->largest ? key : ~key, -(int64_t)place};
 }
 
-static bool may_hold_better(const top_k_stage *stage, const simd_job *job, const void *row,
-                            size_t first, size_t end, heap_entry worst) {
-    if (stage->x.dtype != GRAFT_F32)
-        return true;
-    float best = 0;
-    job->isa->reduction->row(stage->largest ? REDUCER_MAX : REDUCER_MIN, (const float *)row + first,
-                             end - first, &best, 0);
-    return isnan(best) || (stage->largest ? float_key(best) : ~float_key(best)) > worst.key;
+/* How many elements from `place` on a vector test finds to be no better than the worst. */
+static size_t skip_worse(const top_k_stage *stage, const simd_job *job, const float *row,
+                         size_t place, heap_entry worst) {
+    const float sign = stage->largest ? 1 : -1;
+    return job->isa->reduction->skip_bounded(row + place, stage->size - place, sign,
+                                             row[-worst.place] * sign);
 }
 
 static void find_best(const top_k_stage *stage, const simd_job *job, const void *row,
                       heap_entry *heap) {
-    for (size_t place = 0; place < stage->k; place++)
+    size_t place = 0;
+    for (; place < stage->k; place++)
         heap[place] = entry_at(stage, row, place);
     heap_build(heap, stage->k);
-    for (size_t first = stage->k; first < stage->size; first += SKIPPED) {
-        size_t end = simd_min(first + SKIPPED, stage->size);
-        if (!may_hold_better(stage, job, row, first, end, heap[0]))
-            continue;
-        for (size_t place = first; place < end; place++) {
+    while (place < stage->size) {
+        if (stage->x.dtype == GRAFT_F32)
+            place += skip_worse(stage, job, row, place, heap[0]);
+        for (size_t end = simd_min(place + job->isa->lanes, stage->size); place < end; place++) {
             heap_entry entry = entry_at(stage, row, place);
             if (entry.key > heap[0].key)
                 heap_replace(heap, stage->k, 0, entry);

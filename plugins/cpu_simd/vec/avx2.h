@@ -12,6 +12,10 @@ VEC_INLINE vec vec_select(ivec mask, vec a, vec b) {
     return _mm256_blendv_ps(b, a, (vec)mask);
 }
 
+VEC_INLINE bool vec_any(ivec mask) {
+    return _mm256_movemask_ps((vec)mask) != 0;
+}
+
 VEC_INLINE vec vec_max(vec a, vec b) {
     return _mm256_max_ps(a, b);
 }

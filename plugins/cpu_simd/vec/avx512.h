@@ -12,6 +12,10 @@ VEC_INLINE vec vec_select(ivec mask, vec a, vec b) {
     return _mm512_mask_blend_ps(_mm512_test_epi32_mask((__m512i)mask, (__m512i)mask), b, a);
 }
 
+VEC_INLINE bool vec_any(ivec mask) {
+    return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
+}
+
 VEC_INLINE vec vec_max(vec a, vec b) {
     return _mm512_max_ps(a, b);
 }

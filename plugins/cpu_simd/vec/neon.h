@@ -12,6 +12,10 @@ VEC_INLINE vec vec_select(ivec mask, vec a, vec b) {
     return vbslq_f32((uint32x4_t)mask, a, b);
 }
 
+VEC_INLINE bool vec_any(ivec mask) {
+    return vmaxvq_u32((uint32x4_t)mask) != 0;
+}
+
 VEC_INLINE vec vec_max(vec a, vec b) {
     return vmaxq_f32(a, b);
 }

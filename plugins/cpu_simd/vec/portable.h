@@ -12,6 +12,13 @@ VEC_INLINE vec vec_select(ivec mask, vec a, vec b) {
     return (vec)((mask & (ivec)a) | (~mask & (ivec)b));
 }
 
+VEC_INLINE bool vec_any(ivec mask) {
+    int32_t any = 0;
+    for (int lane = 0; lane < VEC_LANES; lane++)
+        any |= mask[lane];
+    return any != 0;
+}
+
 VEC_INLINE vec vec_max(vec a, vec b) {
     return vec_select(a > b, a, b);
 }
