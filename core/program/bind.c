@@ -11,9 +11,9 @@ static bool is_select(const graph_node *source) {
 
 /* The value in an input's place: a `select` reads one branch, and neither until it knows which. */
 static const graph_value *input_read(const binder *work, const graph_node *source, size_t index) {
-    if (!is_select(source) || index == 0)
+    const graph_value *condition = is_select(source) && index ? source->inputs[0] : NULL;
+    if (!condition)
         return source->inputs[index];
-    const graph_value *condition = source->inputs[0];
     const value *bound = work->values[condition->index];
     const constant *known = bound ? bound->constant : condition->constant;
     if (!known)
