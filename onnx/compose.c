@@ -76,16 +76,15 @@ onnx_value *emit_element(lowering *l, onnx_value *list, int64_t index) {
 }
 
 onnx_value *emit_concat(lowering *l, int64_t axis, onnx_value *const *parts, size_t count) {
-    onnx_value *given[GRAFT_MAX_RANK] = {0};
+    onnx_value *last = NULL;
     size_t used = 0;
-    for (size_t i = 0; i < count; i++)
-        if (parts[i])
-            given[used++] = parts[i];
+    for (size_t i = 0; i < count; i++) {
+        last = parts[i] ? parts[i] : last;
+        used += parts[i] != NULL;
+    }
     if (used < 2)
-        return used ? given[0] : emit_indices(l, NULL, 0);
-    onnx_value *y = emit(l, "concat", given[0], NULL);
-    for (size_t i = 1; i < used; i++)
-        emit_input(l, i, given[i]);
+        return used ? last : emit_indices(l, NULL, 0);
+    onnx_value *y = emit_with_values(l, "concat", parts, count);
     emit_int(l, "axis", axis);
     return y;
 }
@@ -107,6 +106,12 @@ onnx_value *emit_slice(lowering *l, onnx_value *x, int64_t axis, onnx_value *sta
 
 onnx_value *emit_slice_at(lowering *l, onnx_value *x, int64_t axis, int64_t start, int64_t end) {
     return emit_slice(l, x, axis, emit_index(l, start), emit_index(l, end));
+}
+
+onnx_value *emit_reversed(lowering *l, onnx_value *x, int64_t axis) {
+    onnx_value *y = emit_slice_at(l, x, axis, -1, -TO_END);
+    emit_ints(l, "steps", INTS(-1));
+    return y;
 }
 
 onnx_value *emit_reduce(lowering *l, const char *function, onnx_value *x, onnx_value *axes) {

@@ -74,6 +74,8 @@ onnx_value *control_select(control *c, onnx_value *condition, onnx_value *a, onn
 }
 
 void control_give(control *c, size_t index, onnx_value *value) {
+    if (lower_pass_sequence(&c->l, index, value))
+        return;
     if (!c->l.node || c->l.node->outputs[0] != value || value->name)
         emit(&c->l, "identity", value, NULL)->known = value->known;
     emit_output(&c->l, index);

@@ -1,7 +1,7 @@
 /* Adds Graft nodes, their attributes and their constants to the graph. */
 #include "lowering.h"
 
-/* Room for every built-in op but a long concat. */
+/* Room for every built-in op but concat. */
 enum { BUILT_IN_INPUTS = 8, BUILT_IN_OUTPUTS = 3 };
 
 /* Keeps the names made from a node's name in proportion to the file. */
@@ -61,6 +61,18 @@ onnx_value *emit_with_inputs(lowering *l, const char *op, size_t count) {
     start_node(l, op, count, output);
     for (size_t i = 0; i < count; i++)
         emit_input(l, i, source_input(l, i));
+    return output;
+}
+
+onnx_value *emit_with_values(lowering *l, const char *op, onnx_value *const *values, size_t count) {
+    onnx_value *output = new_value(l, ONNX_UNKNOWN);
+    start_node(l, op, count, output);
+    for (size_t i = 0, slot = 0; i < count; i++) {
+        if (!values[i])
+            continue;
+        output->type = slot ? output->type : values[i]->type;
+        emit_input(l, slot++, values[i]);
+    }
     return output;
 }
 
@@ -320,7 +332,7 @@ onnx_value *emit_cast(lowering *l, onnx_value *value, onnx_type type) {
     const onnx_type_info *to = onnx_type_of(type);
     if (!to->dtype)
         lower_refuse(l, "the type %s is not supported", to->name);
-    if (type == ONNX_F32 && value->type == ONNX_I32 && value->wide)
+    if (type == ONNX_F32 && value->wide && !onnx_type_of(value->type)->is_float)
         return value->wide;
     if (value->type != type)
         value = convert_constant(l, value, type);

@@ -61,6 +61,8 @@ onnx_tensor *onnx_define_constant(onnx_graph *graph, onnx_value *value, const On
 
 const char *onnx_use_value(onnx_graph *graph, onnx_value *value) {
     const onnx_type_info *type = onnx_type_of(value->type);
+    if (value->sequence)
+        return "is a sequence: stack its tensors into one before exporting";
     if (!type->dtype && (value->type != ONNX_UNKNOWN || value->constant))
         return onnx_format(&graph->job, "has the type %s: cast it to %s before exporting",
                            type->name, type->size && !type->is_float ? "int32 or int64" : "float");

@@ -22,7 +22,8 @@ typedef struct onnx_value {
     int64_t *freed; /* an input's size on each axis that the options freed, and 0 on others */
     size_t live;    /* equals the graph's `live` if the outputs last marked need it */
     struct onnx_value *converted[2]; /* a constant as ONNX_I64 and as ONNX_F32, once asked for */
-    struct onnx_value *wide;         /* the f32 value from which this f16 one was rounded */
+    struct onnx_value *wide;         /* the f32 value from which this one was rounded */
+    const struct onnx_sequence *sequence; /* if it is a list of tensors; see lower_sequence.c */
     struct onnx_value *next_constant;
 } onnx_value;
 

@@ -3,12 +3,23 @@
 #include "lowering.h"
 
 static const lowering_rule *find_rule(const char *op) {
-    static const lowering_rule *const tables[] = {
-        onnx_layer_rules,     onnx_elementwise_rules, onnx_data_rules,
-        onnx_reduction_rules, onnx_indexing_rules,    onnx_quantized_rules,
-        onnx_attention_rules, onnx_fused_rules,       onnx_recurrent_rules,
-        onnx_vision_rules,    onnx_random_rules,      onnx_signal_rules,
-        onnx_einsum_rules,    onnx_loss_rules,        NULL};
+    static const lowering_rule *const tables[] = {onnx_layer_rules,
+                                                  onnx_elementwise_rules,
+                                                  onnx_data_rules,
+                                                  onnx_reduction_rules,
+                                                  onnx_indexing_rules,
+                                                  onnx_quantized_rules,
+                                                  onnx_attention_rules,
+                                                  onnx_fused_rules,
+                                                  onnx_recurrent_rules,
+                                                  onnx_vision_rules,
+                                                  onnx_random_rules,
+                                                  onnx_signal_rules,
+                                                  onnx_einsum_rules,
+                                                  onnx_loss_rules,
+                                                  onnx_window_rules,
+                                                  onnx_sequence_rules,
+                                                  NULL};
     for (size_t i = 0; tables[i]; i++)
         for (const lowering_rule *rule = tables[i]; rule->onnx; rule++)
             if (strcmp(rule->onnx, op) == 0)
@@ -79,6 +90,9 @@ static void lower_custom(lowering *l, const char *domain) {
     }
     if (strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0)
         lower_refuse(l, "the domain %s is not supported", domain);
+    if (strcmp(domain, MICROSOFT "nchwc") == 0)
+        lower_refuse(l, "its layout is for one kind of processor: save the model at ONNX Runtime's "
+                        "extended level of optimisation, or below");
     emit_with_inputs(l, op, proto->n_input);
     for (size_t i = 0; i < proto->n_attribute; i++)
         emit_attribute(l, onnx_or_empty(proto->attribute[i]->name), proto->attribute[i]);

@@ -210,8 +210,7 @@ static onnx_value *rotate(lowering *l, onnx_value *x, onnx_value *cos, onnx_valu
     }
     onnx_value *signed_sin =
         emit_concat(l, pair_axis, VALUES(emit(l, "neg", angles[1], NULL), angles[1]));
-    onnx_value *swapped = emit_slice_at(l, pairs, pair_axis, -1, -TO_END);
-    emit_ints(l, "steps", INTS(-1));
+    onnx_value *swapped = emit_reversed(l, pairs, pair_axis);
     onnx_value *across = emit(l, "mul", swapped, signed_sin);
     turned = emit_reshape(l, emit(l, "add", emit(l, "mul", pairs, angles[0]), across),
                           INTS(0, 0, 0, 0, -1));

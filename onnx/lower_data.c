@@ -242,7 +242,8 @@ static void lower_range(lowering *l) {
 }
 
 static void lower_identity(lowering *l) {
-    emit_with_inputs(l, "identity", 1)->known = source_input(l, 0)->known;
+    if (!lower_pass_sequence(l, 0, source_input(l, 0)))
+        emit_with_inputs(l, "identity", 1)->known = source_input(l, 0)->known;
 }
 
 /* It may read a weight, since it only decides whether a node is refused. */

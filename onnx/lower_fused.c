@@ -48,11 +48,10 @@ static void lower_bias_gelu(lowering *l) {
     emit(l, l->rule->op, emit_plus(l, source_input(l, 0), source_input(l, 1)), NULL);
 }
 
-/* With the scale in input `index`, and the bias after it. */
-static void emit_layer_norm(lowering *l, onnx_value *x, size_t index) {
-    emit(l, "layer_norm", x, source_needed(l, index));
+static void emit_layer_norm(lowering *l, onnx_value *x, onnx_value *scale, onnx_value *bias) {
+    emit(l, "layer_norm", x, scale);
     l->principal = l->node;
-    emit_input(l, 2, source_input(l, index + 1));
+    emit_input(l, 2, bias);
     emit_float(l, "epsilon", source_float(l, "epsilon", default_epsilon));
     emit_output(l, 0);
 }
@@ -66,7 +65,7 @@ static onnx_value *skip_sum(lowering *l) {
 }
 
 static void lower_skip_layer_norm(lowering *l) {
-    emit_layer_norm(l, skip_sum(l), 2);
+    emit_layer_norm(l, skip_sum(l), source_input(l, 2), source_input(l, 3));
 }
 
 static void lower_skip_rms_norm(lowering *l) {
@@ -75,18 +74,25 @@ static void lower_skip_rms_norm(lowering *l) {
     emit_output(l, 0);
 }
 
+/* The inputs of EmbedLayerNormalization. The quantised one has no positions, and ends in a scale
+ * for each of the five weights and then a zero point for each. */
+enum { WORDS, SEGMENTS, WORD_TABLE, POSITION_TABLE, SEGMENT_TABLE, SCALE, BIAS, MASK, POSITIONS };
+enum { WEIGHT_COUNT = MASK - WORD_TABLE, QUANTIZED_INPUTS = POSITIONS + 2 * WEIGHT_COUNT };
+
+static bool is_quantized(const lowering *l) {
+    return l->rule->max_inputs == QUANTIZED_INPUTS;
+}
+
+static onnx_value *embedding_weights(lowering *l, size_t index) {
+    size_t scale = POSITIONS + index - WORD_TABLE;
+    onnx_value *weights = source_needed(l, index);
+    if (!is_quantized(l))
+        return weights;
+    return emit_dequantize(l, weights, source_needed(l, scale),
+                           source_input(l, scale + WEIGHT_COUNT));
+}
+
 static void lower_embed_layer_norm(lowering *l) {
-    enum {
-        WORDS,
-        SEGMENTS,
-        WORD_TABLE,
-        POSITION_TABLE,
-        SEGMENT_TABLE,
-        SCALE,
-        BIAS,
-        MASK,
-        POSITIONS
-    };
     onnx_value *words = source_input(l, WORDS);
     onnx_value *mask = source_input(l, MASK);
     source_attribute(l, "mask_index_type", KIND_INT);
@@ -94,14 +100,16 @@ static void lower_embed_layer_norm(lowering *l) {
     mask = mask ? emit_cast(l, emit_test(l, "equal", mask, emit_number_like(l, 1, mask)), ONNX_I32)
                 : emit_with_number(l, "mul", words, 0);
     emit_result(l, 1, emit_reduce_axis(l, "sum", mask, 1));
-    onnx_value *positions = source_input(l, POSITIONS) ? source_input(l, POSITIONS)
-                                                       : emit_iota(l, emit_size(l, words, 1));
-    onnx_value *sum = emit_gather(l, source_needed(l, WORD_TABLE), words, 0);
-    sum = emit(l, "add", sum, emit_gather(l, source_needed(l, POSITION_TABLE), positions, 0));
-    if (source_input(l, SEGMENTS))
-        sum = emit(l, "add", sum,
-                   emit_gather(l, source_needed(l, SEGMENT_TABLE), source_input(l, SEGMENTS), 0));
-    emit_layer_norm(l, emit_result(l, 2, sum), SCALE);
+    onnx_value *positions = is_quantized(l) ? NULL : source_input(l, POSITIONS);
+    positions = positions ? positions : emit_iota(l, emit_size(l, words, 1));
+    onnx_value *sum = emit_gather(l, embedding_weights(l, WORD_TABLE), words, 0);
+    sum = emit(l, "add", sum, emit_gather(l, embedding_weights(l, POSITION_TABLE), positions, 0));
+    onnx_value *segments = source_input(l, SEGMENTS);
+    if (segments)
+        sum = emit(l, "add", sum, emit_gather(l, embedding_weights(l, SEGMENT_TABLE), segments, 0));
+    sum = emit_result(l, 2, sum);
+    onnx_value *scale = embedding_weights(l, SCALE);
+    emit_layer_norm(l, sum, scale, embedding_weights(l, BIAS));
 }
 
 const lowering_rule onnx_fused_rules[] = {
@@ -114,5 +122,7 @@ const lowering_rule onnx_fused_rules[] = {
     {MICROSOFT "SkipLayerNormalization", lower_skip_layer_norm, NULL, FLOATS, 3, 5},
     {MICROSOFT "SkipSimplifiedLayerNormalization", lower_skip_rms_norm, NULL, FLOATS, 3, 4},
     {MICROSOFT "EmbedLayerNormalization", lower_embed_layer_norm, NULL, INDICES, 1, 9},
+    {MICROSOFT "QEmbedLayerNormalization", lower_embed_layer_norm, NULL, INDICES, 1,
+     QUANTIZED_INPUTS},
     {0},
 };

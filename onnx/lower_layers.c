@@ -91,12 +91,23 @@ onnx_value *emit_pool(lowering *l, const char *function, onnx_value *x) {
     pass_window(l, NULL);
     pass_flag(l, "ceil_mode", "ceil_mode");
     pass_flag(l, "count_include_pad", "count_include_pad");
-    source_attribute(l, "storage_order", KIND_INT); /* of the indices, which are refused */
     return y;
 }
 
 static void lower_pool(lowering *l) {
     emit_pool(l, l->rule->op, source_input(l, 0));
+}
+
+static void lower_max_pool(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    onnx_value *y = emit_result(l, 0, emit_pool(l, "max", x));
+    bool column_major = source_int(l, "storage_order", 0);
+    if (!source_output_wanted(l, 1))
+        return;
+    const Onnx__Attribute *auto_pad = source_attribute(l, "auto_pad", KIND_STRING);
+    if (column_major || (auto_pad && strstr(onnx_or_empty(auto_pad->s), "SAME")))
+        lower_refuse(l, "its indices need explicit padding and storage_order=0");
+    emit_result(l, 1, emit_pool_indices(l, x, y));
 }
 
 /* The power is a float in opset 1. */
@@ -345,7 +356,7 @@ const lowering_rule onnx_layer_rules[] = {
     {"ConvTranspose", lower_conv, NULL, FLOATS, 2, 3},
     {"Gemm", lower_gemm, NULL, NUMBERS, 2, 3},
     {"MatMul", lower_matmul, NULL, NUMBERS, 2, 2},
-    {"MaxPool", lower_pool, "max", PIXELS, 1, 1},
+    {"MaxPool", lower_max_pool, NULL, PIXELS, 1, 1},
     {"AveragePool", lower_pool, "average", FLOATS, 1, 1},
     {"GlobalMaxPool", lower_pool, "max", PIXELS, 1, 1},
     {"GlobalAveragePool", lower_pool, "average", FLOATS, 1, 1},

@@ -7,8 +7,7 @@
 
 enum { BYTE_BITS = 8 };
 
-static onnx_value *emit_dequantize(lowering *l, onnx_value *x, onnx_value *scale,
-                                   onnx_value *zero_point) {
+onnx_value *emit_dequantize(lowering *l, onnx_value *x, onnx_value *scale, onnx_value *zero_point) {
     onnx_value *y = emit(l, "dequantize", x, scale);
     emit_input(l, 2, zero_point);
     y->type = scale ? scale->type : ONNX_F32;
@@ -36,24 +35,64 @@ static void pass_granularity(lowering *l) {
         pass_attribute(l, "block_size", KIND_INT, "block");
 }
 
+/* Graft has no 16-bit integers, so such a value lives only in its f32 twin. */
+static bool is_16_bit(onnx_type type) {
+    return type == ONNX_U16 || type == ONNX_I16;
+}
+
+/* The scale or the zero point as f32, in a shape that broadcasts to `x`. */
+static onnx_value *along_axis(lowering *l, onnx_value *x, size_t index) {
+    if (source_int(l, "block_size", 0))
+        lower_refuse(l, "blocks of 16-bit integers are not supported: quantise to int8 or uint8");
+    onnx_value *given = source_input(l, index);
+    if (!given)
+        return emit_number_like(l, 0, x);
+    return emit_aligned(l, x, emit_cast(l, given, ONNX_F32), source_int(l, "axis", 1));
+}
+
+static void quantize_to_16_bits(lowering *l, onnx_type type) {
+    onnx_value *x = emit_cast(l, source_input(l, 0), ONNX_F32);
+    onnx_value *steps = emit(l, "round", emit(l, "div", x, along_axis(l, x, 1)), NULL);
+    onnx_value *wide = emit(l, "clip", emit(l, "add", steps, along_axis(l, x, 2)), NULL);
+    emit_int(l, "alpha", type == ONNX_U16 ? 0 : INT16_MIN);
+    emit_int(l, "beta", type == ONNX_U16 ? UINT16_MAX : INT16_MAX);
+    emit(l, "identity", wide, NULL)->type = type;
+    emit_output(l, 0)->wide = wide;
+}
+
+static void dequantize_16_bits(lowering *l, onnx_value *scale) {
+    onnx_value *x = emit_cast(l, source_input(l, 0), ONNX_F32);
+    onnx_value *steps = emit(l, "sub", x, along_axis(l, x, 2));
+    emit_cast_like(l, emit(l, "mul", steps, along_axis(l, x, 1)), scale);
+}
+
 static void lower_quantize(lowering *l) {
     onnx_value *x = source_input(l, 0);
     onnx_value *scale = source_input(l, 1);
+    onnx_value *zero_point = source_input(l, 2);
+    onnx_type type = source_type(l, "output_dtype", zero_point ? zero_point->type : ONNX_U8);
+    source_attribute(l, "saturate", KIND_INT);  /* of 8-bit floats */
+    source_attribute(l, "precision", KIND_INT); /* the division is in f32 */
+    if (is_16_bit(type)) {
+        quantize_to_16_bits(l, type);
+        return;
+    }
     if (x->type != scale->type || !onnx_type_of(x->type)->is_float) {
         x = emit_cast(l, x, ONNX_F32);
         scale = emit_cast(l, scale, ONNX_F32);
     }
-    emit_quantize(l, x, scale, source_input(l, 2), source_type(l, "output_dtype", ONNX_U8));
+    emit_quantize(l, x, scale, zero_point, type);
     pass_granularity(l);
-    source_attribute(l, "saturate", KIND_INT);  /* of 8-bit floats */
-    source_attribute(l, "precision", KIND_INT); /* the division is in f32 */
 }
 
 static void lower_dequantize(lowering *l) {
-    onnx_value *scale = source_input(l, 1);
     onnx_type type = source_type(l, "output_dtype", ONNX_UNKNOWN);
-    emit_dequantize(l, source_input(l, 0), type ? emit_cast(l, scale, type) : scale,
-                    source_input(l, 2));
+    onnx_value *scale = type ? emit_cast(l, source_input(l, 1), type) : source_input(l, 1);
+    if (is_16_bit(source_input(l, 0)->type)) {
+        dequantize_16_bits(l, scale);
+        return;
+    }
+    emit_dequantize(l, source_input(l, 0), scale, source_input(l, 2));
     pass_granularity(l);
 }
 
@@ -143,14 +182,14 @@ static onnx_value *joint_scale(lowering *l, quantized a, quantized b) {
     return emit(l, "mul", first, emit_cast(l, b.scale, ONNX_F32));
 }
 
-/* Quantises sums in units of `unit` to the scale and the zero point from input `index` on. */
+/* Quantises sums in units of `unit` to the scale and the zero point from input `index` on. The
+ * order of the steps is ONNX Runtime's, so that each rounding goes the same way. */
 static void requantize(lowering *l, onnx_value *sums, onnx_value *unit, size_t index,
                        int64_t axis) {
-    onnx_value *scale = emit(l, "div", emit_cast(l, source_needed(l, index), ONNX_F32), unit);
-    scale = emit_reshape(l, scale, INTS(-1));
-    onnx_value *zero_point = emit_reshape(l, source_needed(l, index + 1), INTS(-1));
-    emit_quantize(l, sums, scale, emit(l, "expand", zero_point, emit_shape(l, scale)), ONNX_U8);
-    emit_int(l, "axis", axis);
+    onnx_value *scale = emit_cast(l, source_needed(l, index), ONNX_F32);
+    onnx_value *factor = emit(l, "div", unit, emit_reshape(l, scale, INTS(1)));
+    onnx_value *steps = emit(l, "mul", sums, emit_aligned(l, sums, factor, axis));
+    emit_quantize(l, steps, emit_number_like(l, 1, steps), source_needed(l, index + 1), ONNX_U8);
 }
 
 static void lower_qlinear_conv(lowering *l) {
@@ -291,15 +330,12 @@ static void lower_qlinear_where(lowering *l) {
 
 static void lower_qlinear_concat(lowering *l) {
     int64_t axis = source_required(l, "axis", KIND_INT)->i;
-    onnx_value *parts[GRAFT_MAX_RANK];
-    size_t count = 0;
-    for (size_t i = 2; i < l->proto->n_input; i += 3) {
-        if (count == ONNX_COUNT(parts)) {
-            parts[0] = emit_concat(l, axis, parts, count);
-            count = 1;
-        }
-        parts[count++] = dequantized(l, i);
-    }
+    size_t count = l->proto->n_input / 3;
+    onnx_value **parts = onnx_allocate(&l->graph->job, count, sizeof(onnx_value *));
+    if (!parts)
+        return;
+    for (size_t i = 0; i < count; i++)
+        parts[i] = dequantized(l, 2 + 3 * i);
     quantize_result(l, emit_concat(l, axis, parts, count), 0);
 }
 

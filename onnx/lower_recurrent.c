@@ -141,9 +141,7 @@ static onnx_value *dequantized_weights(lowering *l, onnx_value *weights, size_t 
     for (size_t i = 0; i < ONNX_COUNT(per_row); i++)
         per_row[i] =
             emit(l, "expand", emit_reshape(l, source_needed(l, index + i), INTS(0, -1, 1)), shape);
-    onnx_value *wide = emit(l, "dequantize", weights, per_row[0]);
-    wide->type = per_row[0]->type;
-    emit_input(l, 2, per_row[1]);
+    onnx_value *wide = emit_dequantize(l, weights, per_row[0], per_row[1]);
     emit_int(l, "axis", 2);
     emit_int(l, "block", INT32_MAX);
     return wide;

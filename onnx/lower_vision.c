@@ -1,4 +1,4 @@
-/* Lowers the ops that sample, crop and fold images, and that choose among boxes. */
+/* Lowers the ops that sample and crop images, and that choose among boxes. */
 #include "lowering.h"
 
 enum { ROI_COORDINATES_OPSET = 16, IMAGE_SIDES = 4 };
@@ -30,9 +30,7 @@ static void lower_affine_grid(lowering *l) {
         source_int(l, "align_corners", 0) ? emit_with_number(l, "max", last, 1) : sizes;
     onnx_value *points = emit_scaled(l, emit_cast(l, emit_coordinates(l, shape), ONNX_F32), 2);
     points = emit(l, "div", emit(l, "sub", points, last), span);
-    points = emit_slice_at(l, points, 1, -1, -TO_END);
-    emit_ints(l, "steps", INTS(-1));
-    points = emit(l, "pad", points, NULL);
+    points = emit(l, "pad", emit_reversed(l, points, 1), NULL);
     emit_ints(l, "padding", INTS(0, 0, 0, 1));
     emit_int(l, "value", 1);
     onnx_value *grid = emit(l, "matmul", emit_cast_like(l, points, theta), theta);
@@ -118,54 +116,6 @@ static void lower_center_crop_pad(lowering *l) {
     pass_attribute(l, "axes", KIND_INTS, "axes");
 }
 
-static onnx_value *list_or(lowering *l, const char *name, int64_t otherwise) {
-    const Onnx__Attribute *list = source_attribute(l, name, KIND_INTS);
-    return list ? emit_indices(l, list->ints, list->n_ints) : emit_index(l, otherwise);
-}
-
-/* The flat offsets of the points of a lattice, in an image with those strides. */
-static onnx_value *lattice(lowering *l, onnx_value *counts, onnx_value *spacing,
-                           onnx_value *strides) {
-    onnx_value *steps = emit(l, "mul", spacing, strides);
-    return emit_reduce_axis(l, "sum", emit(l, "mul", emit_coordinates(l, counts), steps), 1);
-}
-
-/* Adds each block into a padded image of zeros, and cuts the padding off. */
-static void lower_col2im(lowering *l) {
-    onnx_value *x = source_input(l, 0);
-    onnx_value *image = source_input(l, 1);
-    onnx_value *block = source_input(l, 2);
-    onnx_value *one = emit_index(l, 1);
-    onnx_value *dilations = list_or(l, "dilations", 1);
-    onnx_value *steps = list_or(l, "strides", 1);
-    onnx_value *rank = emit_shape(l, image);
-    onnx_value *pads = emit(l, "expand", list_or(l, "pads", 0), emit(l, "add", rank, rank));
-    onnx_value *padded =
-        emit(l, "add", image, emit_reduce_axis(l, "sum", emit_reshape(l, pads, INTS(2, -1)), 0));
-    onnx_value *reach = emit(l, "mul", emit(l, "sub", block, one), dilations);
-    onnx_value *room = emit(l, "sub", emit(l, "sub", padded, reach), one);
-    onnx_value *blocks = emit(l, "add", emit(l, "div", room, steps), one);
-    onnx_value *strides = emit_strides(l, padded);
-    onnx_value *within = emit_unsqueeze(l, lattice(l, block, dilations, strides), 1);
-    onnx_value *indices = emit(l, "add", within, lattice(l, blocks, steps, strides));
-
-    onnx_value *batch = emit_size(l, x, 0);
-    onnx_value *updates =
-        emit_reshape_to(l, x, VALUES(batch, emit_index(l, -1), emit_shape(l, indices)));
-    onnx_value *planes = emit_sizes(l, updates, 0, 2);
-    onnx_value *flat = emit_concat(l, 0, VALUES(planes, emit_product(l, padded)));
-    onnx_value *y = emit(l, "scatter", emit(l, "expand", emit_number_like(l, 0, x), flat), indices);
-    l->principal = l->node;
-    emit_input(l, 2, updates);
-    emit_int(l, "axis", 2);
-    emit_flag(l, "slices", true);
-    emit_word(l, "reduction", "add");
-    y = emit_reshape_to(l, y, VALUES(planes, padded));
-    onnx_value *axes = emit_axes_from(l, y, 2);
-    emit(l, "pad", y, emit(l, "neg", pads, NULL));
-    emit_input(l, 3, axes);
-}
-
 const lowering_rule onnx_vision_rules[] = {
     {"GridSample", lower_grid_sample, NULL, FLOATS, 2, 2},
     {MICROSOFT "GridSample", lower_grid_sample, NULL, FLOATS, 2, 2},
@@ -175,6 +125,5 @@ const lowering_rule onnx_vision_rules[] = {
     {"ImageScaler", lower_image_scaler, NULL, FLOATS, 1, 1},
     {"Crop", lower_crop, NULL, ANY_TYPE, 1, 1},
     {"CenterCropPad", lower_center_crop_pad, NULL, ANY_TYPE, 2, 2},
-    {"Col2Im", lower_col2im, NULL, NUMBERS, 3, 3},
     {0},
 };

@@ -23,7 +23,8 @@ typedef struct lowering_rule {
 extern const lowering_rule onnx_attention_rules[], onnx_data_rules[], onnx_einsum_rules[],
     onnx_elementwise_rules[], onnx_fused_rules[], onnx_indexing_rules[], onnx_layer_rules[],
     onnx_loss_rules[], onnx_quantized_rules[], onnx_random_rules[], onnx_recurrent_rules[],
-    onnx_reduction_rules[], onnx_signal_rules[], onnx_vision_rules[];
+    onnx_reduction_rules[], onnx_sequence_rules[], onnx_signal_rules[], onnx_vision_rules[],
+    onnx_window_rules[];
 
 /* Begins the name of a rule for one of ONNX Runtime's own ops. */
 #define MICROSOFT "com.microsoft."
@@ -120,6 +121,9 @@ onnx_value *emit(lowering *l, const char *op, onnx_value *first, onnx_value *sec
 /* Starts a node with the ONNX node's first `count` inputs. */
 onnx_value *emit_with_inputs(lowering *l, const char *op, size_t count);
 
+/* Starts a node with any number of inputs, and skips those that are NULL. */
+onnx_value *emit_with_values(lowering *l, const char *op, onnx_value *const *values, size_t count);
+
 /* These add to the newest node. */
 void emit_input(lowering *l, size_t slot, onnx_value *value);
 void emit_int(lowering *l, const char *key, int64_t value);
@@ -199,10 +203,10 @@ onnx_value *emit_transpose(lowering *l, onnx_value *x, const int64_t *perm, size
 onnx_value *emit_unsqueeze(lowering *l, onnx_value *x, int64_t axis);
 onnx_value *emit_squeeze(lowering *l, onnx_value *x, int64_t axis);
 onnx_value *emit_gather(lowering *l, onnx_value *x, onnx_value *indices, int64_t axis);
+onnx_value *emit_reversed(lowering *l, onnx_value *x, int64_t axis);
 onnx_value *emit_element(lowering *l, onnx_value *list, int64_t index); /* of rank 0 */
 
-/* These take at most GRAFT_MAX_RANK parts, and skip those that are NULL. In the second, the parts
- * are lists of sizes, and 0 means 0. */
+/* These skip parts that are NULL. In the second, the parts are lists of sizes, and 0 means 0. */
 onnx_value *emit_concat(lowering *l, int64_t axis, onnx_value *const *parts, size_t count);
 onnx_value *emit_reshape_to(lowering *l, onnx_value *x, onnx_value *const *parts, size_t count);
 
@@ -238,6 +242,15 @@ onnx_value *emit_pool(lowering *l, const char *function, onnx_value *x);
 onnx_value *emit_softmax(lowering *l, onnx_value *x, int64_t opset);
 onnx_value *emit_rms_norm(lowering *l, onnx_value *x, onnx_value *scale, int64_t axis,
                           float epsilon);
+
+/* lower_sequence.c: makes output `index` the same sequence as `value`; false if that is none. */
+bool lower_pass_sequence(lowering *l, size_t index, const onnx_value *value);
+
+/* lower_windows.c: where in its input each element of a max pool's output `y` lies. */
+onnx_value *emit_pool_indices(lowering *l, onnx_value *x, onnx_value *y);
+
+/* lower_quantized.c: either of `scale` and `zero_point` may be NULL. */
+onnx_value *emit_dequantize(lowering *l, onnx_value *x, onnx_value *scale, onnx_value *zero_point);
 
 /* lower_quantized.c: a float matrix product. `slots` are the ONNX node's inputs for a, its scale
  * and its zero point, for the same of b, and for the bias. */

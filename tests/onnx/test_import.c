@@ -112,7 +112,10 @@ END_TEST
 static const char *const unsupported[][2] = {
     {X "Resize x,_,x y mode=area", "mode=\"area\" is not supported"},
     {X "Relu x y shiny=1", "the attribute \"shiny\" is not supported"},
-    {X "MaxPool x a,y kernel_shape=[2]", "only its first output"},
+    {X "AveragePool x a,y kernel_shape=[2]", "only its first output"},
+    {X "SequenceConstruct x,x y", "is a sequence"},
+    {X "in i i64[]=0; SequenceConstruct x,x s; SequenceAt s,i y", "not a constant"},
+    {X "com.microsoft.nchwc:ReorderInput x y", "extended level"},
     {X "MaxPool x y kernel_shape=[2,2,2,2]", "4 spatial axes"},
     {X "BatchNormalization x,x,x,x,x y training_mode=1", "training"},
     {X "BatchNormalization x,x,x,x,x y,mean,variance", "training"},
