@@ -60,8 +60,7 @@ static bool may_shrink(const onnx_value *scales) {
 }
 
 /* Opset 10's nearest neighbour rounds up on the axes that shrink, and down on those that grow. */
-static void lower_old_resize(lowering *l) {
-    onnx_value *x = source_input(l, 0);
+static onnx_value *emit_opset_10_resize(lowering *l, onnx_value *x) {
     onnx_value *scales = upsample_scales(l);
     const char *mode = old_resize_mode(l);
     if (strcmp(mode, "nearest") == 0 && may_shrink(scales)) {
@@ -71,10 +70,10 @@ static void lower_old_resize(lowering *l) {
         scales = emit(l, "clip", scales, NULL);
         emit_int(l, "alpha", 1);
     }
-    emit_old_resize(l, x, scales, mode, "floor");
+    return emit_old_resize(l, x, scales, mode, "floor");
 }
 
-static void lower_resize(lowering *l) {
+static onnx_value *emit_resize(lowering *l, onnx_value *x) {
     static const char *const modes[] = {SAME("nearest"), SAME("linear"), SAME("cubic"), NULL};
     static const char *const mappings[] = {SAME("half_pixel"),         SAME("half_pixel_symmetric"),
                                            SAME("pytorch_half_pixel"), SAME("align_corners"),
@@ -84,11 +83,9 @@ static void lower_resize(lowering *l) {
                                             SAME("floor"), SAME("ceil"), NULL};
     static const char *const aspects[] = {SAME("stretch"), SAME("not_larger"), SAME("not_smaller"),
                                           NULL};
-    if (l->opset < RESIZE_COORDINATES_OPSET) {
-        lower_old_resize(l);
-        return;
-    }
-    emit_with_inputs(l, "resize", 1);
+    if (l->opset < RESIZE_COORDINATES_OPSET)
+        return emit_opset_10_resize(l, x);
+    onnx_value *y = emit(l, "resize", x, NULL);
     const char *mode = source_word(l, "mode", modes);
     const char *mapping = source_word(l, "coordinate_transformation_mode", mappings);
     const char *rounding = source_word(l, "nearest_mode", roundings);
@@ -108,6 +105,16 @@ static void lower_resize(lowering *l) {
         emit_parameter(l, "roi", 1, filled_input(l, 1));
     emit_scales(l, filled_input(l, 2));
     emit_parameter(l, "sizes", 3, filled_input(l, 3));
+    return y;
+}
+
+/* Graft resizes no i8, which the images of a quantised model may be. */
+static void lower_resize(lowering *l) {
+    onnx_value *x = source_input(l, 0);
+    if (x->type == ONNX_I8)
+        emit_cast(l, emit(l, "round", emit_resize(l, emit_cast(l, x, ONNX_F32)), NULL), ONNX_I8);
+    else
+        emit_resize(l, x);
 }
 
 static void lower_pad(lowering *l) {
@@ -344,7 +351,7 @@ const lowering_rule onnx_data_rules[] = {
     {"Size", lower_size, NULL, ANY_TYPE, 1, 1},
     {"Range", lower_range, NULL, NUMBERS, 3, 3},
     {"Pad", lower_pad, NULL, ANY_TYPE, 1, 4},
-    {"Resize", lower_resize, NULL, PIXELS, 1, 4},
+    {"Resize", lower_resize, NULL, FLOATS | BYTES, 1, 4},
     {"Upsample", lower_upsample, NULL, PIXELS, 1, 2},
     {"DepthToSpace", lower_blocks, "depth_to_space", ANY_TYPE, 1, 1},
     {"SpaceToDepth", lower_blocks, "space_to_depth", ANY_TYPE, 1, 1},

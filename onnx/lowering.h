@@ -22,9 +22,9 @@ typedef struct lowering_rule {
 /* Each ends in a rule of zeros. */
 extern const lowering_rule onnx_attention_rules[], onnx_data_rules[], onnx_einsum_rules[],
     onnx_elementwise_rules[], onnx_fused_rules[], onnx_indexing_rules[], onnx_layer_rules[],
-    onnx_loss_rules[], onnx_quantized_rules[], onnx_random_rules[], onnx_recurrent_rules[],
-    onnx_reduction_rules[], onnx_sequence_rules[], onnx_signal_rules[], onnx_vision_rules[],
-    onnx_window_rules[];
+    onnx_loss_rules[], onnx_norm_rules[], onnx_quantized_rules[], onnx_random_rules[],
+    onnx_recurrent_rules[], onnx_reduction_rules[], onnx_sequence_rules[], onnx_signal_rules[],
+    onnx_vision_rules[], onnx_window_rules[];
 
 /* Begins the name of a rule for one of ONNX Runtime's own ops. */
 #define MICROSOFT "com.microsoft."
@@ -234,8 +234,9 @@ onnx_value *emit_coordinates(lowering *l, onnx_value *shape);
 /* Appends axes of size 1 to `b`, so that it broadcasts to `a` with its first axis at `axis`. */
 onnx_value *emit_aligned(lowering *l, onnx_value *a, onnx_value *b, int64_t axis);
 
-/* ---- lower_layers.c: layers that fused and quantised ops hold, with the ONNX node's attributes */
+/* ---- Parts that several lowerings share ---- */
 
+/* lower_layers.c and lower_norms.c: these read the attributes of the ONNX node. */
 onnx_value *emit_conv(lowering *l, onnx_value *x, onnx_value *weights, onnx_value *bias);
 onnx_value *emit_gemm(lowering *l, onnx_value *a, onnx_value *b, onnx_value *bias);
 onnx_value *emit_pool(lowering *l, const char *function, onnx_value *x);

@@ -95,10 +95,26 @@ START_TEST(random_ops_have_their_means) {
 }
 END_TEST
 
+/* Flattened, the coordinates (0, 3) would be the index of the element at (1, 0). */
+START_TEST(a_coordinate_out_of_range_fails_the_run) {
+    static const char *const nodes[] = {"GatherND x,i y", "in u f32[1]; ScatterND x,i,u y"};
+    model_run run = {.job = plain_job()};
+    writer_save_model(
+        &run, "model.onnx",
+        onnx_format(&run.job, "opset 13; in x f32[2,3]; in i i64[1,2]=0,3; %s; out y", nodes[_i]));
+    graft_runtime *runtime = test_runtime();
+    ck_assert(!harness_run(&run, runtime, "model.onnx", NULL));
+    test_assert_contains(run.job.message.data, "index");
+    graft_runtime_destroy(runtime);
+    harness_free(&run);
+}
+END_TEST
+
 static void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, writer_enter_folder, writer_leave_folder);
     tcase_add_loop_test(tests, every_case_gives_its_output, 0, TEST_COUNT(orders));
     tcase_add_loop_test(tests, random_ops_have_their_means, 0, TEST_COUNT(draws));
+    tcase_add_loop_test(tests, a_coordinate_out_of_range_fails_the_run, 0, 2);
     tcase_add_test(tests, one_import_serves_every_resolution);
 }
 
