@@ -30,7 +30,7 @@ def main() -> None:
         words = shlex.split(SOURCE_LOOKUP.sub(r"\1", line.split(MARK, 1)[1]))
         source = (build / words[-1]).resolve()
         generated = source.is_relative_to(build) or not source.exists()
-        # Of the vector forms, AVX2 is the one that most users run.
+        # Of the instruction sets, AVX2 is the one that most users run.
         if not generated and (source not in commands or "-mavx2" in words):
             commands[source] = ["cc", *words[:-1], str(source)]
     if not commands:

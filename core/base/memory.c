@@ -39,6 +39,7 @@ void *graft_heap_take(heap *from, size_t bytes) {
                                : graft_os_allocate(total, MEMORY_ALIGNMENT);
     if (!block) {
         atomic_fetch_sub(&from->used, total);
+        atomic_fetch_add(&from->refusals, 1);
         return NULL;
     }
     memcpy(block, &total, sizeof total);

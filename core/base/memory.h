@@ -19,6 +19,7 @@ typedef struct heap {
     void *(*allocate)(void *user, size_t bytes, size_t alignment); /* NULL: the system's */
     void (*release)(void *user, void *memory, size_t bytes);
     atomic_size_t limit, used;
+    atomic_size_t refusals; /* requests that have failed */
 } heap;
 
 /* Aligned to MEMORY_ALIGNMENT, or NULL. Any thread. */

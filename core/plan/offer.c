@@ -269,7 +269,11 @@ static void log_rejected_fusion(const offer *made, const graft_reason *why) {
 static graft_status prepare(offer *made, graft_reason *reason) {
     step *offered = made->step;
     *reason = (graft_reason){0};
+    const heap *memory = made->planned->memory.heap;
+    size_t refusals = memory->refusals;
     graft_status status = offered->by->plugin->prepare(offered->by->state, &made->public, reason);
+    /* A plugin may also take scratch from the host's allocator. */
+    made->planned->starved |= status == GRAFT_OUT_OF_MEMORY && memory->refusals != refusals;
     offered->kernel = made->public.kernel;
     if (status == GRAFT_OK && (status = check_answer(made, reason)) != GRAFT_OK) {
         log_rejected_fusion(made, reason);

@@ -93,9 +93,6 @@ bool graft_bind_port(program *built, size_t index, value *tensor) {
     const graft_binding *binding = &built->bindings[index];
     const graft_tensor *type = &tensor->tensor;
     graft_port *facts = &built->ports[index];
-    *facts =
-        (is_input ? built->graph->inputs[index] : built->graph->outputs[index - built->input_count])
-            .port;
     facts->dtype = type->dtype;
     facts->rank = type->rank;
     memcpy(facts->shape, type->shape, sizeof facts->shape);

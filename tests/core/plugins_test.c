@@ -21,7 +21,7 @@ static graft_status infer_halves(const graft_node *node, graft_reason *reason) {
 
 static graft_attr_spec more = {.name = "more", .type = GRAFT_ATTR_INT};
 static graft_op_definition halves = {
-    sizeof halves, "vendor.halves", 1, 1, 2, &more, 1, infer_halves, NULL};
+    sizeof halves, "vendor.halves", 1, 1, 2, &more, 1, infer_halves, NULL, 0};
 static graft_device_ext device;
 static graft_replay_ext replay;
 
