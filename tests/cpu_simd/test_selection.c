@@ -107,6 +107,34 @@ START_TEST(suppression_agrees) {
 }
 END_TEST
 
+static void cancel_first(void *executor, uint32_t count, void (*job)(void *, uint32_t),
+                         void *argument) {
+    graft_cancel(*(graft_executor **)executor);
+    for (uint32_t i = 0; i < count; i++)
+        job(argument, i);
+}
+
+/* Their lengths would be whatever the workspace held. */
+START_TEST(a_cancelled_suppression_joins_no_lists) {
+    graft_executor *executor = NULL;
+    graft_runtime_options options = {
+        .size = sizeof options, .threads = 4, .user = &executor, .parallel_for = cancel_first};
+    graft_runtime *runtime = NULL;
+    ck_assert_int_eq(graft_runtime_create(&options, &runtime, NULL), GRAFT_OK);
+    graft_graph *graph = test_node(runtime, "non_max_suppression", "f32[1,999,4] f32[1,80,999]",
+                                   "'max_per_class':5");
+    executor = test_executor(graph, "cpu_simd");
+    test_tensors inputs = test_random_inputs(graph, 1), outputs;
+    ck_assert_int_eq(test_try_run(executor, &inputs, &outputs, NULL), GRAFT_CANCELLED);
+    ck_assert_double_eq(test_get(&outputs.at[0], 0), -1); /* as it was poisoned */
+    test_tensors_free(&inputs);
+    test_tensors_free(&outputs);
+    graft_executor_destroy(executor);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 START_TEST(grids_are_sampled_alike) {
     static const char *const modes[] = {"linear", "nearest", "cubic"};
     static const char *const paddings[] = {"zeros", "border", "reflection"};
@@ -171,6 +199,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, top_k_keeps_ties_in_order_and_nan_on_top, 0, OP_ISAS);
     tcase_add_loop_test(tests, nonzero_agrees, 0, OP_ISAS);
     tcase_add_loop_test(tests, suppression_agrees, 0, OP_ISAS);
+    tcase_add_test(tests, a_cancelled_suppression_joins_no_lists);
     tcase_add_loop_test(tests, grids_are_sampled_alike, 0, OP_ISAS);
     tcase_add_loop_test(tests, regions_are_aligned_alike, 0, OP_ISAS);
 }

@@ -108,6 +108,12 @@ static graft_graph *residual_block(graft_runtime *runtime, const char *shape) {
                       shape);
 }
 
+static graft_graph *lstm(graft_runtime *runtime, int steps) {
+    return test_node(runtime, "recurrent",
+                     text_of("f32[%d,1,1] f32[2,160,1] f32[2,160,40]", steps).text,
+                     "'cell':'lstm','direction':'bidirectional'");
+}
+
 START_TEST(a_norm_takes_the_sum_and_the_activation_after_it) {
     op_check check = op_check_begin(_i);
     graft_graph *graph = residual_block(check.runtime, "2,5,9,11");
@@ -125,7 +131,8 @@ END_TEST
 
 START_TEST(neither_threads_nor_slices_of_time_change_a_bit) {
     op_check check = op_check_begin(0);
-    graft_graph *graph = residual_block(check.runtime, "1,7,500,500");
+    graft_graph *graph =
+        _i ? lstm(check.runtime, 3000) : residual_block(check.runtime, "1,7,500,500");
     test_tensors inputs = test_random_inputs(graph, 1);
     test_tensors whole = test_run_on(graph, check.backend, &inputs);
     graft_executor_options options = {
@@ -133,9 +140,11 @@ START_TEST(neither_threads_nor_slices_of_time_change_a_bit) {
     graft_executor *executor = NULL;
     ck_assert_int_eq(graft_executor_create(graph, &options, &executor, NULL), GRAFT_OK);
     test_tensors sliced = {1, {test_tensor_create(GRAFT_F32, 4, whole.at[0].shape)}};
-    graft_input input = {.data = inputs.at[0].data, .bytes = inputs.at[0].bytes};
+    graft_input given[TEST_MAX_TENSORS];
+    for (size_t i = 0; i < inputs.count; i++)
+        given[i] = (graft_input){.data = inputs.at[i].data, .bytes = inputs.at[i].bytes};
     graft_output output = {.data = sliced.at[0].data, .bytes = sliced.at[0].bytes};
-    ck_assert_int_eq(graft_submit(executor, &input, 1, &output, 1, NULL), GRAFT_OK);
+    ck_assert_int_eq(graft_submit(executor, given, inputs.count, &output, 1, NULL), GRAFT_OK);
     int polls = 1;
     while (graft_poll(executor, 0, NULL) == GRAFT_PENDING)
         polls++;
@@ -162,10 +171,11 @@ START_TEST(only_large_tensors_wake_threads) {
         .size = sizeof options, .threads = 4, .user = &loops, .parallel_for = count_loops};
     graft_runtime *runtime = NULL;
     ck_assert_int_eq(graft_runtime_create(&options, &runtime, NULL), GRAFT_OK);
-    graft_graph *graph = residual_block(runtime, _i ? "1,8,128,128" : "1,8,32,32");
+    graft_graph *graph = _i / 2 ? lstm(runtime, _i % 2 ? 500 : 16)
+                                : residual_block(runtime, _i ? "1,8,128,128" : "1,8,32,32");
     test_tensors inputs = test_random_inputs(graph, 1);
     test_tensors outputs = test_run_on(graph, "cpu_simd", &inputs);
-    ck_assert_int_eq(loops > 0, _i);
+    ck_assert_int_eq(loops > 0, _i % 2);
     test_tensors_free(&inputs);
     test_tensors_free(&outputs);
     graft_graph_destroy(graph);
@@ -178,8 +188,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, norms_agree, 0, OP_ISAS);
     tcase_add_loop_test(tests, statistics_survive_large_means_outliers_and_nan, 0, OP_ISAS);
     tcase_add_loop_test(tests, a_norm_takes_the_sum_and_the_activation_after_it, 0, OP_ISAS);
-    tcase_add_test(tests, neither_threads_nor_slices_of_time_change_a_bit);
-    tcase_add_loop_test(tests, only_large_tensors_wake_threads, 0, 2);
+    tcase_add_loop_test(tests, neither_threads_nor_slices_of_time_change_a_bit, 0, 2);
+    tcase_add_loop_test(tests, only_large_tensors_wake_threads, 0, 4);
 }
 
 int main(void) {

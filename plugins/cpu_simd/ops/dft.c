@@ -64,7 +64,7 @@ static fft_planes transform(const simd_isa *isa, const fft *plan, size_t signals
 }
 
 static void set_root(float *pair, uint64_t numerator, uint64_t denominator) {
-    double angle = -2 * pi * (double)(numerator % denominator) / (double)denominator;
+    double angle = -2 * pi * (double)numerator / (double)denominator;
     pair[0] = (float)cos(angle);
     pair[1] = (float)sin(angle);
 }
@@ -81,9 +81,10 @@ static void make_filter(simd_plan *plan, const fft *made) {
     }
     fft_planes values = {memory, memory + padded};
     fft_planes spare = {memory + 2 * padded, memory + 3 * padded};
-    for (size_t k = 0; k < made->length; k++) {
+    for (size_t k = 0, square = 0; k < made->length; square += 2 * k++ + 1) {
+        square -= square < 2 * made->length ? 0 : 2 * made->length; /* a whole turn */
         size_t mirror = k ? padded - k : 0;
-        set_root(made->chirp + 2 * k, (uint64_t)k * k, 2 * made->length);
+        set_root(made->chirp + 2 * k, square, 2 * made->length);
         values.real[k] = values.real[mirror] = made->chirp[2 * k];
         values.imaginary[k] = values.imaginary[mirror] = -made->chirp[2 * k + 1];
     }

@@ -90,8 +90,10 @@ static void run_elementwise(const simd_stage *head, const simd_job *job) {
 
 /* As `cast` does. */
 static int64_t saturate(double value, graft_dtype dtype) {
-    int bits = 8 * (int)graft_dtype_size(dtype);
-    int64_t high = dtype == GRAFT_U8 ? UINT8_MAX : INT64_MAX >> (64 - bits);
+    int64_t high = dtype == GRAFT_U8    ? UINT8_MAX
+                   : dtype == GRAFT_I8  ? INT8_MAX
+                   : dtype == GRAFT_I32 ? INT32_MAX
+                                        : INT64_MAX;
     int64_t low = dtype == GRAFT_U8 ? 0 : -high - 1;
     if (value >= (double)high)
         return high;

@@ -50,6 +50,18 @@ static void run_piece(void *argument, size_t piece, uint32_t worker) {
     loop->stage->run(loop->stage, &job);
 }
 
+static void note_piece(void *ran, size_t piece, uint32_t worker) {
+    (void)piece, (void)worker;
+    *(bool *)ran = true;
+}
+
+/* simd_parallel runs a single piece without the workers, who alone know. */
+static bool is_cancelled(const graft_workers *workers) {
+    bool ran = false;
+    workers->parallel_for(workers, 1, note_piece, &ran);
+    return !ran;
+}
+
 static void run_parts(stage_loop *loop, const graft_workers *workers, size_t first, size_t end) {
     const simd_stage *stage = loop->stage;
     simd_job *job = &loop->job;
@@ -62,8 +74,11 @@ static void run_parts(stage_loop *loop, const graft_workers *workers, size_t fir
         return;
     }
     job->piece = 0;
-    for (job->round = first; job->round < end && !job->rejection->made; job->round++)
+    for (job->round = first; job->round < end && !job->rejection->made; job->round++) {
+        if (job->round > first && is_cancelled(workers))
+            return;
         simd_parallel(workers, stage->pieces, run_piece, loop);
+    }
 }
 
 static graft_status run_plan(const simd_kernel *head, const graft_call *call,
@@ -81,6 +96,9 @@ static graft_status run_plan(const simd_kernel *head, const graft_call *call,
         size_t end = simd_min(call->end_part, before + loop.stage->parts);
         if (first < end)
             run_parts(&loop, call->workers, first - before, end - before);
+        /* Pieces may have been skipped, and a later stage may trust what they were to write. */
+        if (loop.stage->pieces > 1 && is_cancelled(call->workers))
+            return GRAFT_OK;
         before += loop.stage->parts;
     }
     return rejection.made ? GRAFT_INVALID : GRAFT_OK;
