@@ -2,16 +2,17 @@
  */
 #include "lowering.h"
 
+const lowering_rule *const onnx_rule_tables[] = {
+    onnx_layer_rules,     onnx_norm_rules,      onnx_elementwise_rules,
+    onnx_data_rules,      onnx_reduction_rules, onnx_indexing_rules,
+    onnx_quantized_rules, onnx_attention_rules, onnx_fused_rules,
+    onnx_recurrent_rules, onnx_vision_rules,    onnx_random_rules,
+    onnx_signal_rules,    onnx_einsum_rules,    onnx_loss_rules,
+    onnx_window_rules,    onnx_sequence_rules,  NULL};
+
 static const lowering_rule *find_rule(const char *op) {
-    static const lowering_rule *const tables[] = {
-        onnx_layer_rules,     onnx_norm_rules,      onnx_elementwise_rules,
-        onnx_data_rules,      onnx_reduction_rules, onnx_indexing_rules,
-        onnx_quantized_rules, onnx_attention_rules, onnx_fused_rules,
-        onnx_recurrent_rules, onnx_vision_rules,    onnx_random_rules,
-        onnx_signal_rules,    onnx_einsum_rules,    onnx_loss_rules,
-        onnx_window_rules,    onnx_sequence_rules,  NULL};
-    for (size_t i = 0; tables[i]; i++)
-        for (const lowering_rule *rule = tables[i]; rule->onnx; rule++)
+    for (size_t i = 0; onnx_rule_tables[i]; i++)
+        for (const lowering_rule *rule = onnx_rule_tables[i]; rule->onnx; rule++)
             if (strcmp(rule->onnx, op) == 0)
                 return rule;
     return NULL;

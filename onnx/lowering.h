@@ -26,6 +26,9 @@ extern const lowering_rule onnx_attention_rules[], onnx_data_rules[], onnx_einsu
     onnx_recurrent_rules[], onnx_reduction_rules[], onnx_sequence_rules[], onnx_signal_rules[],
     onnx_vision_rules[], onnx_window_rules[];
 
+/* All of them, and then NULL. */
+extern const lowering_rule *const onnx_rule_tables[];
+
 /* Begins the name of a rule for one of ONNX Runtime's own ops. */
 #define MICROSOFT "com.microsoft."
 

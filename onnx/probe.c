@@ -85,7 +85,7 @@ void onnx_trial_close(onnx_trial *trial) {
 
 /* A size may not suit the model at all, so two that do and agree are enough. */
 static bool bind_at_several(onnx_trial *trial, int64_t *number) {
-    static const int64_t sizes[] = {1, 64, 96};
+    static const int64_t sizes[] = {1, 2, 4, 64, 96};
     size_t agreeing = 0;
     for (size_t i = 0; i < ONNX_COUNT(sizes) && (!i || trial->has_free_axes); i++) {
         if (!onnx_trial_bind(trial, sizes[i], 0))

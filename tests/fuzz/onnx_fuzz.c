@@ -31,7 +31,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     graft_runtime *runtime = fuzz_runtime();
     graft_onnx_files *files = NULL;
     graft_error error = {""};
-    graft_status status = graft_onnx_convert_memory(runtime, data, size, NULL, &files, &error);
+    static const graft_dtype weight_types[] = {0, 0, GRAFT_F16, GRAFT_I8};
+    graft_onnx_options options = {sizeof options, .weight_type = weight_types[size % 4]};
+    graft_status status = graft_onnx_convert_memory(runtime, data, size, &options, &files, &error);
     if (strstr(error.message, "external data"))
         status = convert_as_file(runtime, data, size, &files, &error);
     if (status == GRAFT_OK ? strlen(files->json) != files->json_size : !*error.message || files)

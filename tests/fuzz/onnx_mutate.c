@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { ROOM_TO_GROW = 16, REMOVE = 0, REPEAT = 1, KINDS = 24 };
+enum { ROOM_TO_GROW = 16, REMOVE = 0, REPEAT = 1, NEST = 2, KINDS = 24 };
 
 static void add_varint(onnx_text *out, uint64_t value) {
     do {
@@ -16,9 +16,13 @@ static void add_varint(onnx_text *out, uint64_t value) {
 }
 
 static const char *any_op(uint64_t *state) {
-    static const lowering_rule *const tables[] = {onnx_layer_rules, onnx_elementwise_rules,
-                                                  onnx_data_rules};
-    const lowering_rule *rules = MUTATE_PICK(state, tables);
+    static const char *const inlined[] = {"If", "Loop", "Scan"};
+    size_t tables = 0;
+    while (onnx_rule_tables[tables])
+        tables++;
+    const lowering_rule *rules = onnx_rule_tables[mutate_pick(state, tables + 1)];
+    if (!rules)
+        return MUTATE_PICK(state, inlined);
     size_t count = 1;
     while (rules[count].onnx)
         count++;
@@ -43,6 +47,42 @@ static void add_changed_bytes(onnx_text *out, const onnx_field *field, uint64_t 
     free(bytes);
 }
 
+static void add_sized(onnx_text *out, uint64_t number, const void *bytes, size_t size) {
+    add_varint(out, number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+    add_varint(out, size);
+    onnx_text_add(out, onnx_or_empty(bytes), size);
+}
+
+/* Adds a node as both branches of an If that has its inputs and outputs. The numbers are those of
+ * onnx.proto. */
+static void add_nested_node(onnx_text *out, const onnx_field *node) {
+    enum { INPUT = 1, OUTPUT = 2, OP = 4, ATTRIBUTE = 5, NAME = 1, GRAPH = 6, GRAPH_OUTPUT = 12 };
+    onnx_text outer = plain_text();
+    onnx_text body = plain_text();
+    add_sized(&body, 1, node->payload, (size_t)(node->end - node->payload));
+    for (onnx_field f = {.end = node->payload}; onnx_read_field(f.end, node->end, &f);) {
+        if (f.number == INPUT || f.number == OUTPUT)
+            onnx_text_add(&outer, f.start, (size_t)(f.end - f.start));
+        if (f.number != OUTPUT)
+            continue;
+        onnx_text info = plain_text();
+        add_sized(&info, NAME, f.payload, (size_t)(f.end - f.payload));
+        add_sized(&body, GRAPH_OUTPUT, info.data, info.size);
+        free(info.data);
+    }
+    add_sized(&outer, OP, "If", strlen("If"));
+    for (int i = 0; i < 2; i++) {
+        onnx_text attribute = plain_text();
+        add_sized(&attribute, NAME, i ? "then_branch" : "else_branch", strlen("then_branch"));
+        add_sized(&attribute, GRAPH, body.data, body.size);
+        add_sized(&outer, ATTRIBUTE, attribute.data, attribute.size);
+        free(attribute.data);
+    }
+    add_sized(out, node->number, outer.data, outer.size);
+    free(outer.data);
+    free(body.data);
+}
+
 /* Larger fields are likelier, up to a point: most of what matters lies in the graph's nodes. */
 static bool pick_field(const uint8_t *at, const uint8_t *end, onnx_field *picked, uint64_t *state) {
     enum { MOST_WEIGHT = 32 };
@@ -56,7 +96,7 @@ static bool pick_field(const uint8_t *at, const uint8_t *end, onnx_field *picked
     return total;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): the schema fixes the depth */
+/* NOLINTBEGIN(misc-no-recursion): one field at each level of a small file */
 static void add_changed_message(onnx_text *out, const ProtobufCMessageDescriptor *schema,
                                 const uint8_t *at, const uint8_t *end, uint64_t *state);
 
@@ -86,10 +126,12 @@ static void add_changed_message(onnx_text *out, const ProtobufCMessageDescriptor
         return;
     size_t kind = mutate_pick(state, KINDS);
     onnx_text_add(out, at, (size_t)((kind == REPEAT ? field.end : field.start) - at));
-    if (kind != REMOVE)
-        add_changed_field(out,
-                          protobuf_c_message_descriptor_get_field(schema, (unsigned)field.number),
-                          &field, state);
+    const ProtobufCFieldDescriptor *known =
+        protobuf_c_message_descriptor_get_field(schema, (unsigned)field.number);
+    if (kind == NEST && known && known->descriptor == &onnx__node__descriptor)
+        add_nested_node(out, &field);
+    else if (kind != REMOVE)
+        add_changed_field(out, known, &field, state);
     onnx_text_add(out, field.end, (size_t)(end - field.end));
 }
 /* NOLINTEND(misc-no-recursion) */
