@@ -7,7 +7,7 @@
 
 #include <graft/onnx.h>
 
-#define ONNX_GIVE_SHAPE "give the shapes of the inputs at import, as in --shape NAME=1x3x64x64"
+#define ONNX_GIVE_SHAPE "give the shapes of the inputs at import, as in --shape NAME=1,3,64,64"
 
 typedef struct onnx_value {
     const char *name;

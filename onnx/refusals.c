@@ -58,6 +58,14 @@ static void list_causes(onnx_text *text, const onnx_refusals *refusals) {
         onnx_text_print(text, "\n  and %zu more causes", refusals->by_cause.count - MOST_LISTED);
 }
 
+/* A cause gives its remedy after a colon. */
+static bool lacks_advice(const onnx_refusals *refusals) {
+    for (const onnx_cause *cause = refusals->first; cause; cause = cause->next)
+        if (cause->node && !strstr(strstr(cause->text, "): ") + strlen("): "), ": "))
+            return true;
+    return false;
+}
+
 static void list_others(onnx_text *text, const onnx_cause *cause) {
     onnx_text_print(text, "\n  like \"%s\": ", cause->node);
     size_t count = 0;
@@ -73,6 +81,10 @@ void onnx_report_refusals(onnx_graph *graph) {
         return;
     onnx_fail(job, GRAFT_UNSUPPORTED, "Graft does not support these parts of the model:");
     list_causes(&job->message, &graph->refusals);
+    if (lacks_advice(&graph->refusals))
+        onnx_text_put(&job->message,
+                      "\n  Where a node names no remedy, write that part of the model "
+                      "with other ops, or cut the model before it with --outputs.");
     for (const onnx_cause *cause = graph->refusals.first; cause; cause = cause->next)
         if (cause->others)
             list_others(&job->message, cause);

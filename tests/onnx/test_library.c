@@ -204,7 +204,9 @@ START_TEST(a_long_message_keeps_its_start_and_end) {
         test_append(&description, "; Foo%d v%d v%d", i, i, i + 1);
     test_append(&description, "; out q; const q f32[1,1,1,1,1,1,1,1,1]");
     expect_error(description, GRAFT_UNSUPPORTED, "model: Graft does not support",
-                 "\n  output \"q\" has more than 8 axes: merge some before exporting");
+                 "\n  output \"q\" has more than 8 axes: merge some before exporting"
+                 "\n  Where a node names no remedy, write that part of the model with other ops, "
+                 "or cut the model before it with --outputs.");
     free(description);
     description = test_format("opset 13; out %0*d", LONG_NAME, 0);
     expect_error(description, GRAFT_INVALID, "model: the value \"000", "never defined");

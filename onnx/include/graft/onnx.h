@@ -24,7 +24,7 @@ typedef struct graft_onnx_options {
     const char *name;         /* stands for the model in messages; the default is its path */
     const char *weights_name; /* what the graph calls its weights file; "model.safetensors" */
 
-    /* A list of unsupported nodes may be too long for graft_error, which then lacks its middle.
+    /* A list of what is unsupported may be too long for graft_error, which then lacks its middle.
      * When the model cannot be converted, this is called once with the whole message. */
     void (*on_failure)(void *user, const char *message);
     void *user;
@@ -38,7 +38,8 @@ typedef struct graft_onnx_options {
     size_t output_count;
     bool keep_inputs;
 
-    /* These replace the shapes that the model declares. */
+    /* These replace the shapes that the model declares. Freeing an axis, like a loop whose count
+     * follows from shapes, needs the plugin cpu_ref in the runtime. */
     const graft_onnx_shape *shapes;
     size_t shape_count;
 
