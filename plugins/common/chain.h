@@ -53,7 +53,7 @@ static inline elementwise_match match_elementwise(const graft_node *node,
     elementwise_match match = {.op = elementwise_op_of(node), .node = node};
     const bool binary = match.op == ELEMENTWISE_BINARY;
     if (!match.op || (node->inputs[0] != value && !(binary && node->inputs[1] == value)))
-        return (elementwise_match){ELEMENTWISE_NONE};
+        return (elementwise_match){.op = ELEMENTWISE_NONE};
     if (binary) {
         match.function = graft_attr_string(node, "function");
         match.swapped = node->inputs[0] != value;
@@ -70,7 +70,7 @@ static inline elementwise_match match_elementwise(const graft_node *node,
 /* The same, for a node that can continue a chain in place: its result has the value's shape. */
 static inline elementwise_match match_chained(const graft_node *node, const graft_tensor *value) {
     return same_shape(node->outputs[0], value) ? match_elementwise(node, value)
-                                               : (elementwise_match){ELEMENTWISE_NONE};
+                                               : (elementwise_match){.op = ELEMENTWISE_NONE};
 }
 
 /* Whether the next offered node reads this one's result, and nothing after it does. */
