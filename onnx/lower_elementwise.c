@@ -10,6 +10,21 @@ static void lower_unary(lowering *l) {
     emit_with_inputs(l, l->rule->op, 1);
 }
 
+/* PyTorch exports atan2 as the Atan of a Div. Its atan2(0, 0) is 0, and a silent bin of a spectrum
+ * would otherwise turn a whole sound into NaN. */
+static void lower_atan(lowering *l) {
+    onnx_value *ratio = source_input(l, 0);
+    const Onnx__Node *from = ratio->producer;
+    if (from && from->n_input == 2 && !from->n_attribute && onnx_is_standard(from->domain) &&
+        strcmp(onnx_or_empty(from->op_type), "Div") == 0) {
+        onnx_value *y = emit(l, "abs", onnx_names_find(&l->graph->values, from->input[0]), NULL);
+        onnx_value *x = emit(l, "abs", onnx_names_find(&l->graph->values, from->input[1]), NULL);
+        onnx_value *zero = emit_number_like(l, 0, ratio);
+        ratio = emit_where(l, emit_test(l, "equal", emit(l, "add", x, y), zero), zero, ratio);
+    }
+    emit(l, "atan", ratio, NULL);
+}
+
 static void lower_with_alpha(lowering *l) {
     lower_unary(l);
     pass_attribute(l, "alpha", KIND_FLOAT, "alpha");
@@ -290,7 +305,7 @@ const lowering_rule onnx_elementwise_rules[] = {
     {"Tan", lower_unary, "tan", FLOATS, 1, 1},
     {"Asin", lower_unary, "asin", FLOATS, 1, 1},
     {"Acos", lower_unary, "acos", FLOATS, 1, 1},
-    {"Atan", lower_unary, "atan", FLOATS, 1, 1},
+    {"Atan", lower_atan, NULL, FLOATS, 1, 1},
     {"Sinh", lower_unary, "sinh", FLOATS, 1, 1},
     {"Cosh", lower_unary, "cosh", FLOATS, 1, 1},
     {"Asinh", lower_unary, "asinh", FLOATS, 1, 1},
