@@ -83,10 +83,19 @@ static graft_status resolve_dequantize(const graft_node *node, op_resolved *reso
     return resolve_scales(node, scale ? scale->dtype : GRAFT_F32, resolved, reason);
 }
 
+/* Without a scale, or with one of 1, the results are still the integers. */
+static op_numerics dequantize_numerics(const graft_node *node) {
+    const graft_tensor *scale = graft_node_input(node, SCALE);
+    bool unscaled = !scale || (scale->data && scale->dtype == GRAFT_F32 &&
+                               graft_op_elements(scale, 0) && *(const float *)scale->data == 1);
+    bool whole = unscaled && node->inputs[X]->dtype != GRAFT_F16;
+    return (op_numerics){.range = whole ? OP_COUNTS : OP_KEEPS};
+}
+
 const op_def graft_op_dequantize = {.name = "dequantize",
                                     OP_INPUTS(1, 3),
                                     .attrs = specs,
                                     .attr_count = OP_COUNT(specs) - 1,
                                     .traits = OP_CONVERTS | OP_NEVER_FOLDED,
-                                    .range = OP_KEEPS,
+                                    .numerics = dequantize_numerics,
                                     .resolve = resolve_dequantize};

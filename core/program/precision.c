@@ -202,6 +202,8 @@ static const hazard *hazard_of_result(const node *each, op_range range, const op
     case OP_COUNTS:
         return &integer;
     case OP_LAYER: /* weights are trained to give results of an ordinary size */
+        if (given->first == &integer && given->second == &integer)
+            return &long_sum;
         return both_computed && !a->from_constants && !b->from_constants ? given->worst
                                                                          : given->of_constants;
     case OP_DIVIDES: /* by a norm or a total, which is what brings the size back */

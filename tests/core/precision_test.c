@@ -43,6 +43,10 @@ static const struct {
     {LAYER "k=9000;u=mul x k;i=cast u {'to':'i64'};f=cast i {'to':'f32'};d=sub u f;r=add h d;"
            "v:[64,8];n=layer_norm r;y=matmul n v;",
      "f", "integers", "y"},
+    /* A quantised layer sums whole numbers, and scales them afterwards. */
+    {"x[4,64];w:[64,64];s=0.01;one=1;a=quantize x s;b=quantize w s;c=dequantize a one;"
+     "d=dequantize b one;h=matmul c d;k=1e-4;m=mul h k;r=layer_norm m;" LAST,
+     "m", "long sum", "y"},
     /* Coordinates far from the origin. */
     {"x[4,64];c=1000;far=add x c;r=sub far c;" LAST, "far", "input", "y"},
     /* A long sum. */

@@ -15,9 +15,10 @@ typedef struct fft {
     float *roots, *chirp, *filter;
 } fft;
 
-/* 0 if the length has no factor that a pass can take. */
+/* 0 if the length has no factor that a pass can take. With the odd factors first, the highest
+ * frequency meets only exact roots, and so stays real for a real signal. */
 static size_t next_radix(size_t length) {
-    static const uint8_t radices[] = {4, 2, 3, 5, 7};
+    static const uint8_t radices[] = {3, 5, 7, 4, 2};
     for (size_t i = 0; i < sizeof radices; i++)
         if (length % radices[i] == 0)
             return radices[i];
