@@ -133,7 +133,7 @@ static graft_node_info *add_copy(report *into, const step *copy) {
 
 static void add_step(report *into, const graft_graph *graph, const step *described, int32_t index) {
     graft_node_info *first = described->by ? NULL : add_copy(into, described);
-    for (size_t i = 0; i < described->call.node_count; i++) {
+    for (size_t i = 0; described->by && i < described->call.node_count; i++) {
         const placement *placed = described->nodes[i];
         const node *each = placed->node;
         bool by_core = !described->by->backend;

@@ -228,6 +228,7 @@ void graft_operand_point(const port_buffer *ports, operand *used) {
 }
 
 bool graft_arena_take(plan *planned) {
+    ASSERT(planned);
     for (arena *block = &planned->host_arena; block; block = block->next) {
         if (!(block->location->device ? take_on_device(planned, block) : take_on_host(planned)))
             return false;

@@ -184,7 +184,7 @@ static graft_status sum_magnitudes(const step_check *test, const graft_tensor *r
     if (!tensors)
         return GRAFT_OUT_OF_MEMORY;
     for (size_t i = 0; i <= adder->input_count; i++) {
-        if (!graft_tensor_at(adder, i))
+        if (i < adder->input_count && !adder->inputs[i])
             continue;
         size_t index = index_of(test, graft_tensor_at(adder, i));
         graft_tensor *copy = &tensors[index];

@@ -5,7 +5,7 @@ static elementwise_match follower(const dnn_chain *chain, const graft_step *step
     size_t next = chain->length;
     return next < count && (next == 0 || feeds_next_alone(step, next - 1))
                ? match_chained(step->nodes[next], chain->y)
-               : (elementwise_match){ELEMENTWISE_NONE};
+               : (elementwise_match){0};
 }
 
 static void extend(dnn_chain *chain, const graft_node *node) {

@@ -84,7 +84,7 @@ static stack_of_convs load_convs(const graft_runtime_options *hooks, int channel
     size_t size = sizeof length + length + 4 * bytes;
     stack_of_convs made = {mock_runtime(hooks), .weights = calloc(size, 1)};
     memcpy(made.weights, &length, sizeof length);
-    memcpy(made.weights + sizeof length, header, length);
+    memcpy(made.weights + sizeof length, header, length + 1); /* the values overwrite its end */
     uint64_t random = 1;
     for (size_t at = sizeof length + length; at < size; at += sizeof(float))
         memcpy(made.weights + at, &(float){(float)test_random_real(&random)}, sizeof(float));
