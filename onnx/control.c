@@ -90,7 +90,7 @@ static void inline_if(control *c) {
     const Onnx__Graph *bodies[] = {control_body(c, "else_branch", 0, count),
                                    control_body(c, "then_branch", 0, count)};
     bool *used = onnx_allocate(&l->graph->job, count, sizeof *used);
-    if (!used)
+    if (!used || !bodies[0] || !bodies[1])
         return;
     for (size_t i = 0; i < count; i++)
         used[i] = source_output_wanted(l, i);

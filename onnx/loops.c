@@ -36,13 +36,9 @@ static void *allocate(const loop *p, size_t count, size_t size) {
     return onnx_allocate(&p->c->l.graph->job, count, size);
 }
 
-static onnx_value *emit_scalar(lowering *l, onnx_type type, const void *element) {
-    return emit_constant(l, onnx_tensor_make(&l->graph->job, type, 0, 1, element));
-}
-
 /* A constant with a name, which a body can read. */
 static onnx_value *emit_named(lowering *l, onnx_type type, const void *element) {
-    onnx_value *constant = emit_scalar(l, type, element);
+    onnx_value *constant = emit_constant(l, onnx_tensor_make(&l->graph->job, type, 0, 1, element));
     onnx_value *named = emit(l, "identity", constant, NULL);
     named->known = constant->known;
     return named;
@@ -80,7 +76,7 @@ static onnx_value **take_step(loop *p, onnx_value **inputs, size_t first) {
 }
 
 static void drop_steps(loop *p, int64_t count) {
-    for (; p->count > count; p->count--) {
+    for (; p->last && p->count > count; p->count--) {
         p->state = p->last->before;
         p->last = p->last->earlier;
     }
@@ -95,8 +91,7 @@ static probe_result find_number(loop *p, onnx_value *clamped, int64_t *number) {
 /* Has the graph check, when it is bound, that a probed number still holds. */
 static void rely_on(loop *p, onnx_value *clamped, int64_t number) {
     lowering *l = &p->c->l;
-    onnx_value *same = emit(l, "equal", clamped, emit_index(l, number));
-    same->type = ONNX_BOOL;
+    onnx_value *same = emit_test(l, "equal", clamped, emit_index(l, number));
     p->as_unrolled = p->as_unrolled ? emit(l, "and", p->as_unrolled, same) : same;
 }
 
@@ -132,30 +127,11 @@ static void check_length(loop *p, int64_t count) {
 
 /* ---- The outputs ---- */
 
-static onnx_value *emit_with_axis(lowering *l, onnx_value *slice, int64_t axis) {
-    onnx_value *wider = emit(l, "unsqueeze", slice, NULL);
-    emit_ints(l, "axes", &axis, 1);
-    return wider;
-}
-
-static onnx_value *emit_joined(lowering *l, onnx_value **parts, size_t count, int64_t axis) {
-    const Onnx__Node *own = l->proto;
-    l->proto = &(Onnx__Node){.n_input = count, .op_type = own->op_type};
-    l->inputs = parts;
-    onnx_value *joined = emit_with_inputs(l, "concat", count);
-    l->proto = own;
-    l->inputs = NULL;
-    emit_int(l, "axis", axis);
-    return joined;
-}
-
 static onnx_value *emit_no_slices(loop *p, size_t index, int64_t axis) {
     lowering *l = &p->c->l;
-    onnx_value *none = emit(l, "slice", emit_with_axis(l, p->first_slices[index], axis), NULL);
-    emit_int(l, "starts", 0);
-    emit_int(l, "ends", 0);
-    emit_ints(l, "axes", &axis, 1);
-    return none;
+    if (!p->first_slices)
+        return &l->spare;
+    return emit_slice_at(l, emit_unsqueeze(l, p->first_slices[index], axis), axis, 0, 0);
 }
 
 static onnx_value *emit_stack(loop *p, size_t index, int64_t axis, bool reversed) {
@@ -167,8 +143,8 @@ static onnx_value *emit_stack(loop *p, size_t index, int64_t axis, bool reversed
     size_t at = count;
     for (const step *s = p->last; s; s = s->earlier, at--)
         parts[reversed ? count - at : at - 1] =
-            emit_with_axis(l, s->after[p->state_count + index], axis);
-    return emit_joined(l, parts, count, axis);
+            emit_unsqueeze(l, s->after[p->state_count + index], axis);
+    return emit_concat(l, axis, parts, count);
 }
 
 /* The output of a Loop that may stop before any step: each step either adds to what the later ones
@@ -180,8 +156,7 @@ static onnx_value *emit_uncertain(loop *p, size_t output) {
     onnx_value *rest = stacked ? none : p->state[output];
     for (const step *s = p->last; s; s = s->earlier) {
         if (stacked)
-            rest = emit_joined(l, (onnx_value *[]){emit_with_axis(l, s->after[output], 0), rest}, 2,
-                               0);
+            rest = emit_concat(l, 0, VALUES(emit_unsqueeze(l, s->after[output], 0), rest));
         if (s->running)
             rest = control_select(p->c, s->running, rest, stacked ? none : s->before[output]);
     }
@@ -195,8 +170,7 @@ static onnx_value *emit_failure(loop *p) {
     const char *own = l->name;
     l->name = onnx_join(l->graph, own,
                         "takes another number of steps than at import: import it for these shapes");
-    onnx_value *failure = emit(l, "reshape", emit_index(l, 0), NULL);
-    emit_int(l, "shape", 2);
+    onnx_value *failure = emit_reshape(l, emit_index(l, 0), INTS(2));
     control_name_nodes(p->c);
     l->name = own;
     return failure;
@@ -219,11 +193,7 @@ static void give_outputs(loop *p, bool uncertain) {
                              : i < p->state_count ? p->state[i]
                                                   : emit_stack(p, index, element_of(axes, index),
                                                                element_of(directions, index) != 0);
-        onnx_type type = result->type;
-        if (failure)
-            result = control_select(p->c, p->as_unrolled, result, failure);
-        result->type = type;
-        control_give(p->c, i, result);
+        control_give(p->c, i, failure ? emit_guarded(l, result, p->as_unrolled, failure) : result);
     }
 }
 
@@ -267,7 +237,7 @@ static bool has_ended(loop *p, watch *w, int64_t limit) {
     if (taken == p->count && taken < limit)
         return false;
     drop_steps(p, taken + 1);
-    if (p->last->running)
+    if (p->last && p->last->running)
         rely_on(p, emit_clamped(&p->c->l, p->last->taken), taken);
     drop_steps(p, taken);
     return true;
@@ -347,8 +317,7 @@ void control_scan(control *c) {
         for (size_t i = 0; i < (size_t)scanned; i++) {
             int64_t at = element_of(directions, i) ? -1 - p.count : p.count;
             inputs[p.state_count + i] =
-                emit(l, "gather", sequences[i], emit_scalar(l, ONNX_I64, &at));
-            emit_int(l, "axis", element_of(axes, i));
+                emit_gather(l, sequences[i], emit_integer(l, at), element_of(axes, i));
         }
     } while (take_step(&p, inputs, 0) && p.count < count);
     drop_steps(&p, count);

@@ -40,6 +40,31 @@ static const sequence *kept(lowering *l, sequence list) {
     return copy;
 }
 
+static onnx_value *guarded(lowering *l, onnx_value *tensor, onnx_value *holds,
+                           onnx_value *failure) {
+    onnx_value *selected = emit_with_values(l, "select", VALUES(holds, tensor, failure));
+    selected->type = tensor->type;
+    return selected;
+}
+
+onnx_value *emit_guarded(lowering *l, onnx_value *value, onnx_value *holds, onnx_value *failure) {
+    if (!value->sequence)
+        return guarded(l, value, holds, failure);
+    size_t count = (size_t)value->sequence->length + 1;
+    onnx_value *result = onnx_allocate(&l->graph->job, 1, sizeof *result);
+    sequence *copy = onnx_allocate(&l->graph->job, count, sizeof *copy);
+    if (!copy)
+        return &l->spare;
+    result->sequence = copy;
+    for (const sequence *list = value->sequence; list; list = list->earlier, copy++) {
+        *copy = *list;
+        copy->earlier = list->earlier ? copy + 1 : NULL;
+        copy->last = list->last ? guarded(l, list->last, holds, failure) : NULL;
+        copy->whole = list->whole ? guarded(l, list->whole, holds, failure) : NULL;
+    }
+    return result;
+}
+
 static const sequence *input_sequence(lowering *l) {
     const sequence *list = source_input(l, 0)->sequence;
     if (!list)

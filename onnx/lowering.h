@@ -250,6 +250,10 @@ onnx_value *emit_rms_norm(lowering *l, onnx_value *x, onnx_value *scale, int64_t
 /* lower_sequence.c: makes output `index` the same sequence as `value`; false if that is none. */
 bool lower_pass_sequence(lowering *l, size_t index, const onnx_value *value);
 
+/* lower_sequence.c: `value` where `holds`, and otherwise `failure`, which cannot be bound. In a
+ * sequence, that goes for each tensor. */
+onnx_value *emit_guarded(lowering *l, onnx_value *value, onnx_value *holds, onnx_value *failure);
+
 /* lower_windows.c: where in its input each element of a max pool's output `y` lies. */
 onnx_value *emit_pool_indices(lowering *l, onnx_value *x, onnx_value *y);
 

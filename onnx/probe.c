@@ -6,15 +6,11 @@ enum { NODE_COST = 256, WEIGHT_BYTES = 64 };
 
 onnx_value *emit_clamped(lowering *l, onnx_value *number) {
     onnx_value *low = emit(l, "max", number, emit_index(l, 0));
-    onnx_value *clamped = emit(l, "min", low, emit_index(l, PROBE_MOST));
-    clamped = emit(l, "reshape", clamped, NULL);
-    emit_ints(l, "shape", (const int64_t[]){1}, 1);
-    return clamped;
+    return emit_reshape(l, emit(l, "min", low, emit_index(l, PROBE_MOST)), INTS(1));
 }
 
 onnx_value *emit_probe(lowering *l, onnx_value *clamped) {
-    onnx_value *shape = emit(l, "concat", emit_index(l, 0), clamped);
-    emit_int(l, "axis", 0);
+    onnx_value *shape = emit_concat(l, 0, VALUES(emit_index(l, 0), clamped));
     return emit(l, "expand", emit_index(l, 0), shape);
 }
 
@@ -33,7 +29,7 @@ bool onnx_trial_open(onnx_trial *trial, onnx_graph *graph, onnx_value *const *ou
                                files->weights_size / WEIGHT_BYTES))
         return false;
     graft_graph_options options = {.size = sizeof options,
-                                   .name = "its graph",
+                                   .name = "the graph",
                                    .weights = files->weights,
                                    .weights_size = files->weights_size,
                                    .borrow_weights = true};

@@ -62,6 +62,12 @@ static const char *const cases[][2] = {
     {LOOP(X "const n i64[]=2", "n,yes", UNDER("99"), "all"), "f32[2,2]=1,2,2,4"},
     {LOOP(X "const n i64[]=2; in go bool[]=0", "n,go", ALWAYS, "all"), "f32[0,2]="},
 
+    /* A Python list that grows once for each row. */
+    {"opset 13; in x f32[2]=1,2" ROWS "; SequenceEmpty _ e; Loop n,_,e l; graph body i,c,a c,b; "
+     "Gather x,i row; Neg row v; SequenceInsert a,v b; end; "
+     "ConcatFromSequence l y axis=0 new_axis=1; out y",
+     "f32[2]=-1,-2"},
+
     {SCAN("3,N:2", "", "all"), "f32[3,2]=1,2,4,6,9,12"},
     {SCAN("3,2", "scan_input_axes=[-1]", "last"), "f32[3]=3,7,11"},
     {SCAN("3,2", "scan_input_directions=[1]", "all"), "f32[3,2]=5,6,8,10,9,12"},

@@ -59,6 +59,8 @@ static const char *const freed[][2] = {
     {FIXED "const s i64[4]=1,1,1,1; Resize x,_,_,s a; Add x,a y", "f32[3,1,1,2]=2,3,6,7,10,11"},
     {FIXED "const s i64[1]=2; Reshape x,s y #flat", "'flat'"},
     {FIXED "const i i64[]=0; Gather x,i y", "no output grows"},
+    {FIXED "const s i64[2]=2,-1; Reshape x,s y #mix", "'mix' grows along another axis"},
+    {FIXED "const s i64[2]=-1,2; Reshape x,s y", "f32[3,2]=1,2,3,4,5,6"},
 };
 
 START_TEST(a_batch_is_freed_where_the_graph_allows) {
