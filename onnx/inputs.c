@@ -21,13 +21,10 @@ static const char *symbol_of(onnx_graph *graph, const char *name, size_t axis, o
     return name;
 }
 
-static const char *obstacle_to(onnx_graph *graph, const Onnx__TensorType *type,
-                               const graft_onnx_shape *given, onnx_value *value) {
+static const char *obstacle_to(onnx_graph *graph, const Onnx__TensorType *type, onnx_value *value) {
     if (!type || type->elem_type == ONNX_UNKNOWN)
         return "is not a tensor: export each of its tensors as an input";
     value->type = type->elem_type;
-    if (!type->shape && !given)
-        return "has no declared shape, not even a number of axes: " ONNX_GIVE_SHAPE;
     if (type->shape && type->shape->n_dim > GRAFT_MAX_RANK)
         return "has too many axes: merge some before exporting";
     return onnx_use_value(graph, value);
@@ -45,6 +42,10 @@ static void write_shape(onnx_graph *graph, const Onnx__Shape *declared,
                         const graft_onnx_shape *given, onnx_value *value, onnx_names *symbols) {
     static const Onnx__Dimension unnamed = ONNX__DIMENSION__INIT;
     onnx_text *text = &graph->inputs;
+    if (!declared && !given) {
+        onnx_text_put(text, ", \"shape\": \"any\"");
+        return;
+    }
     size_t rank = declared ? declared->n_dim : given->rank;
     if (given && given->rank != rank) {
         onnx_fail(&graph->job, GRAFT_INVALID, "input \"%s\" has %zu axes, and not %zu", value->name,
@@ -70,7 +71,7 @@ static void write_shape(onnx_graph *graph, const Onnx__Shape *declared,
 static void declare_input(onnx_graph *graph, const Onnx__ValueInfo *info,
                           const graft_onnx_shape *given, onnx_value *value, onnx_names *symbols) {
     const Onnx__TensorType *type = info->type ? info->type->tensor_type : NULL;
-    const char *obstacle = obstacle_to(graph, type, given, value);
+    const char *obstacle = obstacle_to(graph, type, value);
     if (obstacle && value->wanted)
         onnx_refuse(graph, NULL, NULL,
                     onnx_format(&graph->job, "input \"%s\" %s", value->name, obstacle));

@@ -51,6 +51,8 @@ bool onnx_trial_bind(onnx_trial *trial, int64_t size, int64_t factor) {
     for (size_t i = 0; i < count; i++) {
         const graft_port *port = graft_graph_input(trial->loaded, i);
         const onnx_value *input = onnx_names_find(&graph->values, port->name);
+        if (port->any_shape && input->live == graph->live)
+            return false;
         bindings[i] =
             (graft_binding){.size = sizeof *bindings, .name = port->name, .rank = port->rank};
         for (int axis = 0; axis < port->rank; axis++) {

@@ -32,6 +32,8 @@ bool graft_read_type(const cJSON *dtype, const cJSON *shape, graft_port *type, r
     int64_t known[GRAFT_MAX_RANK];
     if (!read_dtype(dtype, &type->dtype, raised))
         return false;
+    if (type->any_shape)
+        return true;
     if (!cJSON_IsArray(shape))
         return INVALID(raised, "'shape' must be a list of sizes");
     for (const cJSON *size = shape->child; size; size = size->next) {

@@ -125,6 +125,8 @@ static bool read_input(reader *in, const cJSON *item, size_t index) {
         !(input->value = define(in, members[TENSOR_NAME], "'name'")))
         return false;
     input->port = (graft_port){.size = sizeof input->port, .name = input->value->name};
+    const char *word = cJSON_GetStringValue(members[TENSOR_SHAPE]);
+    input->port.any_shape = word && strcmp(word, "any") == 0;
     return graft_read_type(members[TENSOR_DTYPE], members[TENSOR_SHAPE], &input->port, in->memory,
                            in->raised);
 }

@@ -73,16 +73,28 @@ static value *bind_input(binder *work, const graft_port *port, const graft_bindi
     return fixed ? input : NULL;
 }
 
+/* An input that declares no shape counts as declaring its binding's. */
+static graft_port declared_port(const graft_port *port, const graft_binding *binding) {
+    graft_port declared = *port;
+    if (port->any_shape) {
+        declared.rank = binding->rank;
+        memcpy(declared.shape, binding->shape, sizeof declared.shape);
+    }
+    return declared;
+}
+
 bool graft_bind_inputs(binder *work, const graft_binding *bindings) {
     const graft_graph *graph = work->built->graph;
     for (size_t i = 0; i < graph->input_count; i++) {
         graft_fault_about(work->built->raised, "input", graph->inputs[i].port.name);
-        if (bindings[i].rank && !bind_symbols(work, &graph->inputs[i].port, &bindings[i]))
+        graft_port port = declared_port(&graph->inputs[i].port, &bindings[i]);
+        if (bindings[i].rank && !bind_symbols(work, &port, &bindings[i]))
             return false;
     }
     for (size_t i = 0; i < graph->input_count; i++) {
         graft_fault_about(work->built->raised, "input", graph->inputs[i].port.name);
-        value *input = bind_input(work, &graph->inputs[i].port, &bindings[i]);
+        graft_port port = declared_port(&graph->inputs[i].port, &bindings[i]);
+        value *input = bind_input(work, &port, &bindings[i]);
         work->built->ports[i] = graph->inputs[i].port;
         work->built->bindings[i] = bindings[i];
         if (!input || !graft_bind_port(work->built, i, input))

@@ -150,10 +150,22 @@ START_TEST(other_weights_stay_as_they_are) {
 }
 END_TEST
 
+START_TEST(an_input_without_a_shape_takes_any) {
+    static const char *const runs[][2] = {
+        {"f32[]=1", "f32[]=-1"}, {"f32[2]=1,2", "f32[2]=-1,-2"}, {"f32[1,1,1]=3", "f32[1,1,1]=-3"}};
+    model_run run = {.job = plain_job()};
+    writer_save_model(&run, "model.onnx", "opset 13; in x f32[1] shapeless; Neg x y; out y");
+    run.inputs[0] = writer_tensor(&run.job, runs[_i][0]);
+    ck_assert_msg(gives(&run, runs[_i][1], 0), "%s", run.job.message.data);
+    harness_free(&run);
+}
+END_TEST
+
 static void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, writer_enter_folder, writer_leave_folder);
     tcase_add_loop_test(tests, a_cut_drops_what_it_does_not_need, 0, 2);
     tcase_add_loop_test(tests, a_mistake_in_the_options_is_named, 0, TEST_COUNT(mistakes));
+    tcase_add_loop_test(tests, an_input_without_a_shape_takes_any, 0, 3);
     tcase_add_loop_test(tests, a_batch_is_freed_where_the_graph_allows, 0, TEST_COUNT(freed));
     tcase_add_loop_test(tests, small_weights_stay_close, 0, 2 * TEST_COUNT(products));
     tcase_add_loop_test(tests, other_weights_stay_as_they_are, 0, TEST_COUNT(kept_whole));

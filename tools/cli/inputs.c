@@ -19,7 +19,8 @@ static bool check_shape(const graft_port *port, int32_t rank, const int64_t *sha
         fits = port->shape[axis] < 0 || port->shape[axis] == shape[axis];
     shape_text wanted = shape_format(port->rank, port->shape, port->symbols);
     shape_text found = shape_format(rank, shape, NULL);
-    return fits || error_set(error, "expected shape %s, but got %s", wanted.text, found.text);
+    return fits || port->any_shape ||
+           error_set(error, "expected shape %s, but got %s", wanted.text, found.text);
 }
 
 /* Narrows the port to the shape that `text` gives. */
@@ -28,6 +29,8 @@ static bool apply_shape(graft_port *port, const char *text, graft_error *error) 
     int32_t rank = 0;
     if (!shape_parse(text, false, &rank, shape, error) || !check_shape(port, rank, shape, error))
         return false;
+    port->any_shape = false;
+    port->rank = rank;
     memcpy(port->shape, shape, sizeof shape);
     return true;
 }
@@ -37,7 +40,8 @@ static bool decode_npy(const unsigned char *bytes, size_t size, const graft_port
     if (!npy_decode(bytes, size, port->dtype, tensor, error))
         return false;
     /* A scalar and a list of one are the same thing to whoever saved them. */
-    if (tensor->count == 1 && tensor->rank + port->rank == 1 && port->shape[0] <= 1) {
+    if (!port->any_shape && tensor->count == 1 && tensor->rank + port->rank == 1 &&
+        port->shape[0] <= 1) {
         tensor->rank = port->rank;
         tensor->shape[0] = 1;
     }
@@ -49,6 +53,10 @@ static bool decode_image(const unsigned char *bytes, size_t size, const graft_po
                          const options *given, ndarray *tensor, source_image *original,
                          graft_error *error) {
     source_image read = {.tensor = tensor};
+    const graft_port any_image = {sizeof any_image, port->name,
+                                  port->dtype,      4,
+                                  {1, -1, -1, -1},  .channel_axis = port->channel_axis};
+    port = port->any_shape ? &any_image : port;
     bool done =
         image_decode(bytes, size, &read.picture, error) &&
         pixels_to_tensor(&read.picture, port, &given->input_scale, tensor, &read.layout, error);
@@ -161,6 +169,9 @@ static int gather(session *active, bool need_files, const char *const *files,
                             error.message);
         if (!files[i] && !active->input_states[i] && (need_files || port.decides_shape))
             return refuse_missing(&port);
+        if (!files[i] && port.any_shape)
+            return complain(EXIT_BAD_INPUT, "input '%s' declares no shape: give --shape or --in",
+                            port.name);
         tensors[i] = (ndarray){.dtype = port.dtype, .rank = port.rank};
         memcpy(tensors[i].shape, port.shape, sizeof port.shape);
         if (files[i] && read_input(files[i], &port, active->given, &tensors[i], &original))

@@ -159,6 +159,8 @@ typedef struct graft_port {
      * succeeds sets the type, shape, `bytes` and `data`, which last until the next run begins. */
     const void *data;
     bool shape_varies;
+
+    bool any_shape; /* inputs: the graph declares none, so the binding gives the rank too */
 } graft_port;
 
 GRAFT_EXPORT size_t graft_graph_input_count(const graft_graph *graph);
