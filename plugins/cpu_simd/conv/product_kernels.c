@@ -23,7 +23,8 @@ typedef struct pass {
     size_t last_lanes; /* columns in the last vector */
     bool activates;
     uintptr_t fetch;
-    size_t fetch_step; /* bytes for each term of each tile */
+    size_t fetch_step;     /* bytes for each term of each tile */
+    size_t far_row_floats; /* from one row to the next, if their spans lie far apart; otherwise 0 */
 } pass;
 
 typedef vec tile[MAX_ROWS][MAX_VECTORS];
@@ -97,6 +98,13 @@ VEC_INLINE void add_term(tile sums, const float *in[MAX_ROWS], ptrdiff_t term, c
     }
 }
 
+/* Taps that lie far apart, as in a long history, are more streams than the processor follows. */
+VEC_INLINE void fetch_next_rows(const pass *sweep, const float *last_row, int rows) {
+    const uintptr_t next = (uintptr_t)last_row + sweep->far_row_floats * sizeof(float);
+    for (size_t at = 0; at < rows * sweep->far_row_floats; at += LINE_FLOATS)
+        __builtin_prefetch((const void *)(next + at * sizeof(float)), 0, 2);
+}
+
 VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int rows,
                           int vectors) {
     const float *weights = sweep->product.weights;
@@ -105,6 +113,8 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
     const size_t fetch_step = sweep->fetch_step;
     for (; span < sweep->spans_end; span++) {
         ptrdiff_t term = span->begin;
+        if (__builtin_expect(sweep->far_row_floats, 0))
+            fetch_next_rows(sweep, in[rows - 1] + term, rows);
         /* Fewer instructions for each product, where one fetch for several terms is enough. */
         if (fetch_step * UNROLLED_TERMS <= LINE_FLOATS * sizeof(float))
             for (; term + UNROLLED_TERMS <= span->end; term += UNROLLED_TERMS) {
@@ -298,6 +308,17 @@ static const char *take_small(simd_product *product, const char *values, size_t 
     return values + terms * vectors * VEC_LANES * graft_dtype_size(panel->dtype);
 }
 
+static size_t far_row_floats(const simd_product *product) {
+    enum { FAR_FLOATS = 1 << 17, MOST_ROW_FLOATS = 8 * LINE_FLOATS };
+    if (product->span_count < 2 || product->rows < 2 ||
+        product->spans[product->span_count - 1].begin - product->spans->begin < FAR_FLOATS)
+        return 0;
+    const ptrdiff_t step = product->in_rows[1] - product->in_rows[0];
+    return step == product->spans->end - product->spans->begin && step <= MOST_ROW_FLOATS
+               ? (size_t)step
+               : 0;
+}
+
 static void multiply(const simd_product *product, bool depthwise) {
     const size_t vectors = simd_divide_up(product->columns, VEC_LANES);
     const product_span *end = product->spans + product->span_count;
@@ -310,6 +331,7 @@ static void multiply(const simd_product *product, bool depthwise) {
         sweep.product.spans = span;
         sweep.product.weights = weights;
         sweep.adds = span != product->spans;
+        sweep.far_row_floats = far_row_floats(product);
         ptrdiff_t depth = 0;
         for (; span < end && depth + span->end - span->begin <= (ptrdiff_t)product->most_terms;
              span++)
