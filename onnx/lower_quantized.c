@@ -249,45 +249,73 @@ static void lower_dynamic_matmul(lowering *l) {
                   source_input(l, 4));
 }
 
-/* Splits each byte of a matrix into fields of `bits`, lowest first, and keeps `count` of a row. */
-static onnx_value *unpacked(lowering *l, onnx_value *bytes, int64_t rows, int64_t bits,
-                            int64_t count) {
-    onnx_value *shifts =
-        emit(l, "mul", emit_iota(l, emit_index(l, BYTE_BITS / bits)), emit_index(l, bits));
+/* Splits each byte into fields of `bits`, lowest first, which lengthens the last axis. Keeps the
+ * first `count` along it, or all if that is NULL. */
+static onnx_value *unpacked(lowering *l, onnx_value *bytes, int64_t bits, onnx_value *count) {
+    onnx_value *per_byte = emit_index(l, BYTE_BITS / bits);
+    onnx_value *shifts = emit(l, "mul", emit_iota(l, per_byte), emit_index(l, bits));
     shifts = emit_cast(l, shifts, ONNX_U8);
-    onnx_value *fields = emit(l, "shift_right", emit_reshape(l, bytes, INTS(-1, 1)), shifts);
+    onnx_value *fields = emit(l, "shift_right", emit_unsqueeze(l, bytes, -1), shifts);
     fields = emit_with_number(l, "bit_and", fields, (float)((1 << bits) - 1));
-    return emit_slice_at(l, emit_reshape(l, fields, INTS(rows, -1)), 1, 0, count);
+    onnx_value *length = emit(l, "mul", emit_size(l, bytes, -1), per_byte);
+    onnx_value *outer = emit_sizes(l, bytes, 0, -1);
+    fields = emit_reshape_to(l, fields, VALUES(outer, length));
+    return count ? emit_slice(l, fields, -1, NULL, count) : fields;
+}
+
+/* Values and zero points are packed along their last axis, and `count` is as for `unpacked`. The
+ * default zero point is the middle of the range. */
+static onnx_value *dequantize_packed(lowering *l, quantized x, int64_t block, onnx_value *count) {
+    int64_t bits = source_int(l, "bits", 4);
+    if ((bits != 2 && bits != 4 && bits != BYTE_BITS) ||
+        (x.zero_point && x.zero_point->type != ONNX_U8)) {
+        lower_refuse(l, "only 2, 4 or 8 bits with whole zero points are supported");
+        return &l->spare;
+    }
+    onnx_value *values = unpacked(l, x.values, bits, count);
+    if (x.zero_point) {
+        x.zero_point = unpacked(l, x.zero_point, bits, emit_size(l, x.scale, -1));
+    } else {
+        onnx_value *middle = emit_number_like(l, (float)(1 << (bits - 1)), values);
+        x.zero_point = emit(l, "expand", middle, emit_shape(l, x.scale));
+    }
+    onnx_value *y = emit_dequantize(l, values, x.scale, x.zero_point);
+    emit_int(l, "block", block);
+    return y;
 }
 
 static void lower_matmul_n_bits(lowering *l) {
     int64_t rows = source_count(l, "N");
     int64_t depth = source_count(l, "K");
     int64_t block = source_count(l, "block_size");
-    int64_t bits = source_int(l, "bits", 4);
-    onnx_value *zero_points = source_input(l, 3);
     source_attribute(l, "accuracy_level", KIND_INT); /* it only allows less accuracy */
     refuse_inputs(l, 4, 5, "a list of groups");
-    if ((bits != 2 && bits != 4 && bits != BYTE_BITS) ||
-        (zero_points && zero_points->type != ONNX_U8)) {
-        lower_refuse(l, "only 2, 4 or 8 bits with whole zero points are supported");
-        return;
-    }
-    int64_t blocks = (depth + block - 1) / block;
-    onnx_value *scales = emit_reshape(l, source_input(l, 2), INTS(rows, blocks));
-    onnx_value *values = unpacked(l, source_input(l, 1), rows, bits, depth);
-    if (zero_points) {
-        zero_points = unpacked(l, zero_points, rows, bits, blocks);
-    } else {
-        zero_points =
-            emit(l, "expand", emit_number_like(l, (float)(1 << (bits - 1)), values), NULL);
-        emit_ints(l, "shape", INTS(rows, blocks));
-    }
-    onnx_value *weights = emit_dequantize(l, values, scales, zero_points);
-    emit_int(l, "block", block);
+    quantized b = operand(l, 1);
+    b.values = emit_reshape(l, b.values, INTS(rows, -1));
+    b.scale = emit_reshape(l, b.scale, INTS(rows, (depth + block - 1) / block));
+    b.zero_point = b.zero_point ? emit_reshape(l, b.zero_point, INTS(rows, -1)) : NULL;
+    onnx_value *weights = dequantize_packed(l, b, block, emit_index(l, depth));
     emit(l, "matmul", source_input(l, 0), weights);
     emit_input(l, 2, source_input(l, 5));
     emit_flag(l, "transpose_b", true);
+}
+
+/* Only the rows that are gathered are unpacked, so the table stays small in memory. */
+static void lower_gather_blocks(lowering *l) {
+    enum { DEFAULT_BLOCK = 128 };
+    int64_t axis = source_int(l, "quantize_axis", 1);
+    int64_t block = source_int(l, "block_size", DEFAULT_BLOCK);
+    if (source_int(l, "gather_axis", 0) || (axis != 1 && axis != -1))
+        lower_refuse(l, "only gathering a matrix's rows, with blocks along each, is supported");
+    onnx_value *indices = emit_reshape(l, source_input(l, 1), INTS(-1));
+    quantized rows = {0};
+    rows.values = emit_gather(l, source_input(l, 0), indices, 0);
+    rows.scale = emit_gather(l, source_input(l, 2), indices, 0);
+    rows.zero_point = source_input(l, 3) ? emit_gather(l, source_input(l, 3), indices, 0) : NULL;
+    onnx_value *y = dequantize_packed(l, rows, block, NULL);
+    emit_int(l, "axis", axis);
+    onnx_value *outer = emit_shape(l, source_input(l, 1));
+    emit_reshape_to(l, y, VALUES(outer, emit_sizes(l, y, 1, TO_END)));
 }
 
 static onnx_value *dequantized(lowering *l, size_t index) {
@@ -353,6 +381,7 @@ const lowering_rule onnx_quantized_rules[] = {
     {MICROSOFT "MatMulIntegerToFloat", lower_matmul_to_float, NULL, BYTES, 4, 7},
     {MICROSOFT "DynamicQuantizeMatMul", lower_dynamic_matmul, NULL, FLOATS, 3, 5},
     {MICROSOFT "MatMulNBits", lower_matmul_n_bits, NULL, FLOATS, 3, 6},
+    {MICROSOFT "GatherBlockQuantized", lower_gather_blocks, NULL, GRAFT_BIT(GRAFT_U8), 3, 4},
     {MICROSOFT "QLinearAdd", lower_qlinear_binary, "add", BYTES, 2, 8},
     {MICROSOFT "QLinearMul", lower_qlinear_binary, "mul", BYTES, 2, 8},
     {MICROSOFT "QLinearSigmoid", lower_qlinear_unary, "sigmoid", BYTES, 2, 5},
