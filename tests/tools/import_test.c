@@ -122,13 +122,24 @@ START_TEST(an_axis_is_freed_or_fixed) {
 }
 END_TEST
 
-START_TEST(a_model_that_needs_shapes_gets_those_of_its_files) {
+START_TEST(an_input_without_a_shape_takes_that_of_its_file) {
     write_model("m.onnx", "opset 13; in x f32[2] shapeless; Neg x y; out y");
+    write_floats("x.npy", "(2,)", (float[]){5, 7}, 2);
+    shell(0, "graft import m.onnx -o g.json && graft run g.json --in x.npy --out y.npy");
+    expect_floats("y.npy", "(2,)", (float[]){-5, -7}, 2);
+}
+END_TEST
+
+START_TEST(a_model_that_needs_shapes_gets_those_of_its_files) {
+    write_model(
+        "m.onnx",
+        "opset 13; in x f32[T:2]; const h f32[]=0; out y; Scan h,x last,y num_scan_inputs=1; "
+        "graph body h,row sum,sum; Add h,row sum; end");
     write_floats("x.npy", "(2,)", (float[]){5, 7}, 2);
     expect_refusal(1, "graft import m.onnx -o g.json", "--shape");
     shell(0, "graft run m.onnx --in x.npy --out y.npy");
     ck_assert_str_eq(complained, "");
-    expect_floats("y.npy", "(2,)", (float[]){-5, -7}, 2);
+    expect_floats("y.npy", "(2,)", (float[]){5, 12}, 2);
 }
 END_TEST
 
@@ -169,6 +180,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_model_is_cut_before_what_graft_lacks);
     tcase_add_test(tests, weights_of_an_onnx_model_are_replaced);
     tcase_add_loop_test(tests, an_axis_is_freed_or_fixed, 0, 3);
+    tcase_add_test(tests, an_input_without_a_shape_takes_that_of_its_file);
     tcase_add_test(tests, a_model_that_needs_shapes_gets_those_of_its_files);
     tcase_add_test(tests, the_error_of_smaller_weights_is_measured);
 }
