@@ -244,7 +244,11 @@ static graft_status check_answer(offer *made, graft_reason *reason) {
     if (answer->accuracy == GRAFT_ACCURACY_TF32 && answer->precision != GRAFT_PRECISION_TF32)
         return graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
                           "it would use TF32, which was not asked for");
-    if (answer->workspace_bytes > (size_t)MAX_ELEMENTS)
+    /* With no room for packs, there is none for a workspace that the reference would do without. */
+    const candidate *by = made->step->by;
+    bool has_room = made->planned->pack_budget || by->location->device ||
+                    (by->plugin->flags & GRAFT_PLUGIN_REFERENCE);
+    if (answer->workspace_bytes > (has_room ? (size_t)MAX_ELEMENTS : 0))
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "it asked for %zu bytes of workspace",
                           answer->workspace_bytes);
     for (const operand *each = made->step->operands; each; each = each->next)

@@ -156,6 +156,19 @@ START_TEST(a_larger_limit_is_never_worse_and_a_quoted_one_works) {
 }
 END_TEST
 
+/* Even the leanest kernel of cpu_simd rearranges a layer's weights in its workspace. */
+START_TEST(the_reference_runs_what_no_workspace_fits) {
+    enum { CHANNELS = 256, ROOM = 500000 };
+    stack_of_convs convs = load_convs(NULL, CHANNELS);
+    graft_runtime_set_memory_limit(convs.runtime,
+                                   sizeof(float[4][CHANNELS][CHANNELS][3][3]) + ROOM);
+    graft_executor *executor;
+    assert_ok(create_at(&convs, 8, &executor, &error));
+    graft_executor_destroy(executor);
+    unload_convs(&convs);
+}
+END_TEST
+
 /* With `_i`, each executor is made while the one before it still exists. */
 START_TEST(packs_for_other_sizes_are_freed) {
     static const int64_t sides[] = {64, 2, 5, 8, 12, 20, 33, 100, 64};
@@ -365,6 +378,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, memory_can_be_measured_and_capped);
     tcase_add_test(tests, a_node_that_the_limit_moves_is_reported);
     tcase_add_test(tests, a_larger_limit_is_never_worse_and_a_quoted_one_works);
+    tcase_add_test(tests, the_reference_runs_what_no_workspace_fits);
     tcase_add_loop_test(tests, packs_for_other_sizes_are_freed, 0, 2);
 #ifndef __SANITIZE_ADDRESS__ /* under which a region gives each allocation a block of its own */
     tcase_add_test(tests, a_tiny_node_takes_little_memory_to_plan);
