@@ -23,4 +23,15 @@ struct graft_executor {
     atomic_bool cancelled; /* until a run has ended by it */
 };
 
+/* Begins a public call that needs an executor with no run under way. */
+static inline graft_status check_idle(const graft_executor *executor, const char *call,
+                                      graft_error *error) {
+    if (!executor)
+        return graft_null_argument(call, error);
+    return executor->current->run.stage == RUN_ACTIVE
+               ? graft_misuse("a run is still under way: finish it with graft_poll or graft_wait",
+                              error)
+               : GRAFT_OK;
+}
+
 #endif

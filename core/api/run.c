@@ -108,11 +108,9 @@ graft_status graft_recover(graft_executor *executor, graft_error *error) {
 
 static graft_status accept(graft_executor *executor, const graft_input *inputs, size_t input_count,
                            const graft_output *outputs, size_t output_count, graft_error *error) {
-    if (!executor)
-        return graft_null_argument("a run", error);
-    if (executor->current->run.stage == RUN_ACTIVE)
-        return graft_misuse("a run is still under way: finish it with graft_poll or graft_wait",
-                            error);
+    graft_status status = check_idle(executor, "a run", error);
+    if (status != GRAFT_OK)
+        return status;
     return graft_buffers_take(&executor->first.run, inputs, input_count, outputs, output_count,
                               error)
                ? GRAFT_OK

@@ -122,13 +122,6 @@ static state_slot *find_slot(state_set *states, size_t input) {
     return NULL;
 }
 
-static void copy_values(graft_tensor to, graft_tensor from) {
-    if (graft_same_order(&to, from.strides))
-        memcpy(to.data, from.data, graft_tensor_bytes(&to));
-    else
-        graft_tensor_copy(&to, &from);
-}
-
 static void take_over(state_set *states) {
     if (states->is_current)
         return;
@@ -137,8 +130,11 @@ static void take_over(state_set *states) {
         source = source->source;
     for (const state_slot *slot = states->slots; slot < states->slots + states->count; slot++) {
         const state_slot *old = find_slot(source, slot->input);
-        if (old && graft_same_shape(&old->type, &slot->type))
-            copy_values(present(slot), present(old));
+        if (!old || !graft_same_shape(&old->type, &slot->type))
+            continue;
+        graft_tensor to = present(slot);
+        graft_tensor from = present(old);
+        graft_dense_copy(&to, &from);
     }
     states->is_current = true;
 }
@@ -183,17 +179,8 @@ bool graft_state_commit(state_set *states, const graft_port *outputs, fault *rai
 
 /* ---- The host's calls ---- */
 
-static graft_status check_idle(graft_executor *executor, graft_error *error) {
-    if (!executor)
-        return graft_null_argument("a call on state", error);
-    return executor->current->run.stage == RUN_ACTIVE
-               ? graft_misuse("a run is still under way: finish it with graft_poll or graft_wait",
-                              error)
-               : GRAFT_OK;
-}
-
 graft_status graft_state_reset(graft_executor *executor, graft_error *error) {
-    graft_status status = check_idle(executor, error);
+    graft_status status = check_idle(executor, "a call on state", error);
     if (status != GRAFT_OK)
         return status;
     state_set *states = executor->state;
@@ -207,7 +194,7 @@ graft_status graft_state_reset(graft_executor *executor, graft_error *error) {
 
 static graft_status exchange(graft_executor *executor, size_t input, void *data, size_t bytes,
                              bool reading, graft_error *error) {
-    graft_status status = check_idle(executor, error);
+    graft_status status = check_idle(executor, "a call on state", error);
     if (status != GRAFT_OK)
         return status;
     state_slot *slot = find_slot(executor->state, input);
@@ -218,7 +205,8 @@ static graft_status exchange(graft_executor *executor, size_t input, void *data,
     take_over(executor->state);
     graft_tensor hosts = graft_tensor_make(slot->type.dtype, slot->type.rank, slot->type.shape);
     hosts.data = data;
-    copy_values(reading ? hosts : rewound(slot), reading ? present(slot) : hosts);
+    graft_tensor own = reading ? present(slot) : rewound(slot);
+    graft_dense_copy(reading ? &hosts : &own, reading ? &own : &hosts);
     return GRAFT_OK;
 }
 

@@ -57,6 +57,13 @@ void graft_tensor_copy(const graft_tensor *to, const graft_tensor *from) {
     }
 }
 
+void graft_dense_copy(const graft_tensor *to, const graft_tensor *from) {
+    if (graft_same_order(to, from->strides))
+        memcpy(to->data, from->data, graft_tensor_bytes(to));
+    else
+        graft_tensor_copy(to, from);
+}
+
 double graft_element_get(const void *values, graft_dtype dtype, size_t index) {
     switch (dtype) {
     case GRAFT_F32:

@@ -23,6 +23,9 @@ bool graft_same_order(const graft_tensor *tensor, const int64_t *strides);
 /* Copies between two tensors of one type and shape, through their `data` and `strides`. */
 void graft_tensor_copy(const graft_tensor *to, const graft_tensor *from);
 
+/* The same for two that are dense, each in its layout. Quick where those agree. */
+void graft_dense_copy(const graft_tensor *to, const graft_tensor *from);
+
 double graft_element_get(const void *values, graft_dtype dtype, size_t index);
 
 /* The value must lie in the type's range. */

@@ -146,10 +146,7 @@ static void fill_in_layout(void *argument, void *memory) {
     graft_tensor from = graft_tensor_make(to.dtype, to.rank, to.shape);
     to.data = memory;
     from.data = (void *)to.constant;
-    if (graft_same_order(&from, to.strides))
-        memcpy(memory, from.data, graft_tensor_bytes(&from));
-    else
-        graft_tensor_copy(&to, &from);
+    graft_dense_copy(&to, &from);
 }
 
 /* A constant that a run reads is used as it is, or else packed for its device and layout. */
