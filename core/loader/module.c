@@ -42,9 +42,10 @@ static bool read_description(graft_plugin *plugin, const graft_plugin *given, fa
     return graft_check_rows(plugin->rows, plugin->row_count, raised);
 }
 
-static graft_plugin_entry_fn *find_entry(module *code, const char *path, fault *raised) {
+static graft_plugin_entry_fn *find_entry(module *code, const char *path, bool replaceable,
+                                         fault *raised) {
     os_cause cause;
-    code->library = graft_os_library_open(path, &cause);
+    code->library = graft_os_library_open(path, replaceable, &cause);
     if (!code->library) {
         graft_raise(raised, GRAFT_IO_ERROR, "cannot load the plugin: %s", cause.text);
         return NULL;
@@ -57,14 +58,14 @@ static graft_plugin_entry_fn *find_entry(module *code, const char *path, fault *
     return entry;
 }
 
-module *graft_module_open(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
-                          fault *raised) {
+module *graft_module_open(graft_runtime *runtime, const char *path, bool replaceable,
+                          graft_plugin_entry_fn *entry, fault *raised) {
     module *code = graft_heap_take_zeroed(&runtime->heap, sizeof *code);
     if (!code)
         return NULL;
     code->runtime = runtime;
     code->holds = 1;
-    entry = entry ? entry : find_entry(code, path, raised);
+    entry = entry ? entry : find_entry(code, path, replaceable, raised);
     if (entry && read_description(&code->plugin, entry(GRAFT_ABI_VERSION), raised))
         return code;
     graft_module_drop(code);

@@ -21,9 +21,9 @@ typedef struct module {
 } module;
 
 /* Maps the file, unless `entry` is given, and checks what it describes. The caller holds the
- * module, which has no instance yet. */
-module *graft_module_open(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
-                          fault *raised);
+ * module, which has no instance yet. `replaceable` is for graft_os_library_open. */
+module *graft_module_open(graft_runtime *runtime, const char *path, bool replaceable,
+                          graft_plugin_entry_fn *entry, fault *raised);
 
 /* Makes the instance, and checks its extensions. */
 bool graft_module_start(module *code, fault *raised);

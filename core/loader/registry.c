@@ -4,8 +4,9 @@
 
 #include <stdlib.h>
 
-/* What to do with a file that is already loaded. */
-typedef enum on_repeat { REPEAT_FAILS, REPEAT_IS_SKIPPED } on_repeat;
+/* How a plugin was found. A folder's file that is already loaded is skipped. Those of the default
+ * folder ship with a game and are not rebuilt while it runs, so they may stay locked. */
+typedef enum origin { NAMED, IN_FOLDER, IN_DEFAULT_FOLDER } origin;
 
 /* The link to the backend of that name, or the one that ends the list. */
 static backend **link_to(graft_runtime *runtime, const char *name) {
@@ -60,8 +61,8 @@ static bool enlist(module *code, const char *path, fault *raised) {
 }
 
 static bool add_locked(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
-                       on_repeat repeat, fault *raised) {
-    module *code = graft_module_open(runtime, path, entry, raised);
+                       origin found, fault *raised) {
+    module *code = graft_module_open(runtime, path, found != IN_DEFAULT_FOLDER, entry, raised);
     if (!code)
         return false;
     const backend *taken = *link_to(runtime, code->plugin.name);
@@ -69,18 +70,18 @@ static bool add_locked(graft_runtime *runtime, const char *path, graft_plugin_en
         return enlist(code, path, raised);
     bool is_same_file = code->library && code->library == taken->module->library;
     graft_module_drop(code);
-    return (repeat == REPEAT_IS_SKIPPED && (is_same_file || strcmp(path, taken->path) == 0)) ||
+    return (found != NAMED && (is_same_file || strcmp(path, taken->path) == 0)) ||
            INVALID(raised, "a plugin named '%s' is already loaded, from %s", plugin_of(taken)->name,
                    taken->path[0] ? taken->path : "the program itself");
 }
 
 /* `path` is absolute, so that a reload does not depend on the working directory; or empty. */
 static bool add(graft_runtime *runtime, const char *path, graft_plugin_entry_fn *entry,
-                on_repeat repeat, fault *raised) {
+                origin found, fault *raised) {
     raised->file = entry ? "a linked plugin" : path;
     os_float_state host = graft_os_enter_default_floats();
     graft_os_lock(&runtime->lock);
-    bool added = add_locked(runtime, path, entry, repeat, raised);
+    bool added = add_locked(runtime, path, entry, found, raised);
     graft_os_unlock(&runtime->lock);
     graft_os_leave_default_floats(host);
     return added;
@@ -97,8 +98,8 @@ graft_status graft_plugin_load(graft_runtime *runtime, const char *path, graft_e
         return graft_null_argument(__func__, error);
     fault raised = {0};
     char absolute[OS_PATH_MAX];
-    bool done = make_absolute(path, absolute, &raised) &&
-                add(runtime, absolute, NULL, REPEAT_FAILS, &raised);
+    bool done =
+        make_absolute(path, absolute, &raised) && add(runtime, absolute, NULL, NAMED, &raised);
     return graft_conclude(done, &raised, &runtime->heap, error);
 }
 
@@ -107,8 +108,7 @@ graft_status graft_plugin_register(graft_runtime *runtime, graft_plugin_entry_fn
     if (!runtime || !entry)
         return graft_null_argument(__func__, error);
     fault raised = {0};
-    return graft_conclude(add(runtime, "", entry, REPEAT_FAILS, &raised), &raised, &runtime->heap,
-                          error);
+    return graft_conclude(add(runtime, "", entry, NAMED, &raised), &raised, &runtime->heap, error);
 }
 
 /* ---- Folders ---- */
@@ -155,20 +155,20 @@ static int by_name(const void *a, const void *b) {
 }
 
 static bool add_from_folder(graft_runtime *runtime, const char *folder, const char *file,
-                            region *from) {
+                            origin found, region *from) {
     size_t bytes = strlen(folder) + strlen(file) + sizeof "/";
     char *path = NEW(from, char, bytes);
     if (!path)
         return false;
     graft_append(path, bytes, "%s/%s", folder, file);
     fault raised = {0};
-    if (add(runtime, path, NULL, REPEAT_IS_SKIPPED, &raised))
+    if (add(runtime, path, NULL, found, &raised))
         return true;
     return raised.status != GRAFT_OK && raised.status != GRAFT_OUT_OF_MEMORY &&
            note_broken(runtime, path, file, &raised.error);
 }
 
-static bool add_folder(graft_runtime *runtime, const char *folder, fault *raised) {
+static bool add_folder(graft_runtime *runtime, const char *folder, origin found, fault *raised) {
     folder_scan scan = {.memory = {.heap = &runtime->heap}};
     os_cause cause;
     if (!graft_os_list_folder(folder, collect_library, &scan, &cause))
@@ -178,7 +178,7 @@ static bool add_folder(graft_runtime *runtime, const char *folder, fault *raised
     if (scan.files.count)
         qsort(scan.files.items, scan.files.count, sizeof(void *), by_name);
     for (size_t i = 0; done && i < scan.files.count; i++)
-        done = add_from_folder(runtime, folder, scan.files.items[i], &scan.memory);
+        done = add_from_folder(runtime, folder, scan.files.items[i], found, &scan.memory);
     graft_region_clear(&scan.memory);
     return done;
 }
@@ -189,7 +189,8 @@ graft_status graft_plugin_load_folder(graft_runtime *runtime, const char *folder
         return graft_null_argument(__func__, error);
     fault raised = {0};
     char absolute[OS_PATH_MAX];
-    bool done = make_absolute(folder, absolute, &raised) && add_folder(runtime, absolute, &raised);
+    bool done = make_absolute(folder, absolute, &raised) &&
+                add_folder(runtime, absolute, IN_FOLDER, &raised);
     return graft_conclude(done, &raised, &runtime->heap, error);
 }
 
@@ -204,7 +205,8 @@ bool graft_load_default_plugins(graft_runtime *runtime) {
     strrchr(folder, '/')[1] = '\0';
     graft_append(folder, sizeof folder, "graft");
     graft_append(runtime->searched, sizeof runtime->searched, "; Graft looked in %s", folder);
-    return add_folder(runtime, folder, &raised) || raised.status == GRAFT_IO_ERROR;
+    return add_folder(runtime, folder, IN_DEFAULT_FOLDER, &raised) ||
+           raised.status == GRAFT_IO_ERROR;
 }
 
 /* ---- Replacing ---- */
@@ -221,7 +223,7 @@ static bool reload(backend *old, fault *raised) {
         return RAISE(raised, GRAFT_UNSUPPORTED, "plugin '%s' cannot be reloaded: it %s", name,
                      old->path[0] ? "asks to stay resident" : "is linked into the program");
     raised->file = old->path;
-    module *code = graft_module_open(old->module->runtime, old->path, NULL, raised);
+    module *code = graft_module_open(old->module->runtime, old->path, true, NULL, raised);
     if (!code)
         return false;
     if (strcmp(code->plugin.name, name) != 0) {

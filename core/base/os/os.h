@@ -3,14 +3,27 @@
 #define GRAFT_OS_H
 
 #include <fenv.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum { OS_PATH_MAX = 4096, OS_PAGE = 4096 };
+
+#ifdef _WIN32
+#define OS_LIBRARY_SUFFIX ".dll"
+#define OS_SEPARATORS "/\\"
+/* Each is the size of a pointer, which spares every other file <windows.h>. */
+typedef void *os_native_mutex, *os_condition, *os_thread, *os_descriptor;
+#else
+#include <pthread.h>
 #define OS_LIBRARY_SUFFIX ".so"
+#define OS_SEPARATORS "/"
+typedef pthread_mutex_t os_native_mutex;
+typedef pthread_cond_t os_condition;
+typedef pthread_t os_thread;
+typedef int os_descriptor;
+#endif
 
 /* Where a call fails, this holds the system's words for why. */
 typedef struct os_cause {
@@ -51,12 +64,9 @@ void graft_os_claim(os_owner *owner, void (*reset)(void *object), void *object);
 
 /* In the child of a fork it is unlocked, whichever thread of the parent held it. */
 typedef struct os_mutex {
-    pthread_mutex_t native;
+    os_native_mutex native;
     os_owner owner;
 } os_mutex;
-
-typedef pthread_cond_t os_condition;
-typedef pthread_t os_thread;
 
 void graft_os_mutex_init(os_mutex *mutex);
 void graft_os_mutex_destroy(os_mutex *mutex);
@@ -90,8 +100,11 @@ void graft_os_spin(unsigned turn);
 
 /* ---- Files ---- */
 
+/* Paths are UTF-8. One that is passed in may have any of OS_SEPARATORS; one that comes back has
+ * only '/'. */
+
 typedef struct os_file {
-    int descriptor;
+    os_descriptor descriptor;
     uint64_t bytes;
 } os_file;
 
@@ -120,8 +133,9 @@ bool graft_os_list_folder(const char *path, bool (*visit)(void *user, const char
 /* The real path of the library or program that holds this code, even after a chdir. */
 bool graft_os_own_path(char path[OS_PATH_MAX]);
 
-/* Maps the file that is at the absolute `path` now, even if an earlier one is still mapped. */
-void *graft_os_library_open(const char *path, os_cause *cause);
+/* Maps the file that is at the absolute `path` now, even if an earlier one is still mapped. Windows
+ * locks a mapped file, so there that holds only with `replaceable`, which maps a copy. */
+void *graft_os_library_open(const char *path, bool replaceable, os_cause *cause);
 void *graft_os_library_symbol(void *library, const char *name);
 void graft_os_library_close(void *library);
 

@@ -372,7 +372,8 @@ static bool is_cut_short(const os_file *file) {
     return header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > file->bytes;
 }
 
-void *graft_os_library_open(const char *path, os_cause *cause) {
+void *graft_os_library_open(const char *path, bool replaceable, os_cause *cause) {
+    (void)replaceable;
     os_file file;
     if (!graft_os_file_open(path, &file, cause))
         return NULL;

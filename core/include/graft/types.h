@@ -19,11 +19,21 @@
 extern "C" {
 #endif
 
-#if defined(__GNUC__)
+/* On Windows, define GRAFT_STATIC when compiling Graft or a plugin into a static library, or else
+ * the program that links it exports Graft's functions. A host needs no definition. */
+#if defined(_WIN32) && !defined(GRAFT_STATIC)
+#define GRAFT_EXPORT __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define GRAFT_EXPORT __attribute__((visibility("default")))
-#define GRAFT_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #else
 #define GRAFT_EXPORT
+#endif
+
+#if defined(__MINGW32__) && !defined(__clang__)
+#define GRAFT_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
+#elif defined(__GNUC__)
+#define GRAFT_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#else
 #define GRAFT_PRINTF(string, first)
 #endif
 
