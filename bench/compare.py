@@ -2,46 +2,46 @@
 """Compares Graft with other runtimes on this machine; docs/performance.md gives the method."""
 
 import argparse
-import importlib.metadata
 import json
 import platform
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import report
+from case import Facts
 from contest import HERE, Entrant, contest
+from published import PUBLISHED
 
 MODEL_SETS = {
-    "main": [
-        "modconv",
-        "stylegan2",
-        "fsrcnn",
-        "style_transfer",
-        "vocoder",
-        "voxel_decoder",
-        "unet",
-        "alexnet",
-        "vgg16",
-        "mobilenet_v2",
-        "resnet18",
-    ],
-    "other": [
-        "upscale",
-        "efficientnet_b0",
-        "mobilenet_v3",
-        "resnext50",
-        "dcgan",
-        "dilated_segmenter",
-        "odd_unet",
-        "odd_resnet18",
-    ],
-    "tiny": ["policy"],
+    name: models.split()
+    for name, models in {
+        "main": "modconv stylegan2 fsrcnn style_transfer vocoder voxel_decoder unet alexnet vgg16"
+        " mobilenet_v2 resnet18",
+        "other": "efficientnet_b0 mobilenet_v3 mobilenet_v3_small mnasnet shufflenet_v2"
+        " regnet_y_400mf squeezenet resnext50 upscale dcgan dilated_segmenter odd_unet"
+        " odd_resnet18",
+        "sequence": "amplifier streaming_tcn denoiser crowd animator text_encoder speech_encoder"
+        " interpolator",
+        "published": " ".join(name for name in PUBLISHED if not name.endswith("_int8")),
+        "int8": "mobilenet_v2_int8 resnet18_int8 unet_int8 minilm_int8 smart_turn_int8",
+        "tiny": "policy",
+    }.items()
 }
 MODELS = [name for names in MODEL_SETS.values() for name in names]
 ALSO_WITHOUT_REWRITES = ("modconv", "stylegan2")
-PACKAGES = {"pytorch": "torch"}
+AUDIO = ("amplifier", "streaming_tcn")
+MOBILE = ("xnnpack", "mnn")
+PACKAGES = {"pytorch": "torch", "xnnpack": "ai-edge-litert"}
+# What a runtime loads, where that is not the ONNX file.
+FILES = {
+    "pytorch": "model.torch",
+    "ncnn": "model.ncnn.param",
+    "xnnpack": "model.tflite",
+    "mnn": "model.mnn",
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -50,12 +50,16 @@ def parse_arguments() -> argparse.Namespace:
     add("models", nargs="*", help=f"sets ({', '.join(MODEL_SETS)}) or models ({', '.join(MODELS)})")
     add("--build", type=Path, default=HERE.parent / "build", help="Graft's build folder")
     add("--cache", type=Path, help="where converted models are kept (BUILD/bench/models)")
+    add("--downloads", type=Path, default=Path(), help="has published models as NAME.onnx")
+    add("--mobile-python", type=Path, default=sys.executable, help="has XNNPACK and MNN")
+    add("--vulkan", action="store_true", help="compare Graft's Vulkan backend with ncnn's alone")
     add("--runtimes", default=",".join(report.RUNTIMES), help="which to run (%(default)s)")
     add("--threads", type=int, default=2, help="for every runtime (%(default)s)")
     add("--rounds", type=int, default=5, help="turns that each runtime gets (%(default)s)")
     add("--json", type=Path, help="also write every figure to this file")
     add("--write-docs", action="store_true", help="refresh docs/performance.md and docs/speed.svg")
     arguments = parser.parse_args()
+    arguments.runtimes = "graft,ncnn" if arguments.vulkan else arguments.runtimes
     asked = [name for word in arguments.models or MODELS for name in MODEL_SETS.get(word, [word])]
     arguments.models, arguments.runtimes = asked, arguments.runtimes.split(",")
     for name in (set(asked) - set(MODELS)) | (set(arguments.runtimes) - set(report.RUNTIMES)):
@@ -66,20 +70,46 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def converted(cache: Path, name: str) -> Path:
-    folder = cache.resolve() / name
-    if not (folder / "facts.json").exists():
-        print(f"converting {name}", file=sys.stderr)
-        subprocess.run([sys.executable, HERE / "convert.py", folder, name], check=True)
-    return folder
+def convert(arguments: argparse.Namespace) -> dict[str, Path]:
+    cache = (arguments.cache or arguments.build / "bench" / "models").resolve()
+    folders = {name: cache / name for name in arguments.models}
+    command: list[str | Path]
+    for name, folder in folders.items():
+        if not (folder / "facts.json").exists():
+            print(f"converting {name}", file=sys.stderr)
+            command = [sys.executable, HERE / "convert.py", folder, name, arguments.downloads]
+            subprocess.run(command, check=True)
+    untried = [folder for folder in folders.values() if not (folder / "mobile.log").exists()]
+    if untried and set(MOBILE) & set(arguments.runtimes):
+        command = [arguments.mobile_python, HERE / "convert_mobile.py", *untried]
+        subprocess.run(command, stdout=sys.stderr, check=True)
+    return folders
 
 
-def entrants(name: str, runtimes: list[str], threads: int) -> list[Entrant]:
-    chosen = [Entrant(runtime, runtime, threads) for runtime in runtimes]
-    if "graft" in runtimes and threads > 1:
-        chosen.append(Entrant(report.ONE_THREAD, "graft", 1))
-    if "graft" in runtimes and name in ALSO_WITHOUT_REWRITES:
-        chosen.append(Entrant(report.NO_REWRITES, "graft", threads, rewrites=False))
+def python_for(runtime: str, arguments: argparse.Namespace) -> Path:
+    return arguments.mobile_python if runtime in MOBILE else Path(sys.executable)
+
+
+def version_of(runtime: str, arguments: argparse.Namespace) -> str:
+    script = "import importlib.metadata, sys; print(importlib.metadata.version(sys.argv[1]))"
+    command = [str(python_for(runtime, arguments)), "-c", script, PACKAGES.get(runtime, runtime)]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def entrants(folder: Path, driver: Path, arguments: argparse.Namespace) -> list[Entrant]:
+    name, threads, vulkan = folder.name, arguments.threads, arguments.vulkan
+    chosen = [
+        Entrant(peer, f"{peer}_vulkan" if vulkan else peer, threads, python_for(peer, arguments))
+        for peer in arguments.runtimes
+        if peer != "graft" and (folder / FILES.get(peer, "model.onnx")).exists()
+    ]
+    if vulkan:
+        return [Entrant("graft", "graft", threads, driver, "vulkan"), *chosen]
+    if "graft" in arguments.runtimes:
+        chosen.insert(0, Entrant("graft", "graft", threads, driver))
+        chosen.append(Entrant(report.ONE_THREAD, "graft", 1, driver, has_deadline=name in AUDIO))
+        if name in ALSO_WITHOUT_REWRITES:
+            chosen.append(Entrant(report.NO_REWRITES, "graft", threads, driver, rewrites=False))
     return chosen
 
 
@@ -101,29 +131,28 @@ def main() -> int:
     driver = build / "bench" / "driver"
     if "graft" in arguments.runtimes and not driver.exists():
         sys.exit(f"{driver} is missing: run make, or name the build folder with --build")
-    cache = arguments.cache or build / "bench" / "models"
-    folders = {name: converted(cache, name) for name in arguments.models}
+    folders = convert(arguments)
     peers = [runtime for runtime in arguments.runtimes if runtime != "graft"]
     run: dict[str, Any] = {
         "processor": processor_name(),
         "threads": threads,
-        "versions": {peer: importlib.metadata.version(PACKAGES.get(peer, peer)) for peer in peers},
+        "versions": {peer: version_of(peer, arguments) for peer in peers},
         "sets": MODEL_SETS,
         "models": {},
     }
     failed = False
     for name, folder in folders.items():
-        model = json.loads((folder / "facts.json").read_text())
+        model = asdict(Facts.read(folder))
         model["peak_gflops"] = fma_peak(build, threads)
-        field = entrants(name, arguments.runtimes, threads)
-        model["results"] = contest(field, driver, folder, arguments.rounds)
+        field = entrants(folder, driver, arguments)
+        model["results"] = contest(field, folder, arguments.rounds)
         run["models"][name] = model
         print(report.progress_line(name, model), file=sys.stderr)
         failed |= any("failure" in model["results"][e.label] for e in field if e.runtime == "graft")
     print(report.tables(run))
     if arguments.json:
         arguments.json.write_text(json.dumps(run, indent=1))
-    if arguments.write_docs and not failed:
+    if arguments.write_docs:
         report.write_docs(run, HERE.parent / "docs")
     return int(failed)
 

@@ -1,11 +1,9 @@
 """Times one model on several runtimes, each in a process of its own, in interleaved turns."""
 
-import json
 import os
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,11 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from case import Facts, load_arrays
 
 HERE = Path(__file__).resolve().parent
-TOLERANCE = 1e-4  # for a whole f32 model; see docs/accuracy.md
+PEER_TOLERANCE = 1e-3  # MNN needs it, and a looser bound can only help a peer
+ANSWER = "> "
 TURN_SECONDS = 0.1
 TIMED_LOADS = 3
+AUDIO_BLOCKS = 100_000
 ALLOCATE_AS_THEY_RUN = ("pytorch", "ncnn")
 REPEATED_LOADS = ("graft", "onnxruntime")
 
@@ -27,7 +28,10 @@ class Entrant:
     label: str
     runtime: str
     threads: int
+    program: Path  # Graft's driver, or the Python that has the runtime
+    backends: str = "cpu_simd"  # without cpu_ref, a node that would fall back to it is an error
     rewrites: bool = True
+    has_deadline: bool = False  # so its slowest runs are timed too
 
 
 class Failure(Exception):
@@ -49,16 +53,18 @@ class Worker:
     """A process that speaks the protocol of driver.c. It is stopped between its turns, so that its
     spinning threads take nothing from the others."""
 
-    def __init__(self, entrant: Entrant, driver: Path, folder: Path, scratch: Path) -> None:
-        self.output = scratch / f"{entrant.label}.raw"
-        self.log = scratch / f"{entrant.label}.log"
-        facts = json.loads((folder / "facts.json").read_text())
+    def __init__(self, entrant: Entrant, folder: Path, scratch: Path) -> None:
+        self.entrant, self.folder, self.facts = entrant, folder, Facts.read(folder)
+        self.results = scratch / entrant.label
+        self.results.mkdir(exist_ok=True)
+        self.log = self.results / "log"
+        command: list[object] = [entrant.program]
         if entrant.runtime == "graft":
-            command = [driver, entrant.threads, int(entrant.rewrites), facts["graph"], self.output]
-            command += [folder / f"in.{name}.npy" for name in facts["inputs"]]
+            command += [entrant.backends, entrant.threads, int(entrant.rewrites)]
+            command += [folder / self.facts.graph, folder, self.results]
+            command += ["=".join(pair) for pair in self.facts.state.items()]
         else:
-            command = [sys.executable, HERE / "peer.py", entrant.runtime, entrant.threads]
-            command += [folder, self.output]
+            command += [HERE / "peer.py", entrant.runtime, entrant.threads, folder, self.results]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in command],
@@ -79,11 +85,13 @@ class Worker:
     def answer(self) -> str:
         assert self.process.stdout
         line: str = self.process.stdout.readline()
-        if not line:
-            last_words = self.log.read_text().strip().splitlines()[-1:]
+        if not line.endswith("\n"):
+            last_words = self.log.read_text(errors="replace").strip().splitlines()[-1:]
             raise Failure("".join(last_words) or f"exit status {self.process.wait()}")
+        if not line.startswith(ANSWER):  # some runtimes print there too
+            return self.answer()
         self.process.send_signal(signal.SIGSTOP)
-        return line.strip()
+        return line.removeprefix(ANSWER).strip()
 
     def ask(self, command: str) -> str:
         assert self.process.stdin
@@ -95,6 +103,9 @@ class Worker:
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
+    def peak_mb(self) -> float:
+        return self.megabytes("VmHWM") - self.idle_mb
+
     def load(self) -> dict[str, Any]:
         settings = self.ask("settings")
         Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")  # forgets the peak so far
@@ -102,30 +113,37 @@ class Worker:
         load_ms, run_ms = map(float, self.ask("load").split())
         return {"settings": settings, "load_ms": load_ms, "first_result_ms": load_ms + run_ms}
 
-    def check(self, expected: np.ndarray[Any, Any]) -> float:
+    def check(self) -> float:
+        """The largest relative error of any output."""
         self.ask("check")
-        result = np.fromfile(self.output, np.float32)
-        if result.size != expected.size:
-            raise Failure(f"{result.size} values in place of {expected.size}")
-        error = float(np.sqrt(np.sum((result - expected.ravel()) ** 2) / np.sum(expected**2)))
-        if not error <= TOLERANCE:
+        names = [name for name in self.facts.outputs if name not in self.facts.unchecked]
+        errors = []
+        for name, expected in load_arrays(self.folder, "out", names).items():
+            result = load_arrays(self.results, "out", [name])[name].astype(float).ravel()
+            if result.size != expected.size:
+                raise Failure(f"{result.size} values in place of {expected.size}")
+            size = np.linalg.norm(expected.astype(float).ravel())
+            errors.append(np.linalg.norm(result - expected.ravel()) / (size or 1))
+        error, allowed = float(np.max(errors)), self.facts.bound
+        if not error <= (
+            allowed if self.entrant.runtime == "graft" else max(allowed, PEER_TOLERANCE)
+        ):
             raise Failure(f"wrong result: relative error {error:.2g}")
         return error
 
 
-def load_afresh(entrant: Entrant, driver: Path, folder: Path, scratch: Path) -> dict[str, Any]:
-    with Worker(entrant, driver, folder, scratch) as worker:
+def load_afresh(entrant: Entrant, folder: Path, scratch: Path) -> dict[str, Any]:
+    with Worker(entrant, folder, scratch) as worker:
         worker.answer()
         return worker.load()
 
 
-def contest(entrants: list[Entrant], driver: Path, folder: Path, rounds: int) -> dict[str, Any]:
+def contest(entrants: list[Entrant], folder: Path, rounds: int) -> dict[str, Any]:
     """Each entrant's figures by label, or {"failure": why} for one that has none."""
-    expected = np.load(folder / "expected.npy")
     results: dict[str, Any] = {}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        workers = {e: stack.enter_context(Worker(e, driver, folder, scratch)) for e in entrants}
+        workers = {e: stack.enter_context(Worker(e, folder, scratch)) for e in entrants}
 
         def for_each(step: Any) -> None:
             for entrant, worker in list(workers.items()):
@@ -136,21 +154,21 @@ def contest(entrants: list[Entrant], driver: Path, folder: Path, rounds: int) ->
                     del workers[entrant]
 
         def take_turn(result: dict[str, Any], worker: Worker) -> None:
-            times = worker.ask(f"time {TURN_SECONDS}").split()
-            result.setdefault("turns", []).append(statistics.median(map(float, times)))
+            result.setdefault("turns", []).append(float(worker.ask(f"time {TURN_SECONDS}")))
 
         for_each(lambda _, worker: worker.answer())
-        for_each(lambda result, worker: result.update(worker.load(), error=worker.check(expected)))
+        for_each(lambda result, worker: result.update(worker.load(), error=worker.check()))
+        # Before any turn, since a peer may then load a second model to time Python's call.
+        for_each(lambda result, worker: result.update(peak_mb=worker.peak_mb()))
         for _ in range(rounds):
             for_each(take_turn)
         for entrant, worker in workers.items():
             result = results[entrant.label]
             result["ms"] = statistics.median(result.pop("turns"))
-            result["peak_mb"] = worker.megabytes("VmHWM") - worker.idle_mb
+            if entrant.has_deadline:
+                result["tail_ms"] = list(map(float, worker.ask(f"tail {AUDIO_BLOCKS}").split()))
             if entrant.label in REPEATED_LOADS:
-                more = [
-                    load_afresh(entrant, driver, folder, scratch) for _ in range(1, TIMED_LOADS)
-                ]
+                more = [load_afresh(entrant, folder, scratch) for _ in range(1, TIMED_LOADS)]
                 for key in ("load_ms", "first_result_ms"):
                     result[key] = statistics.median(load[key] for load in [result, *more])
     return results

@@ -42,6 +42,11 @@ def dilated_segmenter() -> nn.Module:
 OTHER_MODELS: dict[str, Callable[[], Workload]] = {
     "efficientnet_b0": lambda: (torchvision.models.efficientnet_b0(), PHOTO),
     "mobilenet_v3": lambda: (torchvision.models.mobilenet_v3_large(), PHOTO),
+    "mobilenet_v3_small": lambda: (torchvision.models.mobilenet_v3_small(), PHOTO),
+    "mnasnet": lambda: (torchvision.models.mnasnet1_0(), PHOTO),
+    "shufflenet_v2": lambda: (torchvision.models.shufflenet_v2_x1_0(), PHOTO),
+    "regnet_y_400mf": lambda: (torchvision.models.regnet_y_400mf(), PHOTO),
+    "squeezenet": lambda: (torchvision.models.squeezenet1_1(), PHOTO),
     "resnext50": lambda: (torchvision.models.resnext50_32x4d(), PHOTO),
     "dcgan": lambda: (dcgan(), {"x": (1, 100, 1, 1)}),
     "dilated_segmenter": lambda: (dilated_segmenter(), {"x": (1, 3, 360, 480)}),

@@ -13,13 +13,24 @@ RUNTIMES = {
     "pytorch": "PyTorch",
     "openvino": "OpenVINO",
     "ncnn": "ncnn",
+    "xnnpack": "XNNPACK",
+    "mnn": "MNN",
 }
 PEERS = list(RUNTIMES)[1:]
 ONE_THREAD = "graft_one_thread"
 NO_REWRITES = "graft_no_rewrites"
-SET_TITLES = {"main": "The eleven workloads", "other": "Other models", "tiny": "A tiny network"}
+SET_TITLES = {
+    "main": "The eleven workloads",
+    "other": "Other convolutional networks",
+    "sequence": "Sequence models",
+    "published": "Published models",
+    "int8": "Quantised models",
+    "tiny": "A tiny network",
+}
+AUDIO_BLOCK_MS = 64 / 48
 BEGIN, END = "<!-- bench/compare.py writes from here -->", "<!-- to here -->"
-COLOURS = dict(zip(RUNTIMES, ["#e8590c", "#1971c2", "#7048e8", "#2f9e44", "#868e96"], strict=True))
+PALETTE = ["#e8590c", "#1971c2", "#7048e8", "#2f9e44", "#868e96", "#0c8599", "#c2255c"]
+COLOURS = dict(zip(RUNTIMES, PALETTE, strict=True))
 
 
 def figure(model: Figures, label: str, key: str = "ms") -> float:
@@ -60,14 +71,17 @@ def progress_line(name: str, model: Figures) -> str:
 
 
 def speed_table(models: Figures, peak: float) -> str:
+    """Leaves out the runtimes that ran none of the models."""
+    peers = [p for p in PEERS if any(figure(model, p) > 0 for model in models.values())]
+    counted = any(model["gflop"] > 0 for model in models.values())
+
     def row(title: str, model: Figures, label: str) -> list[str]:
         share = model["gflop"] / figure(model, label) * 1e3 / peak
         return [
             title,
-            number(model["gflop"]),
-            *(number(figure(model, runtime)) for runtime in [label, *PEERS]),
-            number(speedup(model, PEERS, label), "x"),
-            "–" if math.isnan(share) else f"{share:.0%}",
+            *(number(figure(model, runtime)) for runtime in [label, *peers]),
+            number(speedup(model, peers, label), "x"),
+            *["–" if math.isnan(share) else f"{share:.0%}"] * counted,
         ]
 
     rows = []
@@ -76,9 +90,21 @@ def speed_table(models: Figures, peak: float) -> str:
         if NO_REWRITES in model["results"]:
             rows.append(row(f"{name}, no rewrites", model, NO_REWRITES))
     if len(models) > 1:
-        means = [number(mean_speedup(models, p), "x") for p in [*([p] for p in PEERS), PEERS]]
-        rows.append(["**Graft's lead, geometric mean**", "", "", *means, ""])
-    return table(["Model", "GFLOP", *RUNTIMES.values(), "Lead", "Of peak"], rows)
+        means = [number(mean_speedup(models, p), "x") for p in [*([p] for p in peers), peers]]
+        rows.append(["**Graft's lead, geometric mean**", "", *means, *[""] * counted])
+    names = [RUNTIMES[runtime] for runtime in ["graft", *peers]]
+    return table(["Model", *names, "Lead", *["Of peak"] * counted], rows)
+
+
+def audio_table(models: Figures) -> str:
+    rows = [
+        [name, *(number(time) for time in tail), f"{tail[0] / AUDIO_BLOCK_MS:.1%}"]
+        for name, model in models.items()
+        if (tail := model["results"].get(ONE_THREAD, {}).get("tail_ms"))
+    ]
+    header = ["Model", "Median", "99.9th percentile", "Slowest", "Median, of a block's duration"]
+    lead_in = "100,000 blocks of 64 samples on one thread. At 48 kHz a block lasts 1.33 ms."
+    return f"### Audio\n\n{lead_in}\n\n{table(header, rows)}" if rows else ""
 
 
 def cost_table(models: Figures) -> str:
@@ -113,20 +139,21 @@ def tables(run: Figures) -> str:
     peak = max(model["peak_gflops"] for model in run["models"].values())
     versions = ", ".join(f"{RUNTIMES[peer]} {version}" for peer, version in run["versions"].items())
     parts = [
-        f"{run['processor']}, {run['threads']} threads, f32.\n"
+        f"{run['processor']}, {run['threads']} threads.\n"
         f"Measured FMA peak: {peak:.0f} GFLOP/s. {versions}.\n"
         "Times are medians in milliseconds. Lead is over the best of the other runtimes."
     ]
     for set_name, title in SET_TITLES.items():
         if models := models_of(run, set_name):
             parts += [f"### {title}", speed_table(models, peak)]
-    return "\n\n".join([*parts, "### Threads, load time and memory", cost_table(run["models"])])
+    parts += [audio_table(run["models"]), "### Threads, load time and memory"]
+    return "\n\n".join(filter(None, [*parts, cost_table(run["models"])]))
 
 
 def chart(run: Figures) -> str:
     """One group of bars for each workload: speed over the best of the other runtimes."""
     models = models_of(run, "main")
-    left, top, height, group, bar = 40, 64, 220, 80, 13
+    left, top, height, group, bar = 40, 64, 220, 84, 10
     width, base = left + group * len(models) + 10, top + height
     best = max(r for m in models.values() for n in RUNTIMES if (r := speedup(m, PEERS, n)) > 0)
     unit = height / math.ceil(best)

@@ -5,14 +5,14 @@
 
     workloads.py DIR [NAME...]
 
-writes DIR/NAME/model.onnx, one in.INPUT.npy per input, and expected.npy, which
+writes DIR/NAME/model.onnx, one in.INPUT.npy per input, and out.y.npy, which
 PyTorch computes in float64. Needs torch, torchvision and onnx.
 """
 
 import copy
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -231,7 +231,13 @@ def build(make: Callable[[], Workload]) -> tuple[nn.Module, dict[str, Tensor]]:
 
 
 @torch.no_grad()
-def export(model: nn.Module, inputs: dict[str, Tensor], folder: Path, dynamo: bool = False) -> None:
+def export(
+    model: nn.Module,
+    inputs: dict[str, Tensor],
+    folder: Path,
+    dynamo: bool = False,
+    outputs: Sequence[str] = ("y",),
+) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -240,7 +246,7 @@ def export(model: nn.Module, inputs: dict[str, Tensor], folder: Path, dynamo: bo
             tuple(inputs.values()),
             str(folder / "model.onnx"),
             input_names=list(inputs),
-            output_names=["y"],
+            output_names=list(outputs),
             opset_version=18,
             dynamo=dynamo,
             verbose=False,
@@ -248,7 +254,8 @@ def export(model: nn.Module, inputs: dict[str, Tensor], folder: Path, dynamo: bo
     for name, value in inputs.items():
         np.save(folder / f"in.{name}.npy", value.numpy())
     expected = copy.deepcopy(model).double()(*(value.double() for value in inputs.values()))
-    np.save(folder / "expected.npy", expected.contiguous().numpy())
+    for name, value in zip(outputs, expected if len(outputs) > 1 else [expected], strict=True):
+        np.save(folder / f"out.{name}.npy", value.contiguous().numpy())
 
 
 if __name__ == "__main__":
