@@ -24,6 +24,7 @@ another, and then move that: the installed tree works anywhere.])])
 
 AC_PROG_CC
 AC_PROG_CXX
+AC_SYS_LARGEFILE
 AM_PROG_AR
 LT_INIT([pic-only])
 PKG_PROG_PKG_CONFIG

@@ -6,6 +6,8 @@
 
 /* Far above any real tensor, and far enough below 2^63 that sums of sizes cannot overflow. */
 #define MAX_ELEMENTS (INT64_C(1) << 40)
+/* Likewise for a workspace, in a size_t of any width. */
+#define MAX_BYTES ((size_t)(SIZE_MAX / 4 < MAX_ELEMENTS ? SIZE_MAX / 4 : MAX_ELEMENTS))
 
 /* A dense, plain tensor without values. */
 graft_tensor graft_tensor_make(graft_dtype dtype, int rank, const int64_t *shape);

@@ -248,7 +248,7 @@ static graft_status check_answer(offer *made, graft_reason *reason) {
     const candidate *by = made->step->by;
     bool has_room = made->planned->pack_budget || by->location->device ||
                     (by->plugin->flags & GRAFT_PLUGIN_REFERENCE);
-    if (answer->workspace_bytes > (has_room ? (size_t)MAX_ELEMENTS : 0))
+    if (answer->workspace_bytes > (has_room ? MAX_BYTES : 0))
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "it asked for %zu bytes of workspace",
                           answer->workspace_bytes);
     for (const operand *each = made->step->operands; each; each = each->next)

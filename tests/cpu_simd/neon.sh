@@ -19,20 +19,8 @@ mkdir -p "${1:-build-neon}"
 cd "${1:-build-neon}"
 libraries=$PWD/arm64/usr/lib/$host
 
-unpack_arm_packages() (
-    mkdir -p apt/lists/partial apt/cache
-    cd apt
-    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-        -o APT::Sandbox::User="$(id -un)" -o Dir::State::lists="$PWD/lists"
-        -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/cache")
-    "${apt[@]}" update
-    "${apt[@]}" download libcjson1 libcjson-dev check libsubunit0 libsubunit-dev
-    for package in *.deb; do
-        dpkg-deb --extract "$package" ../arm64
-    done
-)
-
-[ -e "$libraries/pkgconfig/check.pc" ] || unpack_arm_packages
+[ -e "$libraries/pkgconfig/check.pc" ] || "$source_dir/tests/support/unpack_packages.sh" arm64 arm64 \
+    libcjson1 libcjson-dev check libsubunit0 libsubunit-dev
 [ -e Makefile ] || PKG_CONFIG_LIBDIR=$libraries/pkgconfig PKG_CONFIG_SYSROOT_DIR=$PWD/arm64 \
     "$source_dir/configure" --quiet --host=$host --enable-werror --disable-static --without-cuda \
     --without-onnx CFLAGS=-O1 CPPFLAGS="-I$PWD/arm64/usr/include" \
