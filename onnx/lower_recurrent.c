@@ -1,8 +1,6 @@
 /* Lowers LSTM, GRU and RNN, and the causal convolution that carries its history. */
 #include "lowering.h"
 
-#include <strings.h>
-
 /* ONNX's inputs, which are Graft's too. */
 enum { X, W, R, BIAS, LENGTHS, H0, C0, PEEPHOLES, INPUTS };
 enum { GATE, CELL, OUTPUT, ROLES };
@@ -34,9 +32,17 @@ static bool is_cell(const lowering *l, const char *cell) {
     return strcmp(l->rule->op, cell) == 0;
 }
 
+/* `word` has only ASCII letters, whose cases differ in one bit. */
+static bool spells_in_any_case(const char *text, const char *word) {
+    for (; *word; text++, word++)
+        if ((*text | 0x20) != (*word | 0x20))
+            return false;
+    return !*text;
+}
+
 static activation activation_named(lowering *l, const char *name) {
     for (size_t i = 0; i < ONNX_COUNT(known_activations); i++)
-        if (strcasecmp(known_activations[i].onnx, name) == 0)
+        if (spells_in_any_case(name, known_activations[i].onnx))
             return known_activations[i];
     lower_refuse(l, "the activation \"%s\" is not supported", name);
     return known_activations[0];

@@ -1,48 +1,52 @@
-#define _GNU_SOURCE
-#include "base/os/os.h"
+/* What Linux, macOS and Emscripten do alike. Each has a file of its own for the rest. */
+#undef _GNU_SOURCE /* it would select another strerror_r */
+#define _DEFAULT_SOURCE 1
+#define _FILE_OFFSET_BITS 64
+#include "base/os/posix.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <locale.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
 enum { HUGE_PAGE = 2 << 20, SPINS_PER_YIELD = 1024 };
 
-static bool because(os_cause *cause, const char *text) {
+bool graft_posix_because(os_cause *cause, const char *text) {
     (void)snprintf(cause->text, sizeof cause->text, "%s", text);
     return false;
 }
 
-static bool because_of_errno(os_cause *cause) {
-    char buffer[128];
-    return because(cause, strerror_r(errno, buffer, sizeof buffer));
+bool graft_posix_because_of_errno(os_cause *cause) {
+    (void)strerror_r(errno, cause->text, sizeof cause->text);
+    return false;
 }
 
 void *graft_os_allocate(size_t bytes, size_t alignment) {
-    /* Huge pages make first touches several times cheaper, and spare the TLB in every run. */
-    bool huge = bytes >= HUGE_PAGE;
     void *memory = NULL;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : alignment, bytes) != 0)
-        return NULL;
-    if (huge)
+#ifdef __linux__
+    /* Huge pages make first touches several times cheaper, and spare the TLB in every run. */
+    if (bytes >= HUGE_PAGE && posix_memalign(&memory, HUGE_PAGE, bytes) == 0) {
         (void)madvise(memory, bytes - bytes % HUGE_PAGE, MADV_HUGEPAGE);
-    return memory;
+        return memory;
+    }
+#endif
+    return posix_memalign(&memory, alignment, bytes) == 0 ? memory : NULL;
 }
 
 void graft_os_release(void *memory) {
@@ -51,7 +55,8 @@ void graft_os_release(void *memory) {
 
 size_t graft_os_memory_bytes(void) {
     long pages = sysconf(_SC_PHYS_PAGES);
-    return pages > 0 ? (size_t)pages * (size_t)sysconf(_SC_PAGESIZE) : SIZE_MAX;
+    uint64_t bytes = (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE);
+    return pages > 0 && bytes < SIZE_MAX ? (size_t)bytes : SIZE_MAX;
 }
 
 double graft_os_microseconds(void) {
@@ -164,70 +169,8 @@ void graft_os_wake_all(os_condition *condition) {
     pthread_cond_broadcast(condition);
 }
 
-static bool add_cpus_of(void *all, const char *thread_id) {
-    cpu_set_t allowed;
-    if (thread_id[0] != '.' &&
-        sched_getaffinity((pid_t)strtol(thread_id, NULL, 10), sizeof allowed, &allowed) == 0)
-        CPU_OR((cpu_set_t *)all, (cpu_set_t *)all, &allowed);
-    return true;
-}
-
-os_cpus graft_os_process_cpus(void) {
-    cpu_set_t all;
-    os_cause ignored;
-    /* The main thread and this one are known even without /proc. */
-    if (sched_getaffinity(getpid(), sizeof all, &all) != 0)
-        CPU_ZERO(&all);
-    add_cpus_of(&all, "0");
-    (void)graft_os_list_folder("/proc/self/task", add_cpus_of, &all, &ignored);
-    long count = CPU_COUNT(&all) ? CPU_COUNT(&all) : sysconf(_SC_NPROCESSORS_ONLN);
-    os_cpus cpus = {.count = count > 0 ? (unsigned)count : 1};
-    _Static_assert(sizeof cpus.mask == sizeof all, "OS_MAX_CPUS is CPU_SETSIZE");
-    memcpy(cpus.mask, &all, sizeof all);
-    return cpus;
-}
-
-/* Linux keeps these for each thread. The process's id names its main thread, and 0 the caller. */
-static int policy_of(pid_t thread) {
-    return sched_getscheduler(thread) & ~SCHED_RESET_ON_FORK;
-}
-
-static int niceness_of(pid_t thread) {
-    return getpriority(PRIO_PROCESS, (id_t)thread);
-}
-
-bool graft_os_has_process_priority(void) {
-    pid_t process = getpid();
-    return niceness_of(0) <= niceness_of(process) &&
-           (policy_of(0) != SCHED_IDLE || policy_of(process) == SCHED_IDLE);
-}
-
-typedef struct thread_launch {
-    void (*body)(void *);
-    void *argument;
-    bool demoted;
-    sem_t settled;
-} thread_launch;
-
-static void *settle_and_run(void *argument) {
-    thread_launch *launch = argument;
-    void (*body)(void *) = launch->body;
-    argument = launch->argument;
-    pid_t process = getpid();
-    struct sched_param parameters;
-    (void)setpriority(PRIO_PROCESS, 0, niceness_of(process));
-    if (sched_getparam(process, &parameters) == 0)
-        (void)sched_setscheduler(0, policy_of(process), &parameters);
-    launch->demoted = !graft_os_has_process_priority();
-    sem_post(&launch->settled);
-    body(argument);
-    return NULL;
-}
-
-bool graft_os_thread_start(os_thread *thread, void (*body)(void *), void *argument,
-                           const os_cpus *cpus, bool *demoted) {
-    thread_launch launch = {.body = body, .argument = argument};
-    sem_init(&launch.settled, 0, 0);
+bool graft_posix_thread_create(os_thread *thread, const pthread_attr_t *attributes,
+                               void *(*body)(void *), void *argument) {
     /* The host's signals are for its own threads; faults must still reach its crash handler. */
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF};
     sigset_t blocked;
@@ -236,18 +179,8 @@ bool graft_os_thread_start(os_thread *thread, void (*body)(void *), void *argume
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
         sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    bool started = pthread_create(thread, NULL, settle_and_run, &launch) == 0;
+    bool started = pthread_create(thread, attributes, body, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (started) {
-        cpu_set_t allowed;
-        memcpy(&allowed, cpus->mask, sizeof allowed);
-        (void)pthread_setaffinity_np(*thread, sizeof allowed, &allowed);
-        pthread_setname_np(*thread, "graft");
-        while (sem_wait(&launch.settled) != 0 && errno == EINTR) {
-        }
-        *demoted |= launch.demoted;
-    }
-    sem_destroy(&launch.settled);
     return started;
 }
 
@@ -269,10 +202,10 @@ bool graft_os_file_open(const char *path, os_file *file, os_cause *cause) {
     struct stat facts;
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file->descriptor < 0)
-        return because_of_errno(cause);
+        return graft_posix_because_of_errno(cause);
     if (fstat(file->descriptor, &facts) != 0 || !S_ISREG(facts.st_mode)) {
         close(file->descriptor);
-        return because(cause, "not a regular file");
+        return graft_posix_because(cause, "not a regular file");
     }
     file->bytes = (uint64_t)facts.st_size;
     return true;
@@ -284,9 +217,9 @@ bool graft_os_file_read(const os_file *file, uint64_t offset, void *to, size_t b
         ssize_t got =
             pread(file->descriptor, (char *)to + done, bytes - done, (off_t)(offset + done));
         if (got == 0)
-            return because(cause, "the file shrank while it was read");
+            return graft_posix_because(cause, "the file shrank while it was read");
         if (got < 0 && errno != EINTR)
-            return because_of_errno(cause);
+            return graft_posix_because_of_errno(cause);
         done += got > 0 ? (size_t)got : 0;
     }
     return true;
@@ -297,96 +230,45 @@ void graft_os_file_close(const os_file *file) {
 }
 
 const void *graft_os_file_map(const os_file *file, os_cause *cause) {
-    void *bytes = mmap(NULL, file->bytes, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
-    return bytes != MAP_FAILED || because_of_errno(cause) ? bytes : NULL;
+    if (file->bytes != (size_t)file->bytes) {
+        graft_posix_because(cause, "the file is too large for a 32-bit program");
+        return NULL;
+    }
+    void *bytes = mmap(NULL, (size_t)file->bytes, PROT_READ, MAP_PRIVATE, file->descriptor, 0);
+    return bytes != MAP_FAILED || graft_posix_because_of_errno(cause) ? bytes : NULL;
 }
 
 void graft_os_file_unmap(const os_file *file, const void *bytes) {
-    munmap((void *)bytes, file->bytes);
+    munmap((void *)bytes, (size_t)file->bytes);
 }
 
 bool graft_os_real_path(const char *path, char real[OS_PATH_MAX], os_cause *cause) {
-    return realpath(path, real) || because_of_errno(cause);
+    return realpath(path, real) || graft_posix_because_of_errno(cause);
 }
 
 bool graft_os_absolute_path(const char *path, char absolute[OS_PATH_MAX], os_cause *cause) {
     absolute[0] = '\0';
     if (!path[0]) /* it must not stand for the working directory */
-        return because(cause, "the path is empty");
+        return graft_posix_because(cause, "the path is empty");
     if (path[0] != '/' && !getcwd(absolute, OS_PATH_MAX))
-        return because_of_errno(cause);
+        return graft_posix_because_of_errno(cause);
     size_t used = strlen(absolute);
     int added = snprintf(absolute + used, OS_PATH_MAX - used, "%s%s", used ? "/" : "", path);
-    return (size_t)added < OS_PATH_MAX - used || because(cause, "the path is too long");
+    return (size_t)added < OS_PATH_MAX - used || graft_posix_because(cause, "the path is too long");
 }
 
 bool graft_os_list_folder(const char *path, bool (*visit)(void *user, const char *name), void *user,
                           os_cause *cause) {
     DIR *folder = opendir(path);
     if (!folder)
-        return because_of_errno(cause);
+        return graft_posix_because_of_errno(cause);
     for (struct dirent *entry; (entry = readdir(folder)) && visit(user, entry->d_name);) {
     }
     closedir(folder);
     return true;
 }
 
-bool graft_os_own_path(char path[OS_PATH_MAX]) {
-    static const char here = 0;
-    Dl_info info;
-    struct link_map *map = NULL;
-    bool in_library = dladdr1(&here, &info, (void **)&map, RTLD_DL_LINKMAP) && map->l_name[0];
-    if (!in_library || map->l_name[0] == '/')
-        return realpath(in_library ? map->l_name : "/proc/self/exe", path) != NULL;
-    /* A relative name may mean something else by now, but the loader noted the folder at once. */
-    char loaded[OS_PATH_MAX];
-    if (dlinfo(map, RTLD_DI_ORIGIN, loaded) != 0)
-        return false;
-    size_t used = strlen(loaded);
-    (void)snprintf(loaded + used, sizeof loaded - used, "/%s", basename(map->l_name));
-    return realpath(loaded, path) != NULL;
-}
-
-/* dlopen knows a mapped library by its name before it looks at the file. Spelling the inode into
- * the path, as "/" and "/." for its bits, gives each file a name that no mapped one has. */
-static bool spell_by_inode(const char *path, char spelled[OS_PATH_MAX]) {
-    struct stat facts;
-    if (stat(path, &facts) != 0)
-        return false;
-    size_t used = 0;
-    for (uint64_t bits = facts.st_ino; bits; bits >>= 1) {
-        spelled[used++] = '/';
-        if (bits & 1)
-            spelled[used++] = '.';
-    }
-    return (size_t)snprintf(spelled + used, OS_PATH_MAX - used, "%s", path) < OS_PATH_MAX - used;
-}
-
-/* The loader maps whatever the headers promise, and touching what a cut file lacks is a crash. */
-static bool is_cut_short(const os_file *file) {
-    os_cause ignored;
-    ElfW(Ehdr) header;
-    if (!graft_os_file_read(file, 0, &header, sizeof header, &ignored) ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ehsize != sizeof header)
-        return false;
-    return header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize > file->bytes;
-}
-
-void *graft_os_library_open(const char *path, bool replaceable, os_cause *cause) {
-    (void)replaceable;
-    os_file file;
-    if (!graft_os_file_open(path, &file, cause))
-        return NULL;
-    bool cut = is_cut_short(&file);
-    graft_os_file_close(&file);
-    if (cut) {
-        because(cause, "the file is cut short");
-        return NULL;
-    }
-
-    char spelled[OS_PATH_MAX];
-    void *earlier = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    const char *name = earlier && spell_by_inode(path, spelled) ? spelled : path;
+void *graft_posix_library_open(const char *name, os_cause *cause) {
     /* A library that was built with -ffast-math turns on flush-to-zero as it loads. */
     os_float_state floats = graft_os_enter_default_floats();
     void *library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
@@ -395,10 +277,8 @@ void *graft_os_library_open(const char *path, bool replaceable, os_cause *cause)
         const char *text = dlerror();
         size_t length = strlen(name);
         bool repeats_name = strncmp(text, name, length) == 0 && text[length] == ':';
-        because(cause, repeats_name ? text + length + 2 : text);
+        graft_posix_because(cause, repeats_name ? text + length + 2 : text);
     }
-    if (earlier)
-        dlclose(earlier);
     return library;
 }
 
