@@ -19,10 +19,10 @@ graft_status cuda_convert_prepare(const cuda_gpu *gpu, CUmodule module, const gr
     convert->args = (convert_args){.from_f16 = from->dtype == GRAFT_F16,
                                    .to_f16 = to->dtype == GRAFT_F16,
                                    .count = (uint32_t)count,
-                                   .rows = cuda_divisor_of(rows),
-                                   .columns = cuda_divisor_of(columns),
-                                   .row_tiles = cuda_divisor_of(row_tiles),
-                                   .column_tiles = cuda_divisor_of(column_tiles)};
+                                   .rows = fast_divisor_of(rows),
+                                   .columns = fast_divisor_of(columns),
+                                   .row_tiles = fast_divisor_of(row_tiles),
+                                   .column_tiles = fast_divisor_of(column_tiles)};
     if (rows >= CONVERT_TILE / 2 && columns >= CONVERT_TILE / 2)
         convert->launch =
             (cuda_launch){.name = "convert_tiled",

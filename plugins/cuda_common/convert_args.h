@@ -2,7 +2,7 @@
 #ifndef CUDA_COMMON_CONVERT_ARGS_H
 #define CUDA_COMMON_CONVERT_ARGS_H
 
-#include "divisor.h"
+#include "common/divisor.h"
 
 #include <stdbool.h>
 
@@ -14,7 +14,7 @@ typedef struct convert_args {
     void *to;
     bool from_f16, to_f16;
     uint32_t count;
-    cuda_divisor rows, columns, row_tiles, column_tiles;
+    fast_divisor rows, columns, row_tiles, column_tiles;
 } convert_args;
 
 #endif

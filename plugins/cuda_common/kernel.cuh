@@ -6,7 +6,7 @@
 #include "ptx.cuh"
 #endif
 
-#include "divisor.h"
+#include "common/divisor.h"
 
 /* Storage only: arithmetic is always in float. */
 struct half {
@@ -41,12 +41,12 @@ DEVICE void store_float(void *data, uint32_t index, bool f16, float value) {
         static_cast<float *>(data)[index] = value;
 }
 
-DEVICE uint32_t divide(uint32_t number, const cuda_divisor &divisor) {
+DEVICE uint32_t divide(uint32_t number, const fast_divisor &divisor) {
     return (__umulhi(number, divisor.multiplier) + number) >> divisor.shift;
 }
 
 /* Splits the innermost coordinate off an index: returns the remainder and keeps the quotient. */
-DEVICE uint32_t peel(uint32_t &index, const cuda_divisor &size) {
+DEVICE uint32_t peel(uint32_t &index, const fast_divisor &size) {
     uint32_t quotient = divide(index, size);
     uint32_t remainder = index - quotient * size.value;
     index = quotient;

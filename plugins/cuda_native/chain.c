@@ -167,7 +167,7 @@ octet_grid chain_grid(const native_chain *chain, uint32_t channel_stride) {
     bool rows_inner = channel_stride > 1 || chain->args.y.channel_stride > 1;
     return (octet_grid){.count = (uint32_t)(chain->rows * octets),
                         .channels = (uint32_t)chain->channels,
-                        .inner = cuda_divisor_of(rows_inner ? chain->rows : octets),
+                        .inner = fast_divisor_of(rows_inner ? chain->rows : octets),
                         .rows_inner = rows_inner};
 }
 

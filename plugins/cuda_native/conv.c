@@ -43,7 +43,7 @@ static void plan_general(native_plan *plan, const conv *c) {
     conv_args args = begin_direct(plan, c, c->x, &chain);
     args.w = plain_strides(c);
     args.group_inputs = (uint32_t)c->inputs;
-    args.group_outputs = cuda_divisor_of(c->outputs);
+    args.group_outputs = fast_divisor_of(c->outputs);
     chain.places[SLOT_X] = place_of(c->x);
     chain.places[SLOT_W] = place_of(c->w);
     plan_threads(plan, FAMILY_conv_general, args.grid.count, &args, sizeof args, chain.places);

@@ -42,7 +42,7 @@ static uint32_t lay_out_bounds(const window_args *window, gemm_axis *axes) {
                        (axis->kernel - 1) * (int64_t)axis->step;
         if (!window->transposed && axis->padding == 0 && last < axis->in)
             continue;
-        uint32_t bits = cuda_divisor_of(phase_taps(axis)).shift + 1;
+        uint32_t bits = fast_divisor_of(phase_taps(axis)).shift + 1;
         if (used + 2 * bits > GEMM_BOUNDS_BITS)
             return 0;
         axes[i].guard = GRAFT_BIT(bits - 1);
@@ -72,10 +72,10 @@ static gemm_shape split_into_phases(const native_gemm *gemm, gemm_axis *axes) {
         const window_axis *axis = &gemm->window.axes[i];
         int64_t out = axis->out.value, stride = gemm->window.transposed ? axis->stride : 1;
         int64_t phases = stride < out ? stride : out, taps = axis->kernel / axis->period.value;
-        axes[i] = (gemm_axis){.phases = cuda_divisor_of(phases),
-                              .positions = cuda_divisor_of(cuda_ceil_div(out, phases)),
-                              .taps = {cuda_divisor_of(taps ? taps : 1), cuda_divisor_of(taps + 1)},
-                              .spacing = cuda_divisor_of(abs(axis->step)),
+        axes[i] = (gemm_axis){.phases = fast_divisor_of(phases),
+                              .positions = fast_divisor_of(cuda_ceil_div(out, phases)),
+                              .taps = {fast_divisor_of(taps ? taps : 1), fast_divisor_of(taps + 1)},
+                              .spacing = fast_divisor_of(abs(axis->step)),
                               .x_step = (uint32_t)axis->step * axis->x_stride,
                               .w_step = axis->period.value * tap_stride};
         tap_stride *= (uint32_t)axis->kernel;
@@ -105,12 +105,12 @@ gemm_shape gemm_describe(const native_gemm *gemm, gemm_args *args) {
     const weight_strides *w = &gemm->w_strides;
     *args = (gemm_args){.window = gemm->window,
                         .columns = (uint32_t)gemm->columns,
-                        .inputs = cuda_divisor_of(gemm->inputs),
+                        .inputs = fast_divisor_of(gemm->inputs),
                         .channel_step = gemm->window.channel_stride,
                         .x_groups = gemm->x_groups,
                         .w_groups = gemm->w_groups,
                         .w = *w,
-                        .splits = cuda_divisor_of(1),
+                        .splits = fast_divisor_of(1),
                         .group_channels = gemm->groups_are_rows ? 0 : gemm->columns,
                         .chunks = gemm_x_has_chunks(gemm) && w->in == 1 &&
                                   are_whole_chunks(gemm, w->out | w->tap)};
@@ -235,9 +235,9 @@ static void launch(native_plan *plan, const native_gemm *gemm, const gemm_shape 
     int64_t steps = cuda_ceil_div(shape->steps, choice.splits);
     int64_t operand_bytes = (steps < stages ? steps : stages) * stage_bytes(tile);
     args->stages = (uint32_t)stages;
-    args->column_tiles = cuda_divisor_of(cuda_ceil_div(gemm->columns, tile->columns));
-    args->row_tiles = cuda_divisor_of(cuda_ceil_div(shape->rows, tile->rows));
-    args->splits = cuda_divisor_of(choice.splits);
+    args->column_tiles = fast_divisor_of(cuda_ceil_div(gemm->columns, tile->columns));
+    args->row_tiles = fast_divisor_of(cuda_ceil_div(shape->rows, tile->rows));
+    args->splits = fast_divisor_of(choice.splits);
     gemm_connect(gemm, args, chain);
     plan_launch(
         plan, tile->family,

@@ -83,9 +83,9 @@ static int64_t lay_out_tile(const halo_box *box, halo_args *args) {
         gemm_axis *axis = &args->gemm.axes[i];
         int64_t back = window->transposed ? reach_of(&window->axes[i]) : 0;
         args->axes[i] = (halo_axis){
-            .box = cuda_divisor_of(box->sizes[i]),
-            .boxes = cuda_divisor_of(cuda_ceil_div(axis->positions.value, box->sizes[i])),
-            .extent = cuda_divisor_of(box->extents[i]),
+            .box = fast_divisor_of(box->sizes[i]),
+            .boxes = fast_divisor_of(cuda_ceil_div(axis->positions.value, box->sizes[i])),
+            .extent = fast_divisor_of(box->extents[i]),
             .back = (int32_t)back,
             .position_bytes = (uint32_t)(advance_of(window, i) * bytes)};
         axis->x_step = (uint32_t)(window->axes[i].step * bytes);
@@ -179,8 +179,8 @@ bool plan_halo(native_plan *plan, const native_gemm *gemm, const native_links *b
     plan_chain(plan, bias, GRAFT_BIT(1), true, &chain);
     args.terms_bytes = (uint32_t)terms_bytes;
     args.gemm.chunks = gemm_x_has_chunks(gemm);
-    args.gemm.row_tiles = cuda_divisor_of(box.count);
-    args.gemm.column_tiles = cuda_divisor_of(column_tiles);
+    args.gemm.row_tiles = fast_divisor_of(box.count);
+    args.gemm.column_tiles = fast_divisor_of(column_tiles);
     product.w = plan_pack(plan, w, &job.key, sizeof job.key,
                           (size_t)packed_elements(&job) * sizeof *job.weights, fill_pack, &job);
     cuda_launch launch = {.grid = {box.count * column_tiles * shape.copies},

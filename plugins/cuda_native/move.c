@@ -67,7 +67,7 @@ static void plan_box(native_plan *plan, const box *b) {
         axes[0].size = chunks;
     }
     for (uint32_t i = 0; i < args.rank; i++) {
-        args.axes[i] = (move_axis){cuda_divisor_of(axes[i].size), (uint32_t)axes[i].x_stride,
+        args.axes[i] = (move_axis){fast_divisor_of(axes[i].size), (uint32_t)axes[i].x_stride,
                                    (uint32_t)axes[i].y_stride, (int32_t)axes[i].before,
                                    (int32_t)axes[i].extent};
         args.count *= (uint32_t)axes[i].size;

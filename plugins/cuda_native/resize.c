@@ -73,7 +73,7 @@ void plan_resize(native_plan *plan) {
                         .f16 = x->dtype == GRAFT_F16};
     uint32_t first = 0;
     for (int i = 0; i < RESIZE_AXES; i++) {
-        args.axes[i] = (resize_axis){cuda_divisor_of(samplers[i].along.output), first,
+        args.axes[i] = (resize_axis){fast_divisor_of(samplers[i].along.output), first,
                                      (uint32_t)samplers[i].along.taps};
         fill_axis(&samplers[i], table + first);
         first += (uint32_t)table_size(&samplers[i]);

@@ -31,7 +31,7 @@ bool map_axes(const graft_tensor *whole, const graft_tensor *part, uint32_t axes
     for (int i = 0; i < count; i++) {
         map->strides[i] = (uint32_t)strides[i];
         if (i + 1 < count)
-            map->sizes[map->divisions++] = cuda_divisor_of(sizes[i]);
+            map->sizes[map->divisions++] = fast_divisor_of(sizes[i]);
     }
     return true;
 }
@@ -46,13 +46,13 @@ bool view_matrix(const graft_tensor *whole, const graft_tensor *part, uint32_t c
 }
 
 window_args window_over_rows(int64_t count, int64_t stride, graft_dtype dtype) {
-    const cuda_divisor one = cuda_divisor_of(1);
+    const fast_divisor one = fast_divisor_of(1);
     const window_axis unit = {
         .out = one, .in = 1, .kernel = 1, .stride = 1, .step = 1, .common = one, .period = one};
     window_args window = {
         .axes = {unit, unit, unit}, .channel_stride = 1, .f16 = dtype == GRAFT_F16};
     window_axis *last = &window.axes[WINDOW_AXES - 1];
-    last->out = cuda_divisor_of(count);
+    last->out = fast_divisor_of(count);
     last->in = (int32_t)count;
     last->x_stride = count > 1 ? (uint32_t)stride : 0;
     return window;
@@ -70,8 +70,8 @@ static int32_t gcd(int32_t a, int32_t b) {
 static void transpose_axis(window_axis *axis) {
     int32_t common = gcd(axis->stride, axis->step), period = axis->stride / common;
     int32_t step = axis->step / common;
-    axis->common = cuda_divisor_of(common);
-    axis->period = cuda_divisor_of(period);
+    axis->common = fast_divisor_of(common);
+    axis->period = fast_divisor_of(period);
     axis->step = -step;
     while (period > 1 && axis->inverse * (step % period) % period != 1)
         axis->inverse++;
@@ -107,7 +107,7 @@ window_args plan_window(native_plan *plan, const graft_tensor *x, const int64_t 
         if (plan->status != GRAFT_OK)
             break;
         window_axis *axis = &window.axes[WINDOW_AXES - count + i];
-        axis->out = cuda_divisor_of(out);
+        axis->out = fast_divisor_of(out);
         axis->in = (int32_t)in;
         axis->kernel = (int32_t)kernel[i];
         axis->stride = (int32_t)strides[i];

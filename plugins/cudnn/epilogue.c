@@ -62,8 +62,8 @@ graft_status dnn_epilogue_prepare(const dnn_session *session, const dnn_chain *c
     epilogue->args =
         (epilogue_args){.count = (uint32_t)count, .slope = 1, .least = -INFINITY, .most = INFINITY};
     if (chain->bias) {
-        epilogue->args.channel_stride = cuda_divisor_of(y->strides[1]);
-        epilogue->args.channels = cuda_divisor_of(y->shape[1]);
+        epilogue->args.channel_stride = fast_divisor_of(y->strides[1]);
+        epilogue->args.channels = fast_divisor_of(y->shape[1]);
     }
     if (chain->activation.op)
         set_activation(&epilogue->args, &chain->activation);

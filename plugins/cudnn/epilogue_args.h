@@ -2,7 +2,7 @@
 #ifndef DNN_EPILOGUE_ARGS_H
 #define DNN_EPILOGUE_ARGS_H
 
-#include "cuda_common/divisor.h"
+#include "common/divisor.h"
 
 enum { EPILOGUE_THREADS = 256, EPILOGUE_BYTES_PER_THREAD = 16 };
 
@@ -11,7 +11,7 @@ typedef struct epilogue_args {
     const void *x, *bias, *residual; /* the last two may be NULL */
     void *y;
     uint32_t count;
-    cuda_divisor channel_stride, channels;
+    fast_divisor channel_stride, channels;
     float slope, least, most;
 } epilogue_args;
 

@@ -244,7 +244,7 @@ END_TEST
 START_TEST(division_is_exact) {
     static const uint32_t values[] = {1, 2, 3, 7, 641, 65535, 65536, 1000003, 1U << 30, INT32_MAX};
     for (size_t i = 0; i < sizeof values / sizeof *values; i++) {
-        cuda_divisor divisor = cuda_divisor_of(values[i]);
+        fast_divisor divisor = fast_divisor_of(values[i]);
         uint32_t last = INT32_MAX / values[i] * values[i];
         uint32_t numbers[] = {0, values[i] - 1, values[i], last - 1, last, INT32_MAX};
         for (size_t j = 0; j < sizeof numbers / sizeof *numbers; j++) {

@@ -3,7 +3,7 @@
 #ifndef CUDA_NATIVE_ARGS_H
 #define CUDA_NATIVE_ARGS_H
 
-#include "cuda_common/divisor.h"
+#include "common/divisor.h"
 
 #include <stdbool.h>
 
@@ -33,7 +33,7 @@ typedef enum element_type {
 /* From a flat index to an offset. The innermost axis is first, and the outermost needs no size. */
 typedef struct index_map {
     uint32_t divisions;
-    cuda_divisor sizes[MAP_RANK - 1];
+    fast_divisor sizes[MAP_RANK - 1];
     uint32_t strides[MAP_RANK];
 } index_map;
 
@@ -83,7 +83,7 @@ typedef struct chain_args {
 /* One thread for each octet of the output. */
 typedef struct octet_grid {
     uint32_t count, channels;
-    cuda_divisor inner; /* the rows, or the octets of a row: what neighbouring threads differ in */
+    fast_divisor inner; /* the rows, or the octets of a row: what neighbouring threads differ in */
     bool rows_inner;
 } octet_grid;
 
@@ -101,10 +101,10 @@ typedef struct elementwise_args {
 /* An output reads every `period`-th tap, and its inputs lie `step` apart. The period is 1 unless
  * the window is transposed: then it is stride / gcd(stride, dilation), and the step is negative. */
 typedef struct window_axis {
-    cuda_divisor out;
+    fast_divisor out;
     int32_t in, kernel, stride, padding, step;
     uint32_t x_stride;
-    cuda_divisor common, period; /* the gcd, and the period */
+    fast_divisor common, period; /* the gcd, and the period */
     uint32_t inverse;            /* of -step, modulo the period */
 } window_axis;
 
@@ -126,7 +126,7 @@ typedef struct conv_args {
     window_args window;
     weight_strides w;
     uint32_t group_inputs;
-    cuda_divisor group_outputs;
+    fast_divisor group_outputs;
     bool chunks; /* the strides allow whole octets to be read at once */
     chain_args chain;
 } conv_args;
@@ -173,9 +173,9 @@ enum {
  * and takes j from the other, and is inside if both then have the guard's bit set. So one addition
  * and one mask test all three axes. */
 typedef struct gemm_axis {
-    cuda_divisor phases, positions;
-    cuda_divisor taps[2];                 /* the two counts that a phase can have */
-    cuda_divisor spacing;                 /* of their inputs */
+    fast_divisor phases, positions;
+    fast_divisor taps[2];                 /* the two counts that a phase can have */
+    fast_divisor spacing;                 /* of their inputs */
     uint32_t x_step, w_step, bounds_step; /* from one of them to the next */
     uint32_t guard;                       /* a power of two, and no less than their count */
     uint32_t first_unit, end_unit;        /* the fields' lowest bits; 0 if there are no fields */
@@ -188,13 +188,13 @@ typedef struct gemm_args {
     window_args window;
     gemm_axis axes[WINDOW_AXES];
     uint32_t rows, columns;
-    cuda_divisor inputs;
+    fast_divisor inputs;
     uint32_t channel_step; /* from one input to the next, in x */
     uint32_t guards;       /* the bits that a tap's bounds must have */
     uint32_t stages;
     index_map x_groups, w_groups;
     weight_strides w;
-    cuda_divisor column_tiles, row_tiles, splits;
+    fast_divisor column_tiles, row_tiles, splits;
     uint32_t group_rows, group_channels, split_rows; /* where a group or a split lies in y */
     bool chunks;                                     /* the strides allow 16-byte loads */
     bool rows_inner;                                 /* y's rows are nearer than its channels */
@@ -213,8 +213,8 @@ enum {
 #define HALO_TILES(X) X(halo_f16_8, 8, 6) X(halo_f16_16, 16, 6) X(halo_f16_32, 32, 4)
 
 typedef struct halo_axis {
-    cuda_divisor box, boxes; /* the positions in a box, and the boxes in an image */
-    cuda_divisor extent;     /* of the tile */
+    fast_divisor box, boxes; /* the positions in a box, and the boxes in an image */
+    fast_divisor extent;     /* of the tile */
     int32_t back;            /* how far the tile begins before the box's first input */
     uint32_t position_bytes; /* from one position's inputs to the next one's, in the tile */
 } halo_axis;
@@ -273,7 +273,7 @@ typedef struct resize_tap {
 
 /* SLOT_W holds `taps` of them for each output coordinate of each axis, beginning at `first`. */
 typedef struct resize_axis {
-    cuda_divisor out;
+    fast_divisor out;
     uint32_t first, taps;
 } resize_axis;
 
@@ -295,7 +295,7 @@ typedef enum move_border { BORDER_CONSTANT, BORDER_REFLECT, BORDER_EDGE, BORDER_
 /* Where `extent` is not 0, x's coordinate is y's less `before`, and the border rule brings it below
  * the extent. In a gather it is the index at y's coordinate instead. */
 typedef struct move_axis {
-    cuda_divisor size;
+    fast_divisor size;
     uint32_t x_stride, y_stride;
     int32_t before, extent;
 } move_axis;

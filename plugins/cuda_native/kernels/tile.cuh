@@ -13,7 +13,7 @@ constexpr uint32_t NO_ROW = UINT32_MAX;
 struct Share {
     uint32_t top, left, group, split;
     uint32_t phases[WINDOW_AXES];
-    cuda_divisor taps[WINDOW_AXES];
+    fast_divisor taps[WINDOW_AXES];
     uint32_t depth;            /* terms in the whole sum */
     uint32_t x_start, w_start; /* the offsets of the group, and in w of the phase's first tap */
 };
@@ -35,7 +35,7 @@ DEVICE Share share_of(const gemm_args &p, int rows, int columns) {
     for (int axis = WINDOW_AXES - 1; axis >= 0; axis--) {
         share.phases[axis] = peel(block, p.axes[axis].phases);
         Taps taps = taps_of(p.window.axes[axis], p.window.transposed, share.phases[axis]);
-        const cuda_divisor *counts = p.axes[axis].taps;
+        const fast_divisor *counts = p.axes[axis].taps;
         share.taps[axis] =
             static_cast<uint32_t>(taps.count) == counts[0].value ? counts[0] : counts[1];
         share.depth *= taps.count;
