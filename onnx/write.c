@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MAX_WEIGHT_GIB = 16, INLINE_COUNT = GRAFT_MAX_RANK };
+enum { MAX_WEIGHT_GIB = SIZE_MAX > UINT32_MAX ? 16 : 1, INLINE_COUNT = GRAFT_MAX_RANK };
 
 bool onnx_is_live(const onnx_graph *graph, const onnx_node *node) {
     for (size_t i = 0; i < node->output_count; i++)
@@ -172,7 +172,7 @@ static size_t write_header(onnx_job *job, onnx_text *header, const onnx_value **
     while (header->size % ONNX_ALIGNMENT && !header->failure)
         onnx_text_put(header, " ");
     onnx_check_text(job, header);
-    return size;
+    return (size_t)size;
 }
 
 static void write_weights(onnx_graph *graph, graft_onnx_files *result) {

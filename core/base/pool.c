@@ -169,8 +169,8 @@ static void parallel_for(const graft_workers *workers, size_t pieces, graft_piec
     job.cancelled = members->cancelled;
     job.worker_count = count;
     for (uint32_t i = 0; i < count; i++) {
-        atomic_init(&job.shares[i].next, pieces * i / count);
-        job.shares[i].end = pieces * (i + 1) / count;
+        atomic_init(&job.shares[i].next, (size_t)((uint64_t)pieces * i / count));
+        job.shares[i].end = (size_t)((uint64_t)pieces * (i + 1) / count);
     }
     const graft_runtime_options *host = members->pool->options;
     if (!host->parallel_for) {

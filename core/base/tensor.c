@@ -15,7 +15,7 @@ bool graft_shape_is_sane(int rank, const int64_t *shape) {
             return false;
         count *= shape[axis] ? shape[axis] : 1;
     }
-    return rank >= 0 && rank <= GRAFT_MAX_RANK && (uint64_t)count <= SIZE_MAX / 16;
+    return rank >= 0 && rank <= GRAFT_MAX_RANK;
 }
 
 size_t graft_tensor_bytes(const graft_tensor *tensor) {

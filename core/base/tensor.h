@@ -4,10 +4,16 @@
 
 #include <graft/plugin.h>
 
-/* Far above any real tensor, and far enough below 2^63 that sums of sizes cannot overflow. */
+/* Of a tensor and of a workspace: low enough that sums of sizes cannot overflow a size_t. */
+#if SIZE_MAX > UINT32_MAX
 #define MAX_ELEMENTS (INT64_C(1) << 40)
-/* Likewise for a workspace, in a size_t of any width. */
-#define MAX_BYTES ((size_t)(SIZE_MAX / 4 < MAX_ELEMENTS ? SIZE_MAX / 4 : MAX_ELEMENTS))
+#define MAX_ELEMENTS_TEXT "2^40"
+#define MAX_BYTES ((size_t)1 << 40)
+#else
+#define MAX_ELEMENTS (INT64_C(1) << 28)
+#define MAX_ELEMENTS_TEXT "2^28"
+#define MAX_BYTES ((size_t)1 << 30)
+#endif
 
 /* A dense, plain tensor without values. */
 graft_tensor graft_tensor_make(graft_dtype dtype, int rank, const int64_t *shape);

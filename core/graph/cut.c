@@ -34,7 +34,7 @@ static bool take_stated_type(graft_port *port, const graft_port *stated, graft_d
             return false;
     }
     return graft_shape_is_sane(port->rank, known) ||
-           INVALID(raised, "its shape %s is negative or past 2^40 elements",
+           INVALID(raised, "its shape %s is negative or past " MAX_ELEMENTS_TEXT " elements",
                    graft_shape_text(port->shape, (size_t)port->rank).text);
 }
 

@@ -47,14 +47,16 @@ bool graft_read_type(const cJSON *dtype, const cJSON *shape, graft_port *type, r
             if (!type->symbols[axis])
                 return false;
         } else if (!is_number || number.whole < 0) {
-            return INVALID(raised, "axis %d of its shape must be a whole number from 0 to 2^40%s",
-                           axis, symbols ? ", or a symbol such as \"H\"" : "");
+            return INVALID(
+                raised,
+                "axis %d of its shape must be a whole number from 0 to " MAX_ELEMENTS_TEXT "%s",
+                axis, symbols ? ", or a symbol such as \"H\"" : "");
         }
         type->shape[axis] = is_number ? number.whole : -1;
         known[axis] = is_number ? number.whole : 1;
     }
     return graft_shape_is_sane(type->rank, known) ||
-           INVALID(raised, "its shape %s is too large: the limit is 2^40 elements",
+           INVALID(raised, "its shape %s is too large: the limit is " MAX_ELEMENTS_TEXT " elements",
                    graft_shape_text(known, (size_t)type->rank).text);
 }
 

@@ -53,7 +53,8 @@ static value *bind_input(binder *work, const graft_port *port, const graft_bindi
         shape[axis] = binding->rank ? binding->shape[axis] : *size;
     }
     if (!graft_shape_is_sane(port->rank, shape)) {
-        graft_raise(built->raised, GRAFT_INVALID, "the shape %s is negative or past 2^40 elements",
+        graft_raise(built->raised, GRAFT_INVALID,
+                    "the shape %s is negative or past " MAX_ELEMENTS_TEXT " elements",
                     graft_shape_text(shape, (size_t)port->rank).text);
         return NULL;
     }

@@ -67,7 +67,8 @@ static bool settle_outputs(const node *made, fault *raised) {
             return INVALID(raised, "%s gave its output %zu an impossible type or shape", bound->op,
                            i + 1);
         if (!sane)
-            return INVALID(raised, "its output would be %s: the limit is 2^40 elements",
+            return INVALID(raised,
+                           "its output would be %s: the limit is " MAX_ELEMENTS_TEXT " elements",
                            graft_shape_text(type->shape, (size_t)type->rank).text);
         *type = graft_tensor_make(type->dtype, type->rank, type->shape);
     }

@@ -11,6 +11,8 @@ static bool take_buffer(run_state *run, size_t index, graft_input given, fault *
     const graft_port *facts = &run->plan->basis.program->ports[index];
     size_t needed = binding->values || binding->state ? 0 : facts->bytes;
     size_t alignment = binding->pixels ? 1 : graft_dtype_size(facts->dtype);
+    if (alignment > _Alignof(int64_t)) /* which is 4 on 32-bit x86 */
+        alignment = _Alignof(int64_t);
     graft_fault_about(raised, kind_of(run, index), facts->name);
     if (binding->pixels && needed) {
         size_t row = (size_t)run->plan->basis.program->port_values[index]->tensor.strides[0];

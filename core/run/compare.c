@@ -175,10 +175,10 @@ static bool adds_terms(const node *last) {
            graft_has_function(each, "mean") || graft_has_function(each, "average");
 }
 
-/* What the step's last node gives for the magnitudes of its inputs in `reference`. */
-static graft_status sum_magnitudes(const step_check *test, const graft_tensor *reference,
-                                   graft_tensor *sums, graft_reason *why) {
-    size_t last = test->step->call.node_count - 1;
+/* What the step's node `last` gives for the magnitudes of its inputs in `reference`. */
+static graft_status sum_magnitudes(const step_check *test, size_t last,
+                                   const graft_tensor *reference, graft_tensor *sums,
+                                   graft_reason *why) {
     const graft_node *adder = test->step->call.nodes[last];
     graft_tensor *tensors = NEW(test->scratch, graft_tensor, test->count);
     if (!tensors)
@@ -199,16 +199,20 @@ static graft_status sum_magnitudes(const step_check *test, const graft_tensor *r
 
 /* A sum that is zero, but for rounding, has no size to measure an error against. If the step's last
  * node makes one, then it and the error must both be within the bound of the sum of its terms'
- * magnitudes. */
+ * magnitudes. A relu after it enlarges neither. */
 static graft_status is_zero_among_terms(const step_check *test, size_t index,
                                         const graft_tensor *reference, distance found,
                                         graft_reason *why) {
-    const graft_node *last = test->step->call.nodes[test->step->call.node_count - 1];
-    if (!adds_terms(test->step->nodes[test->step->call.node_count - 1]->node) ||
-        index_of(test, last->outputs[0]) != index)
+    const graft_node *const *nodes = test->step->call.nodes;
+    size_t last = test->step->call.node_count - 1;
+    if (last && graft_has_function(nodes[last], "relu") &&
+        index_of(test, nodes[last]->outputs[0]) == index)
+        index = index_of(test, nodes[last--]->inputs[0]);
+    if (!adds_terms(test->step->nodes[last]->node) ||
+        index_of(test, nodes[last]->outputs[0]) != index)
         return GRAFT_MISMATCH;
     graft_tensor sums;
-    graft_status status = sum_magnitudes(test, reference, &sums, why);
+    graft_status status = sum_magnitudes(test, last, reference, &sums, why);
     if (status != GRAFT_OK)
         return status;
     double allowed = F32_BOUND * graft_measure(&sums, &sums).norm;
@@ -257,7 +261,7 @@ static graft_status check_elements(const step_check *test, size_t index, const g
     if (find_outlier(result, wanted, wanted, 0, bound) == NONE)
         return GRAFT_OK;
     graft_tensor sums;
-    graft_status status = sum_magnitudes(test, reference, &sums, why);
+    graft_status status = sum_magnitudes(test, 0, reference, &sums, why);
     if (status != GRAFT_OK)
         return status;
     for (size_t i = 0, count = count_of(&sums); i < count; i++)

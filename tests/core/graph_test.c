@@ -82,7 +82,7 @@ static const char *const refused[][2] = {
     {CONV("'stride':-1"), "node 'y': stride"},
     {CONV("'groups':3"), "groups is 3, which does not divide"},
     {GRAPH("{'op':'tile','inputs':['x'],'outputs':['y'],'attrs':{'repeats':[99999,99999,99999]}}"),
-     "2^40"},
+     SIZE_MAX > UINT32_MAX ? "2^40" : "2^28"},
     {"{'graft':1,'inputs':[{'name':'y','dtype':'u8','shape':[2,'N']}],'outputs':['y']}",
      "nothing gives the size 'N'"},
 };

@@ -199,8 +199,8 @@ START_TEST(an_enormous_constant_is_refused) {
     graft_graph *graph = test_graph(
         runtime,
         "{'graft':1,'constants':[{'name':'k','dtype':'f32','shape':[],'values':[1]}],"
-        "'nodes':[{'op':'expand','inputs':['k'],'outputs':['big'],'attrs':{'shape':[1e8]}},"
-        "{'op':'tile','inputs':['big'],'outputs':['y'],'attrs':{'repeats':[3]}}],'outputs':['y']}");
+        "'nodes':[{'op':'expand','inputs':['k'],'outputs':['big'],'attrs':{'shape':[1.5e8]}},"
+        "{'op':'cast','inputs':['big'],'outputs':['y'],'attrs':{'to':'i64'}}],'outputs':['y']}");
     graft_executor *executor;
     assert_fails(graft_executor_create(graph, NULL, &executor, &error), GRAFT_INVALID,
                  "node 'y': it would make a constant of 1200000000 bytes");

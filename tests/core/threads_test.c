@@ -219,7 +219,7 @@ static void take_up_habits(void) {
     feclearexcept(FE_ALL_EXCEPT);
     feraiseexcept(FE_OVERFLOW);
     feenableexcept(FE_INVALID | FE_DIVBYZERO); /* most ARM processors cannot trap */
-#ifdef __x86_64__
+#ifdef __SSE__
     __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040); /* flush subnormals */
 #elif defined(__aarch64__)
     __asm__ volatile("msr fpcr, %0" : : "r"(UINT64_C(7) << 22)); /* and still round to zero */

@@ -213,7 +213,19 @@ static void name_chain(conv_chain *chain) {
     }
 }
 
+/* Padding and transforms enlarge the weights, which in a 32-bit program may wrap their size. */
+static bool packs_fit(const conv_chain *chain) {
+    double floats = 0;
+    for (const conv_layer *layer = chain->layers; layer < chain->layers + chain->layer_count;
+         layer++)
+        floats += (double)layer_set_count(layer) * (double)layer_slots(layer) *
+                  (double)(layer->groups * layer->depth) * (double)layer->packed_columns;
+    return floats * sizeof(float) < (double)PTRDIFF_MAX;
+}
+
 static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reason *reason) {
+    if (!packs_fit(chain))
+        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "its packed weights would be too large");
     count_pieces(chain, step);
     choose_layouts(chain, step);
     name_chain(chain);

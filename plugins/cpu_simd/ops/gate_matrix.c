@@ -88,7 +88,12 @@ static void pack_constant(simd_plan *plan, gate_matrix *matrix) {
         dequantize_key dequantize;
     } key = {matrix->first_gate, matrix->gates,      matrix->hidden,
              matrix->depth,      all_panels(matrix), simd_dequantize_key(dequantize)};
-    size_t bytes = all_panels(matrix) * panel_step(matrix);
+    /* Padding enlarges the weights, which in a 32-bit program may wrap their size. */
+    double floats =
+        (double)all_panels(matrix) * (double)matrix->width * (double)(matrix->depth + 2);
+    size_t bytes = floats * sizeof(float) < (double)PTRDIFF_MAX
+                       ? all_panels(matrix) * panel_step(matrix)
+                       : PTRDIFF_MAX;
     gate_matrix source = *matrix;
     conv_draft draft;
     simd_begin_draft(&draft, plan->step);
