@@ -102,12 +102,16 @@ typedef struct quantized {
     onnx_value *zero_point; /* may be NULL */
 } quantized;
 
+static onnx_value *extreme(lowering *l, const char *function, onnx_value *x) {
+    onnx_value *y = emit_reduce(l, function, x, NULL);
+    emit_flag(l, "keep_dims", false);
+    return y;
+}
+
 /* The range of a byte is made to span `x` and zero. */
 static quantized quantize_to_own_range(lowering *l, onnx_value *x) {
-    onnx_value *flat = emit_reshape(l, x, INTS(-1));
-    onnx_value *above = emit(l, "relu", emit_reduce_axis(l, "max", flat, 0), NULL);
-    onnx_value *below =
-        emit(l, "relu", emit(l, "neg", emit_reduce_axis(l, "min", flat, 0), NULL), NULL);
+    onnx_value *above = emit(l, "relu", extreme(l, "max", x), NULL);
+    onnx_value *below = emit(l, "relu", emit(l, "neg", extreme(l, "min", x), NULL), NULL);
     onnx_value *range = emit(l, "add", above, below);
     onnx_value *all_zero = emit_test(l, "equal", range, emit_number_like(l, 0, x));
     onnx_value *step = emit_with_number(l, "div", range, UINT8_MAX);

@@ -77,7 +77,9 @@ enum {
     OP_NEVER_FOLDED = 1 << 8,  /* it runs in each run, even on constants */
     OP_CUSTOM = 1 << 9,        /* a plugin defines it, and the reference lacks it */
     /* It counts what it finds, so a shape that comes from it is known only during a run. */
-    OP_COUNTS_DATA = 1 << 10
+    OP_COUNTS_DATA = 1 << 10,
+    OP_QUANTIZES = 1 << 11,  /* it may fuse into the node that computes its input */
+    OP_DEQUANTIZES = 1 << 12 /* it may fuse into that node, or into its reader */
 };
 
 typedef struct op_def {

@@ -67,7 +67,7 @@ static op_numerics quantize_numerics(const graft_node *node) {
 const op_def graft_op_quantize = {.name = "quantize",
                                   OP_INPUTS(2, 3),
                                   OP_ATTRS(specs),
-                                  .traits = OP_CONVERTS,
+                                  .traits = OP_CONVERTS | OP_QUANTIZES,
                                   .numerics = quantize_numerics,
                                   .resolve = resolve_quantize};
 
@@ -96,6 +96,6 @@ const op_def graft_op_dequantize = {.name = "dequantize",
                                     OP_INPUTS(1, 3),
                                     .attrs = specs,
                                     .attr_count = OP_COUNT(specs) - 1,
-                                    .traits = OP_CONVERTS | OP_NEVER_FOLDED,
+                                    .traits = OP_CONVERTS | OP_NEVER_FOLDED | OP_DEQUANTIZES,
                                     .numerics = dequantize_numerics,
                                     .resolve = resolve_dequantize};

@@ -21,6 +21,8 @@ static node *choose_predecessor(const node *each) {
                                    (has_trait(before, OP_ELEMENTWISE) && !before->follows));
         return prepares ? before : NULL;
     }
+    if (has_trait(each, OP_QUANTIZES | OP_DEQUANTIZES))
+        return movable_producer(each, 0);
     node *chosen = NULL;
     for (size_t i = 0; has_trait(each, OP_ELEMENTWISE) && i < each->bound.input_count; i++) {
         node *before = movable_producer(each, i);
@@ -31,18 +33,21 @@ static node *choose_predecessor(const node *each) {
     return chosen;
 }
 
-/* Lists a node after the nodes that feed it alone, from constants alone, as by dequantising them.
- * A backend can then claim them all together, and keep the weights small. Backwards. */
+/* Lists a node after the nodes that feed it alone: from constants alone, or by dequantising. A
+ * backend can then claim them all together, and keep weights and activations small. Backwards. */
 static bool add_with_feeders(program *built, node *reader, int depth) {
     reader->is_scheduled = true;
     if (!reader->is_view && !graft_list_add(&built->schedule, built->memory, reader))
         return false;
-    bool takes_feeders = depth ? depth < DEEPEST_FEEDER : !has_trait(reader, OP_ELEMENTWISE);
-    for (size_t i = reader->bound.input_count; takes_feeders && i-- > 0;) {
+    bool takes_constants = depth ? depth < DEEPEST_FEEDER : !has_trait(reader, OP_ELEMENTWISE);
+    for (size_t i = reader->bound.input_count; i-- > 0;) {
         const value *input = input_of(reader, i);
-        node *feeder =
-            input && input->from_constants && input->readers == 1 ? input->producer : NULL;
-        if (feeder && feeder->bound.output_count == 1 && !feeder->is_scheduled &&
+        node *feeder = input && input->readers == 1 ? input->producer : NULL;
+        if (!feeder)
+            continue;
+        bool widens = !depth && has_trait(feeder, OP_DEQUANTIZES) && feeder != reader->follows;
+        if ((widens || (takes_constants && input->from_constants)) &&
+            feeder->bound.output_count == 1 && !feeder->is_scheduled &&
             !add_with_feeders(built, feeder, depth + 1))
             return false;
     }

@@ -219,6 +219,14 @@ static graft_status is_zero_among_terms(const step_check *test, size_t index,
     return found.norm <= allowed && found.absolute <= allowed ? GRAFT_OK : GRAFT_MISMATCH;
 }
 
+/* Whether the step quantises a value of its own, whose last bit can then decide a near tie. */
+static bool rounds_own_values(const step *judged) {
+    for (size_t i = 1; i < judged->call.node_count; i++)
+        if (has_trait(judged->nodes[i]->node, OP_QUANTIZES))
+            return true;
+    return false;
+}
+
 /* Where sums cancel, the result is small against its terms and no backend can meet the relative
  * bound. Then the error must instead be no more than what the reference itself gives for inputs
  * that are off by a quarter of the bound. For a result that does not cancel, this allows less. */
@@ -228,9 +236,11 @@ static graft_status is_within_sensitivity(const step_check *test, size_t index,
     const step *judged = test->step;
     if (judged->call.node_count == 1 && !has_trait(judged->nodes[0]->node, OP_SUMS_FLOATS))
         return GRAFT_MISMATCH;
+    /* Near ties are few, and only every other try moves one of them the right way. */
+    enum { TRIES_FOR_TIES = 32 };
+    uint64_t tries = rounds_own_values(judged) ? TRIES_FOR_TIES : perturbations_for(reference);
     graft_status status = GRAFT_MISMATCH;
-    for (uint64_t seed = 1; status == GRAFT_MISMATCH && seed <= perturbations_for(reference);
-         seed++) {
+    for (uint64_t seed = 1; status == GRAFT_MISMATCH && seed <= tries; seed++) {
         region mark = *test->scratch;
         graft_tensor *nudged;
         status = run_reference(test, bound_for(judged) / 4, seed, &nudged, why);
@@ -282,7 +292,7 @@ static graft_status check_result(const step_check *test, size_t index, const gra
     const graft_call *call = &test->step->call;
     double bound = bound_in(result, bound_for(test->step));
     graft_status status = found.absolute <= bound * found.norm ? GRAFT_OK : GRAFT_MISMATCH;
-    bool may_cancel = bound > 0 && isfinite(found.absolute);
+    bool may_cancel = (bound > 0 || rounds_own_values(test->step)) && isfinite(found.absolute);
     if (status == GRAFT_MISMATCH && may_cancel)
         status = is_zero_among_terms(test, index, reference, found, why);
     if (status == GRAFT_MISMATCH && may_cancel)

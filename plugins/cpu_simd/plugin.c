@@ -1,5 +1,6 @@
 /* cpu_simd's entry point, its table, and the choice of an instruction set. */
 #include "conv/conv.h"
+#include "int8/int8.h"
 #include "ops/table.h"
 
 #define FLOATS (GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16))
@@ -11,41 +12,68 @@ static const graft_row rows[] = {
     GRAFT_ROW("matmul", FLOATS, 0, 0, "transpose_a transpose_b rank=1..5"),
     SIMD_PLANNED_OPS(SIMD_PLANNED_ROW)};
 
+/* Returns from the function, with the kernels for floats and for bytes of these names. */
+#define CHOOSE_EXPANDED(floats, bytes)                                                             \
+    do {                                                                                           \
+        extern const simd_isa simd_isa_##floats;                                                   \
+        extern const int8_kernels simd_int8_##bytes;                                               \
+        static const simd_isas isas = {&simd_isa_##floats, &simd_int8_##bytes};                    \
+        return &isas;                                                                              \
+    } while (0)
+#define CHOOSE(floats, bytes) CHOOSE_EXPANDED(floats, bytes)
+
 /* Tests build the plugin around one instruction set, under another name. */
 #if defined(SIMD_ONLY_ISA)
-extern const simd_isa SIMD_ONLY_ISA;
+#ifndef SIMD_ONLY_INT8
+#define SIMD_ONLY_INT8 SIMD_ONLY_ISA
+#endif
 
-static const simd_isa *best_isa(void) {
-    return &SIMD_ONLY_ISA;
+static const simd_isas *best_isas(void) {
+    CHOOSE(SIMD_ONLY_ISA, SIMD_ONLY_INT8);
 }
 #elif defined(__x86_64__)
 #include <cpuid.h>
 
-extern const simd_isa simd_isa_avx512, simd_isa_avx2, simd_isa_portable;
-
-static const simd_isa *best_isa(void) {
+static const simd_isas *best_isas(void) {
     enum { AVX_STATE = 0x06, AVX512_STATE = 0xe6 }; /* the registers that the system must save */
     const unsigned basics = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
+    const unsigned byte_masks = bit_AVX512BW | bit_AVX512VL;
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics ||
         !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2))
-        return &simd_isa_portable;
+        CHOOSE(portable, portable);
     __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
-    if ((ebx & bit_AVX512F) && (eax & AVX512_STATE) == AVX512_STATE)
-        return &simd_isa_avx512;
-    return (eax & AVX_STATE) == AVX_STATE ? &simd_isa_avx2 : &simd_isa_portable;
+    if ((eax & AVX_STATE) != AVX_STATE)
+        CHOOSE(portable, portable);
+    if ((ebx & bit_AVX512F) && (eax & AVX512_STATE) == AVX512_STATE) {
+        if ((ebx & byte_masks) == byte_masks && (ecx & bit_AVX512VNNI))
+            CHOOSE(avx512, avx512vnni);
+        CHOOSE(avx512, avx2);
+    }
+#ifdef SIMD_HAS_AVX_VNNI
+    if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI))
+        CHOOSE(avx2, avxvnni);
+#endif
+    CHOOSE(avx2, avx2);
 }
 #elif defined(__aarch64__)
-extern const simd_isa simd_isa_neon;
+#ifdef __linux__
+#include <sys/auxv.h>
+#define HAS_DOT_PRODUCTS (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define HAS_DOT_PRODUCTS true
+#else
+#define HAS_DOT_PRODUCTS false
+#endif
 
-static const simd_isa *best_isa(void) {
-    return &simd_isa_neon;
+static const simd_isas *best_isas(void) {
+    if (HAS_DOT_PRODUCTS)
+        CHOOSE(neon, neondot);
+    CHOOSE(neon, neon);
 }
 #else
-extern const simd_isa simd_isa_portable;
-
-static const simd_isa *best_isa(void) {
-    return &simd_isa_portable;
+static const simd_isas *best_isas(void) {
+    CHOOSE(portable, portable);
 }
 #endif
 
@@ -56,15 +84,22 @@ static const simd_isa *best_isa(void) {
 static graft_status open_session(void *instance, graft_session *session, graft_reason *reason) {
     (void)instance;
     (void)reason;
-    const simd_isa *isa = best_isa();
-    session->state = (void *)isa;
-    session->note = isa->name;
+    const simd_isas *isas = best_isas();
+    session->state = (void *)isas;
+    session->note = isas->floats->name;
     return GRAFT_OK;
 }
 
 static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
-    return (simd_leads_to_conv(step) ? simd_prepare_conv : simd_prepare_planned)(state, step,
-                                                                                 reason);
+    const simd_isas *isas = state;
+    const size_t offered = step->node_count;
+    graft_status status;
+    step->node_count = simd_nodes_before_int8(step);
+    if (!simd_prepare_int8(isas, step, &status, reason))
+        status = (simd_leads_to_conv(step) ? simd_prepare_conv
+                                           : simd_prepare_planned)(isas->floats, step, reason);
+    step->node_count = offered;
+    return status;
 }
 
 static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {

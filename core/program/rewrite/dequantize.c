@@ -1,5 +1,6 @@
-/* Leaving quantised weights directly before each node that reads them, where a backend can claim
- * the two together and keep the weights small. */
+/* Leaving `dequantize` directly before the node that reads its values, and `quantize` directly
+ * after the node that computes them, where a backend can claim them together and work on bytes. */
+#include "program/emit.h"
 #include "program/rewrite/rules.h"
 
 /* The node that dequantises this value from constants. */
@@ -48,12 +49,42 @@ value *graft_move_quantized_weights(rewriter *work) {
     return dequantize_like(work, source, moved, axis);
 }
 
-void graft_unshare_quantized_weights(rewriter *work) {
+value *graft_quantize_before_concat(rewriter *work) {
+    node *at = work->at;
+    node *concat = has_trait(at, OP_QUANTIZES) ? graft_made_by(input_of(at, 0), "concat") : NULL;
+    if (!concat || output_of(concat)->readers != 1 || graft_element_count(at->bound.inputs[1]) != 1)
+        return NULL;
+    size_t count = concat->bound.input_count;
+    value **parts = NEW(work->built->memory, value *, count);
+    work->built->failed |= !parts;
+    graft_attr type = WORD("to", graft_dtype_name(output_of(at)->tensor.dtype));
+    for (size_t i = 0; parts && i < count; i++)
+        parts[i] = graft_make(work, "quantize", input_of(concat, i), input_of(at, 1),
+                              input_of(at, 2), &type, 1, NULL);
+    if (work->built->failed)
+        return NULL;
+    value *joined = graft_emit(
+        work->built, &(emission){.name = concat->bound.name,
+                                 .output_name = output_of(at)->name,
+                                 .op = concat->op,
+                                 .inputs = parts,
+                                 .input_count = count,
+                                 .attrs = &INT("axis", graft_attr_int(&concat->bound, "axis")),
+                                 .attr_count = 1,
+                                 .origin = concat->origin});
+    if (joined)
+        work->successor = concat->merged_into = joined->producer;
+    return joined;
+}
+
+void graft_unshare_quantized_inputs(rewriter *work) {
     const node *at = work->at;
+    bool reads_bytes = at->op->range == OP_LAYER || has_trait(at, OP_WINDOW);
     for (size_t i = 0; !at->is_view && !has_trait(at, OP_ELEMENTWISE) && i < at->bound.input_count;
          i++) {
         value *shared = input_of(at, i);
-        const node *source = dequantizer_of(shared);
+        const node *source =
+            reads_bytes ? graft_made_by(shared, "dequantize") : dequantizer_of(shared);
         value *own = source && shared->readers > 1
                          ? dequantize_like(work, source, input_of(source, 0),
                                            graft_attr_int(&source->bound, "axis"))

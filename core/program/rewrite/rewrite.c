@@ -7,9 +7,9 @@ enum { MOST_REWRITES_OF_A_NODE = 4 };
 
 static value *apply_first_rule(rewriter *work) {
     static rewrite_rule *const rules[] = {
-        graft_drop_identity,           graft_simplify_transpose,   graft_recognise_activation,
-        graft_absorb_padding,          graft_absorb_affine,        graft_absorb_matmul_bias,
-        graft_share_modulated_weights, graft_simplify_demodulation};
+        graft_drop_identity,           graft_simplify_transpose,    graft_recognise_activation,
+        graft_absorb_padding,          graft_absorb_affine,         graft_absorb_matmul_bias,
+        graft_share_modulated_weights, graft_simplify_demodulation, graft_quantize_before_concat};
     value *replacement = graft_move_quantized_weights(work);
     if (work->at->is_view)
         return replacement ? replacement : graft_restack_view(work);
@@ -25,7 +25,7 @@ static bool rewrite_node(rewriter work) {
     for (size_t i = 0; i < at->bound.input_count; i++)
         inputs[i] = (graft_tensor *)current((value *)inputs[i]);
     graft_fault_about(built->raised, "node", at->bound.name);
-    graft_unshare_quantized_weights(&work);
+    graft_unshare_quantized_inputs(&work);
     if (!graft_list_add(&built->nodes, built->memory, at))
         return false;
     /* A node that a rewrite has made may be open to another. */

@@ -12,10 +12,10 @@ rewrite_rule graft_drop_identity, graft_simplify_transpose, graft_restack_view;
 rewrite_rule graft_recognise_activation;
 rewrite_rule graft_absorb_padding, graft_absorb_affine, graft_absorb_matmul_bias;
 rewrite_rule graft_share_modulated_weights, graft_simplify_demodulation;
-rewrite_rule graft_move_quantized_weights;
+rewrite_rule graft_move_quantized_weights, graft_quantize_before_concat;
 
-/* Gives the node dequantised weights of its own, where it shares them. This one changes its inputs,
+/* Gives the node dequantised inputs of its own, where it shares them. This one changes its inputs,
  * so it comes before the node joins the program. */
-void graft_unshare_quantized_weights(rewriter *work);
+void graft_unshare_quantized_inputs(rewriter *work);
 
 #endif

@@ -1,0 +1,90 @@
+/* The micro-kernels of quantised layers. They have instruction sets of their own, since processors
+ * with the same float instructions differ in those for bytes.
+ *
+ * A word is 32 bits of inputs: four bytes, or two bytes widened to 16 bits. One instruction
+ * multiplies a word by as many weights, and adds the products to a lane's sum. */
+#ifndef SIMD_INT8_KERNELS_H
+#define SIMD_INT8_KERNELS_H
+
+#include "../simd.h"
+
+enum { INT8_WORD = 4, INT8_SIGN = 0x80, INT8_NO_TERM = -1 };
+
+/* Rows of bytes or floats. Strides count elements, and may be zero. */
+typedef struct int8_rows {
+    void *data;
+    graft_dtype dtype;
+    size_t row_stride, column_stride;
+} int8_rows;
+
+/* The weights of some columns, as the model holds them. */
+typedef struct int8_weights {
+    const uint8_t *data;
+    const ptrdiff_t *terms; /* the offset of each term of each word, or INT8_NO_TERM */
+    size_t words, columns, column_stride;
+    uint8_t flip; /* makes them signed */
+} int8_weights;
+
+/* Rows of inputs times a panel of weights. A row is made of runs of words. Offsets count bytes. */
+typedef struct int8_product {
+    const uint8_t *inputs;
+    const uint32_t *row_starts, *run_starts;
+    size_t rows, runs, run_words;
+    const int8_t *panel; /* [word][column][term] */
+    size_t vectors;      /* of columns */
+} int8_product;
+
+/* What turns sums of bytes into results. Each array has a value for every column. */
+typedef struct int8_scaling {
+    const int32_t *offsets;      /* added to the sums */
+    const int32_t *weight_sums;  /* subtracted, times `input_zero` */
+    const int32_t *weight_zeros; /* subtracted, times `input_sums` */
+    const int32_t *input_sums;   /* a vector for each row, or NULL */
+    int32_t input_zero;
+    const float *scales, *shifts; /* multiplied, and then added */
+    float low, high;
+    bool rounds; /* and then adds `zero` */
+    int32_t zero;
+} int8_scaling;
+
+/* One scale and zero point for a whole tensor. */
+typedef struct int8_unit {
+    float scale, zero;
+} int8_unit;
+
+typedef enum int8_operation { INT8_KEEP, INT8_ADD, INT8_MULTIPLY } int8_operation;
+
+/* Dequantises, applies the operation, clips and quantises, in that order. */
+typedef struct int8_pass {
+    int8_unit from, operand, to; /* a `to.scale` of zero leaves floats */
+    int8_operation operation;
+    float low, high;
+    float lowest; /* of the quantised type */
+} int8_pass;
+
+typedef struct int8_kernels {
+    const char *name;
+    size_t lanes, terms;    /* of a vector, and of a word */
+    size_t panel_vectors;   /* the most that `multiply` takes */
+    graft_dtype input_type; /* u8 or i8: what `stage` turns bytes into */
+
+    /* Copies bytes as the terms of words, with a row every `pitch` terms. */
+    void (*stage)(uint8_t *to, size_t pitch, const int8_rows *from, size_t rows, size_t columns);
+    /* Writes a panel of whole vectors, and the sum of each of its columns. */
+    void (*pack)(const int8_weights *from, int8_t *panel, int32_t *sums);
+    /* Writes `vectors` vectors of sums for each row. */
+    void (*multiply)(const int8_product *product, int32_t *sums);
+    /* For each of `pixels` staged pixels, writes a vector of words: each lane holds one channel of
+     * that pixel and of those after it. Reads `terms` - 1 pixels further. */
+    void (*interleave)(uint8_t *to, const uint8_t *from, size_t pitch, size_t pixels);
+    /* As `multiply` with one vector and runs of one word, on such vectors of words. */
+    void (*multiply_lanes)(const int8_product *product, int32_t *sums);
+    /* The columns of `to` are dense. It may be the sums themselves, as f32. */
+    void (*scale)(const int8_scaling *scaling, const int32_t *sums, const int8_rows *to,
+                  size_t rows, size_t columns);
+    /* Columns are dense, but the operand's may have a stride of zero. `to` may be `from`. */
+    void (*apply)(const int8_pass *pass, const int8_rows *from, const int8_rows *operand,
+                  const int8_rows *to, size_t rows, size_t columns);
+} int8_kernels;
+
+#endif
