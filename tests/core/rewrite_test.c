@@ -3,6 +3,8 @@
 
 #define X "x[2,4,5,6];"
 #define NORM "g:[6];h:[6];m:[6];v:[6];y=batch_norm c g h m v;"
+#define CENTRED "m=reduce x {'function':'mean','axes':[-1]};d=sub x m;"
+#define DEVIATION "v=reduce p {'function':'mean','axes':[3]};e=1e-2;a=add v e;r=sqrt a;"
 #define STYLED                                                                                     \
     "x[2,4,3,3];s[2,1,4,1,1];w:[1,5,4,3,3];e=1e-8;a=mul w s;q=mul a a;"                            \
     "r=reduce q {'function':'sum','axes':[2,3,4]};p=add r e;d=sqrt p;b=div a d;u=reshape x "       \
@@ -56,6 +58,17 @@ static const struct {
     {X "t=3;k=0.044715;r=0.79788456;o=1;h=0.5;p=pow x t;q=mul k p;s=add x q;u=mul r s;v=tanh u;"
        "a=add o v;m=mul x a;y=mul h m;",
      "gelu_tanh"},
+    {X CENTRED "t=2;p=pow d t;" DEVIATION "n=div d r;g:[6];h:[6];s=mul n g;y=add h s;",
+     "div"}, /* a rewritten node keeps its op's name */
+    {X CENTRED "c=sub x m;p=mul c c;" DEVIATION "i=reciprocal r;n=mul i d;g:[5,6];y=mul n g;",
+     "mul mul"},
+    {X CENTRED "p=mul x x;" DEVIATION "y=div d r;", "mean mul mean add sqrt sub div"},
+    {X "m=reduce x {'function':'mean','axes':[2]};d=sub x m;p=mul d d;" DEVIATION "y=div d r;",
+     "mean sub mul mean add sqrt div"},
+    {X "g:[6];h:[6];n=layer_norm x g h;s=mul n g;y=add s h;", "layer_norm mul add"},
+    {"b[3,1,1];w:[3,40,30];t=mul b w;s=reduce t {'function':'sum','axes':[0]};y=relu s;",
+     "reduce relu"},
+    {"b[40,1];w:[40,40,30];t=mul b w;y=reduce t {'function':'sum','axes':[0]};", "mul sum"},
     {X "k=0.2;m=mul x k;y=max m x;", "leaky_relu"},
     {X "k=2;m=mul x k;y=max m x;", "mul max"},
     {STYLED "k=reshape b {'shape':[10,4,3,3]};i:[10];y=conv u k i {'groups':2,'padding':1};",

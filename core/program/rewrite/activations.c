@@ -20,19 +20,9 @@ static bool is_near(double number, double wanted, const value *x) {
     return fabs(number - wanted) <= fabs(wanted) * (x->tensor.dtype == GRAFT_F16 ? 1e-3 : 1e-6);
 }
 
-/* The other input of a node with this function, one of whose inputs is a constant number. */
-static value *beside_scalar(const value *of, const char *function, double *number) {
-    const node *producer = graft_made_by(of, function);
-    bool commutes = strcmp(function, "add") == 0 || strcmp(function, "mul") == 0;
-    for (size_t side = 0; producer && side < (commutes ? 2 : 1); side++)
-        if (graft_scalar_of(input_of(producer, !side), input_of(producer, side), number))
-            return input_of(producer, side);
-    return NULL;
-}
-
 static value *less_offset(const value *of, double offset) {
     double number;
-    value *rest = beside_scalar(of, "add", &number);
+    value *rest = graft_beside_scalar(of, "add", &number);
     return rest && is_near(number, offset, rest) ? rest : NULL;
 }
 
@@ -42,10 +32,10 @@ static void gather(product *into, value *of, const value *x, int depth) {
     value *rest;
     const node *mul = graft_made_by(of, "mul");
     bool opens = of != x && depth < DEEPEST;
-    if (opens && (rest = beside_scalar(of, "mul", &number))) {
+    if (opens && (rest = graft_beside_scalar(of, "mul", &number))) {
         into->coefficient *= number;
         gather(into, rest, x, depth + 1);
-    } else if (opens && (rest = beside_scalar(of, "div", &number))) {
+    } else if (opens && (rest = graft_beside_scalar(of, "div", &number))) {
         into->coefficient /= number;
         gather(into, rest, x, depth + 1);
     } else if (opens && mul) {
@@ -68,14 +58,9 @@ static bool is_multiple(value *of, const value *x, size_t power, double coeffici
     bool matches = found.count == power;
     for (size_t i = 0; matches && i < power; i++)
         matches = found.factors[i] == x;
-    matches |= found.count == 1 && beside_scalar(found.factors[0], "pow", &exponent) == x &&
+    matches |= found.count == 1 && graft_beside_scalar(found.factors[0], "pow", &exponent) == x &&
                exponent == (double)power;
     return matches && is_near(found.coefficient, coefficient, x);
-}
-
-static value *argument_of(const value *of, const char *function) {
-    const node *producer = graft_made_by(of, function);
-    return producer ? input_of(producer, 0) : NULL;
 }
 
 static bool has_alpha_beta(const value *of, double alpha, double beta) {
@@ -96,20 +81,22 @@ static bool is_gelu_tanh_argument(value *of, const value *x) {
 
 static const char *name_gated(const value *x, const value *gate, double coefficient) {
     if (is_near(coefficient, 1, x)) {
-        if (argument_of(gate, "sigmoid") == x)
+        if (graft_argument_of(gate, "sigmoid") == x)
             return "silu";
-        if (argument_of(argument_of(gate, "tanh"), "softplus") == x)
+        if (graft_argument_of(graft_argument_of(gate, "tanh"), "softplus") == x)
             return "mish";
-        if (argument_of(gate, "hard_sigmoid") == x && has_alpha_beta(gate, 1.0 / 6, 0.5))
+        if (graft_argument_of(gate, "hard_sigmoid") == x && has_alpha_beta(gate, 1.0 / 6, 0.5))
             return "hard_swish";
     }
-    if (is_near(coefficient, 1.0 / 6, x) && less_offset(argument_of(gate, "clip"), 3) == x &&
+    if (is_near(coefficient, 1.0 / 6, x) && less_offset(graft_argument_of(gate, "clip"), 3) == x &&
         has_alpha_beta(gate, 0, 6))
         return "hard_swish";
     const value *curve = is_near(coefficient, 0.5, x) ? less_offset(gate, 1) : NULL;
-    if (argument_of(curve, "erf") && is_multiple(argument_of(curve, "erf"), x, 1, SQRT_HALF))
+    if (graft_argument_of(curve, "erf") &&
+        is_multiple(graft_argument_of(curve, "erf"), x, 1, SQRT_HALF))
         return "gelu";
-    if (argument_of(curve, "tanh") && is_gelu_tanh_argument(argument_of(curve, "tanh"), x))
+    if (graft_argument_of(curve, "tanh") &&
+        is_gelu_tanh_argument(graft_argument_of(curve, "tanh"), x))
         return "gelu_tanh";
     return NULL;
 }
@@ -142,7 +129,8 @@ value *graft_recognise_activation(rewriter *work) {
     for (size_t side = 0; graft_made_by(output, "max") && side < 2; side++) {
         value *x = input_of(work->at, side);
         double slope = 0;
-        if (beside_scalar(input_of(work->at, !side), "mul", &slope) == x && slope > 0 && slope <= 1)
+        if (graft_beside_scalar(input_of(work->at, !side), "mul", &slope) == x && slope > 0 &&
+            slope <= 1)
             return replace(work, "leaky_relu", x, &FLOAT("alpha", slope));
     }
     return graft_made_by(output, "mul") || graft_made_by(output, "div") ? search(work, output, 0)

@@ -9,7 +9,8 @@ static value *apply_first_rule(rewriter *work) {
     static rewrite_rule *const rules[] = {
         graft_drop_identity,           graft_simplify_transpose,    graft_recognise_activation,
         graft_absorb_padding,          graft_absorb_affine,         graft_absorb_matmul_bias,
-        graft_share_modulated_weights, graft_simplify_demodulation, graft_quantize_before_concat};
+        graft_share_modulated_weights, graft_simplify_demodulation, graft_quantize_before_concat,
+        graft_recognise_layer_norm,    graft_absorb_norm_affine,    graft_recognise_blend};
     value *replacement = graft_move_quantized_weights(work);
     if (work->at->is_view)
         return replacement ? replacement : graft_restack_view(work);

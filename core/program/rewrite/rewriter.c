@@ -18,6 +18,20 @@ bool graft_scalar_of(const value *of, const value *beside, double *number) {
     return true;
 }
 
+value *graft_argument_of(const value *of, const char *op) {
+    const node *producer = graft_made_by(of, op);
+    return producer ? input_of(producer, 0) : NULL;
+}
+
+value *graft_beside_scalar(const value *of, const char *function, double *number) {
+    const node *producer = graft_made_by(of, function);
+    bool commutes = strcmp(function, "add") == 0 || strcmp(function, "mul") == 0;
+    for (size_t side = 0; producer && side < (commutes ? 2 : 1); side++)
+        if (graft_scalar_of(input_of(producer, !side), input_of(producer, side), number))
+            return input_of(producer, side);
+    return NULL;
+}
+
 value *graft_make(rewriter *work, const char *op, value *a, value *b, value *c,
                   const graft_attr *attrs, size_t attr_count, node *like) {
     program *built = work->built;

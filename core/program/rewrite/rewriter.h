@@ -17,6 +17,12 @@ node *graft_made_by(const value *of, const char *op);
 /* Whether the value is one constant number that does not raise the rank of `beside`. */
 bool graft_scalar_of(const value *of, const value *beside, double *number);
 
+/* The first input of the node that computes a value, likewise. */
+value *graft_argument_of(const value *of, const char *op);
+
+/* The other input of a node with this function, one of whose inputs is a constant number. */
+value *graft_beside_scalar(const value *of, const char *function, double *number);
+
 /* ---- Emitting. After a failure all of these give NULL, so a chain needs no checks. ---- */
 
 #define INTS(name, count, values)                                                                  \
