@@ -17,5 +17,7 @@ const simd_isa SIMD_NAME(simd_isa) = {
     .integer = &SIMD_NAME(simd_integer_kernels),
     .recurrent = &SIMD_NAME(simd_recurrent_kernels),
     .fft = &SIMD_NAME(simd_fft_kernels),
+    .attention = &SIMD_NAME(simd_attention_kernels),
+    .row = &SIMD_NAME(simd_row_kernels),
     .sampling = &SIMD_NAME(simd_sampling_kernels),
 };

@@ -1,6 +1,7 @@
 /* cpu_simd's entry point, its table, and the choice of an instruction set. */
 #include "conv/conv.h"
 #include "int8/int8.h"
+#include "ops/attention.h"
 #include "ops/table.h"
 
 #define FLOATS (GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16))
@@ -90,8 +91,34 @@ static graft_status open_session(void *instance, graft_session *session, graft_r
     return GRAFT_OK;
 }
 
+static bool reads_a_view(const graft_node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->view_of)
+            return true;
+    return false;
+}
+
+/* Ends the offer before its first reshape. Kernels that claim its first nodes tell the edges
+ * between them by their tensors' addresses alone. */
+static void keep_first_run(graft_step *step) {
+    size_t count = 1;
+    while (count < step->node_count && !reads_a_view(step->nodes[count]))
+        count++;
+    step->node_count = count;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < step->nodes[i]->output_count; j++) {
+            graft_tensor *output = step->nodes[i]->outputs[j];
+            if (output && output->last_use >= count)
+                output->last_use = UINT32_MAX;
+        }
+}
+
 static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
     const simd_isas *isas = state;
+    if (simd_leads_to_attention(step))
+        return simd_prepare_attention(isas->floats, step, reason);
+    if (step->size > offsetof(graft_step, claimed_nodes))
+        keep_first_run(step);
     const size_t offered = step->node_count;
     graft_status status;
     step->node_count = simd_nodes_before_int8(step);
@@ -114,7 +141,7 @@ const graft_plugin *graft_plugin_entry(uint32_t abi_version) {
         .name = SIMD_PLUGIN_NAME,
         .version = PACKAGE_VERSION,
         .priority = 100,
-        .flags = GRAFT_PLUGIN_FUSES,
+        .flags = GRAFT_PLUGIN_FUSES | GRAFT_PLUGIN_FUSES_SUBGRAPHS,
         .rows = rows,
         .row_count = sizeof rows / sizeof *rows,
         .prepare = prepare,

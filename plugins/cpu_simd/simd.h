@@ -19,6 +19,8 @@ typedef struct simd_isa {
     const struct simd_integer_kernels *integer;
     const struct simd_recurrent_kernels *recurrent;
     const struct simd_fft_kernels *fft;
+    const struct simd_attention_kernels *attention;
+    const struct simd_row_kernels *row;
     const struct simd_sampling_kernels *sampling;
 } simd_isa;
 

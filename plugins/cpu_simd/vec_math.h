@@ -125,17 +125,31 @@ VEC_INLINE vec vec_tanh(vec x) {
     return vec_copy_sign(decay / (decay + 2.0F), x);
 }
 
-/* factor * sigmoid(x). SiLU follows every layer of some networks, so this has a shorter exponential
- * of its own: a least-squares fit of 2^t for t from -0.5 to 0.5. */
-VEC_INLINE vec vec_gate(vec factor, vec x) {
+/* e^(sign * x) = *scale * the result, for a power from -88.3 to 88.7. It is shorter than vec_exp,
+ * for what follows every layer: a least-squares fit of 2^t for t from -0.5 to 0.5. */
+VEC_INLINE vec vec_short_exp(vec x, float sign, vec *scale) {
     static const float fit[] = {0.00132186978F, 0.00967174403F, 0.0555089347F,
                                 0.240222373F,   0.693146855F,   1};
-    const float gives_zero = -88.7F, gives_one = 87, rounder = VEC_ROUNDER + VEC_EXPONENT_BIAS;
-    x = vec_clip(x, vec_set(gives_zero), vec_set(gives_one));
-    vec rounded = vec_fma(x, vec_set(-VEC_LOG2_E), vec_set(rounder));
-    vec rest = vec_fma(x, vec_set(-VEC_LOG2_E), rounder - rounded);
-    vec scale = vec_shift_up(rounded, VEC_MANTISSA_BITS);
-    return factor / vec_fma(VEC_POLYNOMIAL(rest, fit), scale, vec_set(1));
+    const float rounder = VEC_ROUNDER + VEC_EXPONENT_BIAS;
+    vec rounded = vec_fma(x, vec_set(sign * VEC_LOG2_E), vec_set(rounder));
+    *scale = vec_shift_up(rounded, VEC_MANTISSA_BITS);
+    return VEC_POLYNOMIAL(vec_fma(x, vec_set(sign * VEC_LOG2_E), rounder - rounded), fit);
+}
+
+/* e^x, for x that is not positive. */
+VEC_INLINE vec vec_decay(vec x) {
+    const float gives_zero = -88;
+    vec scale;
+    const vec power = vec_short_exp(vec_max(vec_set(gives_zero), x), 1, &scale);
+    return power * scale;
+}
+
+/* factor * sigmoid(x). */
+VEC_INLINE vec vec_gate(vec factor, vec x) {
+    const float gives_zero = -88.7F, gives_one = 87;
+    vec scale;
+    vec power = vec_short_exp(vec_clip(x, vec_set(gives_zero), vec_set(gives_one)), -1, &scale);
+    return factor / vec_fma(power, scale, vec_set(1));
 }
 
 /* For x that is not negative: a least-squares fit of erfc(x) * e^(x^2) / t, up to x = 9.5. */

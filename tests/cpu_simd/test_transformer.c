@@ -1,0 +1,179 @@
+/* Attention, norms and softmax along rows, and the products between them. */
+#include "core/scene.h"
+#include "op_check.h"
+
+#include <float.h>
+#include <math.h>
+
+/* A scene from scene_of_text's text, which is freed, on the backend of one instruction set. */
+static scene begin(const op_check *check, char *nodes) {
+    scene s = scene_of_text(nodes);
+    text path = text_of("%s/tests/cpu_simd/.libs/%s.so", BUILD_DIR, check->backend);
+    if (strcmp(check->backend, "cpu_simd") != 0)
+        assert_ok(graft_plugin_load(s.runtime, path.text, &error));
+    free(nodes);
+    return s;
+}
+
+/* How many nodes run in the steps that have this kernel. */
+static int nodes_in(const op_check *check, scene *s, const char *kernel) {
+    graft_executor *executor = test_executor(s->graph, check->backend);
+    scene_count(s, executor, NULL);
+    int count = 0;
+    for (size_t i = 0; i < s->report->node_count; i++)
+        for (size_t j = 0;
+             !strcmp(s->report->nodes[i]->kernel, kernel) && j < s->report->node_count; j++)
+            count += s->report->nodes[j]->step == s->report->nodes[i]->step &&
+                     s->report->nodes[j]->fate == GRAFT_FATE_RUNS;
+    graft_executor_destroy(executor);
+    return count;
+}
+
+static void finish(op_check *check, scene *s, const char *what) {
+    check_graph(check, s->graph, &s->inputs, 1, what);
+    scene_end(s);
+}
+
+#define QKV "q[2,3,20,8];k[2,3,9,8];v[2,3,9,5];"
+#define SCORES "s=matmul q k {'transpose_b':true};"
+#define WEIGH(scores) "p=softmax " scores ";y=matmul p v;"
+#define HEADS(name, from, perm)                                                                    \
+    name "1=reshape " from " {'shape':[2,7,3,4]};" name "=transpose " name "1 {'perm':" perm "};"
+#define JOIN "p=softmax s;o=matmul p v;y=transpose o {'perm':[0,2,1,3]};"
+#define PACKED "x[2,7,3,2,4];t=transpose x {'perm':[2,0,3,1,4]};"
+#define PART(name, index, next) name "=slice t {'starts':[" index "],'ends':[" next "]};"
+
+static const struct {
+    const char *nodes;
+    int fused;
+} spellings[] = {
+    {QKV SCORES WEIGH("s"), 3},
+    {"q[20,8];k[8,9];v[9,5];s=matmul q k;" WEIGH("s"), 3},
+    {"q[3,8,20];k[1,8,9];v[3,5,9];s=matmul q k {'transpose_a':true};p=softmax s;"
+     "y=matmul p v {'transpose_b':true};",
+     3},
+    {QKV "c=0.3;a=mul q c;b=mul c k;s=matmul a b {'transpose_b':true};d=div s c;" WEIGH("d"), 6},
+    {QKV SCORES "m[2,1,1,9];a=add m s;c=3;b=mul a c;" WEIGH("b"), 5},
+    {QKV SCORES "m:[20,9];n[3,20,1];a=add s m;b=add a n;" WEIGH("b"), 4},
+    {"m[20,9];z=0;h=less m z;" QKV SCORES "f=-9;a=where h f s;" WEIGH("a"), 4},
+    {"m[9];z=0;h=less m z;" QKV SCORES
+     "f=-2;a=where h s f;n[9];b=add a n;c=2;d=div b c;" WEIGH("d"),
+     6},
+    {QKV SCORES "w=softmax s;z=0;n=is_nan w;p=where n z w;y=matmul p v;", 5},
+    {"a[2,7,12];b[2,7,12];c[2,7,12];" HEADS("q", "a", "[0,2,1,3]") HEADS("k", "b", "[0,2,3,1]")
+         HEADS("v", "c", "[0,2,1,3]") "s=matmul q k;" JOIN,
+     7},
+    {PACKED PART("q", "0", "1") PART("k", "1", "2") PART("v", "2", "3") SCORES WEIGH("s"), 7},
+    /* The transpose has a reader outside. */
+    {PACKED PART("q", "0", "1") PART("k", "1", "2") PART("v", "2", "3") SCORES
+     "p=softmax s;o=matmul p v;y=add o t;",
+     6},
+    /* Heads that share keys, by repeating those and by taking the queries as more rows. */
+    {"q[1,6,20,8];a[1,2,1,9,8];b=expand a {'shape':[1,2,3,9,8]};k=reshape b {'shape':[1,6,9,8]};"
+     "v[6,9,5];" SCORES WEIGH("s"),
+     4},
+    {"q[1,2,21,8];k[1,2,9,8];v[1,2,9,5];m[7,9];" SCORES "r=reshape s {'shape':[1,6,7,9]};a=add r m;"
+     "w=softmax a;p=reshape w {'shape':[1,2,21,9]};y=matmul p v;",
+     4},
+    /* Strides cannot tell every other row of two axes taken as one. */
+    {"a[3,6,8];b=transpose a {'perm':[1,0,2]};c=reshape b {'shape':[18,8]};"
+     "q=slice c {'starts':[0],'ends':[18],'steps':[2]};k[9,8];v[9,5];" SCORES WEIGH("s"),
+     4},
+    {"a[2,20,8];h=cast a {'to':'f16'};s=matmul h h {'transpose_b':true};p=softmax s;y=matmul p h;",
+     3},
+    /* Not attention. */
+    {QKV SCORES "p=softmax s {'axis':2};y=matmul p v;", 0},
+    {QKV SCORES "p=softmax s {'log':true};y=matmul p v;", 0},
+    {QKV SCORES "t=tanh s;" WEIGH("t"), 0},
+    {"q[9,8];k[9,8];v[9,9];" SCORES "p=softmax s;o=matmul p v;y=add o p;", 0},
+    {"q[9,8];k[9,8];v[9,9];" SCORES "p=softmax s;y=matmul v p;", 0},
+    {"q[20,8];k[9,8];v[2,9,5];" SCORES WEIGH("s"), 0},
+};
+
+START_TEST(every_spelling_of_attention_is_one_step) {
+    op_check check = op_check_begin(_i);
+    for (int i = 0; i < TEST_COUNT(spellings); i++) {
+        scene s = begin(&check, test_format("%s", spellings[i].nodes));
+        int fused = nodes_in(&check, &s, "attention");
+        ck_assert_msg(fused == spellings[i].fused, "%d nodes: %s", fused, spellings[i].nodes);
+        finish(&check, &s, spellings[i].nodes);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+/* Masks as exporters write them, with whole rows hidden, and inputs that are not finite. */
+START_TEST(attention_of_any_size_agrees) {
+    static const double hidden[] = {-INFINITY, -FLT_MAX, -30};
+    op_check check = op_check_begin(_i);
+    for (int round = 0; round < 60; round++) {
+        const int heads = (int)pick(&check, 1, 3),
+                  keys = (int)pick(&check, 1, round % 3 ? 30 : 250);
+        const int queries = (int)pick(&check, 1, round % 4 ? 140 : 5);
+        const int depth = (int)pick(&check, 1, 40), width = (int)pick(&check, 1, 40);
+        const bool guarded = round % 7 == 0, wild = !guarded && round % 5 == 0;
+        text nodes = text_of(
+            "q[%d,%d,%d];k[%d,%d,%d];v[%d,%d,%d];m[%d,%d];" SCORES
+            "c=4;t=mul s c;a=add t m;w=softmax a;%s",
+            heads, queries, depth, heads, keys, depth, heads, keys, width, round % 2 ? queries : 1,
+            keys, guarded ? "z=0;n=is_nan w;p=where n z w;y=matmul p v;" : "y=matmul w v;");
+        scene s = begin(&check, test_format("%s", nodes.text));
+        test_tensor *mask = &s.inputs.at[3], *spoiled = &s.inputs.at[pick(&check, 0, 2)];
+        for (size_t i = 0; i < mask->count; i++)
+            if (i / (size_t)keys == 1 || (i % (size_t)keys < 100 && keys > 100) ||
+                !pick(&check, 0, 3))
+                test_set(mask, i, hidden[round / 2 % (keys > 30 ? 2 : 3)]);
+        if (wild)
+            test_set(spoiled, (size_t)pick(&check, 0, (int64_t)spoiled->count - 1), NAN);
+        ck_assert_int_ge(nodes_in(&check, &s, "attention"), 5);
+        finish(&check, &s, nodes.text);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+#define ROOT "m=reduce p {'function':'mean','axes':[-1]};e=1e-3;a=add m e;r=sqrt a;"
+
+START_TEST(norms_along_rows_are_one_step) {
+    static const struct {
+        const char *nodes;
+        int fused;
+    } norms[] = {
+        {"y=layer_norm x g g;", 1},
+        {"y=softmax x;", 1},
+        {"y=softmax x {'log':true};", 1},
+        {"t=2;p=pow x t;" ROOT "o=1;i=div o r;n=mul x i;y=mul g n;", 7},
+        {"p=mul x x;" ROOT "i=reciprocal r;y=mul i x;", 6},
+        {"p=mul x x;" ROOT "n=div x r;y=mul n x;", 5},
+        {"p=mul x x;" ROOT "y=div r x;", 0},
+        {"p=mul x x;" ROOT "y=mul x r;", 0},
+        {"p=mul x x;" ROOT "y=div g r;", 0},
+        {"p=mul x x;" ROOT "n=div x r;y=add n m;", 0},
+    };
+    op_check check = op_check_begin(_i);
+    for (int round = 0; round < 6 * TEST_COUNT(norms); round++) {
+        const int which = round % TEST_COUNT(norms);
+        const int columns = (int)pick(&check, 8, round % 3 ? 50 : 1500);
+        scene s = begin(&check, test_format("x[2,%d,%d];g:[%d];%s", (int)pick(&check, 1, 5),
+                                            columns, columns, norms[which].nodes));
+        const double offset = (double[]){0, 1000, -3}[round / TEST_COUNT(norms) % 3];
+        for (size_t i = 0; i < s.inputs.at[0].count; i++)
+            test_set(&s.inputs.at[0], i, 5 * test_get(&s.inputs.at[0], i) + offset);
+        if (round >= 4 * TEST_COUNT(norms))
+            test_set(&s.inputs.at[0], 5, round / TEST_COUNT(norms) % 2 ? NAN : -INFINITY);
+        ck_assert_msg(nodes_in(&check, &s, "rows") == norms[which].fused, "%s", norms[which].nodes);
+        finish(&check, &s, norms[which].nodes);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+static void add(TCase *tests) {
+    tcase_add_loop_test(tests, every_spelling_of_attention_is_one_step, 0, OP_ISAS);
+    tcase_add_loop_test(tests, attention_of_any_size_agrees, 0, OP_ISAS);
+    tcase_add_loop_test(tests, norms_along_rows_are_one_step, 0, OP_ISAS);
+}
+
+int main(void) {
+    return test_main("cpu_simd transformers", add);
+}
