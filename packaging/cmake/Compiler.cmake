@@ -1,5 +1,5 @@
 # What the compiler and the target system ask for. None of it reaches the host's targets.
-include(CheckSymbolExists)
+include(CheckCSourceCompiles)
 
 if(CMAKE_C_COMPILER_ID STREQUAL MSVC AND GRAFT_CPU_SIMD)
   message(FATAL_ERROR
@@ -15,16 +15,30 @@ if(APPLE AND architecture_count GREATER 1)
     "Build it for each of CMAKE_OSX_ARCHITECTURES, and join the libraries with lipo.")
 endif()
 
-# The compiler knows its target; CMAKE_SYSTEM_PROCESSOR misses -m32, -A and -arch.
-function(graft_compiler_defines macro result)
+set(graft_gnu_prefix "") # for an option in GCC's spelling
+if(MSVC)
+  set(graft_gnu_prefix /clang:)
+endif()
+
+# Sets the cache variable `result` to whether `source` compiles, with the flags that follow.
+function(graft_compiles result source)
   set(CMAKE_REQUIRED_QUIET ON)
+  set(CMAKE_REQUIRED_FLAGS ${ARGN})
   set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
-  check_symbol_exists(${macro} "" GRAFT_HAS${macro})
-  set(${result} "${GRAFT_HAS${macro}}" PARENT_SCOPE)
+  check_c_source_compiles("${source}" ${result})
 endfunction()
-graft_compiler_defines(__x86_64__ am_SIMD_X86)
-graft_compiler_defines(__aarch64__ am_SIMD_ARM)
-graft_compiler_defines(__i386__ is_i386)
+
+# The compiler knows its target; CMAKE_SYSTEM_PROCESSOR misses -m32, -A and -arch.
+graft_compiles(GRAFT_IS_X86_64 "int is = __x86_64__;")
+graft_compiles(GRAFT_IS_ARM64 "int is = __aarch64__;")
+graft_compiles(GRAFT_IS_I386 "int is = __i386__;")
+set(am_SIMD_X86 "${GRAFT_IS_X86_64}")
+set(am_SIMD_ARM "${GRAFT_IS_ARM64}")
+set(am_SIMD_AVX_VNNI OFF)
+if(GRAFT_IS_X86_64)
+  graft_compiles(GRAFT_HAS_AVX_VNNI [[__asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0");]] ${graft_gnu_prefix}-mavxvnni)
+  set(am_SIMD_AVX_VNNI "${GRAFT_HAS_AVX_VNNI}")
+endif()
 
 foreach(system LINUX MACOS WASM WINDOWS)
   set(am_OS_${system} OFF)
@@ -48,7 +62,7 @@ else()
   set(graft_system_libraries -lm -ldl -pthread)
   set(graft_link_options -fno-fast-math)
 endif()
-if(is_i386)
+if(GRAFT_IS_I386)
   list(APPEND options -msse2 -mfpmath=sse)
 endif()
 if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
@@ -58,10 +72,6 @@ if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
 endif()
 
 set(graft_size_option "")
-set(graft_gnu_prefix "")
-if(MSVC)
-  set(graft_gnu_prefix /clang:)
-endif()
 if(GRAFT_OPTIMIZE)
   list(PREPEND options -O2)
   set(graft_size_option ${graft_gnu_prefix}-Os)
