@@ -44,6 +44,7 @@ include ops/module.am
 include plugins/common/module.am
 include plugins/cpu_ref/module.am
 include plugins/cpu_simd/module.am
+include plugins/vulkan/module.am
 include plugins/cuda_common/module.am
 include plugins/cuda_native/module.am
 include plugins/cudnn/module.am

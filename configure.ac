@@ -59,6 +59,7 @@ dnl Optional parts, each in m4/graft_NAME.m4.
 GRAFT_TOOLS
 GRAFT_ONNX
 GRAFT_LIVE
+GRAFT_VULKAN
 GRAFT_CUDA
 GRAFT_CUDNN
 

@@ -51,15 +51,15 @@ static bool check_binding(const graft_binding *binding, bool is_input, fault *ra
         return INVALID(raised, "its rank is %d, not 0 to %d", binding->rank, GRAFT_MAX_RANK);
     if (!is_input && (binding->rank || binding->values))
         return INVALID(raised, "only an input takes a shape or values");
-    if ((uint32_t)binding->pixels > GRAFT_PIXELS_RGBA16 || !has_valid_range(binding))
+    if ((uint32_t)binding->pixels > GRAFT_PIXELS_R32F || !has_valid_range(binding))
         return INVALID(raised, "its pixel format or range is not valid");
     if (binding->channel_axis && binding->channel_axis != CHANNELS_FIRST &&
         binding->channel_axis != CHANNELS_LAST)
         return INVALID(raised, "its 'channel_axis' must be -3, -1 or 0");
-    if (!!binding->values + !!binding->domain + !!binding->pixels + (is_input && binding->state) >
-        1)
-        return INVALID(raised, "give only one of 'values', 'domain', 'pixels' and 'state'");
-    return true;
+    if (!!binding->values + (binding->domain || binding->pixels) + (is_input && binding->state) > 1)
+        return INVALID(raised, "give only one of 'values', 'state', and 'domain' or 'pixels'");
+    return !binding->image || (binding->domain && binding->pixels) ||
+           INVALID(raised, "an image needs 'domain' and 'pixels'");
 }
 
 /* In `bindings`, only those that the host has given so far have a name. */
@@ -151,6 +151,13 @@ bool graft_options_settle(graft_executor *made, const graft_executor_options *gi
     if (options->queue_domain &&
         !(options->queue_domain = graft_region_string(&made->memory, options->queue_domain)))
         return false;
+    if (options->device) {
+        uint32_t size = *(const uint32_t *)options->device;
+        if (!options->queue_domain || size < sizeof size)
+            return INVALID(raised, "the option 'device' needs its size, and 'queue_domain'");
+        if (!(options->device = graft_region_copy(&made->memory, options->device, size)))
+            return false;
+    }
     if (!options->threads || options->threads > made->runtime->options.threads)
         options->threads = made->runtime->options.threads;
     return options->backends && options->deny && settle_bindings(made, parent, raised);

@@ -49,6 +49,9 @@ static void commit(graft_executor *executor) {
 }
 
 static graft_status proceed(graft_executor *executor, allowance may, graft_error *error) {
+    if (may.host_work && executor->current->run.unfinished &&
+        !graft_run_await(&executor->current->run, may.block))
+        return GRAFT_PENDING;
     while (executor->current->run.stage == RUN_ACTIVE) {
         stage *at = executor->current;
         if (!graft_run_proceed(&at->run, may))
@@ -98,6 +101,7 @@ graft_status graft_recover(graft_executor *executor, graft_error *error) {
         return graft_null_argument(__func__, error);
     fault raised = {.file = executor->graph->name};
     bool recovered = true;
+    graft_log_unrecorded(&executor->first.run);
     os_float_state host = graft_os_enter_default_floats();
     /* Recording the new plan may find a device lost. */
     while (recovered && executor->current->run.stage == RUN_NEEDS_RECOVERY)
@@ -117,16 +121,16 @@ static graft_status accept(graft_executor *executor, const graft_input *inputs, 
                : GRAFT_INVALID;
 }
 
-graft_status graft_run(graft_executor *executor, const graft_input *inputs, size_t input_count,
-                       const graft_output *outputs, size_t output_count, graft_error *error) {
-    graft_status status = accept(executor, inputs, input_count, outputs, output_count, error);
+static graft_status run_with_fallback(graft_executor *executor, bool leaves, graft_error *error) {
+    graft_status status = GRAFT_OK;
     /* Each turn excludes something or turns careful, so this ends. */
     for (bool careful = false; status == GRAFT_OK;) {
         if (executor->current->run.stage == RUN_NEEDS_RECOVERY &&
             (status = graft_recover(executor, error)) != GRAFT_OK)
             break;
         begin(executor, &executor->first, careful, executor->options.verify);
-        proceed(executor, (allowance){.host_work = true, .block = true}, NULL);
+        graft_log_unrecorded(&executor->first.run);
+        proceed(executor, (allowance){.host_work = true, .block = true, .leaves = leaves}, NULL);
         run_state *run = &executor->current->run;
         if (run->stage != RUN_NEEDS_RECOVERY)
             return proceed(executor, (allowance){0}, error);
@@ -137,6 +141,18 @@ graft_status graft_run(graft_executor *executor, const graft_input *inputs, size
         }
     }
     return status;
+}
+
+graft_status graft_run(graft_executor *executor, const graft_input *inputs, size_t input_count,
+                       const graft_output *outputs, size_t output_count, graft_error *error) {
+    graft_status status = accept(executor, inputs, input_count, outputs, output_count, error);
+    return status == GRAFT_OK ? run_with_fallback(executor, false, error) : status;
+}
+
+graft_status graft_enqueue(graft_executor *executor, const graft_input *inputs, size_t input_count,
+                           const graft_output *outputs, size_t output_count, graft_error *error) {
+    graft_status status = accept(executor, inputs, input_count, outputs, output_count, error);
+    return status == GRAFT_OK ? run_with_fallback(executor, true, error) : status;
 }
 
 graft_status graft_submit(graft_executor *executor, const graft_input *inputs, size_t input_count,

@@ -43,6 +43,9 @@ static bool locate_ports(graft_executor *executor, stage *made, fault *raised) {
                           bound->ports[i].name);
         if (!(found[i] = graft_location_for(&executor->order, bound->bindings[i].domain, raised)))
             return false;
+        if (bound->bindings[i].image && !found[i]->device->calls.copy_image)
+            return RAISE(raised, GRAFT_UNSUPPORTED, "the domain '%s' has no images",
+                         found[i]->domain);
     }
     graft_fault_about(raised, NULL, NULL);
     made->plan.basis.port_locations = found;

@@ -42,14 +42,17 @@ void graft_packs_free(pack_list *of) {
     }
 }
 
-void graft_packs_forget(const backend *closing) {
-    for (const session *user = closing->sessions; user; user = user->next) {
-        for (pack *older, *each = closing->module->runtime->packs; each; each = older) {
-            older = each->older;
-            if (each->user == user)
-                remove_pack(each);
-        }
+void graft_packs_forget_session(const session *user) {
+    for (pack *older, *each = user->owner->module->runtime->packs; each; each = older) {
+        older = each->older;
+        if (each->user == user)
+            remove_pack(each);
     }
+}
+
+void graft_packs_forget(const backend *closing) {
+    for (const session *user = closing->sessions; user; user = user->next)
+        graft_packs_forget_session(user);
 }
 
 void graft_packs_evict(graft_runtime *runtime) {

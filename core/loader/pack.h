@@ -43,5 +43,6 @@ void graft_packs_evict(graft_runtime *runtime);
 /* With the runtime's lock: frees the packs of a constant, or of a backend, that is going. */
 void graft_packs_free(pack_list *of);
 void graft_packs_forget(const backend *closing);
+void graft_packs_forget_session(const session *user);
 
 #endif

@@ -16,6 +16,7 @@ typedef struct device {
     graft_device_ext calls;
     graft_replay_ext replay; /* all zero if the provider lacks it */
     uint32_t index;
+    void *description; /* a copy of the host's, if the device is adopted */
     void *state, *native;
     atomic_bool lost;
 } device;
@@ -23,7 +24,9 @@ typedef struct device {
 /* A plugin opened on one device, or on the host. */
 typedef struct session {
     struct session *next;
+    struct backend *owner;
     uint32_t device_index;
+    size_t adopters; /* executors, if it is for the host's device; else it lasts with its owner */
     device *device;
     graft_status status; /* why it is unavailable */
     graft_reason reason;
@@ -46,7 +49,15 @@ static inline const graft_plugin *plugin_of(const backend *held) {
  * it is usable. NULL if memory ran out. */
 session *graft_session_open(backend *owner, uint32_t device_index);
 
+/* Likewise for the device that the host describes. Each call adds to the session's `adopters`. */
+session *graft_session_adopt(backend *owner, uint32_t device_index, const void *description);
+
+static inline bool pads_tensors(const device *on) {
+    return on && on->calls.padded_tensors;
+}
+
 /* With the runtime's lock, once their packs are gone. */
+void graft_session_close(session *opened);
 void graft_sessions_close(backend *owner);
 
 #endif

@@ -1,6 +1,6 @@
 #include "plan/arena.h"
 
-enum { DEVICE_ALIGNMENT = 256, GUARD_BYTES = 1024, MOST_GAPS_TRIED = 256 };
+enum { GUARD_BYTES = 1024, MOST_GAPS_TRIED = 256 };
 enum { TOUCHED_BYTES = 2 << 20 }; /* by one piece: a huge page */
 
 /* The arena is a chain of spans, each taken or a gap. No two gaps are neighbours. */
@@ -181,19 +181,23 @@ static size_t most_copies(const plan *planned, const step *copy) {
 
 static bool take_on_device(plan *planned, arena *block) {
     location *at = block->location;
+    if (at->failure != GRAFT_OK)
+        return true;
     size_t copied = 0;
     size_t copies = 0;
     for (size_t i = 0; i < planned->steps.count; i++) {
         const step *each = planned->steps.items[i];
-        if (!each->by && each->location == at) {
+        if (!each->by && each->location == at &&
+            each->operands->storage->location != each->operands->next->storage->location) {
             copied += graft_tensor_bytes(&each->operands->tensor);
             copies += most_copies(planned, each);
         }
     }
     const device *on = at->device;
     graft_reason why = {0};
-    graft_status status =
-        copies && on->calls.reserve ? on->calls.reserve(at->queue, copied, copies, &why) : GRAFT_OK;
+    graft_status status = (copies || on->calls.flush) && on->calls.reserve
+                              ? on->calls.reserve(at->queue, copied, copies, &why)
+                              : GRAFT_OK;
     void *handle = NULL;
     if (status == GRAFT_OK && block->bytes)
         status = on->calls.allocate(on->state, block->bytes, NULL, &handle, &why);

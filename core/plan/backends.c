@@ -1,6 +1,7 @@
 #include "plan/backends.h"
 
 #include "loader/deny.h"
+#include "loader/pack.h"
 #include "plan/converter.h"
 
 static void explain_absence(backend_order *order, candidate *missing, const char *option) {
@@ -52,6 +53,24 @@ static bool add_candidate(backend_order *order, const char *name, const char *op
     return graft_list_add(&order->candidates, order->memory, added);
 }
 
+static bool serves_a_binding(const backend_order *order, const char *domain) {
+    for (size_t i = 0; domain && i < order->options->binding_count; i++)
+        if (order->options->bindings[i].domain &&
+            strcmp(order->options->bindings[i].domain, domain) == 0)
+            return true;
+    return false;
+}
+
+static bool has_queues_domain(const backend_order *order, const graft_plugin *plugin) {
+    const char *domain = order->options->queue_domain;
+    return domain && plugin->domain && strcmp(plugin->domain, domain) == 0;
+}
+
+static bool comes_by_default(const backend_order *order, const graft_plugin *plugin) {
+    return !(plugin->flags & GRAFT_PLUGIN_OPT_IN) || has_queues_domain(order, plugin) ||
+           serves_a_binding(order, plugin->domain);
+}
+
 static bool add_listed(backend_order *order, fault *raised) {
     for (const char *rest = order->options->backends; *(rest += strspn(rest, ", "));) {
         size_t length = strcspn(rest, ", ");
@@ -61,7 +80,8 @@ static bool add_listed(backend_order *order, fault *raised) {
         rest += length;
     }
     for (size_t i = 0; !order->options->backends[0] && i < order->held.count; i++)
-        if (!add_candidate(order, plugin_of(order->held.items[i])->name, "backends"))
+        if (comes_by_default(order, plugin_of(order->held.items[i])) &&
+            !add_candidate(order, plugin_of(order->held.items[i])->name, "backends"))
             return false;
     return order->candidates.count || !order->options->backends[0] ||
            INVALID(raised, "the list of backends '%s' names none", order->options->backends);
@@ -86,14 +106,6 @@ static bool raise_no_plugins(graft_runtime *runtime, fault *raised) {
     return false;
 }
 
-static bool serves_a_binding(const backend_order *order, const char *domain) {
-    for (size_t i = 0; domain && i < order->options->binding_count; i++)
-        if (order->options->bindings[i].domain &&
-            strcmp(order->options->bindings[i].domain, domain) == 0)
-            return true;
-    return false;
-}
-
 /* So that an executor keeps no plugin mapped that it could never use. */
 static void drop_unneeded(backend_order *order) {
     size_t kept = 0;
@@ -113,10 +125,10 @@ static void drop_unneeded(backend_order *order) {
 
 /* The host would take its work and Graft's to be in order, on a queue that Graft never uses. */
 static void warn_of_an_unused_queue(const backend_order *order) {
-    const char *domain = order->options->queue ? order->options->queue_domain : NULL;
+    const graft_executor_options *options = order->options;
+    const char *domain = options->queue || options->device ? options->queue_domain : NULL;
     for (size_t i = 0; domain && i < order->held.count; i++)
-        if (plugin_of(order->held.items[i])->domain &&
-            strcmp(plugin_of(order->held.items[i])->domain, domain) == 0)
+        if (has_queues_domain(order, plugin_of(order->held.items[i])))
             return;
     if (domain)
         graft_log(order->runtime, GRAFT_LOG_WARNING,
@@ -154,9 +166,10 @@ bool graft_order_build(backend_order *order, fault *raised) {
 }
 
 /* The host's queue belongs to one device: that of its domain, or if it names none the first. */
-static void *take_hosts_queue(backend_order *order, const char *domain) {
-    const char *wanted = order->options->queue_domain;
-    if (order->queue_given || (wanted && strcmp(wanted, domain) != 0))
+static void *take_hosts_queue(backend_order *order, const graft_plugin *provider) {
+    if (order->queue_given ||
+        (order->options->queue_domain ? !has_queues_domain(order, provider)
+                                      : (provider->flags & GRAFT_PLUGIN_OPT_IN) != 0))
         return NULL;
     order->queue_given = true;
     return order->options->queue;
@@ -176,12 +189,28 @@ static location *open_location(backend_order *order, device *on) {
     added->failure =
         atomic_load(&on->lost)
             ? graft_fail(&added->why, GRAFT_DEVICE_LOST, NULL, "its device was lost earlier")
-            : on->calls.queue_create(on->state, take_hosts_queue(order, added->domain),
+            : on->calls.queue_create(on->state, take_hosts_queue(order, &on->provider->plugin),
                                      &added->queue, &added->native_queue, &added->why);
     added->has_queue = added->failure == GRAFT_OK;
     if (!added->has_queue)
         graft_reason_complete(&added->why, added->failure);
     return last->next = added;
+}
+
+static const session *open_session(backend_order *order, backend *of) {
+    const graft_executor_options *options = order->options;
+    if (!options->device || !has_queues_domain(order, plugin_of(of)))
+        return graft_session_open(of, options->device_index);
+    list *adopted = &order->adopted;
+    for (size_t i = 0; i < adopted->count; i++)
+        if (((const session *)adopted->items[i])->owner == of)
+            return adopted->items[i];
+    if (!graft_list_add(adopted, order->memory, NULL))
+        return NULL;
+    session *opened = adopted->items[adopted->count - 1] =
+        graft_session_adopt(of, options->device_index, options->device);
+    adopted->count -= !opened;
+    return opened;
 }
 
 static bool open_candidate(backend_order *order, candidate *entry) {
@@ -190,7 +219,7 @@ static bool open_candidate(backend_order *order, candidate *entry) {
         entry->denied = true;
         return true;
     }
-    const session *opened = graft_session_open(entry->backend, order->options->device_index);
+    const session *opened = open_session(order, entry->backend);
     if (!opened || !(entry->location = open_location(order, opened->device)))
         return false;
     entry->session = opened;
@@ -226,7 +255,7 @@ location *graft_location_for(backend_order *order, const char *domain, fault *ra
         backend *held = order->held.items[i];
         if (!plugin_of(held)->domain || strcmp(plugin_of(held)->domain, domain) != 0)
             continue;
-        const session *opened = graft_session_open(held, order->options->device_index);
+        const session *opened = open_session(order, held);
         location *found = opened ? open_location(order, opened->device) : NULL;
         if (!found)
             return NULL;
@@ -249,6 +278,16 @@ void graft_order_release(backend_order *order) {
     for (location *each = order->host.next; each; each = each->next)
         if (each->has_queue)
             each->device->calls.queue_destroy(each->queue);
+    /* The host may destroy its device once no executor uses it. */
+    graft_os_lock(&order->runtime->lock);
+    for (size_t i = 0; i < order->adopted.count; i++) {
+        session *left = order->adopted.items[i];
+        if (--left->adopters)
+            continue;
+        graft_packs_forget_session(left);
+        graft_session_close(left);
+    }
+    graft_os_unlock(&order->runtime->lock);
     graft_backends_drop(order->runtime, &order->held);
 }
 

@@ -38,7 +38,8 @@ typedef struct backend_order {
     region *memory;
     const graft_executor_options *options;
 
-    list held; /* backends */
+    list held;    /* backends */
+    list adopted; /* their sessions on the host's device */
     list candidates;
     list deny_rules;
     candidate converter; /* comes after them all, for `pixels` nodes alone */

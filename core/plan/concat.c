@@ -8,13 +8,14 @@ static bool nest_inputs(const graft_node *concat, bool commit) {
     storage *whole = joined->storage;
     const int64_t *strides = whole->strides ? whole->strides : joined->tensor.strides;
     int64_t axis = graft_attr_int(concat, "axis");
+    const device *on = whole->location->device;
     size_t offset = 0;
     for (size_t i = 0; i < concat->input_count; i++) {
         const operand *input = (const operand *)concat->inputs[i];
         storage *part = input->storage;
         if (!part || part->is_constant || part->port != NONE || part->parent || part->is_nesting ||
             input->tensor.dtype != joined->tensor.dtype ||
-            (whole->location->device && offset % HINTED_ALIGNMENT))
+            (on && offset % (pads_tensors(on) ? DEVICE_ALIGNMENT : HINTED_ALIGNMENT)))
             return false;
         bool dense = graft_same_order(&input->tensor, strides);
         if (!dense && (axis != 1 || input->tensor.layout != joined->tensor.layout ||

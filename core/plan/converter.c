@@ -4,6 +4,8 @@
 #include "graph/channels.h"
 #include "program/ports.h"
 
+#include <math.h>
+
 /* A fixed count lets the compiler vectorise the loops over a block. */
 enum { BLOCK = 64, PIXELS_PER_PIECE = 16384, PIECES_PER_PART = 32, ALPHA = 3 };
 
@@ -21,11 +23,13 @@ typedef struct conversion {
     size_t piece_count, first_piece;
     int byte_of[PIXEL_CHANNELS]; /* of red, green, blue and alpha within a pixel */
     double black[PIXEL_CHANNELS], range[PIXEL_CHANNELS]; /* of each of the tensor's channels */
-    bool reading;
+    graft_pixels format;
+    bool reading, linear;
 } conversion;
 
 typedef union block {
     uint32_t packed[BLOCK];
+    float real[BLOCK];
     uint16_t wide[BLOCK][PIXEL_CHANNELS];
 } block;
 
@@ -59,6 +63,8 @@ static void exchange(const conversion *job, int64_t start, int64_t channel, floa
 static int shift_of(const conversion *job, int64_t channel) {
     static const uint32_t probe = 1;
     bool little_endian = *(const unsigned char *)&probe;
+    if (job->format == GRAFT_PIXELS_RGB10A2)
+        return 10 * (int)channel;
     return 8 * (little_endian ? job->byte_of[channel] : ALPHA - job->byte_of[channel]);
 }
 
@@ -100,49 +106,89 @@ static void write_block(const conversion *job, uint32_t *pixels, int64_t start, 
     }
 }
 
-/* 16 bits take doubles, so that a range of 0 to 65535 gives whole numbers. */
-static void read_wide_block(const conversion *job, const block *pixels, int64_t start, int count) {
+/* The other formats, and linear light, take doubles, so that a range of 0 to 65535 gives whole
+ * numbers. A sample runs from 0 to this. */
+static double white_of(const conversion *job, int64_t channel) {
+    static const uint16_t whites[] = {0, UINT8_MAX, UINT8_MAX, UINT16_MAX, 1023, 1, 1};
+    return job->format == GRAFT_PIXELS_RGB10A2 && channel == ALPHA ? 3 : whites[job->format];
+}
+
+static double get_sample(const conversion *job, const block *pixels, int i, int64_t channel) {
+    double white = white_of(job, channel), sample;
+    if (job->format == GRAFT_PIXELS_R32F)
+        sample = pixels->real[i];
+    else if (job->format == GRAFT_PIXELS_RGBA16F)
+        sample = graft_element_get(pixels->wide[i], GRAFT_F16, (size_t)channel);
+    else if (job->format == GRAFT_PIXELS_RGBA16)
+        sample = pixels->wide[i][channel];
+    else
+        sample = pixels->packed[i] >> shift_of(job, channel) & (uint32_t)white;
+    double light = sample / white;
+    if (!job->linear || channel == ALPHA)
+        return light;
+    return light <= 0.0031308 ? 12.92 * light : 1.055 * pow(light, 1 / 2.4) - 0.055;
+}
+
+static void put_sample(const conversion *job, block *pixels, int i, int64_t channel,
+                       double sample) {
+    double white = white_of(job, channel), encoded = sample / white;
+    if (job->linear && channel != ALPHA)
+        sample =
+            white * (encoded <= 0.04045 ? encoded / 12.92 : pow((encoded + 0.055) / 1.055, 2.4));
+    uint32_t level = (uint32_t)(sample > white ? white : sample > 0 ? sample + 0.5 : 0);
+    if (job->format == GRAFT_PIXELS_R32F)
+        pixels->real[i] = (float)sample;
+    else if (job->format == GRAFT_PIXELS_RGBA16F)
+        graft_element_set(pixels->wide[i], GRAFT_F16, (size_t)channel, sample);
+    else if (job->format == GRAFT_PIXELS_RGBA16)
+        pixels->wide[i][channel] = (uint16_t)level;
+    else
+        pixels->packed[i] |= level << shift_of(job, channel);
+}
+
+static void read_samples(const conversion *job, const block *pixels, int64_t start, int count) {
+    bool grey = job->image.channels == 1 && job->format != GRAFT_PIXELS_R32F;
     float levels[BLOCK];
     for (int64_t channel = 0; channel < job->image.channels; channel++) {
         for (int i = 0; i < count; i++) {
-            const uint16_t *pixel = pixels->wide[i];
-            double sample = job->image.channels == 1
-                                ? luma[0] * pixel[0] + luma[1] * pixel[1] + luma[2] * pixel[2]
-                                : pixel[channel];
-            levels[i] = (float)(sample / UINT16_MAX * job->range[channel] + job->black[channel]);
+            double sample = 0;
+            for (int each = 0; each < (grey ? 3 : 1); each++)
+                sample += (grey ? luma[each] : 1) * get_sample(job, pixels, i, channel + each);
+            levels[i] = (float)(sample * job->range[channel] + job->black[channel]);
         }
         exchange(job, start, channel, levels, count);
     }
 }
 
-static void write_wide_block(const conversion *job, block *pixels, int64_t start, int count) {
-    bool grey = job->image.channels == 1;
+static void write_samples(const conversion *job, block *pixels, int64_t start, int count) {
+    int64_t channels = job->image.channels;
     float levels[BLOCK] = {0};
-    memset(pixels, UINT8_MAX, sizeof *pixels); /* opaque */
-    for (int64_t channel = 0; channel < (grey ? 3 : job->image.channels); channel++) {
-        int64_t own = grey ? 0 : channel;
-        double scale = UINT16_MAX / job->range[own];
-        exchange(job, start, own, levels, count);
-        for (int i = 0; i < count; i++) {
-            double level = (levels[i] - job->black[own]) * scale + 0.5;
-            pixels->wide[i][channel] = (uint16_t)(level > UINT16_MAX ? UINT16_MAX
-                                                  : level > 0        ? level
-                                                                     : 0);
-        }
+    memset(pixels, 0, sizeof *pixels);
+    for (int64_t channel = 0; channel <= (job->format == GRAFT_PIXELS_R32F ? 0 : ALPHA);
+         channel++) {
+        int64_t own = channels == 1 ? 0 : channel;
+        bool opaque = channel == ALPHA && channels != PIXEL_CHANNELS;
+        double white = white_of(job, channel), scale = white / job->range[own];
+        if (!opaque)
+            exchange(job, start, own, levels, count);
+        for (int i = 0; i < count; i++)
+            put_sample(job, pixels, i, channel,
+                       opaque ? white : (levels[i] - job->black[own]) * scale);
     }
 }
 
 static void convert_block(const conversion *job, block *pixels, unsigned char *in_frame,
                           int64_t start, int count) {
     size_t bytes = (size_t)count * job->pixel_bytes;
+    bool is_bytes = job->format <= GRAFT_PIXELS_BGRA8 && !job->linear;
     if (job->reading)
         memcpy(pixels, in_frame, bytes);
-    if (job->reading && job->pixel_bytes > PIXEL_CHANNELS)
-        read_wide_block(job, pixels, start, count);
+    if (job->reading && !is_bytes)
+        read_samples(job, pixels, start, count);
     else if (job->reading)
         read_block(job, pixels->packed, start, count);
-    else if (job->pixel_bytes > PIXEL_CHANNELS)
-        write_wide_block(job, pixels, start, count);
+    else if (!is_bytes)
+        write_samples(job, pixels, start, count);
     else
         write_block(job, pixels->packed, start, count);
     if (!job->reading)
@@ -177,12 +223,17 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
     bool channels_first = graft_attr_int(pixels, "channel_axis") == CHANNELS_FIRST;
     int channel_axis = tensor->rank + (channels_first ? CHANNELS_FIRST : CHANNELS_LAST);
     int row_axis = tensor->rank - (channels_first ? 2 : 3);
-    int red = strcmp(graft_attr_string(pixels, "format"), "bgra8") == 0 ? 2 : 0;
+    graft_pixels format = GRAFT_PIXELS_RGBA8;
+    while (strcmp(graft_pixel_formats[format], graft_attr_string(pixels, "format")) != 0)
+        format++;
+    int red = format == GRAFT_PIXELS_BGRA8 ? 2 : 0;
     *job = (conversion){.image = {tensor->shape[row_axis], tensor->shape[row_axis + 1],
                                   tensor->shape[channel_axis], channel_axis, row_axis},
                         .byte_of = {red, 1, 2 - red, ALPHA},
                         .pixel_bytes = (size_t)graft_tensor_at(pixels, !reading)->shape[2],
-                        .reading = reading};
+                        .format = format,
+                        .reading = reading,
+                        .linear = graft_attr_int(pixels, "linear")};
     double black = graft_attr_float(pixels, "black");
     const double *mean = graft_attr_floats(pixels, "mean");
     const double *deviation = graft_attr_floats(pixels, "deviation");
@@ -213,7 +264,7 @@ static graft_status run(void *kernel, const graft_call *call, graft_reason *reas
 
 static const graft_row row =
     GRAFT_ROW("pixels", GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16) | GRAFT_BIT(GRAFT_U8), 0, 0,
-              "to_frame format=rgba8|bgra8|rgba16 channel_axis black white mean deviation");
+              "to_frame format linear channel_axis black white mean deviation");
 
 const graft_plugin graft_converter = {.size = sizeof graft_converter,
                                       .name = "core",

@@ -5,6 +5,7 @@
 #include "plan/backends.h"
 #include "program/program.h"
 
+enum { DEVICE_ALIGNMENT = 256, DEVICE_PADDING = 16 };
 enum { LONGEST_OFFER = 32 }; /* so that a uint32_t is a set of offered nodes */
 
 /* Bytes that one or more replicas lie in. */

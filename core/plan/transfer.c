@@ -216,9 +216,12 @@ bool graft_step_join(plan *planned, step *joining, fault *raised) {
     return graft_list_add(&planned->steps, &planned->memory, joining);
 }
 
-/* Verification copies whole storages, and must leave the bytes between a frame's rows alone. */
+/* Whether only a copy touches the caller's memory. Verification copies whole storages, and must
+ * leave the bytes between a frame's rows alone. */
 static bool is_kept_apart(const plan *planned, size_t port) {
-    return planned->basis.options->verify && planned->basis.program->bindings[port].pixels;
+    const graft_binding *binding = &planned->basis.program->bindings[port];
+    return (planned->basis.options->verify && binding->pixels) || binding->image ||
+           pads_tensors(planned->basis.port_locations[port]->device);
 }
 
 static storage *port_storage(plan *planned, size_t port) {

@@ -3,6 +3,9 @@
 #include "graph/channels.h"
 #include "program/fold.h"
 
+const char graft_pixel_formats[][8] = {"",        "rgba8",   "bgra8", "rgba16",
+                                       "rgb10a2", "rgba16f", "r32f"};
+
 static bool is_image(const graft_tensor *type, int64_t channel_axis) {
     return (graft_is_float(type->dtype) || type->dtype == GRAFT_U8) &&
            (type->rank == 3 || (type->rank == 4 && type->shape[0] == 1)) &&
@@ -33,8 +36,8 @@ static bool find_channels(graft_port *of, const graft_tensor *type, int64_t stat
 typedef struct pixels_node {
     node node;
     graft_tensor *tensors[2];
-    graft_attr attrs[7];
-    int64_t to_frame, channel_axis;
+    graft_attr attrs[8];
+    int64_t to_frame, channel_axis, linear;
     double black, white, mean[PIXEL_CHANNELS], deviation[PIXEL_CHANNELS];
 } pixels_node;
 
@@ -50,9 +53,6 @@ static void take_statistics(pixels_node *made, const graft_binding *binding) {
 }
 
 static bool add_pixels(program *built, size_t index, value *from, value *to) {
-    static const char *const formats[] = {[GRAFT_PIXELS_RGBA8] = "rgba8",
-                                          [GRAFT_PIXELS_BGRA8] = "bgra8",
-                                          [GRAFT_PIXELS_RGBA16] = "rgba16"};
     const graft_binding *binding = &built->bindings[index];
     const graft_port *facts = &built->ports[index];
     size_t name_bytes = strlen(facts->name) + sizeof "/pixels";
@@ -69,16 +69,19 @@ static bool add_pixels(program *built, size_t index, value *from, value *to) {
                  .op = &graft_op_pixels},
         .tensors = {&from->tensor, &to->tensor},
         .attrs = {{"to_frame", GRAFT_ATTR_BOOL, .count = 1, .ints = &made->to_frame},
-                  {"format", GRAFT_ATTR_STRING, .string = formats[binding->pixels]},
+                  {"format", GRAFT_ATTR_STRING, .string = graft_pixel_formats[binding->pixels]},
                   {"channel_axis", GRAFT_ATTR_INT, .count = 1, .ints = &made->channel_axis},
                   {"black", GRAFT_ATTR_FLOAT, .count = 1, .floats = &made->black},
                   {"white", GRAFT_ATTR_FLOAT, .count = 1, .floats = &made->white},
+                  {"linear", GRAFT_ATTR_BOOL, .is_default = !binding->linear, .count = 1,
+                   .ints = &made->linear},
                   {"mean", GRAFT_ATTR_FLOATS, .is_default = true, .count = PIXEL_CHANNELS,
                    .floats = made->mean},
                   {"deviation", GRAFT_ATTR_FLOATS, .is_default = true, .count = PIXEL_CHANNELS,
                    .floats = made->deviation}},
         .to_frame = index >= built->input_count,
         .channel_axis = facts->channel_axis,
+        .linear = binding->linear,
         .black = has_range ? binding->black : 0,
         .white = has_range                  ? binding->white
                  : facts->dtype == GRAFT_U8 ? UINT8_MAX
@@ -104,8 +107,11 @@ bool graft_bind_port(program *built, size_t index, value *tensor) {
         return false;
     const int64_t *sizes =
         type->shape + type->rank - (facts->channel_axis == CHANNELS_FIRST ? 2 : 3);
-    int64_t pixel_bytes =
-        binding->pixels == GRAFT_PIXELS_RGBA16 ? 2 * PIXEL_CHANNELS : PIXEL_CHANNELS;
+    if (binding->pixels == GRAFT_PIXELS_R32F && type->shape[type->rank + facts->channel_axis] != 1)
+        return INVALID(built->raised, "pixels in r32f need an image of one channel");
+    bool is_wide =
+        binding->pixels == GRAFT_PIXELS_RGBA16 || binding->pixels == GRAFT_PIXELS_RGBA16F;
+    int64_t pixel_bytes = is_wide ? 2 * PIXEL_CHANNELS : PIXEL_CHANNELS;
     graft_tensor pixels =
         graft_tensor_make(GRAFT_U8, 3, (int64_t[]){sizes[0], sizes[1], pixel_bytes});
     value *frame = built->port_values[index] = graft_value_new(built, facts->name, &pixels);

@@ -10,4 +10,7 @@ enum { PIXEL_CHANNELS = 4 };
  * node that computes the input, or that reads the output. */
 bool graft_bind_port(program *built, size_t index, value *tensor);
 
+/* The `format` of a `pixels` node, by graft_pixels. */
+extern const char graft_pixel_formats[][8];
+
 #endif

@@ -14,6 +14,11 @@ static bool take_buffer(run_state *run, size_t index, graft_input given, fault *
     if (alignment > _Alignof(int64_t)) /* which is 4 on 32-bit x86 */
         alignment = _Alignof(int64_t);
     graft_fault_about(raised, kind_of(run, index), facts->name);
+    if (binding->image) {
+        into->buffer = (graft_buffer){at->domain, (void *)given.data, 0, 0};
+        return (given.data && !given.offset && !given.row_pitch) ||
+               INVALID(raised, "its image is NULL, or has an offset or a row pitch");
+    }
     if (binding->pixels && needed) {
         size_t row = (size_t)run->plan->basis.program->port_values[index]->tensor.strides[0];
         size_t rows = needed / row;

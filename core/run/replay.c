@@ -59,10 +59,19 @@ static void give_up(run_state *run, const step *first, graft_status status, graf
     graft_reason_complete(why, status);
     if (status == GRAFT_DEVICE_LOST)
         graft_run_fail(run, status, NULL, first->location, why);
-    graft_log(run->plan->basis.order->runtime, GRAFT_LOG_WARNING,
-              "device '%s': the steps from node '%.200s' on were not recorded: %s: %s",
-              first->location->domain, first->nodes[0]->node->bound.name, graft_status_name(status),
-              why->text);
+    run->unrecorded = first;
+    run->unrecorded_status = status;
+    run->unrecorded_why = *why;
+}
+
+void graft_log_unrecorded(run_state *run) {
+    const step *first = run->unrecorded;
+    if (first)
+        graft_log(run->plan->basis.order->runtime, GRAFT_LOG_WARNING,
+                  "device '%s': the steps from node '%.200s' on were not recorded: %s: %s",
+                  first->location->domain, first->nodes[0]->node->bound.name,
+                  graft_status_name(run->unrecorded_status), run->unrecorded_why.text);
+    run->unrecorded = NULL;
 }
 
 /* On a queue of its own: the executor's may be the host's, and in use on another thread. */
@@ -78,6 +87,7 @@ static void record(run_state *run, step *const *steps, size_t count) {
     }
     if (status != GRAFT_OK)
         give_up(run, steps[0], status, &why);
+    graft_log_unrecorded(run);
     if (status == GRAFT_DEVICE_LOST)
         run->stage = RUN_NEEDS_RECOVERY;
 }

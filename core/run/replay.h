@@ -7,8 +7,10 @@
 /* After a plan is made. Here and below, a lost device is left in `run`. */
 void graft_record_steps(run_state *run);
 
-/* After the caller's buffers on a device have moved. */
+/* After the caller's buffers on a device have moved. It is part of graft_submit, so a failure waits
+ * for graft_log_unrecorded, which must come before the plan is made again. */
 void graft_amend_recordings(run_state *run);
+void graft_log_unrecorded(run_state *run);
 
 /* Enqueues the recording that begins with this step. */
 void graft_replay(run_state *run, const step *first);

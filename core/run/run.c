@@ -39,7 +39,28 @@ static bool advance(run_state *run, const allowance *may) {
         do_next(run, may);
         worked = true;
     }
-    return may->host_work && graft_run_drain(run, may->block, NULL);
+    if (!run->flushed && !run->plan->basis.program->is_later) {
+        run->flushed = true;
+        graft_run_flush(run, true);
+    }
+    return may->host_work && ((may->leaves && graft_run_leave_unfinished(run)) ||
+                              graft_run_drain(run, may->block, NULL));
+}
+
+static void conclude(run_state *run) {
+    bool backend_failed =
+        run->status != GRAFT_OK && run->status != GRAFT_INVALID && run->failed_location;
+    run->stage = backend_failed ? RUN_NEEDS_RECOVERY : RUN_IDLE;
+}
+
+bool graft_run_await(run_state *run, bool block) {
+    run->pending = run->unfinished;
+    run->status = GRAFT_OK;
+    bool over = graft_run_drain(run, block, NULL);
+    run->pending = NULL;
+    run->unfinished = over ? NULL : run->unfinished;
+    conclude(run);
+    return over;
 }
 
 bool graft_run_proceed(run_state *run, allowance may) {
@@ -50,6 +71,8 @@ bool graft_run_proceed(run_state *run, allowance may) {
         if (run->verifying)
             graft_run_verified(run);
         bool over = advance(run, &may);
+        if (!over && !run->flushed)
+            graft_run_flush(run, false);
         run->plan->basis.team->cancelled = NULL;
         graft_team_rest(run->plan->basis.team);
         graft_os_leave_default_floats(host);
@@ -57,9 +80,7 @@ bool graft_run_proceed(run_state *run, allowance may) {
             return false;
         if (run->status == GRAFT_CANCELLED)
             atomic_store(run->cancelled, false);
-        bool backend_failed =
-            run->status != GRAFT_OK && run->status != GRAFT_INVALID && run->failed_location;
-        run->stage = backend_failed ? RUN_NEEDS_RECOVERY : RUN_IDLE;
+        conclude(run);
     }
     return true;
 }
@@ -89,6 +110,8 @@ void graft_run_begin(run_state *run, bool careful, bool verifying) {
     run->stage = RUN_ACTIVE;
     run->status = GRAFT_OK;
     run->next_step = run->next_part = 0;
+    run->flushed = false;
+    run->unfinished = NULL;
     run->careful = careful;
     run->verifying = verifying;
     /* Another executor or stage may have found a device lost; only calls that free may follow. */

@@ -50,8 +50,47 @@ bool graft_run_drain(run_state *run, bool block, step *suspect) {
     return true;
 }
 
+void graft_run_flush(run_state *run, bool last) {
+    for (location *at = run->plan->basis.order->host.next; at; at = at->next) {
+        if (!at->device->calls.flush || at->failure != GRAFT_OK || run->status != GRAFT_OK)
+            continue;
+        graft_reason why;
+        clear(&why);
+        graft_status status = at->device->calls.flush(at->queue, last, &why);
+        if (status != GRAFT_OK)
+            graft_run_fail(run, status, NULL, at, &why);
+    }
+}
+
+bool graft_run_leave_unfinished(run_state *run) {
+    if (!run->pending || !run->pending->device->calls.flush || !run->flushed || run->downloading ||
+        run->status != GRAFT_OK)
+        return false;
+    run->unfinished = run->pending;
+    run->pending = NULL;
+    check_kernels(run, run->unfinished);
+    return true;
+}
+
+static graft_status copy_image(const program *bound, const step *next, const operand *image,
+                               graft_reason *why) {
+    size_t port = image->storage->port;
+    graft_image_copy asked = {sizeof asked,
+                              bound->ports[port].name,
+                              image->tensor.buffer.handle,
+                              (image->written ? next->operands : image->next)->tensor.buffer,
+                              (uint32_t)image->tensor.shape[1],
+                              (uint32_t)image->tensor.shape[0],
+                              bound->bindings[port].pixels,
+                              image->written};
+    return next->location->device->calls.copy_image(next->location->queue, &asked, why);
+}
+
 /* A frame with room between its rows goes row by row. */
-static graft_status copy(const step *next, graft_reason *why) {
+static graft_status copy(const program *bound, const step *next, graft_reason *why) {
+    for (const operand *end = next->operands; end; end = end->next)
+        if (end->storage->port != NONE && bound->bindings[end->storage->port].image)
+            return copy_image(bound, next, end, why);
     const graft_tensor *ends[] = {&next->operands->tensor, &next->operands->next->tensor};
     const location *at = next->location;
     bool dense = graft_same_order(ends[0], ends[1]->strides);
@@ -100,7 +139,7 @@ void graft_step_launch(run_state *run, step *next, uint32_t first_part, uint32_t
     if (next->by)
         status = next->by->plugin->run(next->kernel, &next->call, &why);
     else
-        status = copy(next, &why);
+        status = copy(run->plan->basis.program, next, &why);
     if (status != GRAFT_OK)
         graft_run_fail(run, status, next, next->location, &why);
 }

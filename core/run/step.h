@@ -12,9 +12,11 @@ typedef struct run_state {
     enum { RUN_IDLE, RUN_ACTIVE, RUN_NEEDS_RECOVERY } stage;
     size_t next_step;
     uint32_t next_part;
-    location *pending; /* the device that may still be working */
-    bool downloading;  /* its work includes a copy to the host */
-    bool careful;      /* wait after every step, to find the one that fails */
+    location *pending;    /* the device that may still be working */
+    bool downloading;     /* its work includes a copy to the host */
+    bool flushed;         /* devices have been told that every step is enqueued */
+    location *unfinished; /* the device that still worked when the run was over */
+    bool careful;         /* wait after every step, to find the one that fails */
     bool verifying;
     uint64_t number;        /* of runs that have succeeded before it */
     atomic_bool *cancelled; /* until a run has ended by it */
@@ -23,6 +25,11 @@ typedef struct run_state {
     graft_reason why;
     step *failed_step;
     location *failed_location;
+
+    /* Why a recording was given up in a call that may not log, or NULL. */
+    const step *unrecorded;
+    graft_status unrecorded_status;
+    graft_reason unrecorded_why;
 } run_state;
 
 /* Keeps the first failure, unless a device is lost. `at` and `on` may be NULL. */
@@ -40,6 +47,12 @@ bool graft_step_finish(run_state *run, step *next);
 
 /* False while the device is still working. `suspect` is the only step that it can be working on. */
 bool graft_run_drain(run_state *run, bool block, step *suspect);
+
+/* Makes devices start what they have gathered. `last`: the run will enqueue no more. */
+void graft_run_flush(run_state *run, bool last);
+
+/* Leaves the device to finish alone, if the CPU needs nothing from it. */
+bool graft_run_leave_unfinished(run_state *run);
 
 /* Whether the device must be drained before the step. */
 bool graft_step_must_wait(const run_state *run, const step *next);

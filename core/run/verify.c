@@ -130,6 +130,9 @@ static bool check_memory(inspection *work, graft_reason *why) {
     for (const snapshot *each = work->snapshots; each; each = each->next) {
         if (!each->name)
             memset(each->after + each->guard, POISON, each->root->bytes);
+        if (each->written && pads_tensors(each->root->location->device))
+            memset(each->after + each->guard + each->root->bytes, POISON,
+                   (0 - each->root->bytes) % DEVICE_PADDING);
         if (memcmp(each->before, each->after, each->where.bytes) == 0)
             continue;
         size_t at = 0;

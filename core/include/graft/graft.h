@@ -172,16 +172,6 @@ GRAFT_EXPORT const graft_port *graft_graph_output(const graft_graph *graph, size
 
 /* ---- Executor ---- */
 
-/* Frames in host memory, in place of an f32, f16 or u8 tensor of one image with 1, 3 or 4
- * channels, first or last. Without a fourth channel, alpha is ignored, and written as opaque. */
-typedef enum graft_pixels {
-    GRAFT_PIXELS_NONE = 0,
-    GRAFT_PIXELS_RGBA8 = 1,
-    GRAFT_PIXELS_BGRA8 = 2,
-    GRAFT_PIXELS_RGBA16 = 3, /* four uint16_t, in the machine's byte order */
-    GRAFT_PIXELS_32_BITS = 0x7fffffff
-} graft_pixels;
-
 /* What the host says about one input or output when an executor is made. */
 typedef struct graft_binding {
     uint32_t size;
@@ -202,6 +192,10 @@ typedef struct graft_binding {
     /* Pixels: each channel of the tensor holds (value - mean) / deviation. A deviation of 0 is 1.
      */
     float mean[4], deviation[4];
+    /* Pixels with a domain: a run's `data` leads to that domain's description of an image, such as
+     * a graft_vulkan_image, and the other members of its graft_input or graft_output are 0. */
+    bool image;
+    bool linear; /* pixels: the frame holds linear light, and the tensor sRGB-encoded colours */
 } graft_binding;
 
 typedef enum graft_verify {
@@ -220,7 +214,7 @@ typedef struct graft_executor_options {
     uint32_t size;
     const graft_binding *bindings;
     size_t binding_count;
-    const char *backends; /* "a,b,c", the whole list; NULL or "": every plugin, by priority */
+    const char *backends; /* "a,b,c", the whole list; NULL or "": the default order */
     const char *deny;     /* rules "BACKEND[:OP[:TERM+TERM...]]", separated by commas */
     graft_precision precision;
     uint32_t threads;      /* at most the runtime's; 0: the runtime's */
@@ -233,6 +227,9 @@ typedef struct graft_executor_options {
     bool inherited;           /* graft_executor_get_options sets this, and deriving needs it */
     const char *queue_domain; /* of `queue`, such as "cuda"; NULL: the first device that opens */
     uint64_t seed;            /* of random ops */
+    /* The host's own device, in the sized struct that `queue_domain` defines, such as a
+     * graft_vulkan_device. The struct is copied. */
+    const void *device;
 } graft_executor_options;
 
 /* Binds shapes, places every node and takes all the memory that runs need. The caller owns the
@@ -295,6 +292,14 @@ typedef struct graft_output {
 GRAFT_EXPORT graft_status graft_run(graft_executor *executor, const graft_input *inputs,
                                     size_t input_count, const graft_output *outputs,
                                     size_t output_count, graft_error *error);
+
+/* As graft_run, but it does not wait for outputs that lie on the host's Vulkan device: what the
+ * host puts on its queue afterwards sees them. The CPU waits only for results that it needs itself.
+ * The next run may follow at once, and graft_poll and graft_wait tell when the device has finished.
+ * A bad value that the device meets is reported by one of those, or by a later run. */
+GRAFT_EXPORT graft_status graft_enqueue(graft_executor *executor, const graft_input *inputs,
+                                        size_t input_count, const graft_output *outputs,
+                                        size_t output_count, graft_error *error);
 
 /* Starts a run: checks the buffers and hands devices whatever they can begin. CPU work is left to
  * graft_poll and graft_wait. The buffers' memory is in use until one of those returns anything but

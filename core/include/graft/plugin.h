@@ -131,7 +131,10 @@ enum {
     GRAFT_PLUGIN_RESIDENT = 4,  /* never unmap this code, and so refuse to reload it */
     GRAFT_PLUGIN_REFERENCE = 8, /* cpu_ref alone: the oracle for folding and verification */
     /* Offer nodes that are not consecutive, or that views connect; any of them may be claimed. */
-    GRAFT_PLUGIN_FUSES_SUBGRAPHS = 16
+    GRAFT_PLUGIN_FUSES_SUBGRAPHS = 16,
+    /* In the default order only where the options name its domain, for the queue or a binding. Nor
+     * is it given a queue that names no domain. */
+    GRAFT_PLUGIN_OPT_IN = 32
 };
 
 typedef struct graft_plugin {

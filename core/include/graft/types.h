@@ -87,6 +87,20 @@ typedef enum graft_precision {
     GRAFT_PRECISION_32_BITS = 0x7fffffff
 } graft_precision;
 
+/* Frames, in place of an f32, f16 or u8 tensor of one image with 1, 3 or 4 channels, first or last.
+ * Without a fourth channel, alpha is ignored, and written as opaque. Wider numbers are in the
+ * machine's byte order. Floats run from 0 for black to 1 for white, and are never clamped. */
+typedef enum graft_pixels {
+    GRAFT_PIXELS_NONE = 0,
+    GRAFT_PIXELS_RGBA8 = 1,
+    GRAFT_PIXELS_BGRA8 = 2,
+    GRAFT_PIXELS_RGBA16 = 3,  /* four uint16_t */
+    GRAFT_PIXELS_RGB10A2 = 4, /* one uint32_t, with red in its lowest ten bits */
+    GRAFT_PIXELS_RGBA16F = 5, /* four f16 */
+    GRAFT_PIXELS_R32F = 6,    /* one f32, such as a depth, for a tensor with one channel */
+    GRAFT_PIXELS_32_BITS = 0x7fffffff
+} graft_pixels;
+
 /* How far a kernel may stray from float64; docs/accuracy.md gives the bounds. */
 typedef enum graft_accuracy {
     GRAFT_ACCURACY_STANDARD = 0,

@@ -17,6 +17,17 @@ extern "C" {
 
 #define GRAFT_EXT_DEVICE "graft.device/1"
 
+/* A copy between one of the host's images and a dense frame on the same device. */
+typedef struct graft_image_copy {
+    uint32_t size;
+    const char *name;  /* the port's, for messages */
+    const void *image; /* the run's `data`, which the core has not read */
+    graft_buffer frame;
+    uint32_t width, height;
+    graft_pixels pixels;
+    bool to_image;
+} graft_image_copy;
+
 typedef struct graft_device_ext {
     uint32_t size;
 
@@ -52,6 +63,28 @@ typedef struct graft_device_ext {
 
     /* Handles are names and not addresses, so buffers with different handles never overlap. */
     bool opaque_handles;
+
+    /* The rest is since 1.1, and each function may be NULL. */
+
+    /* In place of `open`, when the host gives graft_executor_options.device. The description lasts
+     * until `close`, which comes when the last executor with an equal one is destroyed. */
+    graft_status (*adopt)(void *instance, const void *description, uint32_t index, void **device,
+                          void **native, graft_reason *reason);
+
+    /* Starts what has been enqueued, if the queue gathers it. `last` comes once in each run that
+     * has enqueued all its steps, and `wait` need not follow it: see graft_enqueue. So `copy` must
+     * be done with a host source when it returns, and a step's `check` may come while it runs.
+     *
+     * Such a provider gets `reserve` after each plan, and may put off the contents of `allocate`
+     * until then. */
+    graft_status (*flush)(void *queue, bool last, graft_reason *reason);
+
+    /* Enqueues it like `copy`. GRAFT_INVALID blames the host's image. */
+    graft_status (*copy_image)(void *queue, const graft_image_copy *copy, graft_reason *reason);
+
+    /* Every tensor that a kernel sees begins at a multiple of 256 bytes, and is padded to one of
+     * 16, which it may overwrite. The caller's buffers are then copied, and reach no kernel. */
+    bool padded_tensors;
 } graft_device_ext;
 
 #ifdef __cplusplus
