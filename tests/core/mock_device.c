@@ -180,9 +180,10 @@ static void release_recording(void *device, void *recording) {
 
 const void *mock_device_extension(void *instance, const char *id) {
     (void)instance;
-    static const graft_device_ext device = {sizeof device, open_device,  close_device, allocate,
-                                            release,       queue_create, free,         reserve,
-                                            copy,          wait,         true};
+    static const graft_device_ext device = {
+        sizeof device,         open_device, close_device, allocate, release,
+        queue_create,          free,        reserve,      copy,     wait,
+        .opaque_handles = true};
     static const graft_replay_ext recorder = {.size = sizeof recorder,
                                               .begin = begin,
                                               .end = end,
