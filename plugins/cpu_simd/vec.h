@@ -66,6 +66,9 @@
 #define VEC_REGISTERS 16
 #endif
 
+/* Whether part of a vector is loaded and stored as cheaply as all of it. */
+#define VEC_HAS_MASKS (VEC_LANES == 16)
+
 typedef float vec __attribute__((vector_size(VEC_LANES * sizeof(float))));
 typedef int32_t ivec __attribute__((vector_size(VEC_LANES * sizeof(int32_t))));
 typedef float quad __attribute__((vector_size(4 * sizeof(float))));
@@ -120,6 +123,24 @@ VEC_INLINE vec vec_accumulate(vec a, vec b, vec sum) {
     return sum;
 #else
     return vec_fma(a, b, sum);
+#endif
+}
+
+/* x, times `slope` where its sign bit is set. */
+#ifndef SIMD_AVX512
+VEC_INLINE vec vec_leak(vec x, vec slope) {
+    return vec_select((ivec)x < 0, x * slope, x);
+}
+#endif
+
+/* vec_permute, where no lane comes from the other half of the vector. */
+VEC_INLINE vec vec_permute_in_halves(vec a, ivec lanes) {
+#if defined(SIMD_AVX2)
+    return _mm256_permutevar_ps(a, (__m256i)lanes);
+#elif defined(SIMD_NEON)
+    return (vec)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)(lanes * 0x04040404 + 0x03020100));
+#else
+    return vec_permute(a, lanes);
 #endif
 }
 

@@ -64,8 +64,6 @@ simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_
                           .spans = job->scratch->spans,
                           .span_count = fill_spans(job, walks),
                           .most_terms = job->layer->most_terms,
-                          .width = walks[AXIS_X].rows,
-                          .taps_across = job->layer->depth == 1 ? walks[AXIS_X].taps : 1,
                           .weight_column_step = (ptrdiff_t)job->weights.column_floats,
                           .out_column_step = 1};
 }
@@ -100,7 +98,7 @@ static void multiply_panels(const phase_job *job, simd_product *product, const f
             product->out = out + channel;
             product->columns = panel_start(layer, panel + 1) - column;
             point_to_weights(job, product, group, panel, near);
-            product->finish = product_finish_from(layer->finish, group * layer->columns + column);
+            product->finish = product_finish_from(job->finish, group * layer->columns + column);
             layer->isa->product->multiply[layer->kind](product);
         }
 }
@@ -136,7 +134,6 @@ static void run_in_batches(const phase_job *job) {
             in += (ptrdiff_t)row[i] * walks[i].row_step;
         for (size_t first = 0; first < along.rows; first += walks[axis].rows) {
             product.rows = inner_rows * simd_min(walks[axis].rows, along.rows - first);
-            product.width = simd_min(walks[AXIS_X].rows, product.rows);
             multiply_panels(job, &product, in + (ptrdiff_t)first * along.row_step,
                             patch_row(&job->out, row) + (ptrdiff_t)first * along.out_step, true);
         }
@@ -195,7 +192,7 @@ void simd_redo_spoilt(const phase_job *job, size_t nth) {
         multiply_panels(&direct, &product, direct.in.data, direct.out.data, true);
         if (job->wild_weights || (layer.weights.merged_columns && job->scratch->spoilt->not_finite))
             simd_mend_nans(&direct);
-        direct.out.data += layer.panel_columns;
+        direct.out.data += panel_packed_columns(&layer, panel.first_panel);
     }
 }
 
@@ -204,6 +201,8 @@ conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const 
     for (int axis = 0; axis < CONV_AXES; axis++)
         in.count[axis] = simd_axis_inputs(&layer->axes[axis], (size_t)box->first[axis],
                                           box->count[axis], &in.first[axis]);
+    for (int axis = AXIS_Y; layer->slide && axis <= AXIS_X; axis++)
+        clip_box(&in, axis, layer->axes[axis].in_size);
     size_t first = slice->first_group;
     size_t end = first + slice->groups;
     if (layer->kind == PRODUCT_DEPTHWISE) {
@@ -270,9 +269,11 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         simd_run_shuffle(job);
     else if (transformed)
         simd_run_winograd(job);
+    else if (job->next)
+        simd_run_ring(job);
     else if (!narrow)
         run_direct(job);
-    if (job->wild_weights && !transformed && job->weights.column_floats)
+    if (job->wild_weights && !transformed && !job->next && job->weights.column_floats)
         simd_mend_nans(job);
 }
 
@@ -292,12 +293,17 @@ static bool find_inputs(const phase_job *job, const conv_box *in_box, conv_patch
     return true;
 }
 
-void simd_run_block(phase_job *job, const conv_box *box, const conv_patch *out,
-                    const conv_box *in_box, const conv_patch *in) {
+void simd_run_block(phase_job *job, const conv_box *in_box, const conv_patch *in) {
+    const conv_box *box = job->box;
+    const conv_patch out = job->out;
     const conv_axis *axes = job->layer->axes;
     conv_patch found;
     if (!in && find_inputs(job, in_box, &found))
         in = &found;
+    if (job->layer->slide && in) {
+        simd_run_slides(job, in_box, in);
+        return;
+    }
     size_t counts[AXIS_X];
     size_t phase[AXIS_X] = {0};
     for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
@@ -307,6 +313,6 @@ void simd_run_block(phase_job *job, const conv_box *box, const conv_patch *out,
             job->ranges[axis] =
                 simd_phase_range(&axes[axis], (size_t)box->first[axis], box->count[axis],
                                  axis == AXIS_N ? 0 : phase[axis - AXIS_Z]);
-        run_phase(job, out, in_box, in);
+        run_phase(job, &out, in_box, in);
     } while (next_row(phase, counts));
 }

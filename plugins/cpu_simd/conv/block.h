@@ -21,6 +21,7 @@ typedef struct spoilt_outputs {
 /* A worker's own memory. */
 typedef struct conv_scratch {
     ptrdiff_t *in_rows, *out_rows;
+    ptrdiff_t *slide_rows;
     product_span *spans;
     float *images[2]; /* a layer reads one and writes the other */
     float *points, *products, *halfway;
@@ -42,6 +43,10 @@ typedef struct phase_job {
     const conv_layer *layer;
     const conv_scratch *scratch;
     const conv_slice *slice;
+    const conv_box *box;   /* of outputs */
+    product_finish finish; /* the layer's, and perhaps a sum from its epilogue */
+    const struct phase_job
+        *next;           /* the sliding layer that this one feeds through a ring, or NULL */
     const float *packed; /* the block's set */
     bool packed_alone;   /* it holds only the slice */
     bool inputs_ready;   /* staged already, and transformed if there is one phase */
@@ -69,13 +74,17 @@ bool simd_find_in_place(const conv_layer *layer, const conv_box *box, conv_patch
 conv_patch simd_stage(const conv_layer *layer, const conv_sampling samplings[CONV_AXES],
                       const conv_box *box, float *to);
 
-/* The inputs that a box of outputs reads, padding included. */
+/* The inputs that a box of outputs reads, with the padding unless the layer slides. */
 conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const conv_box *box);
 
-/* Computes `box` into `out`, up to and with layer->finish. `in` holds `in_box`; if it is NULL, the
- * layer reads its source, using scratch->images[0]. */
-void simd_run_block(phase_job *job, const conv_box *box, const conv_patch *out,
-                    const conv_box *in_box, const conv_patch *in);
+/* Computes job->box into job->out, up to and with job->finish. `in` holds `in_box`; if it is NULL,
+ * the layer reads its source, using scratch->images[0]. */
+void simd_run_block(phase_job *job, const conv_box *in_box, const conv_patch *in);
+
+void simd_run_slides(const phase_job *job, const conv_box *in_box, const conv_patch *in);
+
+/* Runs a direct job, with its epilogue, into a ring at job->out, and job->next from there. */
+void simd_run_ring(const phase_job *job);
 
 /* Fills the scratch's tables for these walks, and gives a product that uses them. */
 simd_product simd_walk_product(const phase_job *job, const conv_walk walks[CONV_AXES]);

@@ -29,13 +29,19 @@ static conv_scratch find_scratch(const chain_run *run, uint32_t worker) {
     void *parts[SCRATCH_PARTS];
     for (int part = 0; part < SCRATCH_PARTS; part++)
         parts[part] = memory + chain->part_at[part];
-    return (conv_scratch){
-        parts[PART_IN_ROWS],        parts[PART_OUT_ROWS],
-        parts[PART_SPANS],          {parts[PART_EVEN_IMAGE], parts[PART_ODD_IMAGE]},
-        parts[PART_POINTS],         parts[PART_PRODUCTS],
-        parts[PART_HALFWAY],        parts[PART_WEIGHTS],
-        parts[PART_ENERGIES],       parts[PART_SPOILT],
-        parts[PART_DIRECT_WEIGHTS], parts[PART_HELD_GROUP]};
+    return (conv_scratch){parts[PART_IN_ROWS],
+                          parts[PART_OUT_ROWS],
+                          parts[PART_SLIDE_ROWS],
+                          parts[PART_SPANS],
+                          {parts[PART_EVEN_IMAGE], parts[PART_ODD_IMAGE]},
+                          parts[PART_POINTS],
+                          parts[PART_PRODUCTS],
+                          parts[PART_HALFWAY],
+                          parts[PART_WEIGHTS],
+                          parts[PART_ENERGIES],
+                          parts[PART_SPOILT],
+                          parts[PART_DIRECT_WEIGHTS],
+                          parts[PART_HELD_GROUP]};
 }
 
 static conv_box find_block(const conv_chain *chain, size_t block) {
@@ -51,19 +57,13 @@ static conv_box find_block(const conv_chain *chain, size_t block) {
 
 /* What a layer must compute of the next one's inputs: all but the padding. */
 static conv_box inside_output(const conv_layer *layer, conv_box box) {
-    for (int axis = 0; axis < CONV_AXES; axis++) {
-        const ptrdiff_t size = (ptrdiff_t)layer->axes[axis].out_size;
-        const ptrdiff_t first = box.first[axis] < 0 ? 0 : box.first[axis];
-        ptrdiff_t end = box.first[axis] + (ptrdiff_t)box.count[axis];
-        end = end < size ? end : size;
-        box.first[axis] = first;
-        box.count[axis] = end > first ? (size_t)(end - first) : 0;
-    }
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        clip_box(&box, axis, layer->axes[axis].out_size);
     return box;
 }
 
 static void zero_padding(const conv_patch *patch, const conv_box *whole, const conv_box *inside) {
-    const size_t pixel_bytes = whole->count[AXIS_CHANNEL] * sizeof(float);
+    const size_t pixel_bytes = (size_t)patch->steps[AXIS_X] * sizeof(float);
     const size_t before = (size_t)(inside->first[AXIS_X] - whole->first[AXIS_X]);
     const size_t until = before + inside->count[AXIS_X];
     if (box_is_empty(whole) || memcmp(whole->count, inside->count, sizeof whole->count) == 0)
@@ -83,9 +83,11 @@ static void zero_padding(const conv_patch *patch, const conv_box *whole, const c
 }
 
 /* Applies the epilogue to a box, and then copies it to `target` if there is one. */
-static void finish_box(const conv_layer *layer, const conv_box *box, const conv_patch *patch,
-                       const conv_view *target) {
-    if (!layer->epilogue.count && !target)
+static void finish_box(const phase_job *job, const conv_patch *patch, const conv_view *target) {
+    const conv_layer *layer = job->layer;
+    const conv_box *box = job->box;
+    const size_t done = job->finish.adds;
+    if (layer->epilogue.count == done && !target)
         return;
     size_t row[AXIS_X] = {0};
     do {
@@ -94,7 +96,11 @@ static void finish_box(const conv_layer *layer, const conv_box *box, const conv_
             at[axis] = box->first[axis] + (axis < AXIS_X ? (ptrdiff_t)row[axis] : 0);
         const simd_strip strip = {patch_row(patch, row), patch->steps[AXIS_X], box->count[AXIS_X],
                                   box->count[AXIS_CHANNEL]};
-        simd_pointwise_apply(layer->isa, &layer->epilogue, &strip, at);
+        if (layer->epilogue.count > done)
+            simd_pointwise_apply(
+                layer->isa,
+                &(pointwise_list){layer->epilogue.ops + done, layer->epilogue.count - done}, &strip,
+                at);
         if (target) {
             const strip_source to = view_row(target, at);
             layer->isa->strip->write(&strip, &to);
@@ -107,10 +113,9 @@ static float *find_pack_scratch(const chain_run *run, uint32_t worker) {
            (size_t)worker * PACK_SCRATCH_FLOATS;
 }
 
-static void find_weights(const chain_run *run, phase_job *job, const conv_box *box,
-                         uint32_t worker) {
+static void find_weights(const chain_run *run, phase_job *job, uint32_t worker) {
     const conv_layer *layer = job->layer;
-    if (layer_is_shuffle(layer) || layer_is_small(layer))
+    if (!layer_has_weights(layer) || layer_is_small(layer))
         return;
     if (run->chain->pieces_pack) {
         float *scratch = layer_is_transformed(layer) ? find_pack_scratch(run, worker) : NULL;
@@ -122,7 +127,7 @@ static void find_weights(const chain_run *run, phase_job *job, const conv_box *b
     size_t set = 0;
     for (int axis = 0; axis < AXIS_X; axis++)
         if (layer_sets(layer, axis) > 1)
-            set = set * layer_sets(layer, axis) + (size_t)box->first[axis];
+            set = set * layer_sets(layer, axis) + (size_t)job->box->first[axis];
     const float *sets = layer->packed ? layer->packed : (float *)run->workspace + layer->packed_at;
     job->packed = sets + set * layer_set_floats(layer);
     job->wild_weights = pack_is_wild(layer, sets);
@@ -146,37 +151,78 @@ static void find_shares(const conv_chain *chain, size_t piece, layer_share share
     }
 }
 
-static void run_piece(void *argument, size_t piece, uint32_t worker) {
+typedef struct piece_run {
+    const chain_run *run;
+    uint32_t worker;
+    conv_scratch scratch;
+    layer_share shares[MAX_CHAIN];
+} piece_run;
+
+static phase_job begin_job(const piece_run *piece, size_t index) {
+    const conv_chain *chain = piece->run->chain;
+    const layer_share *share = &piece->shares[index];
+    phase_job job = {.layer = &chain->layers[index],
+                     .scratch = &piece->scratch,
+                     .slice = &share->slice,
+                     .box = &share->out,
+                     .finish = chain->layers[index].finish,
+                     .inputs_ready = chain->shares_inputs &&
+                                     *piece->scratch.held_group == share->slice.first_group,
+                     .out_channel_step = 1};
+    find_weights(piece->run, &job, piece->worker);
+    return job;
+}
+
+/* Runs the layers from `first` to `last`: one, or two with a ring between them. Returns the image
+ * that it wrote at `memory`, if it did. */
+static conv_patch run_layers(const piece_run *piece, size_t first, size_t last,
+                             const conv_patch *in, float *memory) {
+    const conv_chain *chain = piece->run->chain;
+    const conv_layer *layer = &chain->layers[last];
+    const bool ends = last + 1 == chain->layer_count;
+    const conv_box *box = &piece->shares[last].out;
+    const conv_box *whole = ends ? box : &piece->shares[last + 1].in;
+    conv_box padded = *whole;
+    if (!ends)
+        padded.count[AXIS_CHANNEL] = image_pixel_floats(layer, whole->count[AXIS_CHANNEL]);
+    const conv_patch image = dense_patch(memory, &padded);
+    zero_padding(&image, whole, box);
+    if (box_is_empty(box))
+        return image;
+    const conv_view view = view_of(&layer->output);
+    const bool direct = ends && writes_in_place(layer, &view);
+    const conv_patch out = direct ? view_patch(&view, box) : patch_part(image, whole, box);
+    phase_job job = begin_job(piece, last);
+    job.out = out;
+    job.out_channel_step = direct ? view.steps[AXIS_CHANNEL] : 1;
+    if (!job.wild_weights)
+        simd_finish_with_sum(layer, box, &out, &job.finish);
+    if (first == last) {
+        simd_run_block(&job, &piece->shares[last].in, in);
+    } else if (box_is_empty(&piece->shares[first].out)) {
+        simd_run_block(&job, &piece->shares[last].in, &(conv_patch){memory, {0}});
+    } else {
+        phase_job feeder = begin_job(piece, first);
+        feeder.next = &job;
+        feeder.out.data = piece->scratch.points;
+        simd_run_block(&feeder, &piece->shares[first].in, in);
+    }
+    finish_box(&job, &out, ends && !direct ? &view : NULL);
+    return image;
+}
+
+static void run_piece(void *argument, size_t index, uint32_t worker) {
     const chain_run *run = argument;
     const conv_chain *chain = run->chain;
-    const conv_scratch scratch = find_scratch(run, worker);
-    layer_share shares[MAX_CHAIN] = {0};
-    find_shares(chain, run->first_piece + piece, shares);
+    piece_run piece = {run, worker, .scratch = find_scratch(run, worker)};
+    find_shares(chain, run->first_piece + index, piece.shares);
     conv_patch in = {0};
-    for (size_t i = 0; i < chain->layer_count; i++) {
-        const conv_layer *layer = &chain->layers[i];
-        const conv_box *box = &shares[i].out;
-        const bool last = i + 1 == chain->layer_count;
-        const conv_box *whole = last ? box : &shares[i + 1].in;
-        const conv_patch image = dense_patch(scratch.images[(i + 1) % 2], whole);
-        zero_padding(&image, whole, box);
-        if (!box_is_empty(box)) {
-            const conv_view view = view_of(&layer->output);
-            const bool direct = last && writes_in_place(layer, &view);
-            const conv_patch out = direct ? view_patch(&view, box) : patch_part(image, whole, box);
-            phase_job job = {.layer = layer,
-                             .scratch = &scratch,
-                             .slice = &shares[i].slice,
-                             .inputs_ready = chain->shares_inputs &&
-                                             *scratch.held_group == shares->slice.first_group,
-                             .out_channel_step = direct ? view.steps[AXIS_CHANNEL] : 1};
-            find_weights(run, &job, box, worker);
-            simd_run_block(&job, box, &out, &shares[i].in, i ? &in : NULL);
-            finish_box(layer, box, &out, last && !direct ? &view : NULL);
-        }
-        in = image;
+    for (size_t first = 0, turn = 1; first < chain->layer_count; turn++) {
+        const size_t last = first + feeds_ring(chain->layers, chain->layer_count, first);
+        in = run_layers(&piece, first, last, first ? &in : NULL, piece.scratch.images[turn % 2]);
+        first = last + 1;
     }
-    *scratch.held_group = shares->slice.first_group;
+    *piece.scratch.held_group = piece.shares->slice.first_group;
 }
 
 graft_status simd_run_chain(const simd_kernel *kernel, const graft_call *call,

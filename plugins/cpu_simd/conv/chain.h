@@ -18,10 +18,11 @@ typedef struct conv_tiling {
 enum {
     PART_IN_ROWS,
     PART_OUT_ROWS,
+    PART_SLIDE_ROWS,
     PART_SPANS,
     PART_EVEN_IMAGE,
     PART_ODD_IMAGE,
-    PART_POINTS,
+    PART_POINTS, /* or a ring */
     PART_PRODUCTS,
     PART_HALFWAY,
     PART_WEIGHTS,
@@ -57,6 +58,10 @@ static inline bool slices_share_inputs(const conv_layer *layer) {
     return layer->kind == PRODUCT_PANEL && !layer->sparse;
 }
 
+static inline bool feeds_ring(const conv_layer *layers, size_t count, size_t index) {
+    return index + 1 < count && simd_feeds_ring(&layers[index]);
+}
+
 typedef struct conv_planner conv_planner;
 
 /* Memory for the searches below. NULL if there is none; else release it to the step's host. */
@@ -72,6 +77,14 @@ conv_tiling simd_plan_chain(conv_planner *planner, const conv_layer *layers, siz
 static inline bool writes_in_place(const conv_layer *layer, const conv_view *output) {
     return view_is_patch(output) ||
            (layer_is_shuffle(layer) && output->dtype == GRAFT_F32 && !layer->epilogue.count);
+}
+
+/* The floats of a pixel in the image between a layer and the next. Whole vectors are quicker to
+ * store, but windows and epilogues gain more from pixels that follow each other. */
+static inline size_t image_pixel_floats(const conv_layer *layer, size_t channels) {
+    const bool pads = !layer->epilogue.count && channels > layer->isa->lanes &&
+                      (layer[1].slide || layer_slots(&layer[1]) == 1);
+    return pads ? simd_round_up(channels, layer->isa->lanes) : channels;
 }
 
 /* Lays out the workspace of a tiled chain. Returns its size, or 0 if that is beyond reason. */

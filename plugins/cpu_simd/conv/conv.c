@@ -22,7 +22,8 @@ bool simd_leads_to_conv(const graft_step *step) {
     const graft_node *node = step->nodes[simd_skip_dequantize(step, 0)];
     if (node_is(node, "matmul"))
         return simd_is_float(node->outputs[0]->dtype);
-    return node_is(node, "conv") || simd_find_prologue(step) > 0;
+    return node_is(node, "conv") || simd_is_sliding_pool(step->nodes[0]) ||
+           simd_find_prologue(step) > 0;
 }
 
 static bool is_matmul(const graft_step *step) {
@@ -84,6 +85,8 @@ static graft_status add_layer(layer_list *list) {
  * lasts only as long as the draft, but always moves into the layer's finish. */
 static bool read_constants(conv_layer *layer, graft_step *step, size_t first, size_t node,
                            graft_tensor **bias) {
+    if (!layer_has_weights(layer))
+        return true;
     const graft_node *writer = simd_find_writer(step, first, node, layer->weights.tensor);
     if (writer)
         simd_take_dequantize(layer, writer);
@@ -126,7 +129,7 @@ static bool may_continue(const conv_layer *layer, const graft_step *step) {
     if (node_is(step->nodes[next], "depth_to_space"))
         return !layer_is_shuffle(layer);
     if (!node_is(step->nodes[next], "conv"))
-        return false;
+        return simd_is_sliding_pool(step->nodes[next]);
     const graft_tensor *weights = step->nodes[next]->inputs[1];
     return weights != value && graft_node_input(step->nodes[next], 2) != value &&
            (weights->shape[1] == 1 || graft_element_count(value) >= MIN_CHAINED_ELEMENTS);
@@ -207,9 +210,10 @@ static void name_chain(conv_chain *chain) {
                      layer->kind == PRODUCT_DOT ? " dot" : "");
         else
             snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "",
-                     layer_is_shuffle(layer)  ? "shuffle"
-                     : layer_is_narrow(layer) ? "narrow"
-                                              : kinds[layer->kind]);
+                     layer_is_shuffle(layer)     ? "shuffle"
+                     : layer->slide == SLIDE_MAX ? "max pool"
+                     : layer_is_narrow(layer)    ? "narrow"
+                                                 : kinds[layer->kind]);
     }
 }
 
@@ -239,7 +243,7 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
             step->accuracy = GRAFT_ACCURACY_WINOGRAD;
         if (layer_is_transformed(layer) && !simd_prepare_guard(layer, step))
             return conv_out_of_memory(reason);
-        if (layer_is_shuffle(layer) || layer_packs_each_run(layer))
+        if (!layer_has_weights(layer) || layer_packs_each_run(layer))
             continue;
         const graft_status status = simd_pack_constant(layer, step, reason);
         if (status != GRAFT_OK)
@@ -249,7 +253,8 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
 }
 
 static graft_status prepare_chain(layer_list *list, graft_step *step) {
-    graft_status status = read_layer(list, simd_find_prologue(step));
+    graft_status status =
+        read_layer(list, node_is(step->nodes[0], "pool") ? 0 : simd_find_prologue(step));
     while (status == GRAFT_OK && list->count < LOOKAHEAD && !ends_in_a_cut(list) &&
            may_continue(&list->layers[list->count - 1], step))
         status = read_layer(list, list->layers[list->count - 1].end_node);

@@ -5,8 +5,10 @@
 #include "block.h"
 
 /* Cycles, for a vector where that applies. */
-static const double multiply_cycles[PRODUCT_KINDS] = {0.55, 0.9, 0.53};
-static const double sum_cycles[PRODUCT_KINDS] = {3.5, 2.6, 2};
+static const double multiply_cycles[PRODUCT_KINDS] = {0.52, 0.7, 0.53};
+static const double sum_cycles[PRODUCT_KINDS] = {1.5, 2.6, 2};
+static const double slide_cycles = 0.56;
+static const double slide_row_cycles = 30;
 static const double span_cycles = 0.15;
 static const double call_cycles = 60;
 static const double forward_cycles = 3.2;
@@ -36,6 +38,8 @@ static const double unhidden = 0.18;
 /* For each byte of packed weights: a run's share of the time and the memory that they take. */
 static const double footprint_cycles = 0.2;
 
+static const double nearest_cache_bytes = 36e3;
+static const double fetch_cycles = 1;
 static const double own_cache_bytes = 440e3;
 static const double shared_cache_bytes = 14e6;
 
@@ -82,6 +86,7 @@ typedef struct layer_load {
     const conv_layer *layer;
     const axis_load *const *axes;
     double blocks, slices, workers;
+    layer_link from, to;
     double repeats;                 /* slices that each read the same inputs */
     double in_vectors, out_vectors; /* of a pixel, padded to whole vectors in each group */
     double input_pixels;
@@ -114,8 +119,27 @@ static double panel_cycles(const layer_load *load, double taps_in_span) {
             cells * sum_cycles[layer->kind]);
 }
 
+/* A row's tiles are 7 or 4 pixels wide, and overlap if need be. */
+static double sliding_cycles(const layer_load *load) {
+    const conv_layer *layer = load->layer;
+    const axis_load *x = load->axes[AXIS_X];
+    const size_t width = (size_t)ceil(x->outputs / x->blocks), rest = width % 7;
+    const double padded = (double)(width - rest + (rest > 4 ? 7 : rest > 1 ? 4 : 2 * rest));
+    const double rows = ALL_AXES(load->axes, outputs) / (double)width;
+    const double terms = (double)(layer->depth * layer_slots(layer));
+    /* Inputs that are not in the nearest cache are fetched for each row of taps. */
+    const double ring_bytes = (double)(layer->axes[AXIS_Y].slots * layer->panel_columns) *
+                              x->inputs / x->blocks * sizeof(float);
+    const double fetches = load->from == LINK_RING && ring_bytes < nearest_cache_bytes ? 0 : 1;
+    return rows * (padded * load->out_vectors * (terms * slide_cycles + sum_cycles[PRODUCT_PANEL]) +
+                   (double)layer->panels * slide_row_cycles) +
+           fetches * load->inputs * fetch_cycles;
+}
+
 static double product_cycles(const layer_load *load) {
     const conv_layer *layer = load->layer;
+    if (layer->slide)
+        return sliding_cycles(load);
     const conv_axis *x = &layer->axes[AXIS_X];
     const bool joined = layer->kind != PRODUCT_DEPTHWISE && layer->groups == 1 &&
                         x->tap_step == 1 && x->method.tile == 1;
@@ -177,7 +201,7 @@ static double staged_share(const layer_load *load) {
     const conv_view view = view_of(&layer->source.operand);
     const bool usable = layer->source.from_layer ? view.dtype == GRAFT_F32 : view_is_patch(&view);
     double in_place = usable && !layer->source.prologue.count;
-    for (int i = AXIS_Z; i <= AXIS_X; i++)
+    for (int i = AXIS_Z; i <= AXIS_X && !layer->slide; i++)
         if (layer->axes[i].slots > layer->axes[i].phase_count)
             in_place *= larger(1 - 2 / load->axes[i]->blocks, 0);
     return 1 - in_place;
@@ -212,15 +236,18 @@ static layer_load total_load(const conv_layer *layer, const axis_load *const axe
 }
 
 /* Sets the scratch and its spill, and the cycles that are neither products nor tensors. */
-static layer_cost scratch_cost(const layer_load *load, bool last) {
+static layer_cost scratch_cost(const layer_load *load) {
+    const bool last = load->to == LINK_TENSOR;
     const conv_layer *layer = load->layer;
     const double vector_bytes = (double)(layer->isa->lanes * sizeof(float));
     const double panels =
         layer->kind == PRODUCT_DEPTHWISE ? 1 : (double)layer->panels / load->repeats;
-    double held = load->inputs + (last && !layer->epilogue.count ? 0 : load->outputs);
-    double reread = load->inputs * (1 + panels / 2) + (last ? 0 : load->outputs);
+    const double inputs = load->from == LINK_RING ? 0 : load->inputs;
+    const double outputs = load->to == LINK_RING ? 0 : load->outputs;
+    double held = inputs + (last && !layer->epilogue.count ? 0 : outputs);
+    double reread = inputs * (1 + panels / 2) + (last ? 0 : outputs);
     double cycles = ALL_AXES(load->axes, phases) * load->slices * phase_cycles;
-    if (layer_is_narrow(layer)) {
+    if (layer_is_narrow(layer) && !layer->slide) {
         const double spread =
             ALL_AXES(load->axes, reach) * load->out_vectors * (double)layer->depth;
         held += spread / (double)layer->panels * load->slices;
@@ -242,18 +269,22 @@ static layer_cost scratch_cost(const layer_load *load, bool last) {
 }
 
 layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
-                           size_t slices, size_t workers, bool first, bool last) {
-    const layer_load load = total_load(layer, loads, slices, workers);
+                           size_t slices, size_t workers, layer_link from, layer_link to) {
+    layer_load load = total_load(layer, loads, slices, workers);
+    load.from = from;
+    load.to = to;
     const double rows = ALL_AXES(loads, outputs) / loads[AXIS_X]->outputs * loads[AXIS_X]->phases;
     const double pass_cycles = load.outputs * copy_cycles + rows * load.slices * row_cycles;
-    layer_cost cost = scratch_cost(&load, last);
+    layer_cost cost = scratch_cost(&load);
     if (layer_is_shuffle(layer))
         cost.cycles += ALL_AXES(loads, outputs) * (double)layer->columns + rows * row_cycles;
+    else if (!layer_has_weights(layer))
+        cost.cycles += product_cycles(&load);
     else
         cost.cycles += with_weights(&load, product_cycles(&load), cost.scratch_bytes);
     cost.cycles += (double)layer->epilogue.count * pass_cycles;
-    cost.cycles +=
-        (first ? source_cycles(&load) : 0) + (last ? tensor_cycles(&load, &layer->output) : 0);
+    cost.cycles += (from == LINK_TENSOR ? source_cycles(&load) : 0) +
+                   (to == LINK_TENSOR ? tensor_cycles(&load, &layer->output) : 0);
     return cost;
 }
 

@@ -27,9 +27,11 @@ typedef struct layer_cost {
     double spill_cycles;  /* what is added if none of that stays */
 } layer_cost;
 
-/* `first` and `last` say whether the layer reads and writes a tensor, not another layer. */
+/* Where a layer's inputs come from, or its outputs go. */
+typedef enum layer_link { LINK_TENSOR, LINK_IMAGE, LINK_RING } layer_link;
+
 layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads[CONV_AXES],
-                           size_t slices, size_t workers, bool first, bool last);
+                           size_t slices, size_t workers, layer_link from, layer_link to);
 
 /* What it adds to end a step at this layer: the next step is shared out another way, so workers
  * fetch from each other's caches. */

@@ -23,6 +23,9 @@ VEC_INLINE quad finish_quad(quad x, const product_finish *finish, size_t column,
         x += quad_of(finish->bias + column, step);
     if (finish->slope)
         x = quad_select(x > 0, x, x * quad_of(finish->slope + column, step));
+    if (finish->hard_swish)
+        x *=
+            quad_select(x < -3, (quad){0}, quad_select(x > 3, 1 - (quad){0}, (x + 3) * (1.0F / 6)));
     if (finish->has_low)
         x = quad_select(x < finish->low, finish->low - (quad){0}, x);
     if (finish->has_high)

@@ -3,32 +3,42 @@
 #define SIMD_CONV_FINISH_H
 
 #include "../isa.h"
-#include "product.h"
+#include "slide.h"
 
-VEC_INLINE vec vec_leak(vec x, vec slope) {
-    return vec_select((ivec)x < 0, x * slope, x); /* the sign bit needs no comparison */
-}
+#include <math.h>
 
 VEC_INLINE vec vec_clamp(vec x, vec low, vec high) {
     return vec_min(high, vec_max(low, x));
 }
 
-/* All that follows the bias. */
-VEC_INLINE vec vec_finish(vec x, const product_finish *finish, size_t column) {
-    if (finish->slope)
-        x = vec_leak(x, vec_load(finish->slope + column));
-    if (finish->has_low)
-        x = vec_max(vec_set(finish->low), x);
-    return finish->has_high ? vec_min(vec_set(finish->high), x) : x;
+VEC_INLINE vec vec_hard_swish(vec x) {
+    return x * vec_clamp(vec_fma(x, vec_set(1.0F / 6), vec_set(0.5F)), vec_zero(), vec_set(1));
 }
 
-/* The same for several vectors of one column, with each test made once. */
+VEC_INLINE vec finish_low(const product_finish *finish) {
+    return vec_set(finish->has_low ? finish->low : -INFINITY);
+}
+
+VEC_INLINE vec finish_high(const product_finish *finish) {
+    return vec_set(finish->has_high ? finish->high : INFINITY);
+}
+
+VEC_INLINE const float *finish_addend(const product_finish *finish, const float *out) {
+    return (const float *)((uintptr_t)out + finish->addend_distance);
+}
+
+/* The activation, for several vectors of one column. */
 VEC_INLINE void vec_finish_all(vec *sums, int count, const product_finish *finish, size_t column) {
     if (finish->slope) {
         const vec slope = vec_load(finish->slope + column);
         VEC_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] = vec_leak(sums[i], slope);
+    }
+    if (finish->hard_swish) {
+        VEC_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] = vec_hard_swish(sums[i]);
     }
     if (finish->has_low) {
         VEC_UNROLL
@@ -42,8 +52,7 @@ VEC_INLINE void vec_finish_all(vec *sums, int count, const product_finish *finis
     }
 }
 
-/* Does a depthwise product, if its windows suit the sliding kernels. */
-bool SIMD_NAME(simd_try_sliding)(const simd_product *product);
+void SIMD_NAME(simd_slide)(const struct simd_slide *slide);
 
 void SIMD_NAME(simd_multiply_dot)(const simd_product *product);
 

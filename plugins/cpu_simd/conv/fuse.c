@@ -125,10 +125,31 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
         if (first->operand.tensor)
             read_channels(layer, &first->operand, slope);
         drop_first(list);
+    } else if (first->activation.function == SIMD_HARD_SWISH) {
+        finish->hard_swish = true;
+        drop_first(list);
     } else if (simd_is_clamp(&first->activation, &finish->low, &finish->high)) {
         set_clamp(finish, finish->low, finish->high);
         drop_first(list);
     }
+    return true;
+}
+
+bool simd_finish_with_sum(const conv_layer *layer, const conv_box *box, const conv_patch *out,
+                          product_finish *finish) {
+    const pointwise_op *sum = layer->epilogue.ops;
+    if (!layer->epilogue.count || layer->kind != PRODUCT_PANEL || finish_activates(finish) ||
+        !sum->operand.tensor || sum->operation != STRIP_ADD)
+        return false;
+    const conv_view view = view_of(&sum->operand);
+    if (view.dtype != GRAFT_F32 || view.steps[AXIS_CHANNEL] != 1)
+        return false;
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        if (box->count[axis] > 1 && view.steps[axis] != out->steps[axis])
+            return false;
+    finish->adds = true;
+    finish->addend_distance = (uintptr_t)view_patch(&view, box).data - (uintptr_t)out->data;
+    set_clamp(finish, sum->low, sum->high);
     return true;
 }
 

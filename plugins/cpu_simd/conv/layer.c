@@ -9,17 +9,18 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind) {
     const size_t lanes = layer->isa->lanes;
     const size_t vectors = simd_divide_up(layer->columns, lanes);
     layer->kind = kind;
+    layer->vectors = vectors;
+    layer->panels = 1;
     if (kind == PRODUCT_DOT) {
-        layer->panels = 1;
         layer->panel_columns = layer->packed_columns = layer->columns;
         return;
     }
-    layer->panel_columns = kernels->panel_vectors * lanes;
-    layer->packed_columns = vectors * lanes;
-    layer->panels = 1;
+    /* One vector alone cannot keep the multipliers busy, and an even count divides better. */
     if (vectors > kernels->widest_panel_vectors)
-        layer->panels +=
-            simd_divide_up(vectors - kernels->widest_panel_vectors, kernels->panel_vectors);
+        layer->panels = simd_min(simd_round_up(simd_divide_up(vectors, kernels->panel_vectors), 2),
+                                 vectors / 2);
+    layer->panel_columns = simd_divide_up(vectors, layer->panels) * lanes;
+    layer->packed_columns = vectors * lanes;
 }
 
 /* The spatial axes of a tensor of this rank fill the width, then the height, then the depth. */
@@ -35,6 +36,13 @@ conv_operand simd_image_operand(graft_tensor *tensor) {
     return operand;
 }
 
+static void init_axis(conv_layer *layer, int axis, const axis_attributes *attributes,
+                      conv_phase *phases) {
+    layer->axes[axis].in_size = operand_size(&layer->source.operand, axis);
+    layer->axes[axis].out_size = operand_size(&layer->output, axis);
+    simd_axis_init(&layer->axes[axis], attributes, phases);
+}
+
 graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
                                   graft_step *step, graft_reason *reason) {
     size_t phase_counts[CONV_AXES];
@@ -45,9 +53,7 @@ graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attri
     if (!phases)
         return conv_out_of_memory(reason);
     for (int axis = 0; axis < CONV_AXES; axis++) {
-        layer->axes[axis].in_size = operand_size(&layer->source.operand, axis);
-        layer->axes[axis].out_size = operand_size(&layer->output, axis);
-        simd_axis_init(&layer->axes[axis], &attributes[axis], phases);
+        init_axis(layer, axis, &attributes[axis], phases);
         phases += phase_counts[axis];
     }
     return GRAFT_OK;
@@ -71,18 +77,21 @@ static graft_status read_attributes(const graft_node *node, int index, axis_attr
     return GRAFT_OK;
 }
 
-static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_step *step,
-                              graft_reason *reason) {
-    const bool transposed = graft_attr_int(node, "transposed");
-    layer->source.operand = simd_image_operand(node->inputs[0]);
-    layer->output = simd_image_operand(node->outputs[0]);
-    layer->weights =
-        (conv_weights){node->inputs[1], .in_axis = !transposed, .out_axis = transposed};
-    layer->groups = (size_t)graft_attr_int(node, "groups");
-    layer->depth = (size_t)node->inputs[0]->shape[1] / layer->groups;
-    layer->columns = (size_t)node->outputs[0]->shape[1] / layer->groups;
+static slide_kind slide_for(const conv_layer *layer) {
     const size_t lanes = layer->isa->lanes;
-    const bool depthwise = layer->groups > 1 && layer->columns < lanes && layer->depth <= lanes;
+    if (layer->groups == 1 || layer->depth != layer->columns || lanes % layer->depth)
+        return SLIDE_NONE;
+    const slide_kind kind = layer->depth == 1       ? SLIDE_DEPTHWISE
+                            : layer->depth == lanes ? SLIDE_GROUP
+                                                    : SLIDE_GROUPS;
+    return simd_may_slide(layer, kind) ? kind : SLIDE_NONE;
+}
+
+static void choose_conv_kind(conv_layer *layer) {
+    const size_t lanes = layer->isa->lanes;
+    layer->slide = slide_for(layer);
+    const bool depthwise =
+        layer->slide || (layer->groups > 1 && layer->columns < lanes && layer->depth <= lanes);
     if (depthwise) {
         layer->run_columns = layer->columns;
         layer->columns *= layer->groups;
@@ -93,6 +102,18 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
         layer->weights.in_axis = 1;
         layer->weights.out_axis = 0;
     }
+}
+
+static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_step *step,
+                              graft_reason *reason) {
+    const bool transposed = graft_attr_int(node, "transposed");
+    layer->source.operand = simd_image_operand(node->inputs[0]);
+    layer->output = simd_image_operand(node->outputs[0]);
+    layer->weights =
+        (conv_weights){node->inputs[1], .in_axis = !transposed, .out_axis = transposed};
+    layer->groups = (size_t)graft_attr_int(node, "groups");
+    layer->depth = (size_t)node->inputs[0]->shape[1] / layer->groups;
+    layer->columns = (size_t)node->outputs[0]->shape[1] / layer->groups;
 
     axis_attributes attributes[CONV_AXES];
     for (int axis = 0; axis < CONV_AXES; axis++) {
@@ -106,6 +127,56 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
         if (status != GRAFT_OK)
             return status;
     }
+    const graft_status status = simd_layer_init_axes(layer, attributes, step, reason);
+    if (status == GRAFT_OK)
+        choose_conv_kind(layer);
+    return status;
+}
+
+/* False if the pool is not a 2-D or 1-D maximum. */
+static bool read_pool(conv_layer *layer, const graft_node *node,
+                      axis_attributes attributes[CONV_AXES]) {
+    const graft_tensor *x = node->inputs[0];
+    if (!simd_is_float(x->dtype) || node->output_count > 1 || x->rank > 4 ||
+        strcmp(graft_attr_string(node, "function"), "max") != 0)
+        return false;
+    layer->source.operand = simd_image_operand(node->inputs[0]);
+    layer->output = simd_image_operand(node->outputs[0]);
+    for (int axis = 0; axis < CONV_AXES; axis++) {
+        const int index = spatial_axis(x->rank, axis) - 2;
+        layer->weights.tap_axes[axis] = layer->weights.set_axes[axis] = NO_AXIS;
+        attributes[axis] = no_window;
+        if (index >= 0)
+            attributes[axis] =
+                (axis_attributes){false, (size_t)graft_attr_ints(node, "kernel")[index],
+                                  (size_t)graft_attr_ints(node, "stride")[index],
+                                  (size_t)graft_attr_ints(node, "dilation")[index],
+                                  (size_t)graft_attr_ints(node, "padding")[index]};
+    }
+    return true;
+}
+
+bool simd_is_sliding_pool(const graft_node *node) {
+    enum { FEWEST_CHANNELS = 8, MOST_ROWS = 16 };
+    conv_layer layer = {0};
+    axis_attributes attributes[CONV_AXES];
+    conv_phase phases[CONV_AXES] = {0};
+    if (!node_is(node, "pool") || !read_pool(&layer, node, attributes) ||
+        node->inputs[0]->shape[1] < FEWEST_CHANNELS || attributes[AXIS_Y].kernel > MOST_ROWS)
+        return false;
+    for (int axis = 0; axis < CONV_AXES; axis++)
+        init_axis(&layer, axis, &attributes[axis], &phases[axis]);
+    return simd_may_slide(&layer, SLIDE_MAX) && simd_axis_fewest_taps(&layer.axes[AXIS_Y]) > 0;
+}
+
+static graft_status from_pool(conv_layer *layer, const graft_node *node, graft_step *step,
+                              graft_reason *reason) {
+    axis_attributes attributes[CONV_AXES];
+    read_pool(layer, node, attributes);
+    layer->groups = layer->depth = layer->run_columns = 1;
+    layer->columns = (size_t)node->inputs[0]->shape[1];
+    layer->slide = SLIDE_MAX;
+    simd_layer_set_kind(layer, PRODUCT_DEPTHWISE);
     return simd_layer_init_axes(layer, attributes, step, reason);
 }
 
@@ -156,6 +227,7 @@ graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, gra
     layer->most_terms = PRODUCT_MAX_DEPTH;
     layer->layers_before = node->layers_before;
     layer->layers_after = node->layers_after;
-    return strcmp(node->op, "conv") == 0 ? from_conv(layer, node, step, reason)
-                                         : from_matmul(layer, node, step, reason);
+    if (node_is(node, "pool"))
+        return from_pool(layer, node, step, reason);
+    return (node_is(node, "conv") ? from_conv : from_matmul)(layer, node, step, reason);
 }

@@ -4,7 +4,7 @@
 
 #include "axis.h"
 #include "pointwise.h"
-#include "product.h"
+#include "slide.h"
 
 typedef enum conv_border { BORDER_ZERO, BORDER_REFLECT, BORDER_EDGE } conv_border;
 
@@ -38,6 +38,7 @@ typedef struct conv_layer {
      * `run_columns` columns has `depth` inputs of its own. */
     size_t groups, depth, columns, run_columns;
     product_kind kind;
+    slide_kind slide; /* if not SLIDE_NONE, it takes the place of the depthwise product */
     conv_weights weights;
     product_finish finish;
     pointwise_list epilogue;
@@ -51,8 +52,8 @@ typedef struct conv_layer {
     bool sparse; /* windows lie so far apart that only the inputs under taps are copied */
     const float *channel_scales; /* if transformed: how much each input channel counts, up to 1 */
 
-    /* The columns are packed in `panels`, all but the last `panel_columns` wide. */
-    size_t panels, panel_columns, packed_columns;
+    /* The columns are packed in `panels` of nearly equal width, the widest `panel_columns`. */
+    size_t panels, panel_columns, packed_columns, vectors;
     const float *packed; /* NULL where each run packs the weights */
     size_t packed_at;    /* then: where in the workspace, in floats */
 } conv_layer;
@@ -69,6 +70,10 @@ static inline bool layer_is_transformed(const conv_layer *layer) {
 
 static inline bool layer_is_shuffle(const conv_layer *layer) {
     return layer->shuffle_place_step != 0;
+}
+
+static inline bool layer_has_weights(const conv_layer *layer) {
+    return layer->weights.tensor != NULL;
 }
 
 /* Unlike a plain depthwise layer's, its inputs must be spread to lie under their columns. */
@@ -88,7 +93,7 @@ static inline size_t layer_channel_floats(const conv_layer *layer) {
 }
 
 static inline bool layer_packs_each_run(const conv_layer *layer) {
-    return !layer_is_shuffle(layer) && !layer->weights.dequantize &&
+    return layer_has_weights(layer) && !layer->weights.dequantize &&
            (layer->lean || !layer->weights.tensor->constant);
 }
 
@@ -164,14 +169,25 @@ static inline size_t layer_set_floats(const conv_layer *layer) {
     return layer_slots(layer) * layer->groups * layer->depth * layer->packed_columns;
 }
 
+/* Packed columns before a panel, which may be the one past the last. */
+static inline size_t panel_offset(const conv_layer *layer, size_t panel) {
+    if (panel == 0 || panel >= layer->panels)
+        return panel ? layer->packed_columns : 0;
+    return (size_t)((uint64_t)panel * layer->vectors / layer->panels) * layer->isa->lanes;
+}
+
 /* The first column of a panel; for `panels`, the end of the columns. */
 static inline size_t panel_start(const conv_layer *layer, size_t panel) {
-    return panel < layer->panels ? panel * layer->panel_columns : layer->columns;
+    return panel < layer->panels ? panel_offset(layer, panel) : layer->columns;
 }
 
 static inline size_t panel_packed_columns(const conv_layer *layer, size_t panel) {
-    return panel + 1 < layer->panels ? layer->panel_columns
-                                     : layer->packed_columns - panel * layer->panel_columns;
+    return panel_offset(layer, panel + 1) - panel_offset(layer, panel);
+}
+
+static inline size_t panel_of(const conv_layer *layer, size_t column) {
+    return (size_t)(((uint64_t)(column / layer->isa->lanes + 1) * layer->panels - 1) /
+                    layer->vectors);
 }
 
 /* A tensor of batch, channels and spatial axes. */
@@ -184,7 +200,11 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind);
 graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
                                   graft_step *step, graft_reason *reason);
 
-/* Reads a conv or a matmul node into a layer that has only its isa and room for its pointwise ops.
+/* Whether a node is a max pool that can be a layer. */
+bool simd_is_sliding_pool(const graft_node *node);
+
+/* Reads a conv, a matmul or such a pool node into a layer that has only its isa and room for its
+ * pointwise ops.
  */
 graft_status simd_layer_from_node(conv_layer *layer, const graft_node *node, graft_step *step,
                                   graft_reason *reason);
@@ -201,6 +221,20 @@ void simd_fuse_epilogue(conv_layer *layer, const graft_step *step, size_t node, 
 /* Moves a constant bias, leak and clamp from the start of the epilogue into layer->finish. False if
  * memory ran out. */
 bool simd_extract_finish(conv_layer *layer, graft_step *step);
+
+/* Adds the epilogue's first op to a copy of the layer's finish, if it is a sum with a tensor that
+ * lies as `out` does, which holds `box`. */
+bool simd_finish_with_sum(const conv_layer *layer, const conv_box *box, const conv_patch *out,
+                          product_finish *finish);
+
+/* Whether the sliding kernels of a kind suit the layer's axes. */
+bool simd_may_slide(const conv_layer *layer, slide_kind kind);
+
+/* Whether a layer that is not the last of its chain passes its output on through a ring. */
+bool simd_feeds_ring(const conv_layer *layer);
+
+/* The most floats in the ring before a sliding layer, for up to `width` inputs in a row. */
+double simd_ring_floats(const conv_layer *layer, size_t width);
 
 static inline graft_status conv_out_of_memory(graft_reason *reason) {
     return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory for the kernel's tables");

@@ -49,6 +49,7 @@ static double sum_terms(const phase_job *job, const output_terms *terms) {
 static float finish_sum(double sum, const product_finish *finish, size_t channel) {
     float x = (float)(sum + finish->bias[channel]);
     x = finish->slope && x < 0 ? x * finish->slope[channel] : x;
+    x = finish->hard_swish ? x * fminf(fmaxf((x + 3) / 6, 0), 1) : x;
     x = finish->has_low && x < finish->low ? finish->low : x;
     return finish->has_high && x > finish->high ? finish->high : x;
 }
@@ -57,7 +58,7 @@ static float finish_sum(double sum, const product_finish *finish, size_t channel
 static float sum_output(const phase_job *job, output_terms terms, size_t nth, size_t column) {
     const conv_layer *layer = job->layer;
     const size_t group = job->slice->first_group + nth;
-    const size_t panel = simd_min(column / layer->panel_columns, layer->panels - 1);
+    const size_t panel = panel_of(layer, column);
     const bool dot = layer->kind == PRODUCT_DOT;
     if (layer->kind == PRODUCT_DEPTHWISE)
         nth = column / layer->run_columns -

@@ -56,7 +56,7 @@ void simd_run_narrow(phase_job *job) {
         product.out = job->out.data + column - panel_start(layer, slice->first_panel);
         product.columns = panel_start(layer, panel + 1) - column;
         product.weights = job->packed + panel_weights(layer, &job->weights, 0, panel, 0);
-        product.finish = product_finish_from(layer->finish, column);
+        product.finish = product_finish_from(job->finish, column);
         layer->isa->product->multiply[PRODUCT_DEPTHWISE](&product);
     }
 }

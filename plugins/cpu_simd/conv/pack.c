@@ -18,8 +18,7 @@ enum {
 
 /* Counted over all groups. */
 static size_t packed_column(const conv_layer *layer, size_t group, size_t panel) {
-    return group * layer->packed_columns +
-           (panel < layer->panels ? panel * layer->panel_columns : layer->packed_columns);
+    return group * layer->packed_columns + panel_offset(layer, panel);
 }
 
 static size_t slice_columns(const conv_layer *layer, const conv_slice *slice) {
@@ -381,7 +380,7 @@ typedef struct axis_key {
 
 /* All that the packed bytes depend on, which the size of the image is not. */
 typedef struct pack_key {
-    int64_t kind, groups, depth, columns, in_axis, out_axis, sets, small_dtype;
+    int64_t kind, groups, depth, columns, panels, in_axis, out_axis, sets, small_dtype;
     dequantize_key dequantize;
     axis_key axes[CONV_AXES];
 } pack_key;
@@ -402,6 +401,7 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
                     layer->groups,
                     layer->depth,
                     layer->columns,
+                    layer->panels,
                     weights->in_axis,
                     weights->out_axis,
                     layer_set_count(layer),

@@ -33,7 +33,7 @@ bool simd_next_tapped_phases(const conv_layer *layer, const conv_phase *phases[C
 static inline size_t panel_weights(const conv_layer *layer, const phase_weights *phase,
                                    size_t group, size_t panel, size_t point) {
     const size_t width = layer->kind == PRODUCT_DOT ? 1 : panel_packed_columns(layer, panel);
-    const size_t column = group * layer->packed_columns + panel * layer->panel_columns;
+    const size_t column = group * layer->packed_columns + panel_offset(layer, panel);
     return phase->first + column * phase->column_floats + point * phase->point_floats * width;
 }
 

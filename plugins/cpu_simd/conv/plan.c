@@ -78,12 +78,18 @@ static size_t list_cuts(const search *s, int axis, axis_cut cuts[MAX_CUTS]) {
     return count;
 }
 
+static layer_link link_before(const search *s, size_t layer) {
+    if (layer == 0 || layer == s->count)
+        return LINK_TENSOR;
+    return simd_feeds_ring(&s->layers[layer - 1]) ? LINK_RING : LINK_IMAGE;
+}
+
 static layer_cost cost_of(const search *s, size_t layer, const axis_cut *const cuts[CONV_AXES],
                           size_t slices) {
     const axis_load *const loads[CONV_AXES] = {&cuts[0]->loads[layer], &cuts[1]->loads[layer],
                                                &cuts[2]->loads[layer], &cuts[3]->loads[layer]};
-    return simd_layer_cost(&s->layers[layer], loads, slices, s->workers, layer == 0,
-                           layer + 1 == s->count);
+    return simd_layer_cost(&s->layers[layer], loads, slices, s->workers, link_before(s, layer),
+                           link_before(s, layer + 1));
 }
 
 static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], size_t slices) {
@@ -114,8 +120,8 @@ static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], s
 static size_t most_slices(const search *s) {
     const conv_layer *first = s->layers;
     for (size_t i = 1; i < s->count; i++)
-        if (s->layers[i].kind != PRODUCT_DEPTHWISE || layer_is_narrow(&s->layers[i]) ||
-            first->groups > 1)
+        if (s->layers[i].kind != PRODUCT_DEPTHWISE || first->groups > 1 ||
+            (layer_is_narrow(&s->layers[i]) && !s->layers[i].slide))
             return 1;
     return first->groups * first->panels;
 }
@@ -247,7 +253,7 @@ static void adopt(conv_layer *layer, const candidate *choice) {
     simd_layer_set_kind(layer, choice->kind);
     simd_axis_set_method(&layer->axes[AXIS_Y], choice->y);
     simd_axis_set_method(&layer->axes[AXIS_X], choice->x);
-    layer->sparse = !layer_is_transformed(layer) && is_sparse(layer);
+    layer->sparse = !layer_is_transformed(layer) && !layer->slide && is_sparse(layer);
 }
 
 static void rank(candidate finalists[FINALISTS], candidate entry) {

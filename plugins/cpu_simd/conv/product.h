@@ -31,9 +31,11 @@ typedef struct product_span {
  * each column, are padded to whole vectors, and may be NULL. */
 typedef struct product_finish {
     const float *bias;
-    const float *slope; /* multiplies what is not positive */
-    bool has_low, has_high;
+    uintptr_t addend_distance; /* if it `adds`: bytes from each output to the value to add */
+    const float *slope;        /* multiplies what is not positive */
     float low, high;
+    bool adds; /* only for PRODUCT_PANEL */
+    bool hard_swish, has_low, has_high;
 } product_finish;
 
 /* A panel whose weights are (value - zero) * scale, with a zero and a scale for each column. */
@@ -52,8 +54,6 @@ typedef struct simd_product {
     const product_span *spans;
     size_t span_count;
     size_t most_terms; /* in one running sum, and so in a span; PRODUCT_DOT has one in each lane */
-    /* Rows come in equally spaced runs of `width`, and depthwise spans in runs of `taps_across`. */
-    size_t width, taps_across;
     const float *weights;
     const float *next_weights; /* what to fetch meanwhile: as much again from here; may be NULL */
     small_panel small;         /* if it has values: for PRODUCT_PANEL, in place of `weights` */
@@ -62,8 +62,10 @@ typedef struct simd_product {
     ptrdiff_t weight_column_step, out_column_step;
 } simd_product;
 
+struct simd_slide;
+
 typedef struct simd_product_kernels {
-    /* Columns are packed in panels of this many vectors; the last may have up to the second. */
+    /* The vectors in a panel of columns: the number that suits long sums, and the most. */
     size_t panel_vectors, widest_panel_vectors;
     /* One panel, or for PRODUCT_DOT any number of columns. PRODUCT_DEPTHWISE reads whole vectors
      * of its input. */
@@ -71,7 +73,12 @@ typedef struct simd_product_kernels {
     /* One row of `terms` times whole panels, which follow each other. */
     void (*multiply_row)(const float *in, size_t terms, const float *weights, size_t panels,
                          float *out);
+    void (*slide)(const struct simd_slide *slide);
 } simd_product_kernels;
+
+static inline bool finish_activates(const product_finish *finish) {
+    return finish->slope || finish->hard_swish || finish->has_low || finish->has_high;
+}
 
 /* The same finish for the columns from `first` on. */
 static inline product_finish product_finish_from(product_finish finish, size_t first) {

@@ -3,7 +3,6 @@
 
 enum {
     PANEL_VECTORS = VEC_REGISTERS / 8,
-    PANEL_ROWS = 6,
     MAX_VECTORS = VEC_REGISTERS == 16 ? 3 : 4,
     MAX_ROWS = 8,
     UNROLLED_TERMS = 4,
@@ -11,17 +10,22 @@ enum {
     ROW_SUMS = 8    /* that one row keeps going, to hide the latency of each */
 };
 
-/* The rows of a tile: as many as the registers hold beside one row of weights. */
-#define TILE_ROWS(vectors)                                                                         \
-    ((vectors) == PANEL_VECTORS ? PANEL_ROWS : (vectors) > PANEL_VECTORS ? 4 : MAX_ROWS)
+/* The most rows of a tile: enough to hide the latency of its sums, within the registers. */
+#define TILE_ROWS(vectors) ((vectors) == 1 ? MAX_ROWS : (vectors) > PANEL_VECTORS ? 4 : 6)
+
+/* The finishes that have code of their own in each tile. */
+typedef enum tile_end { END_STORE, END_CLAMP, END_ADD, END_LEAK, END_HARD_SWISH, END_ANY } tile_end;
 
 /* One sweep over the rows, with some of the spans. */
 typedef struct pass {
-    simd_product product;
-    const product_span *spans_end;
-    bool adds;         /* to what an earlier pass stored */
-    size_t last_lanes; /* columns in the last vector */
-    bool activates;
+    const simd_product *product;
+    const product_span *spans, *spans_end;
+    const float *weights;
+    size_t weight_step;    /* of a depthwise product */
+    size_t first_column;   /* of the tile */
+    size_t last_lanes;     /* columns in its last vector */
+    product_finish finish; /* from that column on; it has a bias */
+    tile_end end;
     uintptr_t fetch;
     size_t fetch_step;     /* bytes for each term of each tile */
     size_t far_row_floats; /* from one row to the next, if their spans lie far apart; otherwise 0 */
@@ -29,63 +33,86 @@ typedef struct pass {
 
 typedef vec tile[MAX_ROWS][MAX_VECTORS];
 
-static __attribute__((noinline)) void add_to_stored(const pass *sweep, tile sums, size_t first_row,
-                                                    size_t rows) {
-    const simd_product *product = &sweep->product;
-    const product_finish finish = product->finish;
-    const size_t columns = product->columns;
-    rows = simd_min(rows, product->rows - first_row);
-    for (size_t column = 0; column < columns; column += VEC_LANES)
+static __attribute__((noinline)) void end_any_tile(const pass *sweep, tile sums, size_t first_row,
+                                                   size_t rows, size_t vectors) {
+    const product_finish finish = sweep->finish;
+    const ptrdiff_t *offsets = sweep->product->out_rows + first_row;
+    for (size_t v = 0; v < vectors; v++) {
+        const size_t lanes = v + 1 < vectors ? VEC_LANES : sweep->last_lanes;
+        float *column = sweep->product->out + sweep->first_column + v * VEC_LANES;
         for (size_t row = 0; row < rows; row++) {
-            float *out = product->out + product->out_rows[first_row + row] + column;
-            vec sum = sums[row][column / VEC_LANES] + vec_load_upto(out, columns - column);
-            vec_store_upto(out, vec_finish(sum, &finish, column), columns - column);
+            vec sum = sums[row][v];
+            if (finish.adds)
+                sum += vec_load_upto(finish_addend(&finish, column + offsets[row]), lanes);
+            vec_finish_all(&sum, 1, &finish, v * VEC_LANES);
+            vec_store_upto(column + offsets[row], sum, lanes);
         }
+    }
+}
+
+static tile_end choose_end(const product_finish *finish, size_t last_lanes) {
+    const bool clamps = finish->has_low || finish->has_high;
+    if ((!VEC_HAS_MASKS && last_lanes < VEC_LANES) ||
+        ((finish->slope || finish->hard_swish) && (finish->adds || clamps)))
+        return END_ANY;
+    if (finish->slope || finish->hard_swish)
+        return finish->slope ? END_LEAK : END_HARD_SWISH;
+    return finish->adds ? END_ADD : clamps ? END_CLAMP : END_STORE;
 }
 
 #define EACH_VECTOR VEC_UNROLL for (int v = 0; v < vectors; v++)
 #define EACH_ROW VEC_UNROLL for (int r = 0; r < rows; r++)
 
-/* A tile that hangs over the last row repeats it. */
-VEC_INLINE void find_rows(ptrdiff_t offsets[MAX_ROWS], const ptrdiff_t *table, size_t row,
-                          size_t end, int rows, bool may_overhang) {
-    table += row;
-    VEC_HIDE(table);
-    EACH_ROW offsets[r] = table[may_overhang ? simd_min(r, end - row - 1) : (size_t)r];
-}
-
-VEC_INLINE void activate_tile(const product_finish *finish, tile sums, int rows, int vectors) {
-    if (finish->slope)
-        EACH_VECTOR {
-            vec slope = vec_load(finish->slope + v * VEC_LANES);
-            EACH_ROW sums[r][v] = vec_leak(sums[r][v], slope);
-        }
-    if (finish->has_low)
-        EACH_ROW EACH_VECTOR sums[r][v] = vec_max(vec_set(finish->low), sums[r][v]);
-    if (finish->has_high)
-        EACH_ROW EACH_VECTOR sums[r][v] = vec_min(vec_set(finish->high), sums[r][v]);
-}
-
-VEC_INLINE void store_tile(const pass *sweep, tile sums, size_t row, int rows, int vectors,
-                           bool may_overhang) {
-    const simd_product *product = &sweep->product;
-    if (__builtin_expect(sweep->adds, 0)) {
-        tile spilled;
-        EACH_ROW EACH_VECTOR spilled[r][v] = sums[r][v];
-        add_to_stored(sweep, spilled, row, rows);
-        return;
-    }
-    if (sweep->activates)
-        activate_tile(&product->finish, sums, rows, vectors);
-    ptrdiff_t offsets[MAX_ROWS];
-    float *out = product->out;
-    find_rows(offsets, product->out_rows, row, product->rows, rows, may_overhang);
+/* Each sum is stored as soon as it is done. A burst of stores would hold up the next tile. */
+VEC_INLINE void end_tile_as(tile_end end, const pass *sweep, tile sums, size_t row, int rows,
+                            int vectors) {
+    const product_finish finish = sweep->finish;
+    const vec low = vec_set(finish.low), high = vec_set(finish.high);
+    const ptrdiff_t *offsets = sweep->product->out_rows + row;
     const size_t last_lanes = sweep->last_lanes;
-    if (__builtin_expect(last_lanes == VEC_LANES, 1))
-        EACH_ROW EACH_VECTOR vec_store(out + offsets[r] + v * VEC_LANES, sums[r][v]);
+    float *first = sweep->product->out + sweep->first_column;
+    EACH_ROW {
+        float *out = first + offsets[r];
+        VEC_HIDE(out);
+        EACH_VECTOR {
+            const bool part = VEC_HAS_MASKS && v + 1 == vectors;
+            const float *addend = finish_addend(&finish, out) + v * VEC_LANES;
+            vec x = sums[r][v];
+            if (end == END_ADD)
+                x += part ? vec_load_part(addend, last_lanes) : vec_load(addend);
+            if (end == END_ADD || end == END_CLAMP)
+                x = vec_clamp(x, low, high);
+            if (end == END_LEAK)
+                x = vec_leak(x, vec_load(finish.slope + v * VEC_LANES));
+            if (end == END_HARD_SWISH)
+                x = vec_hard_swish(x);
+            if (part)
+                vec_store_part(out + v * VEC_LANES, x, last_lanes);
+            else
+                vec_store(out + v * VEC_LANES, x);
+        }
+    }
+}
+
+VEC_INLINE void spill_tile(const pass *sweep, tile sums, size_t row, int rows, int vectors) {
+    tile spilled;
+    EACH_ROW EACH_VECTOR spilled[r][v] = sums[r][v];
+    end_any_tile(sweep, spilled, row, rows, vectors);
+}
+
+VEC_INLINE void end_tile(const pass *sweep, tile sums, size_t row, int rows, int vectors) {
+    if (sweep->end == END_CLAMP)
+        end_tile_as(END_CLAMP, sweep, sums, row, rows, vectors);
+    else if (sweep->end == END_STORE)
+        end_tile_as(END_STORE, sweep, sums, row, rows, vectors);
+    else if (sweep->end == END_ADD)
+        end_tile_as(END_ADD, sweep, sums, row, rows, vectors);
+    else if (sweep->end == END_LEAK)
+        end_tile_as(END_LEAK, sweep, sums, row, rows, vectors);
+    else if (sweep->end == END_HARD_SWISH)
+        end_tile_as(END_HARD_SWISH, sweep, sums, row, rows, vectors);
     else
-        EACH_ROW EACH_VECTOR vec_store_upto(out + offsets[r] + v * VEC_LANES, sums[r][v],
-                                            v + 1 < vectors ? VEC_LANES : last_lanes % VEC_LANES);
+        spill_tile(sweep, sums, row, rows, vectors);
 }
 
 VEC_INLINE void add_term(tile sums, const float *in[MAX_ROWS], ptrdiff_t term, const float *weights,
@@ -99,25 +126,29 @@ VEC_INLINE void add_term(tile sums, const float *in[MAX_ROWS], ptrdiff_t term, c
 }
 
 /* Taps that lie far apart, as in a long history, are more streams than the processor follows. */
-VEC_INLINE void fetch_next_rows(const pass *sweep, const float *last_row, int rows) {
-    const uintptr_t next = (uintptr_t)last_row + sweep->far_row_floats * sizeof(float);
-    for (size_t at = 0; at < rows * sweep->far_row_floats; at += LINE_FLOATS)
-        __builtin_prefetch((const void *)(next + at * sizeof(float)), 0, 2);
+static __attribute__((noinline)) void fetch_next_rows(const pass *sweep, size_t last_row,
+                                                      size_t rows) {
+    const float *next = sweep->product->in + sweep->product->in_rows[last_row];
+    for (const product_span *span = sweep->spans; span < sweep->spans_end; span++) {
+        const uintptr_t first =
+            (uintptr_t)(next + span->begin) + sweep->far_row_floats * sizeof(float);
+        for (size_t at = 0; at < rows * sweep->far_row_floats; at += LINE_FLOATS)
+            __builtin_prefetch((const void *)(first + at * sizeof(float)), 0, 2);
+    }
 }
 
 VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int rows,
                           int vectors) {
-    const float *weights = sweep->product.weights;
-    const product_span *span = sweep->product.spans;
+    /* Processors with the widest vectors have instructions to spare, unless the tile is narrow. */
+    const bool unrolls = rows + 2 >= TILE_ROWS(vectors) && (VEC_LANES < 16 || vectors == 1);
+    const float *weights = sweep->weights;
     uintptr_t fetch = sweep->fetch;
     const size_t fetch_step = sweep->fetch_step;
-    for (; span < sweep->spans_end; span++) {
+    for (const product_span *span = sweep->spans; span < sweep->spans_end; span++) {
         ptrdiff_t term = span->begin;
-        if (__builtin_expect(sweep->far_row_floats, 0))
-            fetch_next_rows(sweep, in[rows - 1] + term, rows);
-        /* Fewer instructions for each product, where one fetch for several terms is enough. */
-        if (fetch_step * UNROLLED_TERMS <= LINE_FLOATS * sizeof(float))
-            for (; term + UNROLLED_TERMS <= span->end; term += UNROLLED_TERMS) {
+        const ptrdiff_t end = span->end;
+        if (unrolls && fetch_step * UNROLLED_TERMS <= LINE_FLOATS * sizeof(float))
+            for (; term + UNROLLED_TERMS <= end; term += UNROLLED_TERMS) {
                 VEC_HIDE(term);
                 VEC_UNROLL
                 for (int i = 0; i < UNROLLED_TERMS; i++)
@@ -126,7 +157,7 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
                 weights += UNROLLED_TERMS * vectors * VEC_LANES;
                 fetch += UNROLLED_TERMS * fetch_step;
             }
-        for (; term < span->end; term++) {
+        for (; term < end; term++) {
             add_term(sums, in, term, weights, rows, vectors);
             __builtin_prefetch((const void *)fetch, 0, 2);
             weights += vectors * VEC_LANES;
@@ -139,75 +170,63 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
 }
 
 VEC_INLINE void add_depthwise_terms(const pass *sweep, tile sums, const float *in[MAX_ROWS],
-                                    int rows, int vectors) {
-    const float *weights = sweep->product.weights;
-    for (const product_span *span = sweep->product.spans; span < sweep->spans_end; span++) {
-        EACH_VECTOR {
-            vec weight = vec_load(weights + v * VEC_LANES);
-            EACH_ROW {
-                vec x = vec_load(in[r] + span->begin + v * VEC_LANES);
-                sums[r][v] = vec_fma(x, weight, sums[r][v]);
-            }
-        }
-        weights += vectors * VEC_LANES;
+                                    int rows) {
+    const float *weights = sweep->weights + sweep->first_column;
+    for (const product_span *span = sweep->spans; span < sweep->spans_end; span++) {
+        const vec weight = vec_load(weights);
+        const ptrdiff_t term = span->begin + (ptrdiff_t)sweep->first_column;
+        EACH_ROW sums[r][0] = vec_fma(vec_load(in[r] + term), weight, sums[r][0]);
+        weights += sweep->weight_step;
     }
 }
 
 VEC_INLINE void run_tiles(pass *sweep, size_t row, size_t end, int rows, int vectors,
                           bool depthwise) {
-    const simd_product *product = &sweep->product;
-    const bool may_overhang = depthwise || vectors != PANEL_VECTORS;
+    const float *first = sweep->product->in;
+    const ptrdiff_t *offsets = sweep->product->in_rows;
     for (; row < end; row += rows) {
         tile sums;
-        ptrdiff_t offsets[MAX_ROWS];
         const float *in[MAX_ROWS];
         VEC_HIDE(row);
-        find_rows(offsets, product->in_rows, row, end, rows, may_overhang);
+        if (__builtin_expect(sweep->far_row_floats, 0))
+            fetch_next_rows(sweep, row + rows - 1, rows);
         EACH_ROW {
-            in[r] = product->in + offsets[r];
+            in[r] = first + offsets[row + r];
             VEC_HIDE(in[r]);
         }
         EACH_VECTOR {
-            vec start = vec_load(product->finish.bias + v * VEC_LANES);
+            vec start = vec_load(sweep->finish.bias + v * VEC_LANES);
             EACH_ROW sums[r][v] = start;
         }
         if (depthwise)
-            add_depthwise_terms(sweep, sums, in, rows, vectors);
+            add_depthwise_terms(sweep, sums, in, rows);
         else
             add_terms(sweep, sums, in, rows, vectors);
-        store_tile(sweep, sums, row, rows, vectors, may_overhang);
+        if (rows > 1)
+            end_tile(sweep, sums, row, rows, vectors);
+        else
+            spill_tile(sweep, sums, row, rows, vectors);
     }
 }
 
 typedef void tiles_fn(pass *sweep, size_t row, size_t end);
 
-#define TILES(name, rows, vectors, depthwise)                                                      \
-    static void name(pass *sweep, size_t row, size_t end) {                                        \
-        run_tiles(sweep, row, end, rows, vectors, depthwise);                                      \
-    }
-
-TILES(panel_1, 1, PANEL_VECTORS, false)
-TILES(panel_2, 2, PANEL_VECTORS, false)
-TILES(panel_3, 3, PANEL_VECTORS, false)
-TILES(panel_4, 4, PANEL_VECTORS, false)
-TILES(panel_5, 5, PANEL_VECTORS, false)
-TILES(wide_1, TILE_ROWS(1), 1, false)
-TILES(wide_2, TILE_ROWS(2), 2, false)
-TILES(wide_3, TILE_ROWS(3), 3, false)
-TILES(depthwise_1, TILE_ROWS(1), 1, true)
-TILES(depthwise_2, TILE_ROWS(2), 2, true)
-TILES(depthwise_3, TILE_ROWS(3), 3, true)
+/* Every height of every width. A width of 0 stands for one depthwise vector. */
+#define UP_TO_4(X, width) X(1, width) X(2, width) X(3, width) X(4, width)
+#define UP_TO_6(X, width) UP_TO_4(X, width) X(5, width) X(6, width)
+#define UP_TO_8(X, width) UP_TO_6(X, width) X(7, width) X(8, width)
 #if VEC_REGISTERS == 16
-static tiles_fn *const by_width[2][MAX_VECTORS] = {{wide_1, wide_2, wide_3},
-                                                   {depthwise_1, depthwise_2, depthwise_3}};
-static tiles_fn *const by_height[] = {panel_1, panel_2, panel_3, panel_4, panel_5, wide_2};
+#define TILES(X) UP_TO_8(X, 0) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
 #else
-TILES(wide_4, TILE_ROWS(4), 4, false)
-TILES(depthwise_4, TILE_ROWS(4), 4, true)
-static tiles_fn *const by_width[2][MAX_VECTORS] = {
-    {wide_1, wide_2, wide_3, wide_4}, {depthwise_1, depthwise_2, depthwise_3, depthwise_4}};
-static tiles_fn *const by_height[] = {panel_1, panel_2, panel_3, panel_4, panel_5, wide_4};
+#define TILES(X) UP_TO_8(X, 0) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4)
 #endif
+#define DEFINE(rows, width)                                                                        \
+    static void tiles_##rows##x##width(pass *sweep, size_t row, size_t end) {                      \
+        run_tiles(sweep, row, end, rows, (width) + !(width), !(width));                            \
+    }
+#define LIST(rows, width) [width][rows] = tiles_##rows##x##width,
+
+TILES(DEFINE)
 
 VEC_INLINE vec load_small(const void *values, size_t at, bool half) {
     return half ? vec_load_f16((const uint16_t *)values + at)
@@ -230,8 +249,9 @@ static void widen(const small_panel *panel, size_t terms, size_t vectors) {
 }
 
 /* The scales are applied once, to the sums. */
-VEC_INLINE void run_small_row(const pass *sweep, size_t row, int vectors, bool half) {
-    const simd_product *product = &sweep->product;
+VEC_INLINE void run_small_row(const pass *sweep, const void *values, size_t row, int vectors,
+                              bool half) {
+    const simd_product *product = sweep->product;
     const small_panel panel = product->small;
     const float *in = product->in + product->in_rows[row];
     tile sums;
@@ -241,21 +261,22 @@ VEC_INLINE void run_small_row(const pass *sweep, size_t row, int vectors, bool h
         zeros[v] = vec_load(panel.zeros + v * VEC_LANES);
     }
     size_t at = 0;
-    for (const product_span *span = product->spans; span < sweep->spans_end; span++)
+    for (const product_span *span = sweep->spans; span < sweep->spans_end; span++)
         for (ptrdiff_t term = span->begin; term < span->end; term++, at += vectors * VEC_LANES)
             EACH_VECTOR sums[0][v] =
-                vec_fma(vec_set(in[term]),
-                        load_small(panel.values, at + v * VEC_LANES, half) - zeros[v], sums[0][v]);
+                vec_fma(vec_set(in[term]), load_small(values, at + v * VEC_LANES, half) - zeros[v],
+                        sums[0][v]);
     EACH_VECTOR sums[0][v] = vec_fma(sums[0][v], vec_load(panel.scales + v * VEC_LANES),
-                                     vec_load(product->finish.bias + v * VEC_LANES));
-    store_tile(sweep, sums, row, 1, vectors, false);
+                                     vec_load(sweep->finish.bias + v * VEC_LANES));
+    spill_tile(sweep, sums, row, 1, vectors);
 }
 
-static void run_small_rows(const pass *sweep, size_t vectors) {
+static void run_small_rows(const pass *sweep, const void *values, size_t vectors) {
 #define SMALL_ROW(count)                                                                           \
-    (half ? run_small_row(sweep, row, count, true) : run_small_row(sweep, row, count, false))
-    const bool half = sweep->product.small.dtype == GRAFT_F16;
-    for (size_t row = 0; row < sweep->product.rows; row++)
+    (half ? run_small_row(sweep, values, row, count, true)                                         \
+          : run_small_row(sweep, values, row, count, false))
+    const bool half = sweep->product->small.dtype == GRAFT_F16;
+    for (size_t row = 0; row < sweep->product->rows; row++)
         if (vectors == MAX_VECTORS)
             SMALL_ROW(MAX_VECTORS);
         else if (vectors == 1)
@@ -266,46 +287,45 @@ static void run_small_rows(const pass *sweep, size_t vectors) {
             SMALL_ROW(3);
 }
 
-static void run_pass(pass *sweep, size_t vectors, bool depthwise) {
-    static const float no_bias[PRODUCT_MAX_PANEL];
-    product_finish *finish = &sweep->product.finish;
-    const bool whole_panel = vectors == PANEL_VECTORS;
-    const uint32_t rows = (uint32_t)sweep->product.rows;
-    const uint32_t tiles = whole_panel ? (rows + PANEL_ROWS - 1) / PANEL_ROWS
-                                       : (rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors);
-    sweep->fetch = (uintptr_t)sweep->product.next_weights;
-    sweep->fetch_step = sweep->fetch ? ((uint32_t)(vectors * sizeof(vec)) + tiles - 1) / tiles : 0;
-    sweep->fetch = sweep->fetch ? sweep->fetch : (uintptr_t)no_bias;
-    sweep->last_lanes = sweep->product.columns - (vectors - 1) * VEC_LANES;
-    sweep->activates = finish->slope || finish->has_low || finish->has_high;
-    finish->bias = finish->bias && !sweep->adds ? finish->bias : no_bias;
-    if (sweep->product.small.values) {
-        run_small_rows(sweep, vectors);
-        return;
-    }
-    if (depthwise || !whole_panel) {
-        by_width[depthwise][vectors - 1](sweep, 0, rows);
-        return;
-    }
-    /* Tiles of nearly equal height, since a short one cannot keep the multipliers busy. */
+/* In tiles of nearly equal height, since a short one cannot keep the multipliers busy. */
+static void sweep_rows(pass *sweep, size_t vectors, bool depthwise, const float *next_weights) {
+    static tiles_fn *const by_shape[MAX_VECTORS + 1][MAX_ROWS + 1] = {TILES(LIST)};
+    tiles_fn *const *by_height = by_shape[depthwise ? 0 : vectors];
+    const uint32_t rows = (uint32_t)sweep->product->rows;
+    const uint32_t tiles = (rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors);
     const uint32_t height = rows / tiles;
     const uint32_t taller_rows = rows % tiles * (height + 1);
+    sweep->end = choose_end(&sweep->finish, sweep->last_lanes);
+    sweep->fetch = (uintptr_t)(next_weights ? next_weights : sweep->weights);
+    sweep->fetch_step = next_weights ? ((uint32_t)(vectors * sizeof(vec)) + tiles - 1) / tiles : 0;
     if (taller_rows)
-        by_height[height](sweep, 0, taller_rows);
-    by_height[height - 1](sweep, taller_rows, rows);
+        by_height[height + 1](sweep, 0, taller_rows);
+    by_height[height](sweep, taller_rows, rows);
 }
 
-/* Gives a pass its small weights, as floats if it has many rows. Returns the next pass's. */
-static const char *take_small(simd_product *product, const char *values, size_t terms,
-                              size_t vectors) {
-    small_panel *panel = &product->small;
-    panel->values = values;
-    if (product->rows > SMALL_ROWS) {
-        widen(panel, terms, vectors);
-        product->weights = panel->scratch;
-        panel->values = NULL;
+static void sweep_vectors(pass *sweep) {
+    const product_finish finish = sweep->finish;
+    const size_t columns = sweep->product->columns;
+    sweep->weight_step = simd_round_up(columns, VEC_LANES);
+    for (size_t column = 0; column < columns; column += VEC_LANES) {
+        sweep->first_column = column;
+        sweep->last_lanes = simd_min(columns - column, VEC_LANES);
+        sweep->finish = product_finish_from(finish, column);
+        sweep_rows(sweep, 1, true, NULL);
     }
-    return values + terms * vectors * VEC_LANES * graft_dtype_size(panel->dtype);
+}
+
+/* The first pass adds the bias and any addend, later ones what is stored, and the last activates.
+ */
+static product_finish pass_finish(const product_finish *whole, bool first, bool last) {
+    static const float no_bias[PRODUCT_MAX_PANEL];
+    product_finish finish = last ? *whole : (product_finish){0};
+    finish.bias = first && whole->bias ? whole->bias : no_bias;
+    finish.adds = !first || whole->adds;
+    finish.addend_distance = first ? whole->addend_distance : 0;
+    finish.low = finish.has_low ? finish.low : -INFINITY;
+    finish.high = finish.has_high ? finish.high : INFINITY;
+    return finish;
 }
 
 static size_t far_row_floats(const simd_product *product) {
@@ -322,31 +342,41 @@ static size_t far_row_floats(const simd_product *product) {
 static void multiply(const simd_product *product, bool depthwise) {
     const size_t vectors = simd_divide_up(product->columns, VEC_LANES);
     const product_span *end = product->spans + product->span_count;
-    const product_span *span = product->spans;
-    const float *weights = product->weights;
-    const char *small = product->small.values;
+    small_panel small = product->small;
+    if (!product->rows)
+        return;
+    pass sweep;
+    sweep.product = product;
+    sweep.spans_end = product->spans;
+    sweep.weights = small.values ? small.scratch : product->weights;
+    sweep.first_column = 0;
+    sweep.last_lanes = product->columns - (vectors - 1) * VEC_LANES;
+    sweep.far_row_floats = far_row_floats(product);
     do {
-        pass sweep;
-        sweep.product = *product;
-        sweep.product.spans = span;
-        sweep.product.weights = weights;
-        sweep.adds = span != product->spans;
-        sweep.far_row_floats = far_row_floats(product);
-        ptrdiff_t depth = 0;
-        for (; span < end && depth + span->end - span->begin <= (ptrdiff_t)product->most_terms;
+        const product_span *span = sweep.spans = sweep.spans_end;
+        size_t terms = 0;
+        for (; span < end && terms + (size_t)(span->end - span->begin) <= product->most_terms;
              span++)
-            depth += span->end - span->begin;
-        if (small)
-            small = take_small(&sweep.product, small, (size_t)depth, vectors);
-        else
-            weights += depth * (ptrdiff_t)(vectors * VEC_LANES);
+            terms += (size_t)(span->end - span->begin);
+        const size_t weights = terms * vectors * VEC_LANES;
         sweep.spans_end = span;
-        if (span < end) {
-            sweep.product.finish = (product_finish){.bias = product->finish.bias};
-            sweep.product.next_weights = small ? NULL : weights;
+        sweep.finish = pass_finish(&product->finish, sweep.spans == product->spans, span == end);
+        if (depthwise) {
+            sweep_vectors(&sweep);
+        } else if (!small.values) {
+            sweep_rows(&sweep, vectors, false,
+                       span < end ? sweep.weights + weights : product->next_weights);
+        } else if (product->rows <= SMALL_ROWS) {
+            run_small_rows(&sweep, small.values, vectors);
+        } else {
+            widen(&small, terms, vectors);
+            sweep_rows(&sweep, vectors, false, NULL);
         }
-        run_pass(&sweep, vectors, depthwise);
-    } while (span < end);
+        if (small.values)
+            small.values = (const char *)small.values + weights * graft_dtype_size(small.dtype);
+        else
+            sweep.weights += weights;
+    } while (sweep.spans_end < end);
 }
 
 static void multiply_panel(const simd_product *product) {
@@ -354,8 +384,7 @@ static void multiply_panel(const simd_product *product) {
 }
 
 static void multiply_depthwise(const simd_product *product) {
-    if (!SIMD_NAME(simd_try_sliding)(product))
-        multiply(product, true);
+    multiply(product, true);
 }
 
 /* With fewer panels than give ROW_SUMS, the terms take turns among the sums. */
@@ -396,4 +425,5 @@ const simd_product_kernels SIMD_NAME(simd_product_kernels) = {
     PANEL_VECTORS,
     MAX_VECTORS,
     {multiply_panel, multiply_depthwise, SIMD_NAME(simd_multiply_dot)},
-    multiply_row};
+    multiply_row,
+    SIMD_NAME(simd_slide)};

@@ -9,7 +9,7 @@ static bool may_read_whole_vectors(const conv_layer *layer, const conv_view *vie
     const conv_operand *operand = &layer->source.operand;
     const size_t channels = operand_size(operand, AXIS_CHANNEL);
     const size_t run = layer->kind == PRODUCT_DEPTHWISE ? channels : layer->depth;
-    if (run % layer->isa->lanes == 0 && !layer_is_narrow(layer))
+    if (run % layer->isa->lanes == 0 && (layer->slide || !layer_is_narrow(layer)))
         return true;
     size_t pixels_after = 0;
     size_t dense_step = channels;

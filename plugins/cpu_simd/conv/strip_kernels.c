@@ -130,12 +130,43 @@ static void read_scattered(simd_strip strip, strip_source source) {
     }
 }
 
+/* Three is prime to the count of lanes, so one permutation takes each value of a plane to the lane
+ * that it has in one of the three results. */
+VEC_INLINE void interleave_three(float *to, const float *from, ptrdiff_t plane_step) {
+    enum { PLANES = 3 };
+    vec planes[PLANES];
+    VEC_UNROLL
+    for (int plane = 0; plane < PLANES; plane++) {
+        ivec lanes = {0};
+        VEC_UNROLL
+        for (int pixel = 0; pixel < VEC_LANES; pixel++)
+            lanes[(PLANES * pixel + plane) % VEC_LANES] = pixel;
+        planes[plane] = vec_permute(vec_load(from + plane * plane_step), lanes);
+    }
+    VEC_UNROLL
+    for (int part = 0; part < PLANES; part++) {
+        ivec plane = {0};
+        VEC_UNROLL
+        for (int lane = 0; lane < VEC_LANES; lane++)
+            plane[lane] = (part * VEC_LANES + lane) % PLANES;
+        vec_store(to + part * VEC_LANES,
+                  vec_select(plane == 0, planes[0], vec_select(plane == 1, planes[1], planes[2])));
+    }
+}
+
 /* Interleaves two or three planes. Each store runs over into the next pixel, so the last is left.
  */
 static void read_planes(simd_strip strip, strip_source source) {
     const float *first = source.data;
     const float *second = first + source.channel_step;
     const float *last = first + (ptrdiff_t)(strip.channels - 1) * source.channel_step;
+    if (strip.channels == 3 && strip.pixels >= VEC_LANES) {
+        for (size_t pixel = 0; pixel < strip.pixels; pixel += VEC_LANES) {
+            const size_t at = simd_min(pixel, strip.pixels - VEC_LANES);
+            interleave_three(strip.data + 3 * at, first + at, source.channel_step);
+        }
+        return;
+    }
     for (size_t pixel = 0; pixel + 1 < strip.pixels; pixel++, strip.data += strip.channels) {
         const quad four = {first[pixel], second[pixel], last[pixel], 0};
         memcpy(strip.data, &four, sizeof four);

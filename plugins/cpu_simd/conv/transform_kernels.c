@@ -78,17 +78,30 @@ VEC_INLINE void inverse_sums(vec sums[TRANSFORM_MAX_POINTS], ladder from, int po
 }
 
 VEC_INLINE void finish_sums(vec sums[TRANSFORM_MAX_POINTS], const product_finish *finish,
-                            size_t column, int outputs) {
+                            const float *to, ladder_steps step, size_t column, int outputs) {
     const vec bias = vec_load(finish->bias + column);
     EACH_OUTPUT sums[output] += bias;
+    if (finish->adds) {
+        const ladder addends = ladder_at(finish_addend(finish, to), step);
+        EACH_OUTPUT sums[output] += vec_load(rung(addends, output));
+    }
     vec_finish_all(sums, outputs, finish, column);
 }
 
 /* For a tile that hangs over the edge, or fewer channels than a vector. */
-static __attribute__((noinline)) void store_slowly(const simd_transform *t, const vec *sums,
-                                                   float *to) {
-    for (ptrdiff_t output = 0; output < t->kept; output++)
-        vec_store_upto(to + output * t->to_step, sums[output], t->floats);
+static __attribute__((noinline)) void finish_slowly(const simd_transform *t, const vec *sums,
+                                                    float *to, size_t column) {
+    const product_finish *finish = t->finish;
+    for (ptrdiff_t output = 0; output < t->kept; output++, to += t->to_step) {
+        vec sum = sums[output];
+        if (finish) {
+            sum += vec_load(finish->bias + column);
+            if (finish->adds)
+                sum += vec_load_upto(finish_addend(finish, to), t->floats);
+            vec_finish_all(&sum, 1, finish, column);
+        }
+        vec_store_upto(to, sum, t->floats);
+    }
 }
 
 /* `outputs` is 0 for the forward transform. */
@@ -114,14 +127,14 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
                 const size_t column = simd_min(i, last);
                 vec sums[TRANSFORM_MAX_POINTS];
                 inverse_sums(sums, ladder_at(from + column, from_step), points, outputs);
-                if (finish)
-                    finish_sums(sums, finish, column, outputs);
                 if (__builtin_expect(slow, 0)) {
                     vec spilled[TRANSFORM_MAX_POINTS];
                     EACH_OUTPUT spilled[output] = sums[output];
-                    store_slowly(t, spilled, to + column);
+                    finish_slowly(t, spilled, to + column, column);
                     continue;
                 }
+                if (finish)
+                    finish_sums(sums, finish, to + column, to_step, column, outputs);
                 const ladder out = ladder_at(to + column, to_step);
                 EACH_OUTPUT vec_store(rung(out, output), sums[output]);
             }

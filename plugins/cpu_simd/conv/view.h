@@ -70,6 +70,15 @@ static inline bool box_is_empty(const conv_box *box) {
     return !box->count[AXIS_N] || !box->count[AXIS_Z] || !box->count[AXIS_Y] || !box->count[AXIS_X];
 }
 
+/* Leaves of a box, along one axis, what lies in [0, size). */
+static inline void clip_box(conv_box *box, int axis, size_t size) {
+    const ptrdiff_t first = box->first[axis] < 0 ? 0 : box->first[axis];
+    ptrdiff_t end = box->first[axis] + (ptrdiff_t)box->count[axis];
+    end = end < (ptrdiff_t)size ? end : (ptrdiff_t)size;
+    box->first[axis] = first;
+    box->count[axis] = end > first ? (size_t)(end - first) : 0;
+}
+
 /* Of a patch that holds `whole`, where `part` begins. */
 static inline conv_patch patch_part(conv_patch patch, const conv_box *whole, const conv_box *part) {
     for (int axis = 0; axis < CONV_AXES; axis++)

@@ -262,7 +262,7 @@ static void multiply_points(const phase_job *job, simd_product *product, const p
                 next = panel_weights(layer, weights, group, end, 0);
             product->in = in->first.data + (ptrdiff_t)point * in->x_point_step;
             product->out = out->first.data + (ptrdiff_t)point * out->x_point_step +
-                           (panel - first) * layer->panel_columns;
+                           (panel_offset(layer, panel) - panel_offset(layer, first));
             product->columns = panel_packed_columns(layer, panel);
             product->weights = job->packed + panel_weights(layer, weights, group, panel, point);
             product->next_weights = job->packed + next;
@@ -297,17 +297,19 @@ static simd_product plan_images(const phase_job *job, point_images *in, point_im
     return simd_walk_product(job, walks);
 }
 
+static size_t panels_in_chunk(const conv_layer *layer) {
+    return simd_max(CHUNK_COLUMNS * layer->panels / layer->packed_columns, 1);
+}
+
 size_t simd_chunk_floats(const conv_layer *layer) {
-    const size_t last = panel_packed_columns(layer, layer->panels - 1);
-    const size_t most =
-        CHUNK_COLUMNS + (last > layer->panel_columns ? last - layer->panel_columns : 0);
-    return pixel_floats(layer, simd_min(layer->columns, most));
+    const size_t vectors = simd_divide_up(panels_in_chunk(layer) * layer->vectors, layer->panels);
+    return pixel_floats(layer, simd_min(layer->columns, vectors * layer->isa->lanes));
 }
 
 void simd_run_winograd(const phase_job *job) {
     const conv_layer *layer = job->layer;
     const conv_slice *slice = job->slice;
-    const size_t chunk_panels = CHUNK_COLUMNS / layer->panel_columns;
+    const size_t chunk_panels = panels_in_chunk(layer);
     point_images inputs;
     column_chunk chunk;
     simd_product product = plan_images(job, &inputs, &chunk.images);
@@ -324,7 +326,7 @@ void simd_run_winograd(const phase_job *job) {
             chunk.out = job->out.data + i * layer->columns + column -
                         panel_start(layer, slice->first_panel);
             chunk.columns = panel_start(layer, end) - column;
-            chunk.finish = product_finish_from(layer->finish, group * layer->columns + column);
+            chunk.finish = product_finish_from(job->finish, group * layer->columns + column);
             inverse(job, &chunk);
         }
         if (job->scratch->spoilt->any || job->wild_weights) {

@@ -79,16 +79,12 @@ static double slice_channels(const conv_layer *layer, size_t slices, bool in) {
     return (double)columns;
 }
 
-static size_t widest_panel(const conv_layer *layer) {
-    return simd_max(layer->panel_columns, panel_packed_columns(layer, layer->panels - 1));
-}
-
 static void bound_guard(const conv_layer *layer, const axis_bounds bounds[CONV_AXES],
                         double floats[SCRATCH_PARTS]) {
     const double area = bounds[AXIS_Y].reach * bounds[AXIS_X].reach;
     const double sums = 2 * bounds[AXIS_X].reach + (bounds[AXIS_Z].taps > 1 ? area : 0);
     double outputs = 1;
-    double weights = (double)(layer->depth * widest_panel(layer));
+    double weights = (double)(layer->depth * layer->panel_columns);
     for (int axis = 0; axis < CONV_AXES; axis++) {
         outputs *= bounds[axis].outputs;
         weights *= bounds[axis].taps;
@@ -113,10 +109,12 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     const double offset_floats = (double)sizeof(ptrdiff_t) / sizeof(float);
     axis_bounds bounds[CONV_AXES];
     double rows = 1;
-    const bool narrow = layer_is_narrow(layer);
+    const bool narrow = layer_is_narrow(layer) && !layer->slide;
     double spans = (double)simd_divide_up(layer->depth, narrow ? 1 : layer->most_terms);
-    double spread = narrow ? (double)(layer->depth * widest_panel(layer)) : 0;
+    double spread = narrow ? (double)(layer->depth * layer->panel_columns) : 0;
     double in = slice_channels(layer, chain->tiling.slices, true);
+    if (index)
+        in = (double)image_pixel_floats(layer - 1, (size_t)in);
     double out = slice_channels(layer, chain->tiling.slices, false);
     for (int axis = 0; axis < CONV_AXES; axis++) {
         extents[axis] = simd_min(extents[axis], layer->axes[axis].out_size);
@@ -138,10 +136,17 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     raise_to(&floats[PART_IN_ROWS], rows * offset_floats);
     raise_to(&floats[PART_OUT_ROWS], rows * offset_floats);
     raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);
-    raise_to(&floats[PART_EVEN_IMAGE + index % 2], in);
+    raise_to(&floats[PART_SLIDE_ROWS], layer->slide ? (double)extents[AXIS_Y] * offset_floats : 0);
+    size_t turn = 0; /* images before this layer's input */
+    for (size_t i = 0; i < index; i++)
+        turn += !simd_feeds_ring(&chain->layers[i]);
+    if (index && simd_feeds_ring(layer - 1))
+        raise_to(&floats[PART_POINTS], simd_ring_floats(layer, extents[AXIS_X]));
+    else
+        raise_to(&floats[PART_EVEN_IMAGE + turn % 2], in);
     const conv_view output = view_of(&layer->output);
     if (index + 1 == chain->layer_count && !writes_in_place(layer, &output))
-        raise_to(&floats[PART_EVEN_IMAGE + (index + 1) % 2], out);
+        raise_to(&floats[PART_EVEN_IMAGE + (turn + 1) % 2], out);
 }
 
 static double aligned_bytes(double floats) {
@@ -164,7 +169,7 @@ size_t simd_plan_workspace(conv_chain *chain, size_t workers) {
         if (layer_is_small(layer))
             raise_to(&floats[PART_WEIGHTS],
                      (double)(simd_min(layer->depth * layer_taps(layer), layer->most_terms) *
-                              widest_panel(layer)));
+                              layer->panel_columns));
         else if (chain->pieces_pack)
             floats[PART_WEIGHTS] = slice_weights(layer, chain->tiling.slices);
         else if (layer_packs_each_run(layer))

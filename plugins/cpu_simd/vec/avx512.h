@@ -12,6 +12,10 @@ VEC_INLINE vec vec_select(ivec mask, vec a, vec b) {
     return _mm512_mask_blend_ps(_mm512_test_epi32_mask((__m512i)mask, (__m512i)mask), b, a);
 }
 
+VEC_INLINE vec vec_leak(vec x, vec slope) {
+    return _mm512_mask_mul_ps(x, _mm512_cmplt_epi32_mask((__m512i)x, (__m512i){0}), x, slope);
+}
+
 VEC_INLINE bool vec_any(ivec mask) {
     return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask) != 0;
 }
