@@ -47,9 +47,11 @@ static const simd_isas *best_isas(void) {
     if ((eax & AVX_STATE) != AVX_STATE)
         CHOOSE(portable, portable);
     if ((ebx & bit_AVX512F) && (eax & AVX512_STATE) == AVX512_STATE) {
-        if ((ebx & byte_masks) == byte_masks && (ecx & bit_AVX512VNNI))
-            CHOOSE(avx512, avx512vnni);
-        CHOOSE(avx512, avx2);
+        if ((ebx & byte_masks) != byte_masks || !(ecx & bit_AVX512VNNI))
+            CHOOSE(avx512, avx2);
+        if (__get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_AMD_ebx)
+            CHOOSE(avx512amd, avx512vnni);
+        CHOOSE(avx512, avx512vnni);
     }
 #ifdef SIMD_HAS_AVX_VNNI
     if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI))

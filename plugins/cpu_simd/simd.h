@@ -22,6 +22,7 @@ typedef struct simd_isa {
     const struct simd_attention_kernels *attention;
     const struct simd_row_kernels *row;
     const struct simd_sampling_kernels *sampling;
+    const struct simd_paired_kernels *paired; /* NULL where the method would gain nothing */
 } simd_isa;
 
 /* The first member of every op's kernel, which lives in memory from step->allocate. */

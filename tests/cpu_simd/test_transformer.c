@@ -168,10 +168,141 @@ START_TEST(norms_along_rows_are_one_step) {
 }
 END_TEST
 
+/* Paired products need 16 lanes. `simd_wide` has them on any processor. */
+static op_check begin_paired(int index) {
+    return (op_check){NULL, index ? "simd_wide" : "cpu_simd", (uint64_t)index + 1};
+}
+
+static graft_executor *fixing_weights(const op_check *check, scene *s, bool *paired) {
+    graft_executor *executor = test_executor_fixing(s->graph, check->backend, &s->inputs, 1);
+    *paired = strcmp(scene_node(s, executor, "p")->kernel, "paired") == 0;
+    return executor;
+}
+
+/* Each row must be right by itself, however small it is beside the others. */
+static void assert_rows_right(scene *s, graft_executor *executor, const char *what) {
+    test_tensors found = test_run(executor, &s->inputs);
+    test_tensors wanted = test_run_on(s->graph, "cpu_ref", &s->inputs);
+    test_tensor rows[] = {found.at[0], wanted.at[0]};
+    for (int i = 0; i < 2; i++) {
+        rows[i].count = (size_t)(rows[i].shape[0] = rows[i].shape[rows[i].rank - 1]);
+        rows[i].rank = 1;
+    }
+    for (size_t first = 0; first < found.at[0].count; first += rows->count) {
+        rows[0].data = (float *)found.at[0].data + first;
+        rows[1].data = (float *)wanted.at[0].data + first;
+        double error = test_error(&rows[0], &rows[1]);
+        ck_assert_msg(error <= 3e-6, "row %zu is off by %g: %s", first / rows->count, error, what);
+    }
+    test_tensors_free(&found);
+    test_tensors_free(&wanted);
+    graft_executor_destroy(executor);
+}
+
+START_TEST(paired_products_of_any_size_agree) {
+    static const char *const epilogues[] = {"y=identity p;", "a=add p b;y=relu a;",
+                                            "a=add p b;g=gelu a;y=add g r;", "y=prelu p b;"};
+    op_check check = begin_paired(_i);
+    for (int round = 0; round < 16; round++) {
+        const int rows = (int)pick(&check, 6, round % 5 ? 20 : 80),
+                  columns = (int)pick(&check, 64, 170);
+        const int depth = (int)pick(&check, 96, round % 3 ? 200 : 1700), swaps = round / 4 % 2;
+        text nodes =
+            text_of("x[2,%d,%d];w[%d,%d];b[%d];r[%d,%d];p=matmul x w {'transpose_b':%s};%s", rows,
+                    depth, swaps ? columns : depth, swaps ? depth : columns, columns, rows, columns,
+                    swaps ? "true" : "false", epilogues[round % 4]);
+        scene s = begin(&check, test_format("%s", nodes.text));
+        bool paired;
+        assert_rows_right(&s, fixing_weights(&check, &s, &paired), nodes.text);
+        ck_assert(paired || !_i);
+        scene_end(&s);
+    }
+}
+END_TEST
+
+enum { ROWS = 14, DEPTH = 200, COLUMNS = 90 };
+
+static scene begin_product(const op_check *check) {
+    return begin(
+        check, test_format("x[%d,%d];w[%d,%d];p=matmul x w;y=neg p;", ROWS, DEPTH, DEPTH, COLUMNS));
+}
+
+/* Inputs in different units, with weights to match; and rows of every kind. */
+START_TEST(paired_products_suit_any_input) {
+    static const double sizes[ROWS] = {1, 0, 1e-30, 1e-14, 1e-9, 1e9, 1e14, 1e28, 1, 1, 1, 1, 1, 1};
+    op_check check = begin_paired(_i);
+    scene s = begin_product(&check);
+    float(*x)[DEPTH] = s.inputs.at[0].data, (*w)[COLUMNS] = s.inputs.at[1].data;
+    for (int term = 0; term < DEPTH; term++) {
+        const double unit = pow(10, (double)pick(&check, -3, 3));
+        for (int column = 0; column < COLUMNS; column++)
+            w[term][column] *= (float)(term == 7 || column == 9 ? 0 : (1 + column % 5 * 9) / unit);
+        for (int row = 0; row < ROWS; row++)
+            x[row][term] = (float)((row == 8   ? 1
+                                    : row == 9 ? term == 50
+                                               : x[row][term]) *
+                                   unit * sizes[row]);
+    }
+    x[0][7] = 1e30F;
+    x[10][3] = INFINITY;
+    x[11][DEPTH - 1] = NAN;
+    x[12][7] = -INFINITY;
+    x[13][20] *= 1e4F;
+    bool paired;
+    assert_rows_right(&s, fixing_weights(&check, &s, &paired), "");
+    ck_assert(paired || !_i);
+    scene_end(&s);
+}
+END_TEST
+
+START_TEST(uneven_weights_are_not_paired) {
+    enum { TRIANGLE, POSITIVE, NEAR_IDENTITY, INFINITE, KINDS };
+    op_check check = begin_paired(1);
+    for (int kind = 0; kind < KINDS; kind++) {
+        scene s = begin_product(&check);
+        float(*w)[COLUMNS] = s.inputs.at[1].data;
+        for (int term = 0; term < DEPTH; term++)
+            for (int column = 0; column < COLUMNS; column++) {
+                float *weight = &w[term][column];
+                *weight = kind == TRIANGLE        ? (term >= column ? *weight : 0)
+                          : kind == POSITIVE      ? fabsf(*weight)
+                          : kind == NEAR_IDENTITY ? (term == column ? 1 : *weight * 1e-4F)
+                                                  : (term + column ? *weight : INFINITY);
+            }
+        for (int term = COLUMNS; kind == NEAR_IDENTITY && term < DEPTH; term++)
+            w[term][0] = 1;
+        bool paired;
+        assert_rows_right(&s, fixing_weights(&check, &s, &paired), "");
+        ck_assert_msg(!paired, "kind %d", kind);
+        scene_end(&s);
+    }
+}
+END_TEST
+
+START_TEST(paired_gates_agree) {
+    op_check check = begin_paired(_i);
+    for (int gates = 3; gates <= 4; gates++) {
+        scene s = begin(&check, test_format("x[3,%d,100];w[2,%d,100];r[2,%d,96];c=0.1;a=mul w c;"
+                                            "b=mul r c;p=recurrent x a b {'cell':'%s',"
+                                            "'direction':'bidirectional'};y=neg p;",
+                                            gates * 13, gates * 96, gates * 96,
+                                            gates == 3 ? "gru" : "lstm"));
+        assert_rows_right(&s, test_executor_fixing(s.graph, check.backend, &s.inputs, 1), "");
+        scene_end(&s);
+    }
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_loop_test(tests, every_spelling_of_attention_is_one_step, 0, OP_ISAS);
     tcase_add_loop_test(tests, attention_of_any_size_agrees, 0, OP_ISAS);
     tcase_add_loop_test(tests, norms_along_rows_are_one_step, 0, OP_ISAS);
+    const int pairing = OP_ISAS > 1 ? 2 : 1;
+    tcase_add_loop_test(tests, paired_products_of_any_size_agree, 0, pairing);
+    tcase_add_loop_test(tests, paired_products_suit_any_input, 0, pairing);
+    tcase_add_loop_test(tests, paired_gates_agree, 0, pairing);
+    if (pairing > 1)
+        tcase_add_test(tests, uneven_weights_are_not_paired);
 }
 
 int main(void) {

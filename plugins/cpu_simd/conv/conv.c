@@ -6,6 +6,7 @@
 #include "draft.h"
 #include "guard.h"
 #include "matvec.h"
+#include "paired.h"
 #include "rules.h"
 #include "shuffle.h"
 #include "small.h"
@@ -275,6 +276,9 @@ graft_status simd_prepare_conv(const simd_isa *isa, graft_step *step, graft_reas
         return simd_prepare_matvec(isa, step, reason);
     if (node_is(step->nodes[0], "matmul") && simd_suits_vecmat(step))
         return simd_prepare_vecmat(isa, step, reason);
+    graft_status paired;
+    if (node_is(step->nodes[0], "matmul") && simd_try_paired(isa, step, &paired, reason))
+        return paired;
     const graft_host *host = step->host;
     layer_list *list = host->allocate(host, sizeof *list); /* too large for a fiber's stack */
     conv_planner *planner = simd_new_planner(step);

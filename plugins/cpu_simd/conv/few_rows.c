@@ -22,14 +22,9 @@ static graft_status run_parts(const simd_kernel *head, const graft_call *call,
     return GRAFT_OK;
 }
 
-graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
-                                 graft_reason *reason) {
-    few_rows *kernel = simd_new_kernel(step, bytes, (simd_kernel){run_parts}, reason);
-    if (!kernel)
-        return GRAFT_OUT_OF_MEMORY;
-    conv_layer *layer = &kernel->layer;
+graft_status simd_read_matmul(const simd_isa *isa, conv_layer *layer, graft_step *step,
+                              graft_reason *reason) {
     layer->isa = isa;
-    layer->epilogue.ops = kernel->epilogue;
     const graft_status status = simd_layer_from_node(layer, step->nodes[0], step, reason);
     if (status != GRAFT_OK)
         return status;
@@ -37,6 +32,15 @@ graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t b
     graft_set_layout(layer->source.operand.tensor, GRAFT_LAYOUT_PLAIN);
     step->claimed = layer->end_node;
     return GRAFT_OK;
+}
+
+graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
+                                 graft_reason *reason) {
+    few_rows *kernel = simd_new_kernel(step, bytes, (simd_kernel){run_parts}, reason);
+    if (!kernel)
+        return GRAFT_OUT_OF_MEMORY;
+    kernel->layer.epilogue.ops = kernel->epilogue;
+    return simd_read_matmul(isa, &kernel->layer, step, reason);
 }
 
 void simd_set_few_rows_pieces(graft_step *step, size_t pieces,

@@ -19,6 +19,11 @@ typedef struct few_rows {
     void (*run_piece)(const struct few_rows *kernel, size_t piece);
 } few_rows;
 
+/* Claims the first node and its epilogue, for a layer that has room for pointwise ops and reads
+ * plain rows. */
+graft_status simd_read_matmul(const simd_isa *isa, conv_layer *layer, graft_step *step,
+                              graft_reason *reason);
+
 /* Makes the step's kernel, of `bytes`, and reads the matmul and its epilogue into it. */
 graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
                                  graft_reason *reason);

@@ -5,6 +5,8 @@
 
 enum { RUN_FLOATS = 512 }; /* a shorter run of a row is not foreseen by the prefetcher */
 
+enum { SHALLOW = 32 }; /* rows of a constant matrix, so few that packing it gains nothing */
+
 typedef struct vecmat {
     few_rows base;
     size_t runs;               /* in a row */
@@ -15,7 +17,8 @@ bool simd_suits_vecmat(const graft_step *step) {
     const graft_node *node = step->nodes[0];
     const graft_tensor *a = node->inputs[0];
     const graft_tensor *b = node->inputs[1];
-    return a->dtype == GRAFT_F32 && (!b->constant || simd_is_lean(step)) && b->rank > 1 &&
+    return a->dtype == GRAFT_F32 && b->rank > 1 &&
+           (!b->constant || simd_is_lean(step) || b->shape[b->rank - 2] <= SHALLOW) &&
            !graft_attr_int(node, "transpose_b") && !graft_attr_int(node, "transpose_a") &&
            b->shape[b->rank - 2] <= FEW_ROWS_MAX_DEPTH &&
            (a->rank == 1 || a->shape[a->rank - 2] <= FEW_ROWS);

@@ -117,13 +117,30 @@ static size_t span_count(const gate_matrix *matrix) {
     return simd_divide_up(matrix->depth, PRODUCT_MAX_DEPTH);
 }
 
+static bool try_paired(simd_plan *plan, gate_matrix *matrix) {
+    const graft_tensor *tensor = matrix->tensor;
+    bool all = matrix->padded == matrix->hidden;
+    for (size_t i = 0; all && i < (size_t)tensor->shape[0]; i++) {
+        const size_t row = i * tensor->shape[1] + matrix->first_gate * matrix->hidden;
+        const paired_source source = {tensor, row * matrix->depth, matrix->depth,
+                                      matrix->gates * matrix->hidden, true};
+        graft_status status =
+            simd_pack_paired(plan->isa, plan->step, &source, matrix->rows, &matrix->paired[i]);
+        if (status != GRAFT_OK)
+            plan->status = graft_fail(plan->reason, status, NULL, "no memory for packed weights");
+        all = matrix->paired[i].panels;
+    }
+    return all;
+}
+
 void simd_add_gate_matrix(simd_plan *plan, gate_matrix *matrix) {
     const graft_tensor *tensor = matrix->tensor;
     matrix->depth = tensor->shape[2];
     matrix->width = plan->isa->product->panel_vectors * plan->isa->lanes;
     matrix->panels = simd_divide_up(matrix->gates * matrix->padded, matrix->width);
     matrix->dtype = matrix->dequantize ? simd_small_dtype(matrix->dequantize, 1) : GRAFT_F32;
-    if (!(matrix->spans = simd_plan_allocate(plan, span_count(matrix) * sizeof *matrix->spans)))
+    if (try_paired(plan, matrix) ||
+        !(matrix->spans = simd_plan_allocate(plan, span_count(matrix) * sizeof *matrix->spans)))
         return;
     for (size_t i = 0; i < span_count(matrix); i++)
         matrix->spans[i] = (product_span){i * PRODUCT_MAX_DEPTH,
@@ -138,14 +155,21 @@ void simd_add_gate_matrix(simd_plan *plan, gate_matrix *matrix) {
     simd_add_stage(plan, &stage, sizeof stage);
 }
 
-size_t simd_gate_matrix_scratch(const gate_matrix *matrix) {
+size_t simd_gate_matrix_scratch(const gate_matrix *matrix, size_t rows) {
+    if (matrix->paired->panels)
+        return paired_row_floats(matrix->paired, rows) * sizeof(float);
     size_t terms = matrix->dtype == GRAFT_F32 ? 0 : simd_min(matrix->depth, PRODUCT_MAX_DEPTH);
     return terms * matrix->width * sizeof(float);
 }
 
+const char *simd_gate_panels(const gate_matrix *matrix, size_t direction, const simd_job *job) {
+    const char *pack = matrix->packed ? matrix->packed : simd_view_data(&matrix->scratch, job);
+    return pack + direction * matrix->panels * panel_step(matrix);
+}
+
 typedef struct product_loop {
     const gate_matrix *matrix;
-    const char *pack; /* the direction's */
+    size_t direction;
     const gate_rows *rows;
     const simd_job *job;
     size_t pieces;
@@ -155,7 +179,8 @@ static void multiply_panels(const product_loop *loop, simd_range panels, float *
     const gate_matrix *matrix = loop->matrix;
     const gate_rows *rows = loop->rows;
     const simd_product_kernels *kernels = loop->job->isa->product;
-    const char *panel = loop->pack + panels.first * panel_step(matrix);
+    const char *panel =
+        simd_gate_panels(matrix, loop->direction, loop->job) + panels.first * panel_step(matrix);
     float *out = rows->out + panels.first * matrix->width;
     if (rows->count == 1 && matrix->dtype == GRAFT_F32 && span_count(matrix) == 1) {
         kernels->multiply_row(rows->in + rows->in_rows[0], matrix->depth, (const float *)panel,
@@ -183,22 +208,38 @@ static void multiply_panels(const product_loop *loop, simd_range panels, float *
     }
 }
 
+static paired_rows held_rows(const product_loop *loop) {
+    return (paired_rows){loop->rows->in, loop->rows->in_rows, loop->rows->count, loop->job->local};
+}
+
 static void multiply_piece(void *argument, size_t piece, uint32_t worker) {
     const product_loop *loop = argument;
-    multiply_panels(loop, simd_share(loop->matrix->panels, piece, loop->pieces),
-                    (float *)((char *)loop->job->local + worker * loop->job->local_bytes));
+    const paired_matrix *paired = &loop->matrix->paired[loop->direction];
+    if (!paired->panels) {
+        multiply_panels(loop, simd_share(loop->matrix->panels, piece, loop->pieces),
+                        (float *)((char *)loop->job->local + worker * loop->job->local_bytes));
+        return;
+    }
+    const paired_rows rows = held_rows(loop);
+    const simd_range panels = simd_share(paired_panels(paired), piece, loop->pieces);
+    for (size_t panel = panels.first; panel < panels.end; panel++)
+        loop->job->isa->paired->multiply(paired, &rows, panel, &(product_finish){0},
+                                         loop->rows->out,
+                                         rows.count > 1 ? (size_t)loop->rows->out_rows[1] : 0);
 }
 
 void simd_multiply_gates(const gate_matrix *matrix, size_t direction, const gate_rows *rows,
                          const simd_job *job) {
-    const char *pack = matrix->packed ? matrix->packed : simd_view_data(&matrix->scratch, job);
-    product_loop loop = {matrix, pack + direction * matrix->panels * panel_step(matrix), rows, job,
-                         rows->count * matrix->depth * matrix->panels * matrix->width /
-                             PIECE_PRODUCTS};
-    if (!job->workers || job->workers->count == 1 || loop.pieces < 2) {
-        multiply_panels(&loop, (simd_range){0, matrix->panels}, job->local);
-        return;
+    const size_t products = rows->count * matrix->depth * matrix->panels * matrix->width;
+    product_loop loop = {
+        matrix, direction, rows, job,
+        simd_max(simd_min(products / PIECE_PRODUCTS, job->workers ? job->workers->count : 1), 1)};
+    if (matrix->paired[direction].panels) {
+        const paired_rows held = held_rows(&loop);
+        job->isa->paired->hold(&matrix->paired[direction], &held);
     }
-    loop.pieces = simd_min(loop.pieces, job->workers->count);
-    simd_parallel(job->workers, loop.pieces, multiply_piece, &loop);
+    if (loop.pieces == 1)
+        multiply_piece(&loop, 0, 0);
+    else
+        simd_parallel(job->workers, loop.pieces, multiply_piece, &loop);
 }

@@ -2,7 +2,7 @@
 #ifndef SIMD_OPS_GATE_MATRIX_H
 #define SIMD_OPS_GATE_MATRIX_H
 
-#include "../conv/product.h"
+#include "../conv/paired.h"
 #include "plan.h"
 
 typedef struct gate_matrix {
@@ -10,21 +10,26 @@ typedef struct gate_matrix {
     const graft_node *dequantize; /* that writes it, or NULL */
     size_t first_gate, gates, hidden;
     size_t padded; /* columns of a gate */
+    size_t rows;   /* about how many are multiplied at once */
 
     size_t depth, panels, width; /* these are simd_add_gate_matrix's */
     graft_dtype dtype;
     const char *packed; /* NULL where each run packs computed weights, at `scratch` */
     simd_view scratch;
     product_span *spans;
+    paired_matrix paired[2]; /* by direction. One that has panels stands in for `packed` */
 } gate_matrix;
 
 /* Packs constant weights now, and adds a stage that packs computed ones. */
 void simd_add_gate_matrix(simd_plan *plan, gate_matrix *matrix);
 
-/* The scratch that a worker needs to multiply by the matrix. */
-size_t simd_gate_matrix_scratch(const gate_matrix *matrix);
+/* The scratch that a worker needs to multiply so many rows by the matrix. */
+size_t simd_gate_matrix_scratch(const gate_matrix *matrix, size_t rows);
 
-/* Rows to be multiplied. An output row has room for whole panels. */
+/* One direction's panels. */
+const char *simd_gate_panels(const gate_matrix *matrix, size_t direction, const simd_job *job);
+
+/* Rows to be multiplied. Output rows are equally far apart, and have room for whole panels. */
 typedef struct gate_rows {
     const float *in;
     float *out;

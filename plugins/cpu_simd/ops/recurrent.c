@@ -30,6 +30,8 @@ typedef struct recurrent_stage {
     size_t steps, batch, directions;
     bool reverse; /* the last direction is */
     size_t groups, round_steps, projected_steps;
+    size_t row_unit;      /* that a group's rows are a multiple of, so that its tiles are full */
+    bool in_registers;    /* a lone row's steps suit the kernel that does many */
     size_t columns;       /* of a row of products */
     size_t matrix_floats; /* of a worker's memory, before the products */
     /* A GRU's hidden gate has `after_reset` to itself, if it reads the state after the reset. */
@@ -113,6 +115,22 @@ static size_t time_of(const row_group *group, size_t row, size_t nth) {
     return group->reverse && nth < length ? length - 1 - nth : nth;
 }
 
+static size_t y_step(const recurrent_stage *stage) {
+    return stage->directions * stage->batch * stage->cell.hidden;
+}
+
+static cell_row row_at(const row_group *group, size_t row, size_t nth, const float *projected) {
+    const recurrent_stage *stage = group->stage;
+    float *h = group->states + 2 * row * stage->cell.padded;
+    return (cell_row){.from_input = projected + row * stage->columns,
+                      .bias = group->bias,
+                      .peepholes = group->peepholes,
+                      .h = h,
+                      .c = h + stage->cell.padded,
+                      .y = group->y + time_of(group, row, nth) * y_step(stage) +
+                           state_offset(group, row)};
+}
+
 /* `products` gives the rows of the state's product, and `projected` those of the input's. */
 static void run_step(const row_group *group, size_t nth, const float *projected,
                      const gate_rows *products) {
@@ -122,16 +140,8 @@ static void run_step(const row_group *group, size_t nth, const float *projected,
     simd_multiply_gates(&stage->state, group->direction, products, group->job);
     for (bool resets = stage->after_reset.gates;; resets = false) {
         for (size_t i = 0; i < group->count; i++) {
-            float *h = group->states + 2 * i * cell->padded;
-            size_t time = time_of(group, i, nth);
-            cell_row row = {projected + i * stage->columns,
-                            products->out + i * stage->columns,
-                            group->bias,
-                            group->peepholes,
-                            h,
-                            h + cell->padded,
-                            group->y + time * stage->directions * stage->batch * cell->hidden +
-                                state_offset(group, i)};
+            cell_row row = row_at(group, i, nth, projected);
+            row.from_state = products->out + i * stage->columns;
             if (nth >= group->lengths[i])
                 copy_or_zero(row.y, NULL, cell->hidden);
             else
@@ -162,6 +172,15 @@ static void run_steps(const row_group *group, size_t first, size_t steps) {
     simd_multiply_gates(
         &stage->input, group->direction,
         &(gate_rows){input_floats(group, X, 0), projected, in_rows, out_rows, count}, group->job);
+    if (stage->in_registers && group->count == 1 && first + steps <= group->lengths[0]) {
+        const cell_row row = row_at(group, 0, first, projected);
+        const cell_steps many = {
+            (const float *)simd_gate_panels(&stage->state, group->direction, group->job),
+            stage->state.width, steps, stage->columns,
+            (group->reverse ? -1 : 1) * (ptrdiff_t)y_step(stage)};
+        group->job->isa->recurrent->advance_many(&stage->cell, &row, &many);
+        return;
+    }
     gate_rows rows = {group->states, products, state_rows, out_rows, group->count};
     for (size_t i = 0; i < steps; i++)
         run_step(group, first + i, projected + i * group->count * stage->columns, &rows);
@@ -169,13 +188,14 @@ static void run_steps(const row_group *group, size_t first, size_t steps) {
 
 static void run_group(const recurrent_stage *stage, const simd_job *job, size_t index) {
     const simd_cell *cell = &stage->cell;
-    simd_range rows = simd_share(stage->batch, index % stage->groups, stage->groups);
+    simd_range units = simd_share(simd_divide_up(stage->batch, stage->row_unit),
+                                  index % stage->groups, stage->groups);
     row_group group;
     group.stage = stage;
     group.job = job;
     group.direction = index / stage->groups;
-    group.first = rows.first;
-    group.count = rows.end - rows.first;
+    group.first = units.first * stage->row_unit;
+    group.count = simd_min(units.end * stage->row_unit, stage->batch) - group.first;
     group.reverse = stage->reverse && group.direction + 1 == stage->directions;
     group.states = (float *)simd_view_data(&stage->states, job) +
                    (group.direction * stage->batch + group.first) * 2 * cell->padded;
@@ -224,17 +244,22 @@ static simd_cell read_cell(const graft_node *node, size_t lanes) {
 
 static void add_matrix(simd_plan *plan, recurrent_stage *stage, gate_matrix *matrix,
                        const graft_tensor *tensor, size_t first_gate, size_t end_gate) {
+    const bool projects = matrix == &stage->input;
     *matrix = (gate_matrix){tensor,
                             simd_plan_writer(plan, tensor),
                             first_gate,
                             end_gate - first_gate,
                             stage->cell.hidden,
-                            .padded = stage->cell.padded};
+                            .padded = stage->cell.padded,
+                            .rows = projects ? stage->batch * stage->steps
+                                             : stage->batch * stage->directions /
+                                                   plan->step->workers->count};
     simd_add_gate_matrix(plan, matrix);
     stage->columns =
         simd_max(stage->columns, first_gate * matrix->padded + matrix->panels * matrix->width);
-    stage->matrix_floats =
-        simd_max(stage->matrix_floats, simd_gate_matrix_scratch(matrix) / sizeof(float));
+    stage->matrix_floats = simd_max(
+        stage->matrix_floats,
+        simd_gate_matrix_scratch(matrix, projects ? PROJECTED_ROWS : GROUP_ROWS) / sizeof(float));
 }
 
 /* With fewer groups than workers, one piece does all, and the workers share its large products. */
@@ -250,7 +275,8 @@ static void share_work(recurrent_stage *stage, size_t workers) {
     if (shared && !by_columns)
         stage->groups = simd_min(
             simd_round_up(stage->groups, simd_divide_up(workers, stage->directions)), stage->batch);
-    const size_t rows = simd_divide_up(stage->batch, stage->groups);
+    stage->row_unit = stage->batch >= PAIRED_ROWS * stage->groups ? PAIRED_ROWS / 2 : 1;
+    const size_t rows = simd_round_up(simd_divide_up(stage->batch, stage->groups), stage->row_unit);
     stage->projected_steps =
         simd_min(simd_max(simd_min(PROJECTED_ROWS, PROJECTED_FLOATS / stage->columns) / rows, 1),
                  stage->steps);
@@ -286,6 +312,8 @@ static void add_stages(simd_plan *plan, const graft_node *node, recurrent_stage 
             stage->outputs[i] = simd_dense_output(plan, node->outputs[i], GRAFT_F32);
     stage->states =
         simd_scratch(plan, GRAFT_F32, stage->directions * stage->batch * 2 * cell->padded);
+    stage->in_registers = cell->standard && cell->gates > 1 && early_gates == cell->gates &&
+                          cell->hidden <= SMALL_CELL && stage->state.dtype == GRAFT_F32;
     share_work(stage, plan->step->workers->count);
     simd_link_stage(plan, &stage->head);
     for (size_t i = 0; i < node->output_count; i++)

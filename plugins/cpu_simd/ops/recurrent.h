@@ -32,11 +32,23 @@ typedef struct cell_row {
     float *y;
 } cell_row;
 
+enum { SMALL_CELL = 64 }; /* hidden units, whose weights are about as large as the nearest cache */
+
+/* Steps of one row, with the state's weights as f32 panels that are `width` columns wide. */
+typedef struct cell_steps {
+    const float *weights;
+    size_t width, count;
+    size_t input_step; /* from one step's `from_input` to the next's */
+    ptrdiff_t y_step;
+} cell_steps;
+
 typedef struct simd_recurrent_kernels {
     /* For a GRU without `linear_before_reset`: sets `c` to the state times the reset gate. */
     void (*reset)(const simd_cell *cell, const cell_row *row);
     /* Updates the state, and copies `h` to `y`. */
     void (*advance)(const simd_cell *cell, const cell_row *row);
+    /* Multiplies the state too. For a small, standard LSTM, or GRU with `linear_before_reset`. */
+    void (*advance_many)(const simd_cell *cell, const cell_row *first, const cell_steps *steps);
 } simd_recurrent_kernels;
 
 #endif
