@@ -45,6 +45,12 @@ typedef struct resize_window {
     bool outside; /* the result is the extrapolation value */
 } resize_window;
 
+static inline bool resize_copies(const graft_node *node, int axis) {
+    const double *roi = graft_attr_floats(node, "roi");
+    return graft_attr_floats(node, "scales")[axis] == 1 && roi[axis] == 0 &&
+           roi[node->inputs[0]->rank + axis] == 1;
+}
+
 static inline resize_sampler resize_sampler_of(const graft_node *node, int axis) {
     const graft_tensor *x = node->inputs[0];
     resize_sampler s = {.filter = CHOICE_OF(node, "mode", RESIZE_FILTERS),
@@ -58,7 +64,7 @@ static inline resize_sampler resize_sampler_of(const graft_node *node, int axis)
                         .roi_start = graft_attr_floats(node, "roi")[axis],
                         .roi_end = graft_attr_floats(node, "roi")[x->rank + axis]};
     /* An axis that is not resized is copied, whatever the mode. */
-    if (s.scale == 1 && s.roi_start == 0 && s.roi_end == 1) {
+    if (resize_copies(node, axis)) {
         s.filter = RESIZE_NEAREST;
         s.coordinates = RESIZE_ASYMMETRIC;
     }
@@ -136,6 +142,40 @@ static inline resize_window resize_window_of(const resize_sampler *s, int64_t ou
         total += resize_tap_weight(s, &window, tap);
     window.total = total != 0 ? total : 1;
     return window;
+}
+
+/* ---- For kernels that take several channels at once ---- */
+
+typedef struct resize_strided_sampler {
+    resize_sampler along;
+    int64_t stride; /* of the input */
+} resize_strided_sampler;
+
+/* An axis that is only copied, and so can serve as the channels. -1 if there is none. */
+static inline int resize_copied_axis(const graft_node *node) {
+    int axis = node->inputs[0]->rank - 1;
+    if (axis >= 1 && resize_copies(node, 1))
+        return 1;
+    while (axis >= 0 && !resize_copies(node, axis))
+        axis--;
+    return axis;
+}
+
+/* Describes the other axes, innermost first, as `count` samplers. False if there are more. */
+static inline bool resize_samplers_of(const graft_node *node, int channel_axis,
+                                      resize_strided_sampler *samplers, int count) {
+    const graft_tensor *x = node->inputs[0];
+    for (int i = 0; i < count; i++)
+        samplers[i] = (resize_strided_sampler){{.input = 1, .output = 1, .scale = 1, .taps = 1}, 0};
+    for (int axis = x->rank - 1, found = 0; axis >= 0; axis--) {
+        if (axis == channel_axis || (x->shape[axis] == 1 && resize_copies(node, axis)))
+            continue;
+        if (found == count)
+            return false;
+        samplers[found++] =
+            (resize_strided_sampler){resize_sampler_of(node, axis), x->strides[axis]};
+    }
+    return true;
 }
 
 #endif

@@ -69,13 +69,6 @@ typedef struct builder {
     const graft_tensor *kept;
 } builder;
 
-/* A chain takes either float type, so nothing need be converted for it. */
-static void spare_conversion(graft_tensor *tensor) {
-    if (tensor->hints & GRAFT_HINT_OTHER_FLOAT)
-        tensor->dtype = tensor->dtype == GRAFT_F16 ? GRAFT_F32 : GRAFT_F16;
-    tensor->hints &= ~(uint32_t)GRAFT_HINT_OTHER_FLOAT;
-}
-
 /* The first node's kernel has counted on the types of its own inputs. */
 static bool is_first_input(const graft_step *step, const graft_tensor *tensor) {
     for (size_t i = 0; i < step->nodes[0]->input_count; i++)

@@ -73,13 +73,8 @@ static void plan_standardized(native_plan *plan, const planes *moments, bool per
 void plan_group_norm(native_plan *plan) {
     const graft_tensor *x = plan->node->inputs[0];
     int64_t groups = graft_attr_int(plan->node, "groups"), channels = x->shape[1] / groups;
-    graft_tensor grouped = {.dtype = x->dtype,
-                            .rank = 4,
-                            .shape = {x->shape[0], groups, channels, span_of(x, 2, x->rank)},
-                            .strides = {x->strides[0], channels * x->strides[1], x->strides[1],
-                                        x->strides[x->rank - 1]}};
     native_reduction reduction = {.function = REDUCE_MOMENTS,
-                                  .shape = grouped,
+                                  .shape = in_groups(x, groups),
                                   .axes = axes_between(2, 4),
                                   .copies = channels};
     planes moments = plan_planes(plan, reduction, axes_between(2, x->rank));

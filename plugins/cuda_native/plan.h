@@ -3,6 +3,7 @@
 #ifndef CUDA_NATIVE_PLAN_H
 #define CUDA_NATIVE_PLAN_H
 
+#include "common/view.h"
 #include "session.h"
 
 /* Where a run finds some memory: in a tensor, in the workspace, or at a fixed address. */
@@ -112,36 +113,6 @@ _Static_assert(+TYPE_F32 == GRAFT_F32 && +TYPE_F16 == GRAFT_F16 && +TYPE_U8 == G
 /* Accepts NULL. */
 static inline element_type type_of(const graft_tensor *tensor) {
     return tensor ? (element_type)tensor->dtype : TYPE_NONE;
-}
-
-static inline bool is_float(const graft_tensor *tensor) {
-    return CUDA_FLOATS & GRAFT_BIT(tensor->dtype);
-}
-
-/* An attribute's value in an integer type: rounded towards zero and saturated, with NaN as 0. */
-int64_t to_integer(double value, graft_dtype dtype);
-
-/* The product of the sizes of the axes from `first` to before `end`. */
-static inline int64_t span_of(const graft_tensor *tensor, int first, int end) {
-    int64_t count = 1;
-    for (int axis = first; axis < end; axis++)
-        count *= tensor->shape[axis];
-    return count;
-}
-
-/* Whether the layouts differ at all for this shape. */
-static inline bool has_two_layouts(const graft_tensor *tensor) {
-    return tensor->rank >= 3 && tensor->shape[1] > 1 && span_of(tensor, 2, tensor->rank) > 1;
-}
-
-static inline bool is_channels_last(const graft_tensor *tensor) {
-    return tensor->layout == GRAFT_LAYOUT_CHANNELS_LAST && has_two_layouts(tensor);
-}
-
-/* Picks an output's layout: the one preferred, unless it would only be converted back. */
-static inline void choose_layout(graft_tensor *y, bool channels_last) {
-    channels_last = channels_last && has_two_layouts(y) && !(y->hints & GRAFT_HINT_PLAIN);
-    graft_set_layout(y, channels_last ? GRAFT_LAYOUT_CHANNELS_LAST : GRAFT_LAYOUT_PLAIN);
 }
 
 #endif

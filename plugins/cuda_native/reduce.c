@@ -119,12 +119,9 @@ void plan_reduce(native_plan *plan) {
     static const char *const names[] = {
         [REDUCE_SUM] = "sum", [REDUCE_MEAN] = "mean", [REDUCE_MAX] = "max",
         [REDUCE_MIN] = "min", [REDUCE_PROD] = "prod", [REDUCE_L2] = "l2"};
-    const graft_attr *list = graft_attr_find(plan->node, "axes");
-    uint32_t axes = 0;
     int function = index_of_name(graft_attr_string(plan->node, "function"), names, REDUCE_L2);
-    for (size_t i = 0; i < list->count; i++)
-        axes |= GRAFT_BIT(list->ints[i]);
-    plan_node_reduction(plan, (reduce_function)function, axes);
+    plan_node_reduction(plan, (reduce_function)function,
+                        axes_listed(graft_attr_find(plan->node, "axes")));
 }
 
 void plan_argmax(native_plan *plan) {

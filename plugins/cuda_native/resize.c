@@ -5,16 +5,11 @@
 
 enum { MAX_TABLE_TAPS = 16 << 20 };
 
-typedef struct strided_sampler {
-    resize_sampler along;
-    int64_t stride;
-} strided_sampler;
-
-static int64_t table_size(const strided_sampler *s) {
+static int64_t table_size(const resize_strided_sampler *s) {
     return s->along.output * (int64_t)s->along.taps;
 }
 
-static void fill_axis(const strided_sampler *s, resize_tap *table) {
+static void fill_axis(const resize_strided_sampler *s, resize_tap *table) {
     for (int64_t output = 0; output < s->along.output; output++) {
         resize_window window = resize_window_of(&s->along, output);
         for (int64_t i = 0; i < (int64_t)s->along.taps; i++, table++) {
@@ -24,35 +19,13 @@ static void fill_axis(const strided_sampler *s, resize_tap *table) {
     }
 }
 
-/* An axis that is only copied serves as the channels. -1 if there is none. */
-static int channel_axis_of(const graft_tensor *x, const double *scales) {
-    if (x->rank >= 2 && scales[1] == 1)
-        return 1;
-    int axis = x->rank - 1;
-    while (axis >= 0 && scales[axis] != 1)
-        axis--;
-    return axis;
-}
-
 /* Describes the axes of the rows, innermost first, and returns the size of their table. */
-static int64_t find_samplers(native_plan *plan, int channel_axis, strided_sampler *samplers) {
-    const graft_node *node = plan->node;
-    const graft_tensor *x = node->inputs[0];
-    const double *scales = graft_attr_floats(node, "scales");
-    int count = 0;
+static int64_t find_samplers(native_plan *plan, int channel_axis,
+                             resize_strided_sampler *samplers) {
     int64_t total = 0;
-    for (int i = 0; i < RESIZE_AXES; i++)
-        samplers[i] = (strided_sampler){{.input = 1, .output = 1, .scale = 1, .taps = 1}, 0};
-    for (int axis = x->rank - 1; axis >= 0; axis--) {
-        if (axis == channel_axis || (x->shape[axis] == 1 && scales[axis] == 1))
-            continue;
-        if (count == RESIZE_AXES) {
-            PLAN_REFUSE(plan, "rank", "rank %d has more than the kernel's %d axes and channels",
-                        x->rank, RESIZE_AXES);
-            break;
-        }
-        samplers[count++] = (strided_sampler){resize_sampler_of(node, axis), x->strides[axis]};
-    }
+    if (!resize_samplers_of(plan->node, channel_axis, samplers, RESIZE_AXES))
+        PLAN_REFUSE(plan, "rank", "rank %d has more than the kernel's %d axes and channels",
+                    plan->node->inputs[0]->rank, RESIZE_AXES);
     for (int i = 0; i < RESIZE_AXES; i++)
         total += table_size(&samplers[i]);
     if (total > MAX_TABLE_TAPS)
@@ -63,8 +36,8 @@ static int64_t find_samplers(native_plan *plan, int channel_axis, strided_sample
 
 void plan_resize(native_plan *plan) {
     graft_tensor *x = plan->node->inputs[0];
-    int channel_axis = channel_axis_of(x, graft_attr_floats(plan->node, "scales"));
-    strided_sampler samplers[RESIZE_AXES];
+    int channel_axis = resize_copied_axis(plan->node);
+    resize_strided_sampler samplers[RESIZE_AXES];
     size_t bytes = (size_t)find_samplers(plan, channel_axis, samplers) * sizeof(resize_tap);
     resize_tap *table = plan_allocate(plan, bytes);
     if (!table)

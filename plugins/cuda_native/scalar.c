@@ -1,17 +1,6 @@
 /* Plans the elementwise nodes that no chain takes. */
 #include "view.h"
 
-#include <math.h>
-
-int64_t to_integer(double value, graft_dtype dtype) {
-    int64_t high = dtype == GRAFT_U8 ? UINT8_MAX : dtype == GRAFT_I32 ? INT32_MAX : INT64_MAX;
-    int64_t low = dtype == GRAFT_U8 ? 0 : -high - 1;
-    return isnan(value)            ? 0
-           : value >= (double)high ? high
-           : value <= (double)low  ? low
-                                   : (int64_t)value;
-}
-
 static void set_function(const graft_node *node, scalar_args *args) {
 #define SCALAR_NAME(function) #function,
     static const char *const names[] = {SCALAR_FUNCTIONS(SCALAR_NAME)};

@@ -3,12 +3,10 @@
 #include "gemm.h"
 #include "known_answers.h"
 
-#include <math.h>
-
-enum { MAX_ELEMENTS = 8192, MAX_BLOCKS = 8 };
+enum { MAX_BLOCKS = 8 };
 
 /* All the device memory that a test has. */
-enum { AREA_PACK = ANSWER_TENSORS, AREA_WORKSPACE, AREA_COUNT, AREA_BYTES = MAX_ELEMENTS * 4 };
+enum { AREA_PACK = ANSWER_TENSORS, AREA_WORKSPACE, AREA_COUNT, AREA_BYTES = ANSWER_ELEMENTS * 4 };
 
 typedef struct trial {
     graft_step step; /* first, so that its callbacks can find the rest */
@@ -17,10 +15,10 @@ typedef struct trial {
     graft_tensor tensors[ANSWER_TENSORS];
     void *blocks[MAX_BLOCKS];
     int block_count;
-    float values[ANSWER_Y][MAX_ELEMENTS];
+    answer_inputs values;
     union {
-        float f32[MAX_ELEMENTS];
-        uint16_t f16[2 * MAX_ELEMENTS];
+        float f32[ANSWER_ELEMENTS];
+        uint16_t f16[2 * ANSWER_ELEMENTS];
     } areas[AREA_COUNT]; /* the host's copy of the device memory */
 } trial;
 
@@ -45,34 +43,14 @@ static graft_status pack(graft_step *step, const graft_tensor *constant, const v
     return GRAFT_OK;
 }
 
-static int64_t offset_of(const graft_tensor *tensor, int64_t index) {
-    int64_t offset = 0;
-    for (int axis = tensor->rank - 1; axis >= 0; index /= tensor->shape[axis--])
-        offset += index % tensor->shape[axis] * tensor->strides[axis];
-    return offset;
-}
-
-/* Unless the test says otherwise, x has its channels last, and w is a constant. All else begins as
- * NaN. */
+/* All but the inputs begins as NaN. */
 static void set_up_tensors(trial *t, const known_answer *test) {
     memset(t->areas, UINT8_MAX, sizeof t->areas);
     for (int i = 0; i < ANSWER_TENSORS; i++) {
         graft_tensor *tensor = &t->tensors[i];
-        *tensor = (graft_tensor){.size = sizeof *tensor,
-                                 .dtype = test->dtype,
-                                 .rank = ANSWER_RANK,
-                                 .constant = i == ANSWER_W && !test->unpacked ? &t->areas[i] : NULL,
-                                 .buffer = device_area(t, i)};
+        *tensor = answer_tensor(test, i, t->values, &t->areas[i]);
+        tensor->buffer = device_area(t, i);
         tensor->data = graft_buffer_data(&tensor->buffer);
-        memcpy(tensor->shape, test->shapes[i], sizeof test->shapes[i]);
-        graft_set_layout(tensor, i == ANSWER_X && !test->unpacked ? GRAFT_LAYOUT_CHANNELS_LAST
-                                                                  : GRAFT_LAYOUT_PLAIN);
-        for (int64_t at = 0; i != ANSWER_Y && at < graft_element_count(tensor); at++) {
-            if (test->dtype == GRAFT_F16)
-                t->areas[i].f16[offset_of(tensor, at)] = graft_f32_to_f16(t->values[i][at]);
-            else
-                t->areas[i].f32[offset_of(tensor, at)] = t->values[i][at];
-        }
     }
 }
 
@@ -92,33 +70,10 @@ static graft_status run_on_device(trial *t, graft_reason *reason) {
     return status == GRAFT_OK ? awaited : status;
 }
 
-static graft_status check_result(const trial *t, const known_answer *test, graft_reason *reason) {
-    const graft_tensor *y = &t->tensors[ANSWER_Y];
-    for (int64_t i = 0; i < graft_element_count(y); i++) {
-        int64_t at = offset_of(y, i);
-        float result = y->dtype == GRAFT_F16 ? graft_f16_to_f32(t->areas[ANSWER_Y].f16[at])
-                                             : t->areas[ANSWER_Y].f32[at];
-        float expected = test->expected(test, t->values[ANSWER_X], t->values[ANSWER_W],
-                                        i / y->shape[2], i % y->shape[2]);
-        if (result != expected && !(isnan(result) && isnan(expected)))
-            return graft_fail(reason, GRAFT_MISMATCH, NULL,
-                              "in its known-answer test, element %d is %g and not %g", (int)i,
-                              result, expected);
-    }
-    return GRAFT_OK;
-}
-
 static graft_status try_family(trial *t, native_family family, graft_reason *reason) {
     known_answer test = known_answer_of(family);
     graft_tensor *tensors[] = {&t->tensors[ANSWER_X], &t->tensors[ANSWER_W], &t->tensors[ANSWER_Y]};
-    const graft_node node = {.size = sizeof node,
-                             .op = test.op,
-                             .inputs = tensors,
-                             .input_count = test.shapes[ANSWER_W][0] ? 2 : 1,
-                             .outputs = tensors + ANSWER_Y,
-                             .output_count = 1,
-                             .attrs = test.attrs,
-                             .attr_count = test.attr_count};
+    const graft_node node = answer_node(&test, tensors);
     const graft_node *nodes[] = {&node};
     t->step.nodes = nodes;
     t->step.workspace_bytes = 0;
@@ -133,15 +88,14 @@ static graft_status try_family(trial *t, native_family family, graft_reason *rea
     t->step.nodes = NULL;
     while (t->block_count > 0)
         t->step.host->release(t->step.host, t->blocks[--t->block_count]);
-    return status == GRAFT_OK ? check_result(t, &test, reason) : status;
+    return status == GRAFT_OK
+               ? check_answer(&test, t->values, tensors[ANSWER_Y], &t->areas[ANSWER_Y], reason)
+               : status;
 }
 
 static graft_status try_all(trial *t, native_session *session, graft_reason *reason) {
-    uint32_t random = 1, too_large = gemm_too_large(&session->device->gpu);
-    for (int i = 0; i < ANSWER_Y * MAX_ELEMENTS; i++) {
-        random = random * 1664525 + 1013904223;
-        t->values[i % ANSWER_Y][i / ANSWER_Y] = (float)((random >> 16) % 5) - 2;
-    }
+    uint32_t too_large = gemm_too_large(&session->device->gpu);
+    draw_answer_inputs(t->values);
     for (int family = 0; family < FAMILY_COUNT; family++) {
         if (too_large & GRAFT_BIT(family))
             continue;

@@ -3,35 +3,15 @@
 /* These keep every coordinate, and the products that find a transposed tap, within 31 bits. */
 enum { MAX_COORDINATE = 1 << 29, MAX_TRANSPOSED_STRIDE = 1 << 15 };
 
-int64_t size_along(const graft_tensor *tensor, uint32_t axes) {
-    int64_t size = 1;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        size *= axes & GRAFT_BIT(axis) ? tensor->shape[axis] : 1;
-    return size;
-}
-
 bool map_axes(const graft_tensor *whole, const graft_tensor *part, uint32_t axes, index_map *map) {
-    int64_t sizes[GRAFT_MAX_RANK], strides[GRAFT_MAX_RANK];
-    int count = 0;
-    for (int axis = whole->rank - 1; axis >= 0; axis--) {
-        int own = axis - (whole->rank - part->rank);
-        int64_t stride = own >= 0 && part->shape[own] > 1 ? part->strides[own] : 0;
-        if (!(axes & GRAFT_BIT(axis)) || whole->shape[axis] == 1)
-            continue;
-        if (count > 0 && stride == strides[count - 1] * sizes[count - 1]) {
-            sizes[count - 1] *= whole->shape[axis];
-            continue;
-        }
-        sizes[count] = whole->shape[axis];
-        strides[count++] = stride;
-    }
+    joined_axes joined = join_axes(whole, axes, false, &part, 1);
     *map = (index_map){0};
-    if (count > MAP_RANK)
+    if (joined.count > MAP_RANK)
         return false;
-    for (int i = 0; i < count; i++) {
-        map->strides[i] = (uint32_t)strides[i];
-        if (i + 1 < count)
-            map->sizes[map->divisions++] = fast_divisor_of(sizes[i]);
+    for (int i = 0; i < joined.count; i++) {
+        map->strides[i] = (uint32_t)joined.strides[0][i];
+        if (i + 1 < joined.count)
+            map->sizes[map->divisions++] = fast_divisor_of(joined.sizes[i]);
     }
     return true;
 }

@@ -1,15 +1,8 @@
-/* Tensors as kernels index them. A set of axes is a set of GRAFT_BITs. */
+/* Tensors as these kernels index them. */
 #ifndef CUDA_NATIVE_VIEW_H
 #define CUDA_NATIVE_VIEW_H
 
 #include "plan.h"
-
-/* The axes from `first` to before `end`. */
-static inline uint32_t axes_between(int first, int end) {
-    return first < end ? GRAFT_BIT(end) - GRAFT_BIT(first) : 0;
-}
-
-int64_t size_along(const graft_tensor *tensor, uint32_t axes);
 
 /* Maps an index that counts through these axes of `whole`, in their order, to an offset in `part`,
  * which broadcasts to it. False if that takes more than MAP_RANK strides. */
