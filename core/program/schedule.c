@@ -11,6 +11,14 @@ static node *movable_producer(const node *reader, size_t index) {
     return movable ? producer : NULL;
 }
 
+/* When a node's values come to be. Dequantising makes no new ones. */
+static size_t computed_at(const node *each) {
+    if (!has_trait(each, OP_DEQUANTIZES))
+        return each->position;
+    const node *source = input_of(each, 0)->producer;
+    return source ? source->position : 0;
+}
+
 /* An elementwise node follows its main input, so that its other inputs are computed before the
  * whole chain. A convolution follows what prepares its input, unless that is itself an epilogue:
  * linking those would make the entire network one chain. */
@@ -27,7 +35,7 @@ static node *choose_predecessor(const node *each) {
     for (size_t i = 0; has_trait(each, OP_ELEMENTWISE) && i < each->bound.input_count; i++) {
         node *before = movable_producer(each, i);
         if (before && graft_same_shape(&output_of(before)->tensor, &output_of(each)->tensor) &&
-            (!chosen || before->position > chosen->position))
+            (!chosen || computed_at(before) > computed_at(chosen)))
             chosen = before;
     }
     return chosen;

@@ -170,6 +170,15 @@ bool int8_fuse(int8_layer *layer, const graft_step *step) {
            is_constant(graft_node_input(layer->widens_weights, ZERO));
 }
 
+bool int8_may_have_weight_zeros(const int8_layer *layer) {
+    const graft_tensor *zeros = graft_node_input(layer->widens_weights, ZERO);
+    const column_values values = values_of(zeros);
+    bool may = !is_constant(zeros);
+    for (size_t column = 0; !may && column < output_columns(layer); column++)
+        may = zero_at(values, column, layer->weights->dtype, GRAFT_I8);
+    return may;
+}
+
 /* Only groups have columns of their own. */
 static size_t column_sets(const int8_layer *layer) {
     return layer->kind == INT8_BY_GROUP ? layer->matrices : 1;
@@ -178,6 +187,15 @@ static size_t column_sets(const int8_layer *layer) {
 size_t int8_columns_bytes(const int8_layer *layer) {
     return sizeof(int8_columns) +
            column_sets(layer) * layer->padded_columns * 2 * (sizeof(int32_t) + sizeof(float));
+}
+
+static bool only_saturates(const int8_layer *layer, const int8_columns *made, size_t count) {
+    const float least = (layer->chain.result->dtype == GRAFT_I8 ? INT8_MIN : 0) - layer->unit.zero;
+    bool holds = layer->unit.scale != 0 && rintf(layer->low) == least &&
+                 rintf(layer->high) == least + UINT8_MAX;
+    for (size_t at = 0; holds && at < count; at++)
+        holds = made->shifts[at] == 0 && fabsf(made->scales[at]) <= 0.5F;
+    return holds;
 }
 
 int8_columns *int8_fill_columns(const int8_layer *layer, void *memory) {
@@ -213,5 +231,6 @@ int8_columns *int8_fill_columns(const int8_layer *layer, void *memory) {
             }
         }
     made->has_weight_zeros = any_zero;
+    made->only_saturates = !any_zero && only_saturates(layer, made, count);
     return made;
 }

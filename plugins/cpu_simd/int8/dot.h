@@ -47,23 +47,119 @@ VEC_INLINE void uvec_store(void *to, uvec value) {
     memcpy(to, &value, sizeof value);
 }
 
-/* A byte, or a term, to a lane. */
-VEC_INLINE uvec uvec_widen(const void *from, size_t bytes) {
+/* A byte to a lane. */
+VEC_INLINE uvec uvec_widen(const uint8_t *from) {
 #if defined(SIMD_AVX512)
-    return (uvec)(bytes == 1 ? _mm512_cvtepu8_epi32(_mm_loadu_si128(from))
-                             : _mm512_cvtepu16_epi32(_mm256_loadu_si256(from)));
+    return (uvec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i_u *)from));
 #elif defined(SIMD_AVX2)
-    return (uvec)(bytes == 1 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64(from))
-                             : _mm256_cvtepu16_epi32(_mm_loadu_si128(from)));
-#elif defined(SIMD_NEON)
-    uint32_t four;
-    memcpy(&four, from, sizeof four);
-    return vmovl_u16(bytes == 1 ? vget_low_u16(vmovl_u8(vcreate_u8(four))) : vld1_u16(from));
+    return (uvec)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i_u *)from));
 #else
-    uvec value = {0};
-    for (int lane = 0; lane < VEC_LANES; lane++)
-        value[lane] = bytes == 1 ? ((const uint8_t *)from)[lane] : ((const uint16_t *)from)[lane];
-    return value;
+    return (uvec) __builtin_convertvector(vec_load_bytes(from, false), ivec);
+#endif
+}
+
+#if defined(SIMD_AVX512)
+#define X86(name) _mm512_##name
+typedef __m512i x86_vec;
+#elif defined(SIMD_AVX2)
+#define X86(name) _mm256_##name
+typedef __m256i x86_vec;
+#endif
+
+/* x86 interleaves each 128 bits apart. This puts a vector of terms in the order that makes up for
+ * it in dot_interleave. */
+VEC_INLINE uvec dot_spread(uvec terms) {
+#if defined(SIMD_AVX512)
+    return (uvec)vec_permute((vec)terms, (ivec){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
+#elif defined(SIMD_AVX2) && defined(SIMD_DOT)
+    return (uvec)vec_permute((vec)terms, (ivec){0, 2, 4, 6, 1, 3, 5, 7});
+#elif defined(SIMD_AVX2)
+    return (uvec)vec_permute((vec)terms, (ivec){0, 1, 4, 5, 2, 3, 6, 7});
+#else
+    return terms;
+#endif
+}
+
+/* Alternates the elements of two vectors, which have one or two bytes. */
+VEC_INLINE void dot_zip(uvec a, uvec b, size_t bytes, uvec to[2]) {
+#if defined(X86)
+    to[0] = (uvec)(bytes == 1 ? X86(unpacklo_epi8)((x86_vec)a, (x86_vec)b)
+                              : X86(unpacklo_epi16)((x86_vec)a, (x86_vec)b));
+    to[1] = (uvec)(bytes == 1 ? X86(unpackhi_epi8)((x86_vec)a, (x86_vec)b)
+                              : X86(unpackhi_epi16)((x86_vec)a, (x86_vec)b));
+#elif defined(SIMD_NEON)
+    const uint8x16x2_t narrow = vzipq_u8((uint8x16_t)a, (uint8x16_t)b);
+    const uint16x8x2_t wide = vzipq_u16((uint16x8_t)a, (uint16x8_t)b);
+    to[0] = bytes == 1 ? (uvec)narrow.val[0] : (uvec)wide.val[0];
+    to[1] = bytes == 1 ? (uvec)narrow.val[1] : (uvec)wide.val[1];
+#else
+    typedef uint16_t half_vec __attribute__((vector_size(sizeof(vec) / 2)));
+    half_vec first[2], second[2];
+    (void)bytes;
+    memcpy(first, &a, sizeof a);
+    memcpy(second, &b, sizeof b);
+    for (int i = 0; i < 2; i++)
+        to[i] = __builtin_convertvector(first[i], uvec) | __builtin_convertvector(second[i], uvec) << 16;
+#endif
+}
+
+/* From a vector for each term of a word, to as many vectors of words. */
+VEC_INLINE void dot_interleave(const uvec terms[DOT_TERMS], uvec words[DOT_TERMS]) {
+#if DOT_TERMS == 4
+    uvec first[2], second[2];
+    dot_zip(terms[0], terms[1], 1, first);
+    dot_zip(terms[2], terms[3], 1, second);
+    dot_zip(first[0], second[0], 2, words);
+    dot_zip(first[1], second[1], 2, words + 2);
+#else
+    dot_zip(terms[0], terms[1], 2, words);
+#endif
+}
+
+/* Rounds four vectors of floats that fit i32, adds `zero`, and saturates them to a vector of bytes.
+ */
+#if defined(X86)
+#define DOT_NARROWS
+VEC_INLINE uvec dot_narrow(const vec values[4], int16_t zero, bool is_signed) {
+    x86_vec halves[2];
+    VEC_UNROLL
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = X86(adds_epi16)(X86(packs_epi32)(X86(cvtps_epi32)(values[2 * i]),
+                                                     X86(cvtps_epi32)(values[2 * i + 1])),
+                                    X86(set1_epi16)(zero));
+    const x86_vec bytes = is_signed ? X86(packs_epi16)(halves[0], halves[1])
+                                    : X86(packus_epi16)(halves[0], halves[1]);
+#ifdef SIMD_AVX512
+    return dot_spread((uvec)bytes); /* which is its own inverse */
+#else
+    return (uvec)vec_permute((vec)bytes, (ivec){0, 4, 1, 5, 2, 6, 3, 7});
+#endif
+}
+#elif defined(SIMD_NEON)
+#define DOT_NARROWS
+VEC_INLINE uvec dot_narrow(const vec values[4], int16_t zero, bool is_signed) {
+    int16x8_t halves[2];
+    VEC_UNROLL
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(values[2 * i])),
+                                               vcvtnq_s32_f32(values[2 * i + 1])),
+                               vdupq_n_s16(zero));
+    return is_signed ? (uvec)vqmovn_high_s16(vqmovn_s16(halves[0]), halves[1])
+                     : (uvec)vqmovun_high_s16(vqmovun_s16(halves[0]), halves[1]);
+}
+#endif
+
+/* Stores the first bytes of a vector. */
+VEC_INLINE void uvec_store_bytes(uint8_t *to, uvec bytes, size_t count) {
+#ifdef SIMD_AVX512
+    _mm512_mask_storeu_epi8(to, UINT64_MAX >> (sizeof bytes - count), (__m512i)bytes);
+#else
+    if (count == sizeof bytes)
+        uvec_store(to, bytes);
+    else if (count == sizeof bytes / 2)
+        memcpy(to, &bytes, sizeof bytes / 2);
+    else
+        memcpy(to, &bytes, count);
 #endif
 }
 

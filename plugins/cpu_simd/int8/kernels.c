@@ -3,6 +3,7 @@
 #include "../vec_math.h"
 #include "dot.h"
 
+enum { LANE_ROWS = VEC_REGISTERS / 2 / DOT_TERMS > 4 ? 4 : VEC_REGISTERS / 2 / DOT_TERMS };
 enum { TERM_BITS = 32 / DOT_TERMS, WEIGHT_BYTES = VEC_LANES * DOT_TERMS };
 
 #define INPUT_TYPE (DOT_SIGNED ? GRAFT_I8 : GRAFT_U8)
@@ -31,11 +32,29 @@ VEC_INLINE void stage_dense(dot_term *to, const uint8_t *from, size_t count, uin
     stage_run(to + i, from + i, count - i, flip);
 }
 
+/* An image's three planes, side by side. */
+VEC_INLINE void stage_colours(dot_term *restrict to, const uint8_t *restrict from, size_t plane,
+                              size_t count, uint8_t flip) {
+    for (size_t i = 0; i < count; i++) {
+        to[3 * i] = from[i] ^ flip;
+        to[3 * i + 1] = from[plane + i] ^ flip;
+        to[3 * i + 2] = from[2 * plane + i] ^ flip;
+    }
+}
+
 static void stage(uint8_t *staged, size_t pitch, const int8_rows *from, size_t rows,
                   size_t columns) {
     const uint8_t flip = from->dtype == INPUT_TYPE ? 0 : INT8_SIGN, *data = from->data;
     const size_t row_stride = from->row_stride, column_stride = from->column_stride;
     dot_term *to = (dot_term *)staged;
+    enum { RUN = 32 };
+    if (columns == 3 && pitch == 3 && row_stride == 1 && rows >= RUN) {
+        for (size_t next = 0; next < rows; next += RUN) {
+            const size_t row = simd_min(next, rows - RUN);
+            stage_colours(to + 3 * row, data + row, column_stride, RUN, flip);
+        }
+        return;
+    }
     if (column_stride != 1) {
         for (size_t column = 0; column < columns; column++)
             for (size_t row = 0; row < rows; row++)
@@ -50,17 +69,39 @@ static void stage(uint8_t *staged, size_t pitch, const int8_rows *from, size_t r
         stage_dense(to + row * pitch, data + row * row_stride, columns, flip);
 }
 
+static void stage_lanes(uint8_t *to, const int8_rows *from, size_t rows, size_t columns) {
+    enum { WIDTH = DOT_TERMS * VEC_LANES };
+    const uint8_t flip = from->dtype == INPUT_TYPE ? 0 : INT8_SIGN, *data = from->data;
+    const size_t stride = from->row_stride;
+#ifdef SIMD_AVX512
+    const uint64_t mask = UINT64_MAX >> (WIDTH - columns);
+    for (; from->column_stride == 1 && rows; rows--, to += sizeof(uvec), data += stride)
+        uvec_store(to, dot_spread((uvec)_mm512_maskz_loadu_epi8(mask, data) ^ flip * 0x01010101U));
+#else
+    for (; from->column_stride == 1 && columns == WIDTH && rows;
+         rows--, to += sizeof(uvec), data += stride) {
+        dot_term terms[WIDTH];
+        stage_run(terms, data, WIDTH, flip);
+        uvec_store(to, dot_spread(uvec_load(terms)));
+    }
+#endif
+    if (rows)
+        stage(to, WIDTH, from, rows, columns);
+    for (; rows; rows--, to += sizeof(uvec))
+        uvec_store(to, dot_spread(uvec_load(to)));
+}
+
 /* One word of a vector of columns, of which `count` exist. */
 VEC_INLINE void pack_word(const int8_weights *from, const ptrdiff_t *terms, size_t column,
                           size_t count, int8_t *to) {
     const size_t stride = from->column_stride;
-    const uint8_t *data = from->data + column * stride, flip = from->flip;
+    const uint8_t *data = from->data + (count ? column * stride : 0), flip = from->flip;
     if (DOT_TERMS == INT8_WORD && stride == 1 && count == VEC_LANES) {
         uvec words = {0};
         VEC_UNROLL
         for (int term = 0; term < DOT_TERMS; term++)
             if (terms[term] != INT8_NO_TERM)
-                words |= (uvec_widen(data + terms[term], 1) ^ flip) << (term * TERM_BITS);
+                words |= (uvec_widen(data + terms[term]) ^ flip) << (term * TERM_BITS);
         memcpy(to, &words, WEIGHT_BYTES);
         return;
     }
@@ -72,11 +113,10 @@ VEC_INLINE void pack_word(const int8_weights *from, const ptrdiff_t *terms, size
     }
 }
 
-static void pack(const int8_weights *from, int8_t *panel, int32_t *sums) {
+static void pack(const int8_weights *from, size_t vectors, int8_t *panel, int32_t *sums) {
     const dot_operand ones = dot_inputs((uvec){0} + UINT32_MAX / (dot_term)UINT32_MAX);
-    const size_t vectors = simd_divide_up(from->columns, VEC_LANES);
     for (size_t vector = 0, column = 0; vector < vectors; vector++, column += VEC_LANES) {
-        const size_t count = simd_min(from->columns - column, VEC_LANES);
+        const size_t count = simd_min(from->columns - simd_min(column, from->columns), VEC_LANES);
         int8_t *first = panel + vector * WEIGHT_BYTES;
         uvec sum = {0};
         for (size_t word = 0; word < from->words; word++)
@@ -88,9 +128,7 @@ static void pack(const int8_weights *from, int8_t *panel, int32_t *sums) {
     }
 }
 
-/* `by_lane`: each lane has an input of its own. Otherwise all of them share a word. */
-VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int rows, int vectors,
-                              bool by_lane, int32_t *to) {
+VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int rows, int vectors, int32_t *to) {
     enum { MOST_ROWS = 8 };
     uvec sums[MOST_ROWS][DOT_VECTORS];
     const uint8_t *inputs[MOST_ROWS];
@@ -102,7 +140,7 @@ VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int row
             sums[row][vector] = (uvec){0};
     }
     const int8_t *panel = product->panel;
-    const size_t run_bytes = by_lane ? INT8_WORD : product->run_words * INT8_WORD;
+    const size_t run_bytes = product->run_words * INT8_WORD;
     const uint32_t *run = product->run_starts, *const last_run = run + product->runs;
     do {
         size_t at = *run;
@@ -118,12 +156,12 @@ VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int row
                 uint32_t word;
                 memcpy(&word, inputs[row] + at, sizeof word);
                 dot_operand input =
-                    dot_inputs(by_lane ? uvec_load(inputs[row] + at) : (uvec){0} + word);
+                    dot_inputs((uvec){0} + word);
                 VEC_UNROLL
                 for (int vector = 0; vector < vectors; vector++)
                     sums[row][vector] = dot_add(sums[row][vector], input, weights[vector]);
             }
-        } while (!by_lane && (at += INT8_WORD) != end);
+        } while ((at += INT8_WORD) != end);
     } while (++run != last_run);
     to += first * vectors * VEC_LANES;
     VEC_UNROLL
@@ -134,68 +172,150 @@ VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int row
     }
 }
 
-VEC_INLINE void multiply_rows(const int8_product *given, int rows, int vectors, bool by_lane,
+VEC_INLINE void multiply_rows(const int8_product *given, int rows, int vectors,
                               int32_t *sums) {
     const int8_product product = *given; /* which no store can change */
     size_t row = 0;
     for (; row + rows <= product.rows; row += rows)
-        multiply_tile(&product, row, rows, vectors, by_lane, sums);
+        multiply_tile(&product, row, rows, vectors, sums);
     for (; row + 2 <= product.rows; row += 2)
-        multiply_tile(&product, row, 2, vectors, by_lane, sums);
+        multiply_tile(&product, row, 2, vectors, sums);
     if (row < product.rows)
-        multiply_tile(&product, row, 1, vectors, by_lane, sums);
+        multiply_tile(&product, row, 1, vectors, sums);
 }
 
 /* Narrow panels take more rows, to have enough sums in flight. */
 static void multiply(const int8_product *product, int32_t *sums) {
     if (product->vectors == DOT_VECTORS)
-        multiply_rows(product, DOT_ROWS, DOT_VECTORS, false, sums);
+        multiply_rows(product, DOT_ROWS, DOT_VECTORS, sums);
 #if DOT_VECTORS == 4
     else if (product->vectors == 3)
-        multiply_rows(product, DOT_ROWS, 3, false, sums);
+        multiply_rows(product, DOT_ROWS, 3, sums);
     else if (product->vectors == 2)
-        multiply_rows(product, DOT_ROWS + 2, 2, false, sums);
+        multiply_rows(product, DOT_ROWS + 2, 2, sums);
 #endif
     else
-        multiply_rows(product, DOT_ROWS + 2, 1, false, sums);
+        multiply_rows(product, DOT_ROWS + 2, 1, sums);
 }
 
-static void multiply_lanes(const int8_product *product, int32_t *sums) {
-    multiply_rows(product, DOT_ROWS + 2, 1, true, sums);
-}
-
-static void interleave(uint8_t *to, const uint8_t *staged, size_t pitch, size_t pixels) {
-    const dot_term *from = (const dot_term *)staged;
-    uvec latest = {0}, pairs[2] = {{0}}; /* of two pixels each, which end one and two pixels ago */
-    for (ptrdiff_t pixel = 1 - DOT_TERMS; pixel < (ptrdiff_t)pixels; pixel++, from += pitch) {
-        const uvec next = uvec_widen(from, sizeof *from), pair = latest | next << TERM_BITS;
-        if (pixel >= 0)
-            uvec_store(to + pixel * sizeof(uvec), DOT_TERMS == 2 ? pair : pairs[1] | pair << 16);
-        latest = next;
-        pairs[1] = pairs[0];
-        pairs[0] = pair;
+VEC_INLINE void multiply_lanes_tile(const int8_product *product, size_t first, int rows,
+                                    int32_t *to) {
+    uvec sums[LANE_ROWS][DOT_TERMS] = {{{0}}};
+    const uint8_t *inputs[LANE_ROWS];
+    VEC_UNROLL
+    for (int row = 0; row < rows; row++)
+        inputs[row] = product->inputs + product->row_starts[first + row];
+    const int8_t *panel = product->panel;
+    const uint32_t *starts = product->run_starts, *const end = starts + product->runs * DOT_TERMS;
+    do {
+        VEC_UNROLL
+        for (int row = 0; row < rows; row++) {
+            uvec terms[DOT_TERMS], words[DOT_TERMS];
+            VEC_UNROLL
+            for (int term = 0; term < DOT_TERMS; term++) {
+                terms[term] = uvec_load(inputs[row] + starts[term]);
+                VEC_KEEP(terms[term]);
+            }
+            dot_interleave(terms, words);
+            VEC_UNROLL
+            for (size_t vector = 0; vector < DOT_TERMS; vector++)
+                sums[row][vector] = dot_add(sums[row][vector], dot_inputs(words[vector]),
+                                            dot_weights(panel + vector * WEIGHT_BYTES));
+        }
+        panel += (size_t)DOT_TERMS * WEIGHT_BYTES;
+    } while ((starts += DOT_TERMS) != end);
+    to += first * DOT_TERMS * VEC_LANES;
+    VEC_UNROLL
+    for (int row = 0; row < rows; row++) {
+        VEC_UNROLL
+        for (int vector = 0; vector < DOT_TERMS; vector++, to += VEC_LANES)
+            uvec_store(to, sums[row][vector]);
     }
 }
+
+static void multiply_lanes(const int8_product *given, int32_t *sums) {
+    const int8_product product = *given;
+    size_t row = 0;
+    for (; row + LANE_ROWS <= product.rows; row += LANE_ROWS)
+        multiply_lanes_tile(&product, row, LANE_ROWS, sums);
+    for (; row < product.rows; row++)
+        multiply_lanes_tile(&product, row, 1, sums);
+}
+
+VEC_INLINE uvec offsets_at(const int8_scaling *scaling, size_t column) {
+    return uvec_load(scaling->offsets + column) -
+           uvec_load(scaling->weight_sums + column) * (uint32_t)scaling->input_zero;
+}
+
+#ifdef DOT_NARROWS
+/* Four vectors at a time: of one row, or of several if a row has two or one. The sums have room for
+ * a multiple of four rows. */
+VEC_INLINE void saturate_rows(const int8_scaling *scaling, const int32_t *sums, size_t pitch,
+                              const int8_rows *to, size_t rows, size_t columns, size_t vectors) {
+    const size_t together = 4 / vectors, stride = to->row_stride;
+    const bool is_signed = to->dtype == GRAFT_I8;
+    const int16_t zero = (int16_t)scaling->zero;
+    uint8_t *bytes = to->data;
+    uvec offsets[4];
+    vec factors[4];
+    VEC_UNROLL
+    for (size_t i = 0; i < vectors; i++) {
+        offsets[i] = offsets_at(scaling, i * VEC_LANES);
+        factors[i] = vec_load(scaling->scales + i * VEC_LANES);
+    }
+    for (size_t row = 0; row < rows; row += together, sums += together * pitch) {
+        vec values[4];
+        VEC_UNROLL
+        for (size_t i = 0; i < together * vectors; i++) {
+            const size_t at = i % vectors;
+            const uvec sum = uvec_load(sums + i / vectors * pitch + at * VEC_LANES) + offsets[at];
+            values[i] = __builtin_convertvector((ivec)sum, vec) * factors[at];
+        }
+        values[3] = values[together * vectors - 1];
+        const uvec narrow = dot_narrow(values, zero, is_signed);
+        if (together == 1) {
+            uvec_store_bytes(bytes + row * stride, narrow, columns);
+            continue;
+        }
+        VEC_UNROLL
+        for (size_t i = 0; i < together; i++)
+            if (row + i < rows)
+                memcpy(bytes + (row + i) * stride, (const uint8_t *)&narrow + i * columns, columns);
+    }
+}
+
+static void saturate(const int8_scaling *scaling, const int32_t *sums, size_t pitch,
+                     const int8_rows *to, size_t rows, size_t columns) {
+    const size_t lanes = VEC_LANES;
+    if (columns == lanes)
+        saturate_rows(scaling, sums, pitch, to, rows, lanes, 1);
+    else if (columns == 2 * lanes)
+        saturate_rows(scaling, sums, pitch, to, rows, 2 * lanes, 2);
+    else if (columns <= 3 * lanes)
+        saturate_rows(scaling, sums, pitch, to, rows, columns, 3);
+    else
+        saturate_rows(scaling, sums, pitch, to, rows, columns, 4);
+}
+#endif
 
 /* A vector of columns, of which `count` exist. */
 VEC_INLINE void scale_columns(const int8_scaling *scaling, const int32_t *sums, size_t pitch,
                               const int8_rows *to, size_t rows, size_t column, size_t count,
                               bool to_bytes) {
-    const uvec offset = uvec_load(scaling->offsets + column) -
-                        uvec_load(scaling->weight_sums + column) * (uint32_t)scaling->input_zero;
+    const uvec offset = offsets_at(scaling, column);
     const uvec weight_zero = uvec_load(scaling->weight_zeros + column);
     const vec factor = vec_load(scaling->scales + column);
     const vec shift = vec_load(scaling->shifts + column);
     const vec low = vec_set(scaling->low), high = vec_set(scaling->high);
     const int32_t *input_sums = scaling->input_sums, zero = scaling->zero;
-    const bool rounds = scaling->rounds;
+    const bool rounds = scaling->rounds, by_column = scaling->sums_by_column;
     const size_t stride = to->row_stride;
     uint8_t *const bytes = to->data;
     float *const floats = to->data;
     for (size_t row = 0; row < rows; row++) {
         uvec sum = uvec_load(sums + row * pitch + column) + offset;
         if (input_sums)
-            sum -= weight_zero * uvec_load(input_sums + row * VEC_LANES);
+            sum -= weight_zero * uvec_load(input_sums + (by_column ? row * pitch + column : row * VEC_LANES));
         /* Two statements, so that no compiler fuses their roundings. */
         vec value = __builtin_convertvector((ivec)sum, vec) * factor;
         value = vec_clip(value + shift, low, high);
@@ -208,9 +328,15 @@ VEC_INLINE void scale_columns(const int8_scaling *scaling, const int32_t *sums, 
     }
 }
 
-static void scale(const int8_scaling *scaling, const int32_t *sums, const int8_rows *to,
+static void scale(const int8_scaling *scaling, const int32_t *sums, size_t pitch, const int8_rows *to,
                   size_t rows, size_t columns) {
-    const size_t pitch = simd_round_up(columns, VEC_LANES);
+#ifdef DOT_NARROWS
+    if (scaling->only_saturates && to->dtype != GRAFT_F32 &&
+        (columns % VEC_LANES == 0 || columns > 2 * (size_t)VEC_LANES)) {
+        saturate(scaling, sums, pitch, to, rows, columns);
+        return;
+    }
+#endif
     for (size_t column = 0; column < columns; column += VEC_LANES) {
         const size_t count = columns - column;
         if (to->dtype == GRAFT_F32)
@@ -234,7 +360,7 @@ VEC_INLINE void apply_vector(int8_pass pass, vec value, vec other, int8_rows to,
     if (pass.operation != INT8_KEEP)
         value = pass.operation == INT8_ADD ? value + other : value * other;
     value = vec_clip(value, vec_set(pass.low), vec_set(pass.high));
-    if (pass.to.scale != 0) {
+    if (pass.quantizes) {
         const float least = pass.lowest - pass.to.zero;
         value /= pass.to.scale;
         value = (vec)((ivec)value & ~vec_is_nan(value));
@@ -272,6 +398,36 @@ static void apply(const int8_pass *given, const int8_rows *source, const int8_ro
     }
 }
 
+static int8_range find_range(const float *values, size_t count) {
+    enum { CHAINS = 4 };
+    vec least[CHAINS] = {{0}}, most[CHAINS] = {{0}};
+    ivec nan = {0};
+    size_t at = 0;
+    for (; at + (size_t)CHAINS * VEC_LANES <= count;) {
+        VEC_UNROLL
+        for (int i = 0; i < CHAINS; i++, at += VEC_LANES) {
+            const vec value = vec_load(values + at);
+            least[i] = vec_min(least[i], value);
+            most[i] = vec_max(most[i], value);
+            nan |= vec_is_nan(value);
+        }
+    }
+    for (; at < count; at += VEC_LANES) {
+        const vec value = vec_load_upto(values + at, count - at);
+        least[0] = vec_min(least[0], value);
+        most[0] = vec_max(most[0], value);
+        nan |= vec_is_nan(value);
+    }
+    const vec low = vec_min(vec_min(least[0], least[1]), vec_min(least[2], least[3]));
+    const vec high = vec_max(vec_max(most[0], most[1]), vec_max(most[2], most[3]));
+    int8_range range = {0};
+    for (int lane = 0; lane < VEC_LANES; lane++) {
+        range.least = low[lane] < range.least ? low[lane] : range.least;
+        range.most = high[lane] > range.most ? high[lane] : range.most;
+    }
+    return vec_any(nan) ? (int8_range){NAN, NAN} : range;
+}
+
 #define QUOTE_EXPANDED(name) #name
 #define QUOTE(name) QUOTE_EXPANDED(name)
 
@@ -284,8 +440,9 @@ const int8_kernels SIMD_NAME(simd_int8) = {
     .stage = stage,
     .pack = pack,
     .multiply = multiply,
-    .interleave = interleave,
+    .stage_lanes = stage_lanes,
     .multiply_lanes = multiply_lanes,
     .scale = scale,
     .apply = apply,
+    .find_range = find_range,
 };

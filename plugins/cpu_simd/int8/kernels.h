@@ -39,12 +39,16 @@ typedef struct int8_scaling {
     const int32_t *offsets;      /* added to the sums */
     const int32_t *weight_sums;  /* subtracted, times `input_zero` */
     const int32_t *weight_zeros; /* subtracted, times `input_sums` */
-    const int32_t *input_sums;   /* a vector for each row, or NULL */
+    /* NULL, or like the sums if `sums_by_column`, or else one vector for each row. */
+    const int32_t *input_sums;
+    bool sums_by_column;
     int32_t input_zero;
     const float *scales, *shifts; /* multiplied, and then added */
     float low, high;
     bool rounds; /* and then adds `zero` */
     int32_t zero;
+    /* No input sums or shifts, scales of at most 1/2, and no clipping but that of the bytes. */
+    bool only_saturates;
 } int8_scaling;
 
 /* One scale and zero point for a whole tensor. */
@@ -56,11 +60,16 @@ typedef enum int8_operation { INT8_KEEP, INT8_ADD, INT8_MULTIPLY } int8_operatio
 
 /* Dequantises, applies the operation, clips and quantises, in that order. */
 typedef struct int8_pass {
-    int8_unit from, operand, to; /* a `to.scale` of zero leaves floats */
+    int8_unit from, operand, to;
     int8_operation operation;
     float low, high;
+    bool quantizes;
     float lowest; /* of the quantised type */
 } int8_pass;
+
+typedef struct int8_range {
+    float least, most;
+} int8_range;
 
 typedef struct int8_kernels {
     const char *name;
@@ -70,21 +79,24 @@ typedef struct int8_kernels {
 
     /* Copies bytes as the terms of words, with a row every `pitch` terms. */
     void (*stage)(uint8_t *to, size_t pitch, const int8_rows *from, size_t rows, size_t columns);
-    /* Writes a panel of whole vectors, and the sum of each of its columns. */
-    void (*pack)(const int8_weights *from, int8_t *panel, int32_t *sums);
+    /* Writes a panel, and the sum of each of its columns. */
+    void (*pack)(const int8_weights *from, size_t vectors, int8_t *panel, int32_t *sums);
     /* Writes `vectors` vectors of sums for each row. */
     void (*multiply)(const int8_product *product, int32_t *sums);
-    /* For each of `pixels` staged pixels, writes a vector of words: each lane holds one channel of
-     * that pixel and of those after it. Reads `terms` - 1 pixels further. */
-    void (*interleave)(uint8_t *to, const uint8_t *from, size_t pitch, size_t pixels);
-    /* As `multiply` with one vector and runs of one word, on such vectors of words. */
+    /* For depthwise layers: stages at most `terms` vectors of columns, as one vector for each row
+     * and in an order of its own. */
+    void (*stage_lanes)(uint8_t *to, const int8_rows *from, size_t rows, size_t columns);
+    /* As `multiply` on such rows, with `terms` vectors, where each column has inputs of its own.
+     * `run_starts` has an entry for each term of each run, and a run is one word. */
     void (*multiply_lanes)(const int8_product *product, int32_t *sums);
     /* The columns of `to` are dense. It may be the sums themselves, as f32. */
-    void (*scale)(const int8_scaling *scaling, const int32_t *sums, const int8_rows *to,
+    void (*scale)(const int8_scaling *scaling, const int32_t *sums, size_t pitch, const int8_rows *to,
                   size_t rows, size_t columns);
     /* Columns are dense, but the operand's may have a stride of zero. `to` may be `from`. */
     void (*apply)(const int8_pass *pass, const int8_rows *from, const int8_rows *operand,
                   const int8_rows *to, size_t rows, size_t columns);
+    /* The range of the floats and of zero. Both ends are NaN if a float is. */
+    int8_range (*find_range)(const float *values, size_t count);
 } int8_kernels;
 
 #endif

@@ -29,7 +29,7 @@ typedef struct int8_columns {
     int32_t *offsets, *weight_zeros;
     float *scales, *shifts;
     int32_t input_zero;
-    bool has_weight_zeros;
+    bool has_weight_zeros, only_saturates;
 } int8_columns;
 
 typedef struct int8_layer {
@@ -65,7 +65,7 @@ typedef struct int8_layer {
     size_t matrix_bytes;   /* packed: the sum of each column, and then the panels */
     size_t packed_at, workers_at,
         worker_bytes;                          /* in the workspace, which starts with the columns */
-    size_t input_sums_at, staged_at, words_at; /* in a worker's share, which starts with the sums */
+    size_t input_sums_at, staged_at; /* in a worker's share, which starts with the sums */
 } int8_layer;
 
 /* Whether a layer that these kernels can do begins at node `first`. Fills the members of match.c,
@@ -74,6 +74,9 @@ bool int8_match_layer(const graft_step *step, size_t first, int8_layer *layer);
 
 /* Takes in the nodes that follow. Gives whether the columns' values are constants. */
 bool int8_fuse(int8_layer *layer, const graft_step *step);
+
+/* False if every weight's zero point is known to be that of i8's own zero. */
+bool int8_may_have_weight_zeros(const int8_layer *layer);
 
 size_t int8_columns_bytes(const int8_layer *layer);
 
@@ -91,6 +94,16 @@ graft_status int8_run_layer(const simd_kernel *kernel, const graft_call *call,
 /* How many inputs so many outputs read along an axis, padding included. */
 static inline size_t int8_reach(const int8_axis *axis, size_t outputs) {
     return (outputs - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+}
+
+/* The terms of one staged pixel. A depthwise layer stages one panel's channels at a time. */
+static inline size_t int8_pixel_terms(const int8_layer *layer) {
+    return layer->depthwise ? layer->panel_columns : layer->channels;
+}
+
+/* Of a panel, padding included. */
+static inline size_t int8_panel_width(const int8_layer *layer, size_t first_column) {
+    return simd_min(layer->panel_columns, layer->padded_columns - first_column);
 }
 
 /* The products in one sum. */

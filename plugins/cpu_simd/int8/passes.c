@@ -82,7 +82,7 @@ static bool take_binary(int8_chain *chain, const elementwise_match *match,
     return true;
 }
 
-static bool take_node(int8_chain *chain, const graft_node *node, const graft_node *widens) {
+static bool add_to_links(int8_chain *chain, const graft_node *node, const graft_node *widens) {
     const elementwise_match match = match_chained(node, chain->result);
     const bool is_float = chain->result->dtype == GRAFT_F32;
     simd_activation activation;
@@ -95,6 +95,7 @@ static bool take_node(int8_chain *chain, const graft_node *node, const graft_nod
         link_for(chain, DEQUANTIZES)->pass.from = unit;
     } else if (int8_constant_unit(node, "quantize", &unit)) {
         int8_pass *pass = &link_for(chain, QUANTIZES)->pass;
+        pass->quantizes = true;
         pass->to = unit;
         pass->lowest = node->outputs[0]->dtype == GRAFT_I8 ? INT8_MIN : 0;
     } else if (!is_float || node->outputs[0]->dtype != GRAFT_F32 ||
@@ -110,16 +111,22 @@ static bool take_node(int8_chain *chain, const graft_node *node, const graft_nod
     return true;
 }
 
+bool int8_take_node(int8_chain *chain, const graft_node *node, const graft_node *widens) {
+    if (!add_to_links(chain, node, widens))
+        return false;
+    chain->result = node->outputs[0];
+    chain->end += widens ? 2 : 1;
+    return true;
+}
+
 void int8_extend_chain(int8_chain *chain, const graft_step *step) {
     while (chain->count < INT8_MOST_PASSES && chain->end < step->node_count) {
         const graft_node *next = step->nodes[chain->end];
         const bool feeds = !int8_sole_reader(chain, step, chain->end);
         const graft_node *node = int8_sole_reader(chain, step, chain->end + feeds);
         if (!node || (feeds && !feeds_next_alone(step, chain->end)) ||
-            !take_node(chain, node, feeds ? next : NULL))
+            !int8_take_node(chain, node, feeds ? next : NULL))
             return;
-        chain->result = node->outputs[0];
-        chain->end += 1 + feeds;
     }
 }
 

@@ -48,6 +48,10 @@ const graft_node *int8_sole_reader(const int8_chain *chain, const graft_step *st
 void int8_add_operation(int8_chain *chain, int8_operation operation, graft_tensor *operand,
                         int8_unit unit);
 
+/* Takes in a node that reads the result, if a pass can do it. `widens` is NULL, or the `dequantize`
+ * node before it, which must give its other operand. The chain must have room. */
+bool int8_take_node(int8_chain *chain, const graft_node *node, const graft_node *widens);
+
 /* Takes in the nodes that follow, as far as passes can do them. */
 void int8_extend_chain(int8_chain *chain, const graft_step *step);
 

@@ -8,7 +8,7 @@ enum {
     LEAST_BLOCK_BYTES = 24 << 10,
     MOST_BLOCK_BYTES = 192 << 10,
     MOST_BLOCK_PIXELS = 1536,
-    DEPTHWISE_BLOCK_BYTES = 48 << 10,
+    DEPTHWISE_BLOCK_BYTES = 40 << 10,
     OUTPUT_WORK = 8 /* instructions for a vector of sums, in each pass */
 };
 
@@ -18,30 +18,31 @@ static size_t term_bytes(const int8_layer *layer) {
 
 /* Of one pixel, where the kernels read it. */
 static size_t pixel_bytes(const int8_layer *layer) {
-    return layer->depthwise ? layer->isas.bytes->lanes * INT8_WORD
-                            : layer->channels * term_bytes(layer);
+    return int8_pixel_terms(layer) * term_bytes(layer);
 }
 
-/* The taps of a line of the kernel that lie side by side, and so make one run of words. */
+/* The taps that make one run of words: those of a line if they lie side by side. A depthwise layer
+ * gathers any taps into a word. */
 static size_t taps_in_run(const int8_layer *layer) {
     const int8_axis *width = &layer->axes[INT8_WIDTH];
-    return layer->depthwise       ? (layer->isas.bytes->terms - 1) / width->dilation + 1
-           : width->dilation == 1 ? width->kernel
-                                  : 1;
+    return layer->depthwise ? layer->isas.bytes->terms : width->dilation == 1 ? width->kernel : 1;
+}
+
+static size_t count_taps(const int8_layer *layer) {
+    return layer->axes[INT8_HEIGHT].kernel * layer->axes[INT8_WIDTH].kernel;
 }
 
 static void count_words(int8_layer *layer) {
     const int8_kernels *kernels = layer->isas.bytes;
-    const size_t taps = taps_in_run(layer);
-    layer->runs =
-        layer->axes[INT8_HEIGHT].kernel * simd_divide_up(layer->axes[INT8_WIDTH].kernel, taps);
+    const size_t taps = taps_in_run(layer), lanes = kernels->lanes;
+    layer->runs = simd_divide_up(count_taps(layer), taps);
     layer->run_words =
         layer->depthwise ? 1 : simd_divide_up(taps * layer->channels, kernels->terms);
     layer->words = layer->runs * layer->run_words;
-    layer->padded_columns = simd_round_up(layer->columns, kernels->lanes);
-    const size_t vectors = layer->padded_columns / kernels->lanes;
-    layer->panels = simd_divide_up(vectors, layer->depthwise ? 1 : kernels->panel_vectors);
-    layer->panel_columns = simd_divide_up(vectors, layer->panels) * kernels->lanes;
+    layer->panel_columns = lanes * (layer->depthwise ? kernels->terms : kernels->panel_vectors);
+    layer->padded_columns =
+        simd_round_up(layer->columns, layer->depthwise ? layer->panel_columns : lanes);
+    layer->panels = simd_divide_up(layer->padded_columns, layer->panel_columns);
     layer->matrix_bytes = simd_round_up(
         layer->padded_columns * (sizeof(int32_t) + layer->words * kernels->terms), ALIGNMENT);
 }
@@ -81,46 +82,54 @@ static void choose_blocks(int8_layer *layer) {
                                      1);
 }
 
-/* Lists where a run's words lie in a staged block, and where their weights lie in a column. */
-static void list_run(int8_layer *layer, size_t run) {
+/* Where each term's weight lies in a column, and where each run lies in a staged block. */
+static void list_terms(int8_layer *layer) {
     const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
-    const size_t terms = layer->isas.bytes->terms, lanes = layer->isas.bytes->lanes;
-    const size_t runs_in_line = layer->runs / height->kernel, taps = taps_in_run(layer);
-    const size_t line = run / runs_in_line, first_tap = run % runs_in_line * taps;
-    layer->run_starts[run] =
-        (line * height->dilation * layer->line_pixels + first_tap * width->dilation) *
-        pixel_bytes(layer);
-    const size_t first = run * layer->run_words * terms, count = layer->run_words * terms;
-    const size_t tap_terms = layer->depthwise ? width->dilation : layer->channels;
-    for (size_t i = 0, tap = first_tap, channel = 0; i < count; i++) {
-        const bool exists =
-            tap < simd_min(width->kernel, first_tap + taps) && !(layer->depthwise && channel);
-        const size_t term = first + i;
-        layer->terms[term] =
-            exists ? (ptrdiff_t)(channel * layer->channel_stride + line * width->kernel + tap)
-                   : INT8_NO_TERM;
-        if (++channel == tap_terms) {
-            channel = 0;
-            tap++;
-        }
-        for (size_t lane = 0; layer->ones && lane < lanes; lane++)
-            layer->ones[(term / terms * lanes + lane) * terms + term % terms] = (int8_t)exists;
+    const size_t run_terms = layer->run_words * layer->isas.bytes->terms, taps = taps_in_run(layer);
+    const size_t channels = layer->depthwise ? 1 : layer->channels;
+    for (size_t term = 0; term < layer->runs * run_terms; term++)
+        layer->terms[term] = INT8_NO_TERM;
+    for (size_t tap = 0; tap < count_taps(layer); tap++) {
+        ptrdiff_t *terms = layer->terms + tap / taps * run_terms + tap % taps * channels;
+        for (size_t channel = 0; channel < channels; channel++)
+            terms[channel] = (ptrdiff_t)(channel * layer->channel_stride + tap);
+        if (layer->depthwise || tap % taps == 0)
+            layer->run_starts[layer->depthwise ? tap : tap / taps] =
+                (tap / width->kernel * height->dilation * layer->line_pixels +
+                 tap % width->kernel * width->dilation) *
+                pixel_bytes(layer);
+    }
+}
+
+/* The columns that the sums of a row's inputs take. */
+static size_t ones_columns(const int8_layer *layer) {
+    return layer->depthwise ? layer->panel_columns : layer->isas.bytes->lanes;
+}
+
+static void fill_ones(const int8_layer *layer) {
+    const size_t terms = layer->isas.bytes->terms, bytes = ones_columns(layer) * terms;
+    for (size_t word = 0; word < layer->words; word++) {
+        int8_t *to = layer->ones + word * bytes;
+        for (size_t i = 0; i < bytes; i++)
+            to[i] = (int8_t)(i < terms ? layer->terms[word * terms + i] != INT8_NO_TERM : to[i - terms]);
     }
 }
 
 static bool list_offsets(int8_layer *layer, graft_step *step) {
     const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
     const size_t terms = layer->words * layer->isas.bytes->terms;
-    const bool sums_inputs = !layer->fixed_columns || layer->fixed_columns->has_weight_zeros;
+    const size_t starts = layer->depthwise ? terms : layer->runs;
+    const bool sums_inputs = int8_may_have_weight_zeros(layer);
     layer->terms = step->allocate(step, terms * sizeof *layer->terms);
-    layer->ones = sums_inputs ? step->allocate(step, terms * layer->isas.bytes->lanes) : NULL;
+    layer->ones = sums_inputs ? step->allocate(step, terms * ones_columns(layer)) : NULL;
     layer->run_starts =
-        step->allocate(step, (layer->runs + height->block * width->block) * sizeof(uint32_t));
+        step->allocate(step, (starts + height->block * width->block) * sizeof(uint32_t));
     if (!layer->terms || !layer->run_starts || (sums_inputs && !layer->ones))
         return false;
-    for (size_t run = 0; run < layer->runs; run++)
-        list_run(layer, run);
-    uint32_t *start = layer->row_starts = layer->run_starts + layer->runs;
+    list_terms(layer);
+    if (sums_inputs)
+        fill_ones(layer);
+    uint32_t *start = layer->row_starts = layer->run_starts + starts;
     for (size_t y = 0; y < height->block; y++)
         for (size_t x = 0; x < width->block; x++)
             *start++ =
@@ -149,7 +158,7 @@ static void pack_panel(void *argument, size_t piece, uint32_t worker) {
                                   layer->column_stride,
                                   layer->weights->dtype == GRAFT_U8 ? INT8_SIGN : 0};
     int32_t *sums = (int32_t *)(job->to + matrix * layer->matrix_bytes);
-    layer->isas.bytes->pack(&weights,
+    layer->isas.bytes->pack(&weights, int8_panel_width(layer, column) / layer->isas.bytes->lanes,
                             (int8_t *)(sums + layer->padded_columns) +
                                 column * layer->words * layer->isas.bytes->terms,
                             sums + column);
@@ -176,7 +185,7 @@ static graft_status pack_once(int8_layer *layer, graft_step *step) {
              {kernels->lanes, kernels->terms, layer->panel_columns, layer->matrices, layer->columns,
               layer->channels, layer->matrix_stride, layer->channel_stride, layer->column_stride,
               layer->axes[INT8_HEIGHT].kernel, layer->axes[INT8_WIDTH].kernel, taps_in_run(layer),
-              layer->depthwise ? layer->axes[INT8_WIDTH].dilation : 0}};
+              layer->depthwise}};
     graft_buffer packed;
     graft_status status = step->pack(
         step, layer->weights, &key, sizeof key, layer->matrices * layer->matrix_bytes, fill_pack,
@@ -199,16 +208,14 @@ static void divide_work(int8_layer *layer, graft_step *step) {
 
 /* The kernels read a little past a block's last pixel, and multiply that by zero. */
 static void lay_out_workspace(int8_layer *layer, graft_step *step) {
-    const int8_kernels *kernels = layer->isas.bytes;
     const int8_axis *height = &layer->axes[INT8_HEIGHT];
     const size_t pixels = int8_reach(height, height->block) * layer->line_pixels;
-    const size_t staged_terms = (pixels + kernels->terms) * layer->channels + kernels->lanes;
+    const size_t rows = height->block * layer->axes[INT8_WIDTH].block;
     layer->input_sums_at = INT8_TILE_ROWS * layer->panel_columns * sizeof(int32_t);
-    layer->staged_at = layer->input_sums_at + height->block * layer->axes[INT8_WIDTH].block *
-                                                  kernels->lanes * sizeof(int32_t) * !!layer->ones;
-    layer->words_at = simd_round_up(layer->staged_at + staged_terms * term_bytes(layer), ALIGNMENT);
-    layer->worker_bytes = simd_round_up(
-        layer->words_at + (layer->depthwise ? pixels * pixel_bytes(layer) : 0), ALIGNMENT);
+    layer->staged_at = simd_round_up(
+        layer->input_sums_at + (layer->ones ? rows * ones_columns(layer) * sizeof(int32_t) : 0), ALIGNMENT);
+    layer->worker_bytes =
+        simd_round_up(layer->staged_at + pixels * pixel_bytes(layer) + INT8_WORD, ALIGNMENT);
     layer->packed_at =
         layer->fixed_columns ? 0 : simd_round_up(int8_columns_bytes(layer), ALIGNMENT);
     layer->workers_at =

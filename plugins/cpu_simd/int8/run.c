@@ -2,20 +2,27 @@
  * weights after another through the block, a tile of rows at a time. */
 #include "layer.h"
 
+/* In elements. */
+typedef struct input_strides {
+    size_t sample, line, pixel, channel;
+} input_strides;
+
 typedef struct layer_run {
     const int8_layer *layer;
     uint8_t *workspace;
     const int8_columns *columns;
     const uint8_t *packed;
+    input_strides strides;
 } layer_run;
 
 typedef struct block {
     size_t sample, matrix;
     size_t first[INT8_AXES], outputs[INT8_AXES];
+    const uint8_t *inputs;
 } block;
 
 static block find_block(const int8_layer *layer, size_t index) {
-    block found;
+    block found = {0};
     const size_t matrices = layer->kind == INT8_BY_SAMPLE ? 1 : layer->matrices;
     found.matrix = index % matrices;
     index /= matrices;
@@ -30,11 +37,6 @@ static block find_block(const int8_layer *layer, size_t index) {
     found.matrix = layer->kind == INT8_BY_SAMPLE ? index : found.matrix;
     return found;
 }
-
-/* In elements. */
-typedef struct input_strides {
-    size_t sample, line, pixel, channel;
-} input_strides;
 
 static input_strides strides_of(const int8_layer *layer) {
     const graft_tensor *x = layer->x;
@@ -54,35 +56,54 @@ static void fill_terms(uint8_t *to, size_t count, size_t term_bytes, int32_t val
         ((uint16_t *)to)[i] = (uint16_t)value;
 }
 
-/* Padding is the zero point. Gives the number of pixels up to the end of the last line. */
-static size_t stage_block(const layer_run *run, const block *at, uint8_t *to) {
-    const int8_layer *layer = run->layer;
+/* Whether the kernels can read the block's inputs where they lie, as they would a staged copy. */
+static bool reads_in_place(const int8_layer *layer, const input_strides *strides) {
     const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
-    const input_strides strides = strides_of(layer);
-    const size_t channels = layer->channels, term_bytes = INT8_WORD / layer->isas.bytes->terms;
-    const size_t lines = int8_reach(height, at->outputs[INT8_HEIGHT]);
+    const int8_kernels *kernels = layer->isas.bytes;
+    return kernels->terms == INT8_WORD && layer->x->dtype == kernels->input_type &&
+           !layer->depthwise && layer->channels % INT8_WORD == 0 && strides->channel == 1 &&
+           strides->pixel == layer->channels && int8_reach(height, height->block) == 1 &&
+           !height->before && !width->before && int8_reach(height, height->outputs) <= height->size &&
+           int8_reach(width, width->outputs) <= width->size;
+}
+
+/* Gives the block's inputs, with the zero point as padding. `column` counts for depthwise layers. */
+static const uint8_t *stage_block(const layer_run *run, const block *at, size_t column,
+                                  uint8_t *staged) {
+    const int8_layer *layer = run->layer;
+    const int8_kernels *kernels = layer->isas.bytes;
+    const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    const input_strides *strides = &run->strides;
+    const size_t terms = int8_pixel_terms(layer), term_bytes = INT8_WORD / kernels->terms;
     const size_t pixels = int8_reach(width, at->outputs[INT8_WIDTH]);
+    const size_t top = at->first[INT8_HEIGHT] * height->stride;
     const size_t left = at->first[INT8_WIDTH] * width->stride;
     const size_t padding = simd_min(pixels, width->before - simd_min(width->before, left));
     const size_t x = left - simd_min(width->before, left);
     const size_t inside = simd_min(pixels - padding, width->size - simd_min(width->size, x));
-    const size_t origin = at->sample * strides.sample + x * strides.pixel +
-                          (layer->kind == INT8_BY_GROUP) * at->matrix * channels * strides.channel;
+    const size_t channel =
+        layer->depthwise ? column : (layer->kind == INT8_BY_GROUP) * at->matrix * terms;
+    const size_t origin = at->sample * strides->sample + x * strides->pixel + channel * strides->channel;
+    uint8_t *const data = layer->x->data, *to = staged;
+    if (reads_in_place(layer, strides))
+        return data + origin + top * strides->line;
     const int32_t zero = run->columns->input_zero;
-    for (size_t line = 0; line < lines; line++, to += layer->line_pixels * channels * term_bytes) {
-        const size_t y = at->first[INT8_HEIGHT] * height->stride + line - height->before;
-        const size_t copied = y < height->size ? inside : 0; /* it wraps above the image */
-        fill_terms(to, padding * channels, term_bytes, zero);
-        if (copied)
-            layer->isas.bytes->stage(
-                to + padding * channels * term_bytes, channels,
-                &(int8_rows){(uint8_t *)layer->x->data + origin + y * strides.line, layer->x->dtype,
-                             strides.pixel, strides.channel},
-                copied, channels);
-        fill_terms(to + (padding + copied) * channels * term_bytes,
-                   (pixels - padding - copied) * channels, term_bytes, zero);
+    for (size_t line = 0; line < int8_reach(height, at->outputs[INT8_HEIGHT]); line++) {
+        const size_t y = top + line - height->before; /* it wraps above the image */
+        const size_t copied = y < height->size ? inside : 0;
+        uint8_t *middle = to + padding * terms * term_bytes;
+        const int8_rows from = {data + (copied ? origin + y * strides->line : 0), layer->x->dtype,
+                                strides->pixel, strides->channel};
+        fill_terms(to, padding * terms, term_bytes, zero);
+        if (layer->depthwise)
+            kernels->stage_lanes(middle, &from, copied, simd_min(terms, layer->channels - column));
+        else
+            kernels->stage(middle, terms, &from, copied, terms);
+        fill_terms(middle + copied * terms * term_bytes, (pixels - padding - copied) * terms,
+                   term_bytes, zero);
+        to += layer->line_pixels * terms * term_bytes;
     }
-    return (lines - 1) * layer->line_pixels + pixels;
+    return staged;
 }
 
 /* The first of the block's outputs, and the step between them. */
@@ -111,14 +132,16 @@ static int8_scaling scaling_of(const layer_run *run, const block *at, size_t col
                           .input_zero = columns->input_zero,
                           .scales = columns->scales + first,
                           .shifts = columns->shifts + first,
-                          .low = layer->low,
+                          .sums_by_column = layer->depthwise,
+.only_saturates = columns->only_saturates,
+.low = layer->low,
                           .high = layer->high,
                           .rounds = layer->unit.scale != 0,
                           .zero = (int32_t)layer->unit.zero};
 }
 
-static int8_product product_of(const int8_layer *layer, const block *at, const uint8_t *scratch) {
-    return (int8_product){scratch + (layer->depthwise ? layer->words_at : layer->staged_at),
+static int8_product product_of(const int8_layer *layer, const block *at) {
+    return (int8_product){at->inputs,
                           layer->row_starts,
                           layer->run_starts,
                           at->outputs[INT8_HEIGHT] * at->outputs[INT8_WIDTH],
@@ -140,19 +163,24 @@ static void run_panel(const layer_run *run, const block *at, size_t column, uint
     const int32_t *weight_sums = (const int32_t *)(run->packed + at->matrix * layer->matrix_bytes);
     int8_scaling scaling = scaling_of(run, at, column, weight_sums);
     int8_region region = region_of(layer, at, column);
-    int8_product product = product_of(layer, at, scratch);
+    int8_product product = product_of(layer, at);
+    const size_t width = int8_panel_width(layer, column);
+    const size_t sums_width = layer->depthwise ? width : kernels->lanes;
     product.panel = (const int8_t *)(weight_sums + layer->padded_columns) +
                     column * layer->words * kernels->terms;
-    product.vectors = simd_divide_up(region.columns, kernels->lanes);
-    const int8_rows tile = {scratch, GRAFT_F32, product.vectors * kernels->lanes, 1};
+    product.vectors = width / kernels->lanes;
+    const int8_rows tile = {scratch, GRAFT_F32, width, 1};
+    int8_rows to = chain->count ? tile : int8_rows_of(chain, chain->result, &region);
+    uint8_t *const first = to.data;
+    const size_t row_bytes = chain->count ? 0 : to.row_stride * graft_dtype_size(to.dtype);
     for (size_t row = 0, rows = product.rows; row < rows; row += region.rows) {
         product.rows = region.rows = simd_min(rows - row, INT8_TILE_ROWS);
         product.row_starts = layer->row_starts + row;
         multiply(layer, &product, scratch);
         if (run->columns->has_weight_zeros)
-            scaling.input_sums = (int32_t *)(scratch + layer->input_sums_at) + row * kernels->lanes;
-        const int8_rows to = chain->count ? tile : int8_rows_of(chain, chain->result, &region);
-        kernels->scale(&scaling, (int32_t *)scratch, &to, region.rows, region.columns);
+            scaling.input_sums = (int32_t *)(scratch + layer->input_sums_at) + row * sums_width;
+        to.data = first + row * row_bytes;
+        kernels->scale(&scaling, (int32_t *)scratch, width, &to, region.rows, region.columns);
         if (chain->count)
             int8_run_chain(&layer->isas, chain, tile, &tile, &region);
         region.row += region.rows * region.row_step;
@@ -162,24 +190,16 @@ static void run_panel(const layer_run *run, const block *at, size_t column, uint
 static void run_items(const void *argument, size_t first, size_t end, uint32_t worker) {
     const layer_run *run = argument;
     const int8_layer *layer = run->layer;
-    const int8_kernels *kernels = layer->isas.bytes;
     uint8_t *scratch = run->workspace + layer->workers_at + worker * layer->worker_bytes;
     block at = {0};
-    size_t pixels = 0;
     for (size_t item = first; item < end; item++) {
         const size_t column = item % layer->panels * layer->panel_columns;
-        const bool begins_block = item == first || column == 0;
-        if (begins_block) {
+        if (item == first || column == 0 || layer->depthwise) {
             at = find_block(layer, item / layer->panels);
-            pixels = stage_block(run, &at, scratch + layer->staged_at);
-        }
-        if (layer->depthwise)
-            kernels->interleave(scratch + layer->words_at,
-                                scratch + layer->staged_at + column * INT8_WORD / kernels->terms,
-                                layer->channels, pixels);
-        if (run->columns->has_weight_zeros && (begins_block || layer->depthwise)) {
-            const int8_product inputs = product_of(layer, &at, scratch);
-            multiply(layer, &inputs, scratch + layer->input_sums_at);
+            at.inputs = stage_block(run, &at, column, scratch + layer->staged_at);
+            const int8_product inputs = product_of(layer, &at);
+            if (run->columns->has_weight_zeros)
+                multiply(layer, &inputs, scratch + layer->input_sums_at);
         }
         run_panel(run, &at, column, scratch);
     }
@@ -198,7 +218,7 @@ graft_status int8_run_layer(const simd_kernel *kernel, const graft_call *call,
     uint8_t *workspace = graft_buffer_data(&call->workspace);
     layer_run run = {layer, workspace,
                      layer->fixed_columns ? layer->fixed_columns : (int8_columns *)workspace,
-                     layer->packed ? layer->packed : workspace + layer->packed_at};
+                     layer->packed ? layer->packed : workspace + layer->packed_at, strides_of(layer)};
     if (call->first_part == 0 && !layer->fixed_columns)
         simd_parallel(call->workers, 1, fill_columns, &run);
     if (call->first_part == 0 && !layer->packed)
