@@ -1,7 +1,7 @@
 /* Lowers quantised ops to float layers between `dequantize` and `quantize` nodes.
  *
- * A layer with weights takes its operands unscaled: whole numbers sum exactly in f32 up to 2^24, as
- * they do in ONNX Runtime's integers. The scales are applied to the sums.
+ * A layer with weights takes its operands unscaled, and the scales are applied to its sums. A
+ * backend then rounds as ONNX Runtime does, whether it sums in integers or, up to 2^24, in f32.
  */
 #include "lowering.h"
 
@@ -168,11 +168,33 @@ static void lower_matmul_integer(lowering *l) {
     exact->wide = unscaled_product(l, a, b);
 }
 
-/* A fast convolution may be a little off a whole number. */
+/* What the low or the high four bits of each byte add to it. */
+static onnx_value *half_byte(lowering *l, onnx_value *bytes, bool high) {
+    enum { LOW_BITS = 0x0f };
+    onnx_value *low = bytes ? emit_with_number(l, "bit_and", bytes, LOW_BITS) : NULL;
+    return bytes && high ? emit(l, "sub", bytes, low) : low;
+}
+
+static quantized half_operand(lowering *l, size_t index, bool high) {
+    quantized whole = integer_operand(l, index);
+    onnx_value *values = half_byte(l, whole.values, high);
+    return (quantized){values, NULL, half_byte(l, whole.zero_point, high)};
+}
+
+/* Written twice, like MatMulInteger. `conv` gives only floats, so the exact form adds up four
+ * convolutions of half bytes, which f32 holds for up to 74,565 terms. Rounding them tells backends
+ * to use no method that could be a little off a whole number. */
 static void lower_conv_integer(lowering *l) {
-    onnx_value *sums = unscaled_conv(l, integer_operand(l, 0), integer_operand(l, 1), NULL);
-    emit_cast(l, emit(l, "round", sums, NULL), ONNX_I32);
-    emit_output(l, 0)->wide = sums;
+    onnx_value *total = NULL;
+    for (int halves = 0; halves < 4; halves++) {
+        quantized x = half_operand(l, 0, halves & 1);
+        onnx_value *sums = unscaled_conv(l, x, half_operand(l, 1, halves & 2), NULL);
+        sums = emit_cast(l, emit(l, "round", sums, NULL), ONNX_I64);
+        total = total ? emit(l, "add", total, sums) : sums;
+    }
+    emit_cast(l, total, ONNX_I32);
+    onnx_value *exact = emit_output(l, 0);
+    exact->wide = unscaled_conv(l, integer_operand(l, 0), integer_operand(l, 1), NULL);
 }
 
 /* Three inputs in a row: values, scale and zero point. */

@@ -452,6 +452,63 @@ START_TEST(activations_stay_bytes) {
 }
 END_TEST
 
+START_TEST(elementwise_nodes_between_bytes_are_exact) {
+    op_check check = begin(_i);
+    int fused = 0;
+    for (int round = 0; round < 40; round++) {
+        model m = {.check = &check};
+        const int64_t columns = round % 8 ? 16 + pick_channels(&check) : 2100;
+        const layer l = make_matmul(2, pick(&check, 1, round % 8 ? 50 : 2), 1, columns, 0);
+        text y = round % 2 ? add_floats(&m, l.y, 0x1p-7)
+                           : requantize(&m, add_tensor(&m, GRAFT_F32, l.y, false, BIASES, 0x1p-10),
+                                        add_unit(&m, pick_byte(&m), 0x1p-6));
+        for (size_t i = 0; round % 2 == 0 && i < 4; i++)
+            test_set(m.given.at, i, (double[]){NAN, INFINITY, -INFINITY, -3e38}[i]);
+        y = add_followers(&m, &l, y);
+        fused += check_model(m, y).int8_steps;
+    }
+    ck_assert_int_gt(fused, 20);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+static text add_number(model *m, double value) {
+    test_tensor number = test_tensor_create(GRAFT_F32, 0, scalar.sizes);
+    test_set(&number, 0, value);
+    return add_values(m, number, true);
+}
+
+/* The nodes that the importer writes for DynamicQuantizeLinear, and then a `dequantize`. */
+static text quantize_dynamically(model *m, text x) {
+    text most = add_node(m, "reduce", x, "'function':'max','keep_dims':false");
+    text above = add_node(m, "relu", most, "");
+    text least = add_node(m, "reduce", x, "'function':'min','keep_dims':false");
+    text below = add_node(m, "relu", add_node(m, "neg", least, ""), "");
+    text range = add_node(m, "add", both(above, below), "");
+    text is_zero = add_node(m, "equal", both(range, add_number(m, 0)), "");
+    text unit = add_node(m, "div", both(range, add_number(m, UINT8_MAX)), "");
+    text scale = add_node(m, "where", both(is_zero, both(add_number(m, 1), unit)), "");
+    return requantize(m, x, both(scale, add_node(m, "quantize", both(below, scale), "")));
+}
+
+START_TEST(dynamic_quantisation_is_exact) {
+    static const double odd_ones[] = {0, 7, -7, NAN, INFINITY, -INFINITY, 3e38};
+    op_check check = begin(_i);
+    for (int round = 0; round < 28; round++) {
+        model m = {.check = &check};
+        const shape size = {3, {1, pick(&check, 1, 9), pick(&check, 1, round % 2 ? 20 : 20000)}};
+        text x = add_tensor(&m, GRAFT_F32, size, false, round < 7 ? ZEROS : BIASES, 1e-3);
+        test_set(m.given.at, pick(&check, 0, (int64_t)m.given.at->count - 1), odd_ones[round % 7]);
+        x = round < 21 ? x : add_node(&m, "abs", x, "");
+        x = quantize_dynamically(&m, x);
+        outcome seen = check_model(m, x);
+        ck_assert_int_eq(seen.int8_steps, 1);
+        ck_assert_int_le(seen.steps, 3);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 START_TEST(pools_of_bytes_are_exact) {
     op_check check = begin(_i);
     for (int round = 0; round < 12; round++) {
@@ -484,6 +541,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, the_longest_sums_do_not_saturate, 0, isa_count());
     tcase_add_loop_test(tests, any_scales_pass_verification, 0, isa_count());
     tcase_add_loop_test(tests, activations_stay_bytes, 0, isa_count());
+    tcase_add_loop_test(tests, elementwise_nodes_between_bytes_are_exact, 0, isa_count());
+    tcase_add_loop_test(tests, dynamic_quantisation_is_exact, 0, isa_count());
     tcase_add_loop_test(tests, pools_of_bytes_are_exact, 0, isa_count());
     tcase_add_loop_test(tests, a_long_layer_has_parts, 0, 1);
 }

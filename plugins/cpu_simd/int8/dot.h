@@ -70,7 +70,8 @@ typedef __m256i x86_vec;
  * it in dot_interleave. */
 VEC_INLINE uvec dot_spread(uvec terms) {
 #if defined(SIMD_AVX512)
-    return (uvec)vec_permute((vec)terms, (ivec){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
+    return (uvec)vec_permute((vec)terms,
+                             (ivec){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15});
 #elif defined(SIMD_AVX2) && defined(SIMD_DOT)
     return (uvec)vec_permute((vec)terms, (ivec){0, 2, 4, 6, 1, 3, 5, 7});
 #elif defined(SIMD_AVX2)
@@ -99,7 +100,8 @@ VEC_INLINE void dot_zip(uvec a, uvec b, size_t bytes, uvec to[2]) {
     memcpy(first, &a, sizeof a);
     memcpy(second, &b, sizeof b);
     for (int i = 0; i < 2; i++)
-        to[i] = __builtin_convertvector(first[i], uvec) | __builtin_convertvector(second[i], uvec) << 16;
+        to[i] = __builtin_convertvector(first[i], uvec) | __builtin_convertvector(second[i], uvec)
+                                                              << 16;
 #endif
 }
 
@@ -124,9 +126,9 @@ VEC_INLINE uvec dot_narrow(const vec values[4], int16_t zero, bool is_signed) {
     x86_vec halves[2];
     VEC_UNROLL
     for (size_t i = 0; i < 2; i++)
-        halves[i] = X86(adds_epi16)(X86(packs_epi32)(X86(cvtps_epi32)(values[2 * i]),
-                                                     X86(cvtps_epi32)(values[2 * i + 1])),
-                                    X86(set1_epi16)(zero));
+        halves[i] = X86(adds_epi16)(
+            X86(packs_epi32)(X86(cvtps_epi32)(values[2 * i]), X86(cvtps_epi32)(values[2 * i + 1])),
+            X86(set1_epi16)(zero));
     const x86_vec bytes = is_signed ? X86(packs_epi16)(halves[0], halves[1])
                                     : X86(packus_epi16)(halves[0], halves[1]);
 #ifdef SIMD_AVX512

@@ -112,10 +112,9 @@ static void quantize_chunks(const void *argument, size_t first, size_t end, uint
         *(float *)tensors->scale->data = pass.to.scale;
     if (first == 0 && tensors->zero->last_use >= NODES)
         *(uint8_t *)tensors->zero->data = (uint8_t)pass.to.zero;
-    kernel->kernels->apply(&pass, &(int8_rows){(float *)tensors->x->data + start, GRAFT_F32, 0, 1},
-                           &(int8_rows){0},
-                           &(int8_rows){(uint8_t *)tensors->y->data + start, GRAFT_U8, 0, 1}, 1,
-                           count);
+    kernel->kernels->apply(
+        &pass, &(int8_rows){(float *)tensors->x->data + start, GRAFT_F32, 0, 1}, &(int8_rows){0},
+        &(int8_rows){(uint8_t *)tensors->y->data + start, GRAFT_U8, 0, 1}, 1, count);
 }
 
 static graft_status run_dynamic(const simd_kernel *head, const graft_call *call,

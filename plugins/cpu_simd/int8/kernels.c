@@ -128,7 +128,8 @@ static void pack(const int8_weights *from, size_t vectors, int8_t *panel, int32_
     }
 }
 
-VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int rows, int vectors, int32_t *to) {
+VEC_INLINE void multiply_tile(int8_product *product, size_t first, int rows, int vectors,
+                              int32_t *to) {
     enum { MOST_ROWS = 8 };
     uvec sums[MOST_ROWS][DOT_VECTORS];
     const uint8_t *inputs[MOST_ROWS];
@@ -148,6 +149,12 @@ VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int row
         do {
             dot_operand weights[DOT_VECTORS];
             VEC_HIDE(at);
+            /* A tile's worth of rows fetches the whole panel. */
+            if (vectors == DOT_VECTORS && rows == DOT_ROWS) {
+                __builtin_prefetch((const void *)product->next_panel, 0,
+                                   2); // NOLINT(performance-no-int-to-ptr)
+                product->next_panel += DOT_VECTORS * WEIGHT_BYTES * DOT_ROWS / INT8_TILE_ROWS;
+            }
             VEC_UNROLL
             for (int vector = 0; vector < vectors; vector++, panel += WEIGHT_BYTES)
                 weights[vector] = dot_weights(panel);
@@ -155,8 +162,7 @@ VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int row
             for (int row = 0; row < rows; row++) {
                 uint32_t word;
                 memcpy(&word, inputs[row] + at, sizeof word);
-                dot_operand input =
-                    dot_inputs((uvec){0} + word);
+                dot_operand input = dot_inputs((uvec){0} + word);
                 VEC_UNROLL
                 for (int vector = 0; vector < vectors; vector++)
                     sums[row][vector] = dot_add(sums[row][vector], input, weights[vector]);
@@ -172,9 +178,8 @@ VEC_INLINE void multiply_tile(const int8_product *product, size_t first, int row
     }
 }
 
-VEC_INLINE void multiply_rows(const int8_product *given, int rows, int vectors,
-                              int32_t *sums) {
-    const int8_product product = *given; /* which no store can change */
+VEC_INLINE void multiply_rows(const int8_product *given, int rows, int vectors, int32_t *sums) {
+    int8_product product = *given; /* which no store can change */
     size_t row = 0;
     for (; row + rows <= product.rows; row += rows)
         multiply_tile(&product, row, rows, vectors, sums);
@@ -315,7 +320,8 @@ VEC_INLINE void scale_columns(const int8_scaling *scaling, const int32_t *sums, 
     for (size_t row = 0; row < rows; row++) {
         uvec sum = uvec_load(sums + row * pitch + column) + offset;
         if (input_sums)
-            sum -= weight_zero * uvec_load(input_sums + (by_column ? row * pitch + column : row * VEC_LANES));
+            sum -= weight_zero *
+                   uvec_load(input_sums + (by_column ? row * pitch + column : row * VEC_LANES));
         /* Two statements, so that no compiler fuses their roundings. */
         vec value = __builtin_convertvector((ivec)sum, vec) * factor;
         value = vec_clip(value + shift, low, high);
@@ -328,8 +334,8 @@ VEC_INLINE void scale_columns(const int8_scaling *scaling, const int32_t *sums, 
     }
 }
 
-static void scale(const int8_scaling *scaling, const int32_t *sums, size_t pitch, const int8_rows *to,
-                  size_t rows, size_t columns) {
+static void scale(const int8_scaling *scaling, const int32_t *sums, size_t pitch,
+                  const int8_rows *to, size_t rows, size_t columns) {
 #ifdef DOT_NARROWS
     if (scaling->only_saturates && to->dtype != GRAFT_F32 &&
         (columns % VEC_LANES == 0 || columns > 2 * (size_t)VEC_LANES)) {
@@ -348,53 +354,95 @@ static void scale(const int8_scaling *scaling, const int32_t *sums, size_t pitch
     }
 }
 
-VEC_INLINE vec load_dequantized(int8_rows from, size_t at, size_t count, int8_unit unit) {
-    vec value = from.dtype == GRAFT_F32 ? vec_load_upto((const float *)from.data + at, count)
-                                        : vec_load_bytes_upto((const uint8_t *)from.data + at,
-                                                              from.dtype == GRAFT_I8, count);
-    return (value - unit.zero) * unit.scale;
-}
-
-VEC_INLINE void apply_vector(int8_pass pass, vec value, vec other, int8_rows to, size_t at,
-                             size_t count) {
-    if (pass.operation != INT8_KEEP)
-        value = pass.operation == INT8_ADD ? value + other : value * other;
-    value = vec_clip(value, vec_set(pass.low), vec_set(pass.high));
-    if (pass.quantizes) {
-        const float least = pass.lowest - pass.to.zero;
-        value /= pass.to.scale;
-        value = (vec)((ivec)value & ~vec_is_nan(value));
-        value = vec_clip(value, vec_set(least), vec_set(least + UINT8_MAX)) + ROUNDER;
-        value += pass.to.zero;
-        if (to.dtype != GRAFT_F32) {
-            vec_store_bytes_upto((uint8_t *)to.data + at, (ivec)value, count);
-            return;
-        }
-        value -= ROUNDER;
+/* The functions of a pass take `vectors` at once, to share their branches. All are whole but a lone
+ * one, which has `count` lanes. */
+VEC_INLINE void load_dequantized(int8_rows from, size_t at, int vectors, size_t count,
+                                 int8_unit unit, vec *values) {
+#define EACH(statement) VEC_UNROLL for (size_t i = 0; i < (size_t)vectors; i++) statement
+    const uint8_t *bytes = (const uint8_t *)from.data + at;
+    if (from.dtype == GRAFT_F32) {
+        EACH(values[i] = vec_load_upto((const float *)from.data + at + i * VEC_LANES, count));
+    } else if (from.dtype == GRAFT_I8) {
+        EACH(values[i] = vec_load_bytes_upto(bytes + i * VEC_LANES, true, count));
+    } else {
+        EACH(values[i] = vec_load_bytes_upto(bytes + i * VEC_LANES, false, count));
     }
-    vec_store_upto((float *)to.data + at, value, count);
+    if (unit.scale != 1 || unit.zero != 0) {
+        EACH(values[i] = (values[i] - unit.zero) * unit.scale);
+    }
 }
 
-static void apply(const int8_pass *given, const int8_rows *source, const int8_rows *second,
-                  const int8_rows *target, size_t rows, size_t columns) {
-    const int8_pass pass = *given;
-    const int8_rows from = *source, operand = *second, to = *target;
-    const bool varies = pass.operation != INT8_KEEP && operand.column_stride;
-    const vec same = pass.operation == INT8_KEEP || varies
-                         ? vec_zero()
-                         : vec_set(load_dequantized(operand, 0, 1, pass.operand)[0]);
-#define APPLY(count)                                                                               \
-    apply_vector(                                                                                  \
-        pass, load_dequantized(from, row *from.row_stride + column, count, pass.from),             \
-        varies ? load_dequantized(operand, row *operand.row_stride + column, count, pass.operand)  \
-               : same,                                                                             \
-        to, row *to.row_stride + column, count)
+VEC_INLINE void store_quantized(const int8_pass *pass, vec *values, int8_rows to, size_t at,
+                                int vectors, size_t count) {
+    const float zero = pass->to.zero, least = pass->lowest - zero;
+    const vec low = vec_set(least), high = vec_set(least + UINT8_MAX);
+    EACH(values[i] /= pass->to.scale);
+    EACH(values[i] = vec_clip((vec)((ivec)values[i] & ~vec_is_nan(values[i])), low, high));
+    uint8_t *bytes = (uint8_t *)to.data + at;
+    if (to.dtype == GRAFT_F32) {
+        EACH(vec_store_upto((float *)to.data + at + i * VEC_LANES,
+                            values[i] + ROUNDER - (ROUNDER - zero), count));
+#ifdef DOT_NARROWS
+    } else if (vectors == 4) {
+        uvec_store(bytes, dot_narrow(values, (int16_t)zero, to.dtype == GRAFT_I8));
+#endif
+    } else {
+        EACH(
+            vec_store_bytes_upto(bytes + i * VEC_LANES, (ivec)(values[i] + ROUNDER + zero), count));
+    }
+}
+
+typedef struct pass_rows {
+    int8_pass pass;
+    int8_rows from, operand, to;
+    bool clips;
+    float same; /* the operand, if it has one value */
+} pass_rows;
+
+VEC_INLINE void apply_vectors(const pass_rows *job, size_t row, size_t column, int vectors,
+                              size_t count) {
+    const int8_pass *pass = &job->pass;
+    const size_t at = row * job->to.row_stride + column;
+    vec values[4], others[4];
+    load_dequantized(job->from, row * job->from.row_stride + column, vectors, count, pass->from,
+                     values);
+    if (pass->operation != INT8_KEEP) {
+        EACH(others[i] = vec_set(job->same));
+        if (job->operand.column_stride)
+            load_dequantized(job->operand, row * job->operand.row_stride + column, vectors, count,
+                             pass->operand, others);
+        if (pass->operation == INT8_ADD) {
+            EACH(values[i] += others[i]);
+        } else {
+            EACH(values[i] *= others[i]);
+        }
+    }
+    if (job->clips) {
+        EACH(values[i] = vec_clip(values[i], vec_set(pass->low), vec_set(pass->high)));
+    }
+    if (pass->quantizes) {
+        store_quantized(pass, values, job->to, at, vectors, count);
+    } else {
+        EACH(vec_store_upto((float *)job->to.data + at + i * VEC_LANES, values[i], count));
+    }
+}
+
+static void apply(const int8_pass *pass, const int8_rows *from, const int8_rows *operand,
+                  const int8_rows *to, size_t rows, size_t columns) {
+    const size_t lanes = VEC_LANES;
+    vec same = vec_zero();
+    if (pass->operation != INT8_KEEP)
+        load_dequantized(*operand, 0, 1, 1, pass->operand, &same);
+    const pass_rows job = {
+        *pass, *from, *operand, *to, pass->low != -INFINITY || pass->high != INFINITY, same[0]};
     for (size_t row = 0; row < rows; row++) {
         size_t column = 0;
-        for (; column + VEC_LANES <= columns; column += VEC_LANES)
-            APPLY(VEC_LANES);
-        if (column < columns)
-            APPLY(columns - column);
+        for (; column + 4 * lanes <= columns; column += 4 * lanes)
+            apply_vectors(&job, row, column, 4, lanes);
+        for (; column + 2 * lanes <= columns; column += 2 * lanes)
+            apply_vectors(&job, row, column, 2, lanes);
+        for (; column < columns; column += lanes)
+            apply_vectors(&job, row, column, 1, columns - column);
     }
 }
 

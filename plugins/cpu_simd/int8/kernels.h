@@ -10,6 +10,9 @@
 
 enum { INT8_WORD = 4, INT8_SIGN = 0x80, INT8_NO_TERM = -1 };
 
+/* Sums are scaled this many rows at a time, which every tile of the kernels divides. */
+enum { INT8_TILE_ROWS = 48 };
+
 /* Rows of bytes or floats. Strides count elements, and may be zero. */
 typedef struct int8_rows {
     void *data;
@@ -30,8 +33,9 @@ typedef struct int8_product {
     const uint8_t *inputs;
     const uint32_t *row_starts, *run_starts;
     size_t rows, runs, run_words;
-    const int8_t *panel; /* [word][column][term] */
-    size_t vectors;      /* of columns */
+    const int8_t *panel;  /* [word][column][term] */
+    size_t vectors;       /* of columns */
+    uintptr_t next_panel; /* an address to prefetch from, meanwhile */
 } int8_product;
 
 /* What turns sums of bytes into results. Each array has a value for every column. */
@@ -90,8 +94,8 @@ typedef struct int8_kernels {
      * `run_starts` has an entry for each term of each run, and a run is one word. */
     void (*multiply_lanes)(const int8_product *product, int32_t *sums);
     /* The columns of `to` are dense. It may be the sums themselves, as f32. */
-    void (*scale)(const int8_scaling *scaling, const int32_t *sums, size_t pitch, const int8_rows *to,
-                  size_t rows, size_t columns);
+    void (*scale)(const int8_scaling *scaling, const int32_t *sums, size_t pitch,
+                  const int8_rows *to, size_t rows, size_t columns);
     /* Columns are dense, but the operand's may have a stride of zero. `to` may be `from`. */
     void (*apply)(const int8_pass *pass, const int8_rows *from, const int8_rows *operand,
                   const int8_rows *to, size_t rows, size_t columns);

@@ -10,9 +10,6 @@
 
 enum { INT8_HEIGHT, INT8_WIDTH, INT8_AXES };
 
-/* Sums are scaled this many rows at a time, which every tile of the kernels divides. */
-enum { INT8_TILE_ROWS = 48 };
-
 typedef struct int8_axis {
     size_t size, outputs, kernel, stride, dilation, before;
     size_t skip;   /* the stride of a kernel of one tap, which is applied while staging */
@@ -64,7 +61,7 @@ typedef struct int8_layer {
     const uint8_t *packed; /* NULL if the weights are packed in each run */
     size_t matrix_bytes;   /* packed: the sum of each column, and then the panels */
     size_t packed_at, workers_at,
-        worker_bytes;                          /* in the workspace, which starts with the columns */
+        worker_bytes;                /* in the workspace, which starts with the columns */
     size_t input_sums_at, staged_at; /* in a worker's share, which starts with the sums */
 } int8_layer;
 

@@ -111,7 +111,8 @@ static void fill_ones(const int8_layer *layer) {
     for (size_t word = 0; word < layer->words; word++) {
         int8_t *to = layer->ones + word * bytes;
         for (size_t i = 0; i < bytes; i++)
-            to[i] = (int8_t)(i < terms ? layer->terms[word * terms + i] != INT8_NO_TERM : to[i - terms]);
+            to[i] = (int8_t)(i < terms ? layer->terms[word * terms + i] != INT8_NO_TERM
+                                       : to[i - terms]);
     }
 }
 
@@ -213,7 +214,8 @@ static void lay_out_workspace(int8_layer *layer, graft_step *step) {
     const size_t rows = height->block * layer->axes[INT8_WIDTH].block;
     layer->input_sums_at = INT8_TILE_ROWS * layer->panel_columns * sizeof(int32_t);
     layer->staged_at = simd_round_up(
-        layer->input_sums_at + (layer->ones ? rows * ones_columns(layer) * sizeof(int32_t) : 0), ALIGNMENT);
+        layer->input_sums_at + (layer->ones ? rows * ones_columns(layer) * sizeof(int32_t) : 0),
+        ALIGNMENT);
     layer->worker_bytes =
         simd_round_up(layer->staged_at + pixels * pixel_bytes(layer) + INT8_WORD, ALIGNMENT);
     layer->packed_at =

@@ -63,11 +63,13 @@ static bool reads_in_place(const int8_layer *layer, const input_strides *strides
     return kernels->terms == INT8_WORD && layer->x->dtype == kernels->input_type &&
            !layer->depthwise && layer->channels % INT8_WORD == 0 && strides->channel == 1 &&
            strides->pixel == layer->channels && int8_reach(height, height->block) == 1 &&
-           !height->before && !width->before && int8_reach(height, height->outputs) <= height->size &&
+           !height->before && !width->before &&
+           int8_reach(height, height->outputs) <= height->size &&
            int8_reach(width, width->outputs) <= width->size;
 }
 
-/* Gives the block's inputs, with the zero point as padding. `column` counts for depthwise layers. */
+/* Gives the block's inputs, with the zero point as padding. `column` counts for depthwise layers.
+ */
 static const uint8_t *stage_block(const layer_run *run, const block *at, size_t column,
                                   uint8_t *staged) {
     const int8_layer *layer = run->layer;
@@ -83,7 +85,8 @@ static const uint8_t *stage_block(const layer_run *run, const block *at, size_t 
     const size_t inside = simd_min(pixels - padding, width->size - simd_min(width->size, x));
     const size_t channel =
         layer->depthwise ? column : (layer->kind == INT8_BY_GROUP) * at->matrix * terms;
-    const size_t origin = at->sample * strides->sample + x * strides->pixel + channel * strides->channel;
+    const size_t origin =
+        at->sample * strides->sample + x * strides->pixel + channel * strides->channel;
     uint8_t *const data = layer->x->data, *to = staged;
     if (reads_in_place(layer, strides))
         return data + origin + top * strides->line;
@@ -133,8 +136,8 @@ static int8_scaling scaling_of(const layer_run *run, const block *at, size_t col
                           .scales = columns->scales + first,
                           .shifts = columns->shifts + first,
                           .sums_by_column = layer->depthwise,
-.only_saturates = columns->only_saturates,
-.low = layer->low,
+                          .only_saturates = columns->only_saturates,
+                          .low = layer->low,
                           .high = layer->high,
                           .rounds = layer->unit.scale != 0,
                           .zero = (int32_t)layer->unit.zero};
@@ -148,7 +151,8 @@ static int8_product product_of(const int8_layer *layer, const block *at) {
                           layer->runs,
                           layer->run_words,
                           layer->ones,
-                          1};
+                          1,
+                          0};
 }
 
 static void multiply(const int8_layer *layer, const int8_product *product, void *sums) {
@@ -169,6 +173,7 @@ static void run_panel(const layer_run *run, const block *at, size_t column, uint
     product.panel = (const int8_t *)(weight_sums + layer->padded_columns) +
                     column * layer->words * kernels->terms;
     product.vectors = width / kernels->lanes;
+    product.next_panel = (uintptr_t)(product.panel + width * layer->words * kernels->terms);
     const int8_rows tile = {scratch, GRAFT_F32, width, 1};
     int8_rows to = chain->count ? tile : int8_rows_of(chain, chain->result, &region);
     uint8_t *const first = to.data;
@@ -216,9 +221,9 @@ graft_status int8_run_layer(const simd_kernel *kernel, const graft_call *call,
     (void)reason;
     const int8_layer *layer = (const int8_layer *)kernel;
     uint8_t *workspace = graft_buffer_data(&call->workspace);
-    layer_run run = {layer, workspace,
-                     layer->fixed_columns ? layer->fixed_columns : (int8_columns *)workspace,
-                     layer->packed ? layer->packed : workspace + layer->packed_at, strides_of(layer)};
+    layer_run run = {
+        layer, workspace, layer->fixed_columns ? layer->fixed_columns : (int8_columns *)workspace,
+        layer->packed ? layer->packed : workspace + layer->packed_at, strides_of(layer)};
     if (call->first_part == 0 && !layer->fixed_columns)
         simd_parallel(call->workers, 1, fill_columns, &run);
     if (call->first_part == 0 && !layer->packed)
