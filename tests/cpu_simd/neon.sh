@@ -33,5 +33,10 @@ done
 make -s -j"$(nproc)" all-local "${tests[@]}"
 
 # Each program is the real one behind libtool's script. The other builds have run natively.
-printf '%s\n' "${tests[@]/cpu_simd/cpu_simd/.libs}" | GRAFT_TEST_ONE_ISA=1 xargs -n 1 -P "$(nproc)" \
-    qemu-aarch64 -L /usr/$host -E LD_LIBRARY_PATH="$PWD/core/.libs:$libraries"
+qemu=(qemu-aarch64 -L "/usr/$host" -E LD_LIBRARY_PATH="$PWD/core/.libs:$libraries")
+export GRAFT_TEST_ONE_ISA=1
+printf '%s\n' "${tests[@]/cpu_simd/cpu_simd/.libs}" |
+    GRAFT_TEST_INT8_ISA=neondot xargs -n 1 -P "$(nproc)" "${qemu[@]}"
+
+# This processor has no dot products.
+GRAFT_TEST_INT8_ISA=neon "${qemu[@]}" -cpu cortex-a53 tests/cpu_simd/.libs/test_int8

@@ -200,6 +200,10 @@ static outcome describe(const graft_executor *executor) {
             continue;
         seen.steps = node->step + 1;
         seen.int8_steps += strncmp(node->kernel, "int8", 4) == 0;
+        /* Under emulation, the instruction set that this processor must get. */
+        const char *wanted = getenv("GRAFT_TEST_INT8_ISA"), *chosen = strstr(node->kernel, ", ");
+        if (wanted && chosen)
+            ck_assert_str_eq(chosen + 2, wanted);
     }
     graft_report_destroy(report);
     return seen;
