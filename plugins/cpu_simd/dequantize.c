@@ -23,6 +23,50 @@ static bool may_take(const graft_node *reader, size_t input) {
                          strcmp(reader->op, "recurrent") == 0);
 }
 
+/* Whether Winograd's method could save a convolution far more than it costs to widen and transform
+ * the weights in every run. It must have many pixels, and windows that overlap. A line that is not
+ * padded alike at both ends may be causal, which rules the method out. */
+static bool has_work_to_save(const graft_node *conv) {
+    enum { LEAST_PIXELS = 512, LEAST_CHANNELS = 8 };
+    const graft_tensor *weights = conv->inputs[1];
+    const graft_tensor *image =
+        graft_attr_int(conv, "transposed") ? conv->inputs[0] : conv->outputs[0];
+    const int64_t *padding = graft_attr_ints(conv, "padding");
+    const int last = weights->rank - 1;
+    return weights->shape[0] >= LEAST_CHANNELS && weights->shape[1] >= LEAST_CHANNELS &&
+           graft_element_count(image) / image->shape[1] >= LEAST_PIXELS &&
+           weights->shape[last] >= graft_attr_ints(conv, "stride")[last - 2] + 2 &&
+           (last > 2 || (padding[0] && padding[0] == padding[1])) &&
+           !(conv->outputs[0]->hints & GRAFT_HINT_EXACT);
+}
+
+/* conv/rules.c keeps that method from blurs and masked convolutions, but cannot see computed
+ * weights. These are neither if their first filters have both signs and use every tap. */
+static bool has_ordinary_weights(const simd_isa *isa, const graft_node *node) {
+    const size_t count = graft_element_count(node->outputs[0]), taps = node->outputs[0]->strides[1];
+    float values[CHUNK];
+    const size_t seen = simd_min(count, CHUNK);
+    bool positive = false, negative = false, used = true;
+    simd_dequantize(isa, node, 0, seen, values);
+    for (size_t tap = 0; used && tap < taps; tap++) {
+        used = false;
+        for (size_t at = tap; at < seen; at += taps) {
+            positive |= values[at] > 0;
+            negative |= values[at] < 0;
+            used |= values[at] != 0;
+        }
+    }
+    return used && positive && negative;
+}
+
+bool simd_widens_in_each_run(const simd_isa *isa, const graft_step *step, size_t first) {
+    const graft_node *node = step->nodes[first];
+    const graft_node *reader = step->nodes[simd_skip_dequantize(step, first)];
+    return reader != node && strcmp(reader->op, "conv") == 0 &&
+           reader->inputs[1] == node->outputs[0] && !simd_is_lean(step) &&
+           has_work_to_save(reader) && has_ordinary_weights(isa, node);
+}
+
 size_t simd_skip_dequantize(const graft_step *step, size_t first) {
     size_t end = first;
     while (end < step->node_count && dequantizes_constants(step->nodes[end]))

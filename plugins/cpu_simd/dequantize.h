@@ -8,6 +8,10 @@
  * weights or as a table to gather from: that node's index. Else `first`. */
 size_t simd_skip_dequantize(const graft_step *step, size_t first);
 
+/* Whether node `first` gives a convolution's weights, but had better be a step of its own. The
+ * convolution may then use Winograd's method, and still keeps no pack. */
+bool simd_widens_in_each_run(const simd_isa *isa, const graft_step *step, size_t first);
+
 /* Of the nodes from `first` up to `end`, the one that writes the tensor, or NULL. */
 const graft_node *simd_find_writer(const graft_step *step, size_t first, size_t end,
                                    const graft_tensor *tensor);

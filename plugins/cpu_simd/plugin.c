@@ -123,7 +123,7 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
         keep_first_run(step);
     const size_t offered = step->node_count;
     graft_status status;
-    step->node_count = simd_nodes_before_int8(step);
+    step->node_count = simd_fusable_nodes(isas, step);
     if (!simd_prepare_int8(isas, step, &status, reason))
         status = (simd_leads_to_conv(step) ? simd_prepare_conv
                                            : simd_prepare_planned)(isas->floats, step, reason);

@@ -187,6 +187,8 @@ static text add_followers(model *m, const layer *l, text y) {
 
 typedef struct outcome {
     int steps, int8_steps, polls;
+    bool winograd;
+    size_t packed;
 } outcome;
 
 static outcome describe(const graft_executor *executor) {
@@ -200,11 +202,13 @@ static outcome describe(const graft_executor *executor) {
             continue;
         seen.steps = node->step + 1;
         seen.int8_steps += strncmp(node->kernel, "int8", 4) == 0;
+        seen.winograd |= strstr(node->kernel, "winograd") != NULL;
         /* Under emulation, the instruction set that this processor must get. */
         const char *wanted = getenv("GRAFT_TEST_INT8_ISA"), *chosen = strstr(node->kernel, ", ");
         if (wanted && chosen)
             ck_assert_str_eq(chosen + 2, wanted);
     }
+    seen.packed = report->memory->packed;
     graft_report_destroy(report);
     return seen;
 }
@@ -529,6 +533,49 @@ START_TEST(pools_of_bytes_are_exact) {
 }
 END_TEST
 
+START_TEST(few_rows_read_blocks_of_bytes_in_place) {
+    op_check check = begin(_i);
+    for (int round = 0; round < 24; round++) {
+        model m = {&check, .inexact = true};
+        const int64_t block = 16 << round % 3, blocks = pick(&check, 1, 4);
+        const int64_t columns = pick_channels(&check) + 1;
+        const shape each = {2, {columns, blocks}};
+        const graft_dtype dtype = pick_byte(&m);
+        text inputs = add_tensor(&m, dtype, (shape){2, {columns, blocks * block}}, true, BYTES, 0);
+        inputs = both(inputs, add_tensor(&m, GRAFT_F32, each, true, SCALES, 0.01));
+        inputs = round % 4 ? both(inputs, add_tensor(&m, dtype, each, true, BYTES, 0)) : inputs;
+        text weights = add_node(&m, "dequantize", inputs, text_of("'block':%d", (int)block).text);
+        const shape rows = {3, {1 + round % 2, pick(&check, 1, 6), blocks * block}};
+        inputs = both(add_tensor(&m, GRAFT_F32, rows, false, BIASES, 1e-3), weights);
+        if (round % 5)
+            inputs =
+                both(inputs, add_tensor(&m, GRAFT_F32, (shape){1, {columns}}, true, BIASES, 1e-3));
+        text y = add_node(&m, "matmul", inputs, "'transpose_b':true");
+        const outcome seen = check_model(m, y);
+        ck_assert(seen.steps == 1 && seen.int8_steps == 1 && seen.packed == 0);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+/* Weights of one sign are a blur, which must not use it. */
+START_TEST(large_images_use_winograd_without_a_pack) {
+    op_check check = begin(_i);
+    for (int blurs = 0; blurs < 2; blurs++) {
+        model m = {&check, .inexact = true};
+        text x = add_tensor(&m, GRAFT_F32, (shape){4, {1, 32, 36, 36}}, false, BIASES, 1e-3);
+        text bytes =
+            add_tensor(&m, blurs ? GRAFT_U8 : GRAFT_I8, (shape){4, {32, 32, 3, 3}}, true, BYTES, 0);
+        text scales = add_tensor(&m, GRAFT_F32, (shape){1, {32}}, true, SCALES, 1e-3);
+        text weights = add_node(&m, "dequantize", both(bytes, scales), "'axis':0");
+        text y = add_node(&m, "conv", both(x, weights), "'padding':1");
+        const outcome seen = check_model(m, y);
+        ck_assert(seen.winograd == !blurs && (seen.packed != 0) == blurs);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 START_TEST(a_long_layer_has_parts) {
     op_check check = begin(_i);
     layer l = make_matmul(1, 6000, 4, 1500, 0);
@@ -548,6 +595,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, elementwise_nodes_between_bytes_are_exact, 0, isa_count());
     tcase_add_loop_test(tests, dynamic_quantisation_is_exact, 0, isa_count());
     tcase_add_loop_test(tests, pools_of_bytes_are_exact, 0, isa_count());
+    tcase_add_loop_test(tests, few_rows_read_blocks_of_bytes_in_place, 0, isa_count());
+    tcase_add_loop_test(tests, large_images_use_winograd_without_a_pack, 0, 1);
     tcase_add_loop_test(tests, a_long_layer_has_parts, 0, 1);
 }
 

@@ -10,9 +10,9 @@ typedef struct simd_isas {
     const int8_kernels *bytes;
 } simd_isas;
 
-/* How many nodes of the offer come before the next layer or pool of bytes. A step that took more
- * could take that one's `dequantize` node, and leave it floats. */
-size_t simd_nodes_before_int8(const graft_step *step);
+/* How many nodes of the offer the next step may take. It must end before a layer or a pool of
+ * bytes, whose `dequantize` node it could otherwise take, and at weights that are widened apart. */
+size_t simd_fusable_nodes(const simd_isas *isas, const graft_step *step);
 
 /* Whether the offer begins with such a step. If so, it is prepared, with `status` as the answer. */
 bool simd_prepare_int8(const simd_isas *isas, graft_step *step, graft_status *status,

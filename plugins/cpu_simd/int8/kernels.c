@@ -4,6 +4,7 @@
 #include "dot.h"
 
 enum { LANE_ROWS = VEC_REGISTERS / 2 / DOT_TERMS > 4 ? 4 : VEC_REGISTERS / 2 / DOT_TERMS };
+enum { BLOCK_ROWS = VEC_REGISTERS / 8 };
 enum { TERM_BITS = 32 / DOT_TERMS, WEIGHT_BYTES = VEC_LANES * DOT_TERMS };
 
 #define INPUT_TYPE (DOT_SIGNED ? GRAFT_I8 : GRAFT_U8)
@@ -476,6 +477,70 @@ static int8_range find_range(const float *values, size_t count) {
     return vec_any(nan) ? (int8_range){NAN, NAN} : range;
 }
 
+/* Columns past the last repeat it. */
+VEC_INLINE void multiply_block_tile(const int8_block_product *product, size_t first_row, int rows,
+                                    size_t first_column, size_t columns, bool is_signed) {
+    enum { COLUMNS = 4 };
+    const size_t depth = product->depth, blocks = depth / product->block;
+    const float *inputs = product->inputs + first_row * depth;
+    size_t column[COLUMNS];
+    vec sums[BLOCK_ROWS][COLUMNS] = {{{0}}};
+    VEC_UNROLL
+    for (size_t i = 0; i < COLUMNS; i++)
+        column[i] = first_column + simd_min(i, columns - 1);
+    for (size_t block = 0, at = 0; block < blocks; block++) {
+        vec scales[COLUMNS], zeros[COLUMNS];
+        VEC_UNROLL
+        for (size_t i = 0; i < COLUMNS; i++) {
+            const size_t index = column[i] * blocks + block;
+            const uint8_t zero = product->zeros ? product->zeros[index] : 0;
+            scales[i] = vec_set(product->scales[index]);
+            zeros[i] = __builtin_convertvector((ivec){0} + (is_signed ? (int8_t)zero : zero), vec);
+        }
+        for (const size_t end = at + product->block; at < end; at += VEC_LANES) {
+            VEC_UNROLL
+            for (size_t i = 0; i < COLUMNS; i++) {
+                const uint8_t *bytes = product->weights + column[i] * depth + at;
+                const vec weights = (vec_load_bytes(bytes, is_signed) - zeros[i]) * scales[i];
+                VEC_UNROLL
+                for (int row = 0; row < rows; row++)
+                    sums[row][i] =
+                        vec_fma(vec_load(inputs + row * depth + at), weights, sums[row][i]);
+            }
+        }
+    }
+    VEC_UNROLL
+    for (int row = 0; row < rows; row++) {
+        const quad totals = vec_sums(sums[row][0], sums[row][1], sums[row][2], sums[row][3]);
+        float *to = product->results + (first_row + row) * product->columns + first_column;
+        for (size_t i = 0; i < columns; i++)
+            to[i] = totals[i] + (product->bias ? product->bias[first_column + i] : 0);
+    }
+}
+
+VEC_INLINE void multiply_block_columns(const int8_block_product *product, size_t column,
+                                       size_t columns, bool is_signed) {
+    size_t row = 0;
+    for (; row + BLOCK_ROWS <= product->rows; row += BLOCK_ROWS)
+        multiply_block_tile(product, row, BLOCK_ROWS, column, columns, is_signed);
+    for (; row < product->rows; row++)
+        multiply_block_tile(product, row, 1, column, columns, is_signed);
+}
+
+static void multiply_blocks(const int8_block_product *product, size_t first, size_t end) {
+    for (size_t column = first; column < end; column += 4) {
+        const size_t columns = simd_min(end - column, 4);
+        /* Columns are short, so the processor would not see what comes next. */
+        const size_t next = (column + columns) * product->depth;
+        for (size_t at = next; at < simd_min(column + 8, end) * product->depth; at += 64)
+            __builtin_prefetch(product->weights + at);
+        if (product->is_signed)
+            multiply_block_columns(product, column, columns, true);
+        else
+            multiply_block_columns(product, column, columns, false);
+    }
+}
+
 #define QUOTE_EXPANDED(name) #name
 #define QUOTE(name) QUOTE_EXPANDED(name)
 
@@ -493,4 +558,5 @@ const int8_kernels SIMD_NAME(simd_int8) = {
     .scale = scale,
     .apply = apply,
     .find_range = find_range,
+    .multiply_blocks = multiply_blocks,
 };

@@ -71,6 +71,16 @@ typedef struct int8_pass {
     float lowest; /* of the quantised type */
 } int8_pass;
 
+/* Dense rows of floats, times bytes that lie column by column. A block is whole vectors. */
+typedef struct int8_block_product {
+    const float *inputs;
+    const uint8_t *weights, *zeros; /* the zero points may be NULL */
+    bool is_signed;
+    const float *scales, *bias; /* the bias may be NULL */
+    float *results;
+    size_t rows, depth, columns, block;
+} int8_block_product;
+
 typedef struct int8_range {
     float least, most;
 } int8_range;
@@ -101,6 +111,8 @@ typedef struct int8_kernels {
                   const int8_rows *to, size_t rows, size_t columns);
     /* The range of the floats and of zero. Both ends are NaN if a float is. */
     int8_range (*find_range)(const float *values, size_t count);
+    /* For the columns from `first` up to `end`. */
+    void (*multiply_blocks)(const int8_block_product *product, size_t first, size_t end);
 } int8_kernels;
 
 #endif
