@@ -10,6 +10,7 @@ option(GRAFT_INSTALL "Build all of Graft, and install it with the project" ${is_
 option(GRAFT_OPTIMIZE "Optimise Graft's code in every build type" ON)
 option(GRAFT_CPU_SIMD "Build cpu_simd; without it only the slow cpu_ref runs on the CPU" ON)
 set(GRAFT_ONNX AUTO CACHE STRING "Build the ONNX importer: ON, OFF, or AUTO for where it can be")
+set(GRAFT_VULKAN AUTO CACHE STRING "Build the Vulkan plugin: ON, OFF, or AUTO for where it can be")
 set(GRAFT_CJSON_SOURCE_DIR "" CACHE PATH "cJSON's source, in place of an installed cJSON")
 set(GRAFT_PROTOBUF_C_SOURCE_DIR "" CACHE PATH "protobuf-c's source, in place of an installed one")
 
@@ -21,7 +22,8 @@ set(graft_on_demand EXCLUDE_FROM_ALL)
 if(GRAFT_INSTALL)
   set(graft_on_demand "")
 endif()
-set(graft_public_includes "${PROJECT_SOURCE_DIR}/core/include" "${PROJECT_SOURCE_DIR}/onnx/include")
+set(graft_public_includes core/include onnx/include plugins/vulkan/include)
+list(TRANSFORM graft_public_includes PREPEND "${PROJECT_SOURCE_DIR}/")
 set(Graft_GRAPHS_DIR "${PROJECT_SOURCE_DIR}/graphs" CACHE INTERNAL "")
 set(Graft_PLUGIN_DIR "$<TARGET_FILE_DIR:graft>/graft" CACHE INTERNAL "")
 
@@ -100,6 +102,8 @@ if(am_HAVE_ONNX)
     add_library(Graft::onnx ALIAS graft_onnx)
   endif()
 endif()
+
+include(packaging/cmake/Vulkan.cmake)
 
 if(GRAFT_INSTALL)
   include(packaging/cmake/Install.cmake)

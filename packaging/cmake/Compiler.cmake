@@ -88,4 +88,7 @@ if(CMAKE_C_COMPILER_ID STREQUAL MSVC)
 endif()
 if(MSVC)
   list(APPEND graft_compile_options /utf-8 -D_CRT_SECURE_NO_WARNINGS)
+  if(GRAFT_OPTIMIZE)
+    list(APPEND graft_compile_options /Ob2) # most build types restrict inlining
+  endif()
 endif()

@@ -32,7 +32,7 @@ function(_graft_compile target name sources)
       target_include_directories(${target} BEFORE PRIVATE "${folder}")
     elseif(flag MATCHES "^-D(.+)")
       target_compile_definitions(${target} PRIVATE "${CMAKE_MATCH_1}")
-    else()
+    elseif(NOT (CMAKE_SYSTEM_NAME STREQUAL Darwin AND flag MATCHES "^-march=armv8[.]2")) # any Mac has more
       target_compile_options(${target} PRIVATE "${graft_gnu_prefix}${flag}")
     endif()
   endforeach()
@@ -46,7 +46,7 @@ function(graft_objects library kind result)
   # On Windows, what GRAFT_EXPORT marks must not be exported from a static library's host. The
   # kernels' libraries, such as libavx2.la, mark nothing, and serve both kinds.
   set(apart OFF)
-  if(WIN32 AND kind STREQUAL static AND library MATCHES "^core/|^onnx/|_static[.]la$")
+  if(WIN32 AND kind STREQUAL static AND library MATCHES "^core/|^onnx/|_static[.]la$|/libgraft-")
     set(apart ON)
     string(APPEND target _static)
   endif()
