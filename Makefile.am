@@ -1,11 +1,15 @@
 # One Makefile for the tree: each folder adds its own targets in a module.am.
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(top_srcdir)/core/include -I$(top_srcdir)/onnx/include
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(GRAFT_WARNINGS)
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(SYSTEM_CFLAGS) $(GRAFT_WARNINGS)
 
 # In the build tree, libgraft finds the plugins in core/.libs/graft, as it does in lib/graft
 # once installed.
+if OS_WINDOWS
+plugindir = $(bindir)/graft
+else
 plugindir = $(libdir)/graft
+endif
 plugin_flags = -module -avoid-version -shared -no-undefined
 # A game ships libgraft's dependencies beside it. The game's own search path does not serve for
 # these, since the loader applies a RUNPATH only to the direct dependencies of its file.
@@ -29,13 +33,14 @@ EXTRA_DIST =
 # $(call relative_path,FROM,TO) leads from one folder to another.
 relative_path = $(shell realpath -ms --relative-to='$1' '$2')
 
-test_includes = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(CHECK_CFLAGS) \
+test_flags = $(CHECK_CFLAGS) $(test_posix_flags) -DPLUGIN_SUFFIX='"$(PLUGIN_SUFFIX)"' \
     -DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
+test_includes = $(AM_CPPFLAGS) -I$(top_srcdir)/tests $(test_flags)
 
 all-local: $(plugin_LTLIBRARIES)
 	@$(MKDIR_P) core/.libs/graft
 	@for la in $(plugin_LTLIBRARIES); do \
-	    so=$$(basename $$la .la).so; \
+	    so=$$(basename $$la .la)$(PLUGIN_SUFFIX); \
 	    ln -sf ../../../$$(dirname $$la)/.libs/$$so core/.libs/graft/$$so; \
 	done
 

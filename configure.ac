@@ -30,10 +30,13 @@ LT_INIT([pic-only])
 PKG_PROG_PKG_CONFIG
 
 dnl The system's files in core/base/os. CMakeLists.txt sets the same conditions.
-AS_CASE([$host_os], [darwin*], [graft_os=macos], [emscripten*], [graft_os=wasm], [graft_os=linux])
+AS_CASE([$host_os], [darwin*], [graft_os=macos], [emscripten*], [graft_os=wasm],
+        [mingw*], [graft_os=windows], [graft_os=linux])
 AM_CONDITIONAL([OS_LINUX], [test $graft_os = linux])
 AM_CONDITIONAL([OS_MACOS], [test $graft_os = macos])
 AM_CONDITIONAL([OS_WASM], [test $graft_os = wasm])
+AM_CONDITIONAL([OS_WINDOWS], [test $graft_os = windows])
+GRAFT_WINDOWS
 
 GRAFT_WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla"
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -120,5 +120,8 @@ void onnx_json_float(onnx_text *text, float value, bool exact) {
         if (exact ? read == value : (fabs(read) <= FLT_MAX && (float)read == value))
             break;
     }
+    char *comma = strchr(digits, ','); /* where a thread cannot leave the host's locale */
+    if (comma)
+        *comma = '.';
     onnx_text_put(text, digits);
 }

@@ -3,10 +3,19 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Up to and including the last slash. */
+/* A colon ends a drive, as in C:name, or starts the name of a hidden stream within a file. */
+#ifdef _WIN32
+#define DRIVE_MARKS ":"
+#else
+#define DRIVE_MARKS ""
+#endif
+
+/* Up to and including the last separator. */
 static int folder_length(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash - path) + 1 : 0;
+    size_t length = strlen(path);
+    while (length && !strchr(OS_SEPARATORS DRIVE_MARKS, path[length - 1]))
+        length--;
+    return (int)length;
 }
 
 /* Whether the file is in the owner's folder, at any depth. In a download cache, the two are links
@@ -20,7 +29,8 @@ static bool is_inside(path_search *found, const char *owner) {
     (void)snprintf(found->folder, OS_PATH_MAX, "%.*s.", folder_length(owner), owner);
     if (!graft_os_real_path(found->folder, resolved, &ignored))
         return false;
-    size_t length = resolved[1] ? strlen(resolved) : 0;
+    size_t length = strlen(resolved);
+    length -= resolved[length - 1] == '/'; /* a root */
     return strncmp(found->real, resolved, length) == 0 && found->real[length] == '/';
 }
 
@@ -34,7 +44,7 @@ path_place graft_path_beside(const char *owner, const char *name, path_search *f
     char *relative = joined + folder_length(owner);
     for (char *c = relative; (c = strchr(c, '\\'));)
         *c = '/';
-    if (relative[0] == '/')
+    if (relative[0] == '/' || strpbrk(relative, DRIVE_MARKS))
         return PATH_OUTSIDE;
     if (graft_os_real_path(joined, found->real, cause))
         return is_inside(found, owner) ? PATH_INSIDE : PATH_OUTSIDE;

@@ -143,7 +143,7 @@ typedef struct folder_scan {
 static bool collect_library(void *user, const char *name) {
     folder_scan *scan = user;
     const char *suffix = strrchr(name, '.');
-    if (name[0] == '.' || !suffix || strcmp(suffix, OS_LIBRARY_SUFFIX) != 0)
+    if (name[0] == '.' || !suffix || OS_COMPARE_NAMES(suffix, OS_LIBRARY_SUFFIX) != 0)
         return true;
     char *copy = graft_region_string(&scan->memory, name);
     scan->out_of_memory = !copy || !graft_list_add(&scan->files, &scan->memory, copy);

@@ -1,8 +1,12 @@
 #include "driver.h"
 
-#include <dlfcn.h>
+#include "common/shared_library.h"
 
+#ifdef _WIN32
+#define DRIVER_LIBRARY "nvcuda.dll"
+#else
 #define DRIVER_LIBRARY "libcuda.so.1"
+#endif
 #define QUOTE(name) #name
 
 enum { VERSION_PER_MAJOR = 1000, VERSION_PER_MINOR = 10 };
@@ -69,7 +73,7 @@ static graft_status find_calls(cuda_driver *driver, graft_reason *reason) {
     } calls[] = {CUDA_DRIVER_CALLS(CALL)};
 #undef CALL
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
-        void *address = dlsym(driver->library, calls[i].symbol);
+        void *address = shared_library_symbol(driver->library, calls[i].symbol);
         if (!address)
             return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, TOO_OLD DRIVER_LIBRARY " lacks %s",
                               calls[i].symbol);
@@ -97,10 +101,10 @@ static graft_status initialise(const cuda_driver *driver, graft_reason *reason) 
 }
 
 graft_status cuda_driver_load(cuda_driver *driver, graft_reason *reason) {
-    /* The driver starts threads of its own, so its code must never be unmapped. */
-    driver->library = dlopen(DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    library_failure why;
+    driver->library = shared_library_open(DRIVER_LIBRARY, &why);
     if (!driver->library)
-        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "no NVIDIA driver: %s", dlerror());
+        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "no NVIDIA driver: %s", why.text);
     graft_status status = find_calls(driver, reason);
     if (status == GRAFT_OK)
         status = initialise(driver, reason);
@@ -110,6 +114,6 @@ graft_status cuda_driver_load(cuda_driver *driver, graft_reason *reason) {
 }
 
 void cuda_driver_unload(cuda_driver *driver) {
-    (void)dlclose(driver->library);
+    shared_library_close(driver->library);
     driver->library = NULL;
 }

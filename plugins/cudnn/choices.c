@@ -11,9 +11,9 @@ static bool find(const dnn_session *session, dnn_choice *choice) {
 }
 
 bool dnn_choice_recall(dnn_session *session, dnn_choice *choice) {
-    (void)pthread_mutex_lock(&session->lock);
+    dnn_lock_take(&session->lock);
     bool found = find(session, choice);
-    (void)pthread_mutex_unlock(&session->lock);
+    dnn_lock_give(&session->lock);
     return found;
 }
 
@@ -21,14 +21,14 @@ graft_status dnn_choice_settle(dnn_session *session, dnn_choice *choice, graft_r
     dnn_choice *added = session->host->allocate(session->host, sizeof *added);
     if (!added)
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory to note an engine");
-    (void)pthread_mutex_lock(&session->lock);
+    dnn_lock_take(&session->lock);
     bool known = find(session, choice);
     if (!known) {
         *added = *choice;
         added->next = session->choices;
         session->choices = added;
     }
-    (void)pthread_mutex_unlock(&session->lock);
+    dnn_lock_give(&session->lock);
     if (known)
         session->host->release(session->host, added);
     return GRAFT_OK;

@@ -1,10 +1,13 @@
 #include "library.h"
 
+#include "common/shared_library.h"
 #include "parts.h"
 
-#include <dlfcn.h>
-
+#ifdef _WIN32
+#define LIBRARY_FILE "cudnn64_9.dll"
+#else
 #define LIBRARY_FILE "libcudnn.so.9"
+#endif
 
 enum { VERSION_PER_MAJOR = 10000, VERSION_PER_MINOR = 100, TRACE_BYTES = 4096 };
 
@@ -16,7 +19,7 @@ static graft_status find_calls(dnn_library *library, graft_reason *reason) {
     } calls[] = {DNN_CALLS(CALL)};
 #undef CALL
     for (size_t i = 0; i < DNN_COUNT(calls); i++) {
-        void *address = dlsym(library->file, calls[i].symbol);
+        void *address = shared_library_symbol(library->file, calls[i].symbol);
         if (!address)
             return graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
                               "cuDNN 9 is not usable: " LIBRARY_FILE " lacks %s", calls[i].symbol);
@@ -26,10 +29,10 @@ static graft_status find_calls(dnn_library *library, graft_reason *reason) {
 }
 
 graft_status dnn_library_find(dnn_library *library, graft_reason *reason) {
-    /* cuDNN registers device code and exit handlers, so it must never be unmapped. */
-    library->file = dlopen(LIBRARY_FILE, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    library_failure why;
+    library->file = shared_library_open(LIBRARY_FILE, &why);
     if (!library->file)
-        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "cuDNN 9 is missing: %s", dlerror());
+        return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "cuDNN 9 is missing: %s", why.text);
     return GRAFT_OK;
 }
 
@@ -52,7 +55,7 @@ graft_status dnn_library_load(dnn_library *library, graft_reason *reason) {
 }
 
 void dnn_library_unload(dnn_library *library) {
-    (void)dlclose(library->file);
+    shared_library_close(library->file);
     library->file = NULL;
 }
 

@@ -1,13 +1,26 @@
 #define _GNU_SOURCE
 #include "parts.h"
 
-#include <dlfcn.h>
+#include "common/shared_library.h"
+
+enum { NAME_BYTES = 64, CUDA_VERSION_PER_MAJOR = 1000 };
+
+#ifdef _WIN32
+#define GRAPH_FILE "cudnn_graph64_9.dll"
+#define CUBLAS_FILE "cublasLt64_%zu.dll"
+
+static void *open_for(void *owner, const char *name, library_failure *why) {
+    (void)owner;
+    return shared_library_open(name, why);
+}
+#else
 #include <limits.h>
 #include <unistd.h>
 
 #define GRAPH_FILE "libcudnn_graph.so.9"
+#define CUBLAS_FILE "libcublasLt.so.%zu"
 
-enum { SEARCH_PATH_BYTES = 16 << 10, CUDA_VERSION_PER_MAJOR = 1000 };
+enum { SEARCH_PATH_BYTES = 16 << 10 };
 
 /* Looks in the folders that `owner` searches, among which are some relative to itself. */
 static bool find_file(void *owner, const char *name, char path[PATH_MAX]) {
@@ -27,38 +40,42 @@ static bool find_file(void *owner, const char *name, char path[PATH_MAX]) {
 }
 
 /* One that the host has loaded comes first, and the dynamic linker's cache last. */
-static void *open_for(void *owner, const char *name) {
+static void *open_for(void *owner, const char *name, library_failure *why) {
     const int flags = RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE;
     char path[PATH_MAX];
-    void *loaded = dlopen(name, flags | RTLD_NOLOAD);
-    return loaded ? loaded : dlopen(find_file(owner, name, path) ? path : name, flags);
+    void *part = dlopen(name, flags | RTLD_NOLOAD);
+    if (!part && !(part = dlopen(find_file(owner, name, path) ? path : name, flags)))
+        (void)snprintf(why->text, sizeof why->text, "%s", dlerror());
+    return part;
 }
+#endif
 
-static graft_status incomplete(graft_reason *reason) {
-    return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "cuDNN 9 is incomplete: %s", dlerror());
+static graft_status incomplete(const char *why, graft_reason *reason) {
+    return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "cuDNN 9 is incomplete: %s", why);
 }
 
 static graft_status load_cublas(void *graph, graft_reason *reason) {
-    void *address = dlsym(graph, "cudnnGetCudartVersion");
+    void *address = shared_library_symbol(graph, "cudnnGetCudartVersion");
     if (!address)
-        return incomplete(reason);
+        return incomplete(GRAPH_FILE " lacks cudnnGetCudartVersion", reason);
     size_t (*cuda_version)(void);
     memcpy((void *)&cuda_version, (const void *)&address, sizeof address);
-    char name[NAME_MAX];
-    (void)snprintf(name, sizeof name, "libcublasLt.so.%zu",
-                   cuda_version() / CUDA_VERSION_PER_MAJOR);
-    void *cublas = open_for(graph, name);
+    char name[NAME_BYTES];
+    (void)snprintf(name, sizeof name, CUBLAS_FILE, cuda_version() / CUDA_VERSION_PER_MAJOR);
+    library_failure why;
+    void *cublas = open_for(graph, name, &why);
     if (!cublas)
-        return incomplete(reason);
-    (void)dlclose(cublas);
+        return incomplete(why.text, reason);
+    shared_library_close(cublas);
     return GRAFT_OK;
 }
 
 graft_status dnn_load_parts(void *library, graft_reason *reason) {
-    void *graph = open_for(library, GRAPH_FILE);
+    library_failure why;
+    void *graph = open_for(library, GRAPH_FILE, &why);
     if (!graph)
-        return incomplete(reason);
+        return incomplete(why.text, reason);
     graft_status status = load_cublas(graph, reason);
-    (void)dlclose(graph);
+    shared_library_close(graph);
     return status;
 }

@@ -64,11 +64,11 @@ static graft_status create_lane(dnn_session *session, void **created, graft_reas
 graft_status dnn_attach(void *opened, void *queue, void **lane, graft_reason *reason) {
     dnn_session *session = opened;
     (void)queue;
-    (void)pthread_mutex_lock(&session->lock);
+    dnn_lock_take(&session->lock);
     dnn_lane *idle = session->idle;
     if (idle)
         session->idle = idle->next_idle;
-    (void)pthread_mutex_unlock(&session->lock);
+    dnn_lock_give(&session->lock);
     *lane = idle;
     return idle ? GRAFT_OK : create_lane(session, lane, reason);
 }
@@ -76,10 +76,10 @@ graft_status dnn_attach(void *opened, void *queue, void **lane, graft_reason *re
 void dnn_detach(void *attached) {
     dnn_lane *lane = attached;
     dnn_session *session = lane->session;
-    (void)pthread_mutex_lock(&session->lock);
+    dnn_lock_take(&session->lock);
     lane->next_idle = session->idle;
     session->idle = lane;
-    (void)pthread_mutex_unlock(&session->lock);
+    dnn_lock_give(&session->lock);
 }
 
 void dnn_close(void *opened) {
@@ -95,7 +95,7 @@ void dnn_close(void *opened) {
         dnn_library_unload(&session->library);
     if (session->gpu.driver.library)
         cuda_gpu_close(&session->gpu);
-    (void)pthread_mutex_destroy(&session->lock);
+    dnn_lock_destroy(&session->lock);
     session->host->release(session->host, session);
 }
 
@@ -122,7 +122,7 @@ graft_status dnn_open(void *instance, graft_session *answer, graft_reason *reaso
     const graft_host *host = answer->host;
     (void)instance;
     dnn_session *session = host->allocate(host, sizeof *session);
-    if (!session || pthread_mutex_init(&session->lock, NULL) != 0) {
+    if (!session || !dnn_lock_create(&session->lock)) {
         host->release(host, session);
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory to open cuDNN");
     }

@@ -5,7 +5,22 @@
 #include "cuda_common/launch.h"
 #include "library.h"
 
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+typedef SRWLOCK dnn_lock;
+#define dnn_lock_create(lock) (InitializeSRWLock(lock), true)
+#define dnn_lock_destroy(lock) ((void)(lock))
+#define dnn_lock_take AcquireSRWLockExclusive
+#define dnn_lock_give ReleaseSRWLockExclusive
+#else
 #include <pthread.h>
+typedef pthread_mutex_t dnn_lock;
+#define dnn_lock_create(lock) (pthread_mutex_init(lock, NULL) == 0)
+#define dnn_lock_destroy(lock) ((void)pthread_mutex_destroy(lock))
+#define dnn_lock_take(lock) ((void)pthread_mutex_lock(lock))
+#define dnn_lock_give(lock) ((void)pthread_mutex_unlock(lock))
+#endif
 
 typedef struct dnn_session {
     const graft_host *host;
@@ -13,8 +28,8 @@ typedef struct dnn_session {
     dnn_library library;
     CUmodule convert, epilogue;
     char note[256];
-    uint32_t relu_types;  /* GRAFT_BITs: the types in which a fused ReLU keeps a NaN */
-    pthread_mutex_t lock; /* guards the rest */
+    uint32_t relu_types; /* GRAFT_BITs: the types in which a fused ReLU keeps a NaN */
+    dnn_lock lock;       /* guards the rest */
     struct dnn_lane *idle;
     struct dnn_choice *choices;
 } dnn_session;

@@ -3,6 +3,10 @@
 
 #include <stdio.h>
 
+#ifndef _WIN32
+#define aligned_free free
+#endif
+
 enum { PIXELS = 4, CHANNELS = 3, COUNT = CHANNELS * PIXELS };
 
 static const char json[] =
@@ -37,7 +41,7 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
 
 static void release(void *user, void *memory, size_t bytes) {
     ((game *)user)->bytes -= bytes;
-    free(memory);
+    aligned_free(memory);
 }
 
 static void note(void *user, graft_log_level level, const char *message) {

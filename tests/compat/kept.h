@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define KEPT_PLUGIN BUILD_DIR "/tests/compat/.libs/kept.so"
+#define KEPT_PLUGIN BUILD_DIR "/tests/compat/.libs/kept" PLUGIN_SUFFIX
 #define KEPT_FOLDER SOURCE_DIR "/tests/compat/v1"
 
 /* For a call that takes `&error` as its last argument. */

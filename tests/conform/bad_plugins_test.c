@@ -43,7 +43,8 @@ END_TEST
 
 START_TEST(in_a_folder_it_does_not_hide_a_good_one) {
     shell(0,
-          "mkdir more && cp " BAD " more && cp '%s/example.so' more/z.so && "
+          "mkdir more && cp " BAD " more/bad" PLUGIN_SUFFIX " && "
+          "cp '%s/example.so' more/z" PLUGIN_SUFFIX " && "
           "GRAFT_PLUGIN_PATH=more graft explain " MIXED,
           bad_plugins[_i].name, KIT_DIR);
     test_assert_contains(complained, bad_plugins[_i].message);

@@ -2,6 +2,12 @@
 #define _POSIX_C_SOURCE 200809L
 #include "kit.h"
 
+#ifdef _WIN32
+#define BAD_ACCESS "access violation"
+#else
+#define BAD_ACCESS "Segmentation fault"
+#endif
+
 #define VERIFY "graft verify '" SOURCE_DIR "/tests/conform/verified.json' --plugin "
 
 static const struct {
@@ -34,7 +40,7 @@ static const struct {
     {"leaks", "leaks", "conv("},
     {"allocates_in_run", "allocated memory during a run", "conv("},
     {"fails_in_run", "dilation is not written yet", "dilation"},
-    {"crashes", "crashed: Segmentation fault", "\"groups\": 2"},
+    {"crashes", "crashed: " BAD_ACCESS, "\"groups\": 2"},
     {"never_frees_instance", "never released", NULL},
     {"refuses_groups", "the table claims groups, but all", NULL},
     {"refuses_row", "the table claims this row, but all", NULL},

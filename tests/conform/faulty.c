@@ -2,8 +2,12 @@
 #define _POSIX_C_SOURCE 200809L
 #include <graft/plugin.h>
 
-#include <signal.h>
 #include <unistd.h>
+
+static void crash(void) {
+    volatile char *volatile nowhere = NULL;
+    *nowhere = 0; /* NOLINT(clang-analyzer-core.NullDereference) */
+}
 
 enum fault {
     sound,
@@ -228,9 +232,9 @@ static void misbehave(kernel *k, float *workspace) {
     if (HAS(allocates_in_run))
         k->host->release(k->host, k->host->allocate(k->host, 1));
     if ((HAS(crashes) && k->groups > 1) || (HAS(needs_alignment) && (uintptr_t)x % VECTOR_BYTES))
-        raise(SIGSEGV);
+        crash();
     while (HAS(hangs) && k->stride[0] > 1)
-        pause();
+        sleep(1);
 }
 
 static void *copy_to_static_scratch(const graft_tensor *x) {
@@ -274,7 +278,7 @@ static graft_status create(const graft_host *host, void **instance, graft_reason
 static graft_status open_session(void *instance, graft_session *session, graft_reason *reason) {
     (void)instance, (void)session, (void)reason;
     if (HAS(crashes_on_open))
-        raise(SIGSEGV);
+        crash();
     return GRAFT_OK;
 }
 

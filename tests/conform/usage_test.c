@@ -52,7 +52,8 @@ START_TEST(a_plugin_is_found_by_name_on_the_plugin_path) {
 END_TEST
 
 START_TEST(a_file_replaces_the_installed_plugin_of_its_name) {
-    shell(0, "graft conform '%s/core/.libs/graft/cpu_ref.so' --op tile --cases 0", BUILD_DIR);
+    shell(0, "graft conform '%s/core/.libs/graft/cpu_ref" PLUGIN_SUFFIX "' --op tile --cases 0",
+          BUILD_DIR);
 }
 END_TEST
 

@@ -266,7 +266,8 @@ END_TEST
 
 static void install_build(const char *path, int stamp) {
     size_t size;
-    char *source = test_format(BUILD_DIR "/tests/core/.libs/stamp%d.so", stamp ? stamp : 1);
+    char *source =
+        test_format(BUILD_DIR "/tests/core/.libs/stamp%d" PLUGIN_SUFFIX, stamp ? stamp : 1);
     char *bytes = test_read_file(source, &size);
     size = stamp ? size : size / 3; /* as if the linker were still writing it */
     (void)remove(path);
@@ -285,6 +286,9 @@ static float stamp_of(graft_executor *executor) {
 }
 
 static bool is_mapped(const char *path) {
+#ifdef _WIN32
+    return process_has_library(strrchr(path, '/') + 1);
+#else
     char line[512];
     bool found = false;
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -293,6 +297,7 @@ static bool is_mapped(const char *path) {
         found |= strstr(line, path) != NULL;
     (void)fclose(maps);
     return found;
+#endif
 }
 
 START_TEST(a_rebuilt_plugin_is_reloaded_while_the_old_one_runs) {

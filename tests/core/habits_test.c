@@ -94,7 +94,8 @@ static void *use_everything(void *argument) {
     graft_report *report;
     static graft_runtime_options options = {.size = sizeof options, .threads = 1};
     ck_assert(!graft_runtime_create(&options, &runtime, &error));
-    ck_assert(!graft_plugin_load(runtime, BUILD_DIR "/tests/compat/.libs/kept.so", &error));
+    ck_assert(
+        !graft_plugin_load(runtime, BUILD_DIR "/tests/compat/.libs/kept" PLUGIN_SUFFIX, &error));
     ck_assert(!graft_plugin_reload(runtime, "cpu_simd", &error));
     ck_assert_msg(!graft_graph_load(runtime, plan->path, NULL, &graph, &error), "%s",
                   error.message);
@@ -160,7 +161,7 @@ START_TEST(no_call_takes_32_kb_of_stack) {
     printf("%td bytes of stack\n", plan.entry - deepest);
     ck_assert_int_lt(plan.entry - deepest, MOST_STACK_USED);
     pthread_attr_destroy(&attributes);
-    free(stack);
+    aligned_free(stack);
 }
 END_TEST
 

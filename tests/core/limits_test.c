@@ -2,7 +2,9 @@
 #include "scene.h"
 
 #include <stdio.h>
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 /* AddressSanitizer holds freed blocks back, so the peak then counts all that was ever taken. */
 #ifdef __has_feature
@@ -46,9 +48,13 @@ static const struct {
      "at most 64 keys"}};
 
 static long peak_kilobytes(void) {
+#ifdef _WIN32
+    return process_peak_kilobytes();
+#else
     struct rusage usage;
     ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
     return usage.ru_maxrss;
+#endif
 }
 
 START_TEST(past_a_limit_the_refusal_takes_little_memory) {

@@ -274,7 +274,8 @@ static graft_runtime *start(life *one) {
     hooks.threads = 1;
     hooks.no_default_plugins = true;
     SURVIVE(one, graft_runtime_create(&hooks, &runtime, error));
-    SURVIVE(one, graft_plugin_load(runtime, BUILD_DIR "/core/.libs/graft/cpu_simd.so", error));
+    SURVIVE(one, graft_plugin_load(runtime, BUILD_DIR "/core/.libs/graft/cpu_simd" PLUGIN_SUFFIX,
+                                   error));
     SURVIVE(one, graft_plugin_register(runtime, graft_cpu_ref_entry, error));
     SURVIVE(one, graft_plugin_register(runtime, vault_entry, error));
     return runtime;

@@ -224,10 +224,12 @@ graft_runtime *mock_runtime(const graft_runtime_options *options) {
     own.size = sizeof own;
     own.no_default_plugins = true;
     ck_assert_int_eq(graft_runtime_create(&own, &runtime, NULL), GRAFT_OK);
-    ck_assert_int_eq(graft_plugin_load(runtime, BUILD_DIR "/core/.libs/graft/cpu_ref.so", NULL),
-                     GRAFT_OK);
-    ck_assert_int_eq(graft_plugin_load(runtime, BUILD_DIR "/core/.libs/graft/cpu_simd.so", NULL),
-                     GRAFT_OK);
+    ck_assert_int_eq(
+        graft_plugin_load(runtime, BUILD_DIR "/core/.libs/graft/cpu_ref" PLUGIN_SUFFIX, NULL),
+        GRAFT_OK);
+    ck_assert_int_eq(
+        graft_plugin_load(runtime, BUILD_DIR "/core/.libs/graft/cpu_simd" PLUGIN_SUFFIX, NULL),
+        GRAFT_OK);
     for (int i = 0; i < TEST_COUNT(entries); i++)
         ck_assert_int_eq(graft_plugin_register(runtime, entries[i], NULL), GRAFT_OK);
     return runtime;

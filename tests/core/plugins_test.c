@@ -210,7 +210,7 @@ END_TEST
 
 static void note_unavailable(void *lines, const graft_plugin_info *info) {
     if (!info->available)
-        test_append(lines, "%s: %s\n", info->name, strstr(info->reason, ".so: ") + strlen(".so: "));
+        test_append(lines, "%s: %s\n", info->name, strstr(info->reason, ": ") + strlen(": "));
 }
 
 START_TEST(a_plugin_whose_name_is_taken_is_listed_once) {
@@ -219,8 +219,8 @@ START_TEST(a_plugin_whose_name_is_taken_is_listed_once) {
     char *paths[TEST_COUNT(links)];
     ck_assert_ptr_nonnull(mkdtemp(folder));
     for (int i = 0; i < TEST_COUNT(links); i++) {
-        char *target = test_format("../.libs/%s.so", links[i][1]);
-        paths[i] = test_format("%s/%s.so", folder, links[i][0]);
+        char *target = test_format("../.libs/%s" PLUGIN_SUFFIX, links[i][1]);
+        paths[i] = test_format("%s/%s" PLUGIN_SUFFIX, folder, links[i][0]);
         ck_assert_int_eq(symlink(target, paths[i]), 0);
         free(target);
     }
@@ -237,7 +237,7 @@ START_TEST(a_plugin_whose_name_is_taken_is_listed_once) {
     assert_fails(graft_executor_create(graph, OPTIONS(.backends = "b"), &executor, &error),
                  GRAFT_UNSUPPORTED, "already loaded");
     ck_assert(remove(paths[0]) == 0 &&
-              symlink(BUILD_DIR "/core/.libs/graft/cpu_ref.so", paths[0]) == 0);
+              symlink(BUILD_DIR "/core/.libs/graft/cpu_ref" PLUGIN_SUFFIX, paths[0]) == 0);
     assert_fails(graft_plugin_reload(runtime, "stamp", &error), GRAFT_INVALID,
                  "now holds the plugin 'cpu_ref'");
     for (int i = 0; i < TEST_COUNT(links); i++) {
@@ -304,7 +304,8 @@ START_TEST(relative_paths_outlast_a_change_of_folder) {
     char folder[] = BUILD_DIR "/tests/core/plugins-XXXXXX";
     char *listed = NULL;
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
-    ck_assert(symlink("../.libs/stamp1.so", "stamp.so") == 0 && symlink("gone", "bad.so") == 0);
+    ck_assert(symlink("../.libs/stamp1" PLUGIN_SUFFIX, "stamp" PLUGIN_SUFFIX) == 0 &&
+              symlink("gone", "bad" PLUGIN_SUFFIX) == 0);
     graft_runtime *runtime = test_runtime();
     assert_ok(graft_plugin_load_folder(runtime, ".", &error));
     char *nowhere = test_format("%s/nowhere: cannot", strrchr(folder, '/'));
@@ -316,8 +317,8 @@ START_TEST(relative_paths_outlast_a_change_of_folder) {
     assert_ok(graft_plugin_list(runtime, false, note_paths, &listed, &error));
     char *bad = test_format("%s/./bad.so\n", strrchr(folder, '/'));
     test_assert_contains(listed, bad);
-    ck_assert(chdir(folder) == 0 && remove("stamp.so") == 0 && remove("bad.so") == 0 &&
-              chdir("..") == 0 && rmdir(folder) == 0);
+    ck_assert(chdir(folder) == 0 && remove("stamp" PLUGIN_SUFFIX) == 0 &&
+              remove("bad" PLUGIN_SUFFIX) == 0 && chdir("..") == 0 && rmdir(folder) == 0);
     free(nowhere);
     free(bad);
     free(listed);

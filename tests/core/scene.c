@@ -173,7 +173,7 @@ static void release(void *user, void *memory, size_t bytes) {
     ledger *book = user;
     book->blocks--;
     book->bytes -= bytes;
-    free(memory);
+    aligned_free(memory);
 }
 
 static void note(void *user, graft_log_level level, const char *message) {

@@ -11,6 +11,9 @@
 enum { THREADS = 4, FRAMES = 10, SIDE = 40 };
 
 static int count_threads(void) {
+#ifdef _WIN32
+    return process_thread_count();
+#else
     int count = 0;
     DIR *tasks = opendir("/proc/self/task");
     ck_assert_ptr_nonnull(tasks);
@@ -18,6 +21,7 @@ static int count_threads(void) {
         count += task->d_name[0] != '.';
     closedir(tasks);
     return count;
+#endif
 }
 
 static void at_once(void *(*body)(void *), void *arguments, size_t stride, size_t count) {

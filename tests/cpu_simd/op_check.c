@@ -15,7 +15,7 @@ op_check op_check_begin(int isa) {
     const char *const backends[] = {"cpu_simd", "simd_portable", other_width()};
     op_check check = {test_runtime(), backends[isa], (uint64_t)isa + 1};
     graft_error error = {""};
-    text path = text_of("%s/tests/cpu_simd/.libs/%s.so", BUILD_DIR, check.backend);
+    text path = text_of("%s/tests/cpu_simd/.libs/%s" PLUGIN_SUFFIX, BUILD_DIR, check.backend);
     if (isa > 0)
         ck_assert_msg(graft_plugin_load(check.runtime, path.text, &error) == GRAFT_OK, "%s",
                       error.message);

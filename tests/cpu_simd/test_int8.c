@@ -344,8 +344,8 @@ static op_check begin(int isa) {
     op_check check = op_check_begin(0);
     graft_error error = {""};
     check.backend = "simd_avxvnni";
-    MUST(graft_plugin_load(check.runtime, BUILD_DIR "/tests/cpu_simd/.libs/simd_avxvnni.so",
-                           &error));
+    MUST(graft_plugin_load(check.runtime,
+                           BUILD_DIR "/tests/cpu_simd/.libs/simd_avxvnni" PLUGIN_SUFFIX, &error));
     return check;
 }
 

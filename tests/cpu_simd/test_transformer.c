@@ -8,7 +8,7 @@
 /* A scene from scene_of_text's text, which is freed, on the backend of one instruction set. */
 static scene begin(const op_check *check, char *nodes) {
     scene s = scene_of_text(nodes);
-    text path = text_of("%s/tests/cpu_simd/.libs/%s.so", BUILD_DIR, check->backend);
+    text path = text_of("%s/tests/cpu_simd/.libs/%s" PLUGIN_SUFFIX, BUILD_DIR, check->backend);
     if (strcmp(check->backend, "cpu_simd") != 0)
         assert_ok(graft_plugin_load(s.runtime, path.text, &error));
     free(nodes);

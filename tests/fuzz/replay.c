@@ -38,12 +38,13 @@ static int replay_all(char *const *paths) {
 int main(int argc, char **argv) {
     if (argc > 1)
         return replay_all(argv + 1);
-    const char *slash = strrchr(argv[0], '/');
-    const char *name = slash ? slash + 1 : argv[0];
+    const char *name = argv[0];
+    while (strpbrk(name, "/\\"))
+        name++;
     name += strncmp(name, "lt-", 3) == 0 ? 3 : 0; /* as some versions of libtool call it */
     char pattern[4096];
     snprintf(pattern, sizeof pattern, "%s/tests/fuzz/%.*s/*", SOURCE_DIR,
-             (int)(strlen(name) - strlen("_fuzz")), name);
+             (int)(strstr(name, "_fuzz") - name), name);
     glob_t seeds;
     if (glob(pattern, 0, NULL, &seeds) != 0) {
         fprintf(stderr, "no seeds in %s\n", pattern);

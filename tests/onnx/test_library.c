@@ -82,7 +82,7 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
     void *memory = NULL;
     self->calls++;
     if ((self->calls >= self->first_failure && self->calls <= self->last_failure) ||
-        posix_memalign(&memory, alignment, bytes) != 0)
+        !(memory = aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment)))
         return NULL;
     self->held += bytes;
     return memory;
@@ -90,7 +90,7 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
 
 static void release(void *user, void *memory, size_t bytes) {
     ((allocator *)user)->held -= bytes;
-    free(memory);
+    aligned_free(memory);
 }
 
 /* Between them, these reach most lowerings, a list of refusals and an invalid node. */

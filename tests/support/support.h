@@ -12,6 +12,11 @@
 
 #define TEST_COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
+/* Frees what aligned_alloc gave, which Windows keeps apart. */
+#ifndef _WIN32
+#define aligned_free free
+#endif
+
 /* ---- Suites ---- */
 
 /* A program's whole `main`: `add` puts the tests into one case with a long timeout. */

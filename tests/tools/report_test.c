@@ -210,7 +210,8 @@ START_TEST(bench_gives_its_figures) {
 END_TEST
 
 START_TEST(plugins_lists_what_is_usable) {
-    shell(0, "mkdir more; cp absent.so more; echo junk >more/junk.so; "
+    shell(0, "mkdir more; cp absent.so more/absent" PLUGIN_SUFFIX
+             "; echo junk >more/junk" PLUGIN_SUFFIX "; "
              "GRAFT_PLUGIN_PATH=:nowhere:more graft plugins --json");
     test_assert_contains(complained, "nowhere");
     ck_assert_ptr_null(strstr(printed, "flawed")); /* which lies in the working directory */
@@ -225,8 +226,8 @@ START_TEST(plugins_lists_what_is_usable) {
     const cJSON *junk = find_item(printed_json(), "plugins", "name", "junk");
     ck_assert(cJSON_IsFalse(member(junk, "available")));
 
-    shell(2, "graft plugins --plugin more/junk.so");
-    test_assert_contains(complained, "junk.so");
+    shell(2, "graft plugins --plugin more/junk" PLUGIN_SUFFIX);
+    test_assert_contains(complained, "junk" PLUGIN_SUFFIX);
     test_assert_contains(line_from("\ncpu_ref"), "available, the reference");
 }
 END_TEST

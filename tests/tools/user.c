@@ -1,12 +1,14 @@
 #define _XOPEN_SOURCE 700
 #include "user.h"
 
-#include <spawn.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <spawn.h>
+#include <sys/wait.h>
 
 extern char **environ;
+#endif
 
 char *printed, *complained;
 static char *scratch;
@@ -14,6 +16,11 @@ static cJSON *parsed;
 
 /* Takes `line`, and frees it. */
 static int spawn_shell(char *line) {
+#ifdef _WIN32
+    int status = host_shell(line);
+    free(line);
+    return status;
+#else
     char name[] = "sh", option[] = "-c";
     char *arguments[] = {name, option, line, NULL};
     pid_t child = 0;
@@ -22,14 +29,15 @@ static int spawn_shell(char *line) {
     ck_assert_int_eq(waitpid(child, &status, 0), child);
     free(line);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+#endif
 }
 
 static void enter_scratch_folder(void) {
     scratch = test_format("%s/tests/tools/scratch-XXXXXX", BUILD_DIR);
     ck_assert(mkdtemp(scratch) && chdir(scratch) == 0);
     ck_assert_int_eq(symlink(SOURCE_DIR "/graphs", "graphs"), 0);
-    ck_assert_int_eq(symlink("../.libs/flawed.so", "flawed.so"), 0);
-    ck_assert_int_eq(symlink("../.libs/absent.so", "absent.so"), 0);
+    ck_assert_int_eq(symlink("../.libs/flawed" PLUGIN_SUFFIX, "flawed.so"), 0);
+    ck_assert_int_eq(symlink("../.libs/absent" PLUGIN_SUFFIX, "absent.so"), 0);
     char *path = test_format("%s/tools:%s", BUILD_DIR, getenv("PATH"));
     ck_assert(setenv("PATH", path, 1) == 0 && unsetenv("GRAFT_PLUGIN_PATH") == 0);
     free(path);

@@ -1,5 +1,4 @@
 /* graft import */
-#define _DEFAULT_SOURCE
 #include "../common/files.h"
 #include "../common/text.h"
 #include "commands.h"
@@ -9,7 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static const char graph_ending[] = ".json";
 static const char weights_ending[] = ".safetensors";
@@ -27,8 +25,7 @@ static bool check_weights_place(const graft_onnx_files *imported, const options 
                                 const char *path, graft_error *error) {
     if (file_is_same_place(path, given->graph_file))
         return error_set(error, "%s: the graph and its weights cannot go to one file", path);
-    struct stat info;
-    return given->force || lstat(path, &info) != 0 ||
+    return given->force || system_path_kind(path) == PATH_IS_MISSING ||
            file_holds(path, imported->weights, imported->weights_size) ||
            error_set(
                error,
@@ -119,8 +116,8 @@ static int import_as(const options *given, model_request request, const char *we
 
 /* Names are cut out of copies of the arguments, which are added to `*text`. */
 static char *add_copy(char **text, const char *argument) {
-    char *copy = *text;
-    *text = stpcpy(copy, argument) + 1;
+    char *copy = memcpy(*text, argument, strlen(argument) + 1);
+    *text += strlen(argument) + 1;
     return copy;
 }
 
@@ -150,8 +147,7 @@ static int import_to(const options *given, const char *weights_path) {
     char *names = malloc(bytes_of(kept) + bytes_of(declared)), *next = names;
     const char **outputs = calloc(bytes_of(kept), sizeof *outputs);
     graft_onnx_shape *shapes = calloc(declared->count + 1, sizeof *shapes);
-    const char *slash = strrchr(weights_path, '/');
-    graft_onnx_options how = {.weights_name = slash ? slash + 1 : weights_path,
+    graft_onnx_options how = {.weights_name = path_name(weights_path),
                               .outputs = outputs,
                               .shapes = shapes,
                               .shape_count = declared->count};
@@ -160,8 +156,11 @@ static int import_to(const options *given, const char *weights_path) {
         for (size_t i = 0; !outcome && i < declared->count; i++)
             outcome = parse_shape(add_copy(&next, declared->items[i]), &shapes[i]);
         for (size_t i = 0; i < kept->count; i++) {
-            for (char *rest = add_copy(&next, kept->items[i]); rest;)
-                outputs[how.output_count++] = strsep(&rest, ",");
+            for (char *rest = add_copy(&next, kept->items[i]); rest;) {
+                outputs[how.output_count++] = rest;
+                if ((rest = strchr(rest, ',')))
+                    *rest++ = '\0';
+            }
         }
         outcome = outcome ? outcome : import_as(given, (model_request){.onnx = how}, weights_path);
     } else {

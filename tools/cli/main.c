@@ -1,13 +1,12 @@
 /* The graft command: finds the command that is asked for, and gives help. */
-#define _XOPEN_SOURCE 700
 #include "../common/suggest.h"
+#include "../common/system.h"
 #include "../common/text.h"
 #include "commands.h"
 
 #include "../conform/conform.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 
 typedef struct command {
@@ -25,7 +24,7 @@ static const command commands[] = {
      "upscale.json --shape 1,3,360,640 --deny cpu_simd:conv:transposed"},
     {"verify", FOR_VERIFY, command_verify, "MODEL",
      "Compare each step with the reference, and name the first that differs",
-     "model.onnx --plugin ./mine.so"},
+     "model.onnx --plugin ./mine" PLUGIN_SUFFIX},
     {"bench", FOR_BENCH, command_bench, "MODEL", "Time a model",
      "upscale.json --shape 1,3,360,640 --profile"},
     {"plugins", FOR_PLUGINS, command_plugins, "",
@@ -44,7 +43,8 @@ static int print_overview(FILE *stream, int exit_status) {
     fputs("\n  graft run upscale.json --in photo.jpg --out big.png\n"
           "  graft COMMAND --help     that command's options\n"
           "  graft --version\n\n"
-          "GRAFT_PLUGIN_PATH lists more folders of plugins, separated by colons.\n"
+          "GRAFT_PLUGIN_PATH lists more folders of plugins, separated by '" PATH_LIST_SEPARATOR
+          "'.\n"
           "Exit status: 0 done; 1 nobody could run it, or a check failed; 2 bad usage or file.\n",
           stream);
     return exit_status;
@@ -100,10 +100,11 @@ static int interpret(int argc, char **argv) {
 }
 
 int main(int argc, char **argv) {
-    /* Past a file size limit a write should fail, so that the user is told why. */
-    signal(SIGXFSZ, SIG_IGN);
-    /* Messages are escaped a character at a time, and may list thousands of nodes. */
-    setvbuf(stderr, NULL, _IOLBF, 0);
+    argv = system_start(argv);
+    if (!argv)
+        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    for (argc = 0; argv[argc];)
+        argc++;
     int outcome = interpret(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
         return complain(EXIT_BAD_INPUT, "cannot write to standard output: %s", strerror(errno));

@@ -2,6 +2,7 @@
 #ifndef GRAFT_TOOLS_MODEL_H
 #define GRAFT_TOOLS_MODEL_H
 
+#include "../common/system.h"
 #include "options.h"
 
 #include <graft/onnx.h>
@@ -29,8 +30,5 @@ int model_load_onnx(model *loaded, const char *path, const model_request *reques
 /* Keeps the runtime. */
 void model_unload(model *loaded);
 void model_close(model *loaded);
-
-/* A steady clock. */
-double now_ms(void);
 
 #endif

@@ -1,4 +1,3 @@
-#define _POSIX_C_SOURCE 200809L
 #include "named_ports.h"
 
 #include "../common/files.h"
@@ -22,7 +21,9 @@ typedef struct named_ports {
 } named_ports;
 
 static char *copy_name(named_ports *named, const char *name, size_t length) {
-    char *copy = strndup(name, length);
+    char *copy = calloc(length + 1, 1);
+    if (copy)
+        memcpy(copy, name, length);
     named->lacks_memory |= !copy;
     return copy;
 }

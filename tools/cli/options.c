@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include "../common/system.h"
 #include "../common/text.h"
 
 #include <float.h>
@@ -95,7 +96,8 @@ static const option_spec table[] = {
      .help = "try these backends alone, in this order"},
     {"--deny", "RULE", FOR_EXECUTORS, store_item, AT(deny),
      .help = "keep nodes from a backend: BACKEND[:OP[:ATTRIBUTE+...]]"},
-    {"--plugin", "FILE.so", FOR_RUNTIMES, store_item, AT(plugins), .help = "load another plugin"},
+    {"--plugin", "FILE" PLUGIN_SUFFIX, FOR_RUNTIMES, store_item, AT(plugins),
+     .help = "load another plugin"},
     {"--threads", "N", FOR_EXECUTORS, store_whole, AT(threads),
      .help = "CPU threads (default: one per CPU)", 0, MAX_THREADS},
     {"--memory-limit", "MB", FOR_EXECUTORS, store_whole, AT(memory_limit),

@@ -1,12 +1,11 @@
-#define _POSIX_C_SOURCE 200809L
 #include "ports.h"
 
+#include "../common/files.h"
 #include "../common/suggest.h"
 #include "../common/text.h"
 
 #include <limits.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_LISTED = 12 };
 
@@ -45,13 +44,13 @@ const char *ports_find_value(const graft_graph *graph, port_fn *port_at, const c
  */
 bool ports_is_path(const char *argument) {
     size_t length = strcspn(argument, "=");
-    if (!argument[length] || access(argument, F_OK) == 0)
+    if (!argument[length] || system_path_kind(argument) != PATH_IS_MISSING)
         return true;
-    while (length && argument[length] != '/')
-        length--;
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%.*s/", (int)length, argument);
-    return length && access(folder, F_OK) == 0;
+    char folder[PATH_BYTES];
+    snprintf(folder, sizeof folder, "%.*s", (int)length, argument);
+    length = (size_t)(path_name(folder) - folder);
+    folder[length] = '\0';
+    return length > 1 && folder[length - 1] != ':' && system_path_kind(folder) == PATH_IS_FOLDER;
 }
 
 static const char *kind_of(port_fn *port_at) {

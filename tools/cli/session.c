@@ -1,4 +1,3 @@
-#define _POSIX_C_SOURCE 200809L
 #include "session.h"
 
 #include "../common/text.h"
@@ -9,7 +8,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 int session_open(session *active) {
     size_t inputs = graft_graph_input_count(active->loaded.graph);
@@ -172,7 +170,7 @@ static int check_memory(session *active) {
     if (outcome)
         return outcome;
     double needed = (double)active->memory.total + (double)active->memory.ports;
-    double limit = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    double limit = system_memory_bytes();
     double allowed = (double)active->given->memory_limit * MEGABYTE;
     if (!allowed || active->given->command == FOR_VERIFY) /* its checks are not the model's */
         allowed = limit;

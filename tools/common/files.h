@@ -3,9 +3,19 @@
 #define GRAFT_TOOLS_FILES_H
 
 #include "signals.h"
+#include "system.h"
 
 #include <graft/graft.h>
 #include <stdio.h>
+
+/* What follows the folder. */
+const char *path_name(const char *path);
+
+/* Sets "PATH: cannot VERB: " and errno's words, and returns false. */
+bool file_error(const char *verb, const char *path, graft_error *error);
+
+/* Makes a folder and those above it, where they are missing. */
+bool file_make_folders(const char *folder, graft_error *error);
 
 /* Reads a file or a pipe into memory that the caller frees. Messages here name the path. */
 bool file_read(const char *path, unsigned char **bytes, size_t *size, graft_error *error);

@@ -1,6 +1,7 @@
 #include "ndarray.h"
 
 #include "random.h"
+#include "system.h"
 #include "text.h"
 
 #include <ctype.h>
@@ -75,7 +76,7 @@ bool ndarray_create(ndarray *array, graft_dtype dtype, int32_t rank, const int64
         made.shape[axis] = shape[axis];
     if (shape_count(rank, made.shape, &made.count)) {
         made.bytes = made.count * graft_dtype_size(dtype);
-        made.data = aligned_alloc(ALIGNMENT, (made.bytes / ALIGNMENT + 1) * ALIGNMENT);
+        made.data = system_allocate(made.bytes, ALIGNMENT);
     }
     *array = made;
     if (!made.data) {
@@ -88,7 +89,7 @@ bool ndarray_create(ndarray *array, graft_dtype dtype, int32_t rank, const int64
 }
 
 void ndarray_free(ndarray *array) {
-    free(array->data);
+    system_release(array->data);
     array->data = NULL;
 }
 

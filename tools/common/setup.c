@@ -1,6 +1,7 @@
 #define _POSIX_C_SOURCE 200809L
 #include "setup.h"
 
+#include "system.h"
 #include "text.h"
 
 #include <stdlib.h>
@@ -18,13 +19,12 @@ void log_warnings(void *user, graft_log_level level, const char *message) {
 
 /* An empty entry is skipped: unlike in PATH, it does not stand for the working directory. */
 static int load_plugin_path(graft_runtime *runtime) {
-    const char *variable = getenv("GRAFT_PLUGIN_PATH");
-    char *folders = strdup(variable ? variable : "");
+    char *folders = system_variable("GRAFT_PLUGIN_PATH");
     if (!folders)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     char *rest = NULL;
-    for (char *folder = strtok_r(folders, ":", &rest); folder;
-         folder = strtok_r(NULL, ":", &rest)) {
+    for (char *folder = strtok_r(folders, PATH_LIST_SEPARATOR, &rest); folder;
+         folder = strtok_r(NULL, PATH_LIST_SEPARATOR, &rest)) {
         graft_error error;
         if (graft_plugin_load_folder(runtime, folder, &error) != GRAFT_OK)
             complain(EXIT_DONE, "warning: GRAFT_PLUGIN_PATH: %s", error.message);

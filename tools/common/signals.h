@@ -1,4 +1,5 @@
-/* Removes temporary files when a signal ends the command. Only one thread may call these. */
+/* Removes temporary files when a signal ends the command. Only one thread may call these. Windows
+ * has none of them, since there the system removes such files. */
 #ifndef GRAFT_TOOLS_SIGNALS_H
 #define GRAFT_TOOLS_SIGNALS_H
 

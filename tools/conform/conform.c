@@ -1,15 +1,13 @@
 /* Decides which cases each row gets, and runs them. */
-#define _POSIX_C_SOURCE 200809L
 #include "conform.h"
 
+#include "../common/system.h"
 #include "results.h"
 #include "shrink.h"
 
-#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { EXAMPLE_CASES = 4, PLANNED_DRAWS = 12, MOST_DRAWS = 400 };
 
@@ -72,7 +70,7 @@ static uint64_t add_to_hash(uint64_t hash, const void *data, size_t bytes) {
 
 static void report_failure(suite *c, int row, const test_case *sample, verdict *result,
                            char *what) {
-    char folder[PATH_MAX], replay[3 * PATH_MAX] = "";
+    char folder[PATH_BYTES], replay[3 * PATH_BYTES] = "";
     /* Named by its contents, a case never lands on the files of another. */
     uint64_t hash = add_to_hash(0, sample->json.data, sample->json.bytes);
     hash = add_to_hash(hash, sample->weights.data, sample->weights.bytes);
@@ -317,7 +315,7 @@ static int run_suite(suite *c) {
     c->builder.table = &c->table;
     c->builder.stub = &c->stub;
     c->builder.max_flops = c->options.max_flops;
-    c->on_terminal = isatty(STDERR_FILENO);
+    c->on_terminal = system_is_terminal(stderr);
     results_create(&c->results, &c->table, &c->options);
     int status = c->options.replay_folder ? replay(c) : run_table(c);
     verdict closing;

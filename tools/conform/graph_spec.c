@@ -1,4 +1,3 @@
-#define _POSIX_C_SOURCE 200809L
 #include "graph_spec.h"
 
 #include "helper.h"
@@ -112,60 +111,75 @@ static ndarray numbers_of(const graph_spec *graph, int index) {
 
 /* ---- Files ---- */
 
-static FILE *open_text(char **text, size_t *length) {
-    return must_have(open_memstream(text, length));
+typedef struct text_buffer {
+    char *text;
+    size_t length, capacity;
+} text_buffer;
+
+GRAFT_PRINTF(2, 3) static void put(text_buffer *out, const char *format, ...) {
+    va_list list;
+    va_start(list, format);
+    size_t needed = out->length + (size_t)vsnprintf(NULL, 0, format, list) + 1;
+    va_end(list);
+    if (needed > out->capacity) {
+        out->capacity = 2 * needed;
+        out->text = must_have(realloc(out->text, out->capacity));
+    }
+    va_start(list, format);
+    out->length += (size_t)vsnprintf(out->text + out->length, needed - out->length, format, list);
+    va_end(list);
 }
 
-static void write_name(FILE *out, const graph_spec *graph, int value, bool first) {
+static void write_name(text_buffer *out, const graph_spec *graph, int value, bool first) {
     char name[NAME_BYTES] = "";
     if (value != NO_VALUE)
         value_name(graph, value, name);
-    fprintf(out, "%s\"%s\"", first ? "" : ", ", name);
+    put(out, "%s\"%s\"", first ? "" : ", ", name);
 }
 
-static void write_extra_names(FILE *out, const graph_spec *graph, const node_spec *node) {
+static void write_extra_names(text_buffer *out, const graph_spec *graph, const node_spec *node) {
     char name[NAME_BYTES];
     value_name(graph, node->output, name);
     for (int i = 1; i <= node->extra_outputs; i++)
-        fprintf(out, ", \"%s_%d\"", name, i);
+        put(out, ", \"%s_%d\"", name, i);
 }
 
-static void write_shape(FILE *out, const extent *shape) {
+static void write_shape(text_buffer *out, const extent *shape) {
     char text[ATTRS_BYTES];
     format_list(text, shape->size, shape->rank);
-    fprintf(out, "\"shape\": [%s]", text);
+    put(out, "\"shape\": [%s]", text);
 }
 
-static void write_inputs(FILE *out, const graph_spec *graph) {
+static void write_inputs(text_buffer *out, const graph_spec *graph) {
     const char *separator = "";
     for (int i = 0; i < graph->value_count; i++) {
         const value_spec *value = &graph->values[i];
         if (value->role != ROLE_INPUT)
             continue;
-        fprintf(out, "%s\n    {\"name\": ", separator);
+        put(out, "%s\n    {\"name\": ", separator);
         write_name(out, graph, i, true);
-        fprintf(out, ", \"dtype\": \"%s\", ", graft_dtype_name(value->dtype));
+        put(out, ", \"dtype\": \"%s\", ", graft_dtype_name(value->dtype));
         write_shape(out, &value->shape);
-        fputc('}', out);
+        put(out, "}");
         separator = ",";
     }
 }
 
-static void write_node(FILE *out, const graph_spec *graph, const node_spec *node) {
-    fprintf(out, "\n    {\"op\": \"%s\", \"inputs\": [", node->op);
+static void write_node(text_buffer *out, const graph_spec *graph, const node_spec *node) {
+    put(out, "\n    {\"op\": \"%s\", \"inputs\": [", node->op);
     for (int i = 0; i < node->input_count; i++)
         write_name(out, graph, node->inputs[i], i == 0);
-    fputs("], \"outputs\": [", out);
+    put(out, "], \"outputs\": [");
     write_name(out, graph, node->output, true);
     write_extra_names(out, graph, node);
-    fputc(']', out);
+    put(out, "]");
     if (node->attrs[0])
-        fprintf(out, ", \"attrs\": {%s}", node->attrs + strlen(", "));
-    fputc('}', out);
+        put(out, ", \"attrs\": {%s}", node->attrs + strlen(", "));
+    put(out, "}");
 }
 
 /* The helper's copies of inputs come first, so that they do not break up a run of nodes. */
-static void write_nodes(FILE *out, const graph_spec *graph) {
+static void write_nodes(text_buffer *out, const graph_spec *graph) {
     const char *separator = "";
     for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < graph->node_count; i++) {
@@ -174,13 +188,13 @@ static void write_nodes(FILE *out, const graph_spec *graph) {
                          graph->values[node->inputs[0]].role == ROLE_INPUT;
             if (early != (pass == 0))
                 continue;
-            fputs(separator, out);
+            put(out, "%s", separator);
             write_node(out, graph, node);
             separator = ",";
         }
 }
 
-static void write_outputs(FILE *out, const graph_spec *graph) {
+static void write_outputs(text_buffer *out, const graph_spec *graph) {
     bool read[MAX_VALUES] = {false};
     for (int i = 0; i < graph->node_count; i++)
         for (int j = 0; j < graph->nodes[i].input_count; j++)
@@ -197,44 +211,40 @@ static void write_outputs(FILE *out, const graph_spec *graph) {
 }
 
 static blob write_graph(const graph_spec *graph, bool has_weights) {
-    char *text;
-    size_t length;
-    FILE *out = open_text(&text, &length);
-    fputs("{\n  \"graft\": 1,\n", out);
+    text_buffer json = {0}, *out = &json;
+    put(out, "{\n  \"graft\": 1,\n");
     if (graph->slices)
-        fputs("  \"metadata\": {" SLICES_NOTE "},\n", out);
+        put(out, "  \"metadata\": {" SLICES_NOTE "},\n");
     if (has_weights)
-        fputs("  \"weights\": \"" WEIGHTS_FILE "\",\n", out);
-    fputs("  \"inputs\": [", out);
+        put(out, "  \"weights\": \"" WEIGHTS_FILE "\",\n");
+    put(out, "  \"inputs\": [");
     write_inputs(out, graph);
-    fputs("\n  ],\n  \"nodes\": [", out);
+    put(out, "\n  ],\n  \"nodes\": [");
     write_nodes(out, graph);
-    fputs("\n  ],\n  \"outputs\": [", out);
+    put(out, "\n  ],\n  \"outputs\": [");
     write_outputs(out, graph);
-    fputs("]\n}\n", out);
-    fclose(out);
-    return (blob){text, length};
+    put(out, "]\n}\n");
+    return (blob){json.text, json.length};
 }
 
-static void write_weight_entry(FILE *out, const graph_spec *graph, int index, size_t begin,
+static void write_weight_entry(text_buffer *out, const graph_spec *graph, int index, size_t begin,
                                size_t end) {
     const value_spec *value = &graph->values[index];
-    fputs(": {\"dtype\": \"", out);
+    put(out, ": {\"dtype\": \"");
     for (const char *letter = graft_dtype_name(value->dtype); *letter; letter++)
-        fputc(toupper(*letter), out);
-    fputs("\", ", out);
+        put(out, "%c", toupper(*letter));
+    put(out, "\", ");
     write_shape(out, &value->shape);
-    fprintf(out, ", \"data_offsets\": [%zu, %zu]}", begin, end);
+    put(out, ", \"data_offsets\": [%zu, %zu]}", begin, end);
 }
 
 /* Wider types come first, which aligns every tensor with no gaps. */
 static blob write_weights(const graph_spec *graph, bool numbers) {
     size_t offsets[MAX_VALUES] = {0};
-    size_t total = 0, length;
-    char *header;
+    size_t total = 0;
     int count = 0;
-    FILE *out = open_text(&header, &length);
-    fputc('{', out);
+    text_buffer header = {0}, *out = &header;
+    put(out, "{");
     for (size_t width = sizeof(int64_t); width; width /= 2)
         for (int i = 0; i < graph->value_count; i++) {
             const value_spec *value = &graph->values[i];
@@ -245,19 +255,18 @@ static blob write_weights(const graph_spec *graph, bool numbers) {
             write_name(out, graph, i, count++ == 0);
             write_weight_entry(out, graph, i, offsets[i], total);
         }
-    fputc('}', out);
-    while ((ftell(out) + sizeof(uint64_t)) % WEIGHTS_ALIGNMENT)
-        fputc(' ', out);
-    fclose(out);
+    put(out, "}");
+    while ((header.length + sizeof(uint64_t)) % WEIGHTS_ALIGNMENT)
+        put(out, " ");
 
     blob file = {0};
     if (count) {
-        uint64_t header_bytes = length;
-        file = blob_allocate(sizeof header_bytes + length + total);
+        uint64_t header_bytes = header.length;
+        file = blob_allocate(sizeof header_bytes + header.length + total);
         memcpy(file.data, &header_bytes, sizeof header_bytes);
-        memcpy((char *)file.data + sizeof header_bytes, header, length);
+        memcpy((char *)file.data + sizeof header_bytes, header.text, header.length);
     }
-    free(header);
+    free(header.text);
     for (int i = 0; count && numbers && i < graph->value_count; i++)
         if (graph->values[i].role == ROLE_CONSTANT) {
             ndarray part = numbers_of(graph, i);

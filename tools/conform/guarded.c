@@ -1,16 +1,11 @@
-#define _DEFAULT_SOURCE
 #include "guarded.h"
 
+#include "isolation.h"
+
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* Repeated, these make a NaN or a huge number of each float type. */
 static const unsigned char poisons[] = {[AT_START] = 0xfd, [AT_END] = 0xff, [MISALIGNED] = 0x7f};
-
-static size_t page_bytes(void) {
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
 
 void guarded_create(guarded *buffer, const graft_port *port) {
     size_t page = page_bytes(), width = graft_dtype_size(port->dtype);
@@ -19,15 +14,13 @@ void guarded_create(guarded *buffer, const graft_port *port) {
     array->count = width ? port->bytes / width : 0;
     memcpy(array->shape, port->shape, sizeof array->shape);
     buffer->mapped_bytes = (port->bytes + width + page - 1) / page * page;
-    unsigned char *map =
-        mmap(NULL, buffer->mapped_bytes + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    bool mapped =
-        map != MAP_FAILED && !mprotect(map + page, buffer->mapped_bytes, PROT_READ | PROT_WRITE);
+    unsigned char *map = pages_create(buffer->mapped_bytes + 2 * page);
+    bool mapped = map && pages_allow(map + page, buffer->mapped_bytes, true);
     buffer->pages = must_have(mapped ? map + page : NULL);
 }
 
 void guarded_destroy(guarded *buffer) {
-    munmap(buffer->pages - page_bytes(), buffer->mapped_bytes + 2 * page_bytes());
+    pages_destroy(buffer->pages - page_bytes(), buffer->mapped_bytes + 2 * page_bytes());
 }
 
 void guarded_move(guarded *buffer, guarded_place place) {

@@ -1,6 +1,7 @@
 #define _POSIX_C_SOURCE 200809L
 #include "harness.h"
 
+#include "../common/files.h"
 #include "../common/setup.h"
 #include "../common/suggest.h"
 #include "helper.h"
@@ -10,8 +11,8 @@
 
 static void *allocate(void *user, size_t bytes, size_t alignment) {
     harness *host = user;
-    void *memory = NULL;
-    if (posix_memalign(&memory, alignment > sizeof memory ? alignment : sizeof memory, bytes))
+    void *memory = system_allocate(bytes, alignment);
+    if (!memory)
         return NULL;
     host->bytes_held += bytes;
     host->allocations++;
@@ -21,7 +22,7 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
 static void release(void *user, void *memory, size_t bytes) {
     harness *host = user;
     host->bytes_held -= bytes;
-    free(memory);
+    system_release(memory);
 }
 
 static void copy_name(char name[NAME_BYTES], const char *text) {
@@ -54,7 +55,7 @@ static graft_status read_names(const char *path, plugin_table *names, graft_erro
 static int load_subject(harness *host, const char *plugin) {
     char *name = host->table.name;
     copy_name(name, plugin);
-    if (!strchr(plugin, '/') && !text_ends_with(plugin, ".so"))
+    if (path_name(plugin) == plugin && !text_ends_with(plugin, PLUGIN_SUFFIX))
         return EXIT_DONE;
     graft_error error;
     plugin_table installed = {0};

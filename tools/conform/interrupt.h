@@ -14,7 +14,7 @@ typedef struct interruption {
 } interruption;
 
 /* Calls `first`. When it first touches the page of a trap, it is stopped while another thread calls
- * `second`. This handles SIGSEGV meanwhile, so only one such call may be under way. */
+ * `second`. This catches faults meanwhile, so only one such call may be under way. */
 void run_interrupted(const interruption *plan);
 
 #endif

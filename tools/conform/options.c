@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include "../common/suggest.h"
+#include "../common/system.h"
 #include "../common/text.h"
 
 #include <math.h>
@@ -16,7 +17,8 @@ static const option_spec option_table[] = {
     {"--seed", "N", CONFORM, store_seed, AT(seed), .help = "another seed gives other cases (1)"},
     {"--threads", "N", CONFORM, store_whole, AT(threads), .help = "workers (one for each CPU)", 1,
      MAX_THREADS},
-    {"--plugin", "FILE.so", CONFORM, store_item, AT(plugins), .help = "load this plugin too"},
+    {"--plugin", "FILE" PLUGIN_SUFFIX, CONFORM, store_item, AT(plugins),
+     .help = "load this plugin too"},
     {"--max-flops", "N", CONFORM, store_real, AT(max_flops),
      .help = "leave out cases with more work, as 1e6", 1, INFINITY},
     {"--timeout", "SECONDS", CONFORM, store_real, AT(timeout),
@@ -92,12 +94,16 @@ bool conform_options_include(const conform_options *options, const char *op) {
 }
 
 static void append_word(char *text, size_t size, const char *option, const char *word) {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-";
-    const char *quote = word[strspn(word, plain)] ? "'" : "";
+#define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
+#ifdef _WIN32
+    const char *quote = word[strspn(word, PLAIN "\\:")] ? "\"" : "";
+    text_append(text, size, "%s %s%s", option, quote, word);
+#else
+    const char *quote = word[strspn(word, PLAIN)] ? "'" : "";
     text_append(text, size, "%s %s", option, quote);
     for (; *word; word++)
         text_append(text, size, *word == '\'' ? "'\\'%c" : "%c", *word);
+#endif
     text_append(text, size, "%s", quote);
 }
 

@@ -4,16 +4,12 @@
 #include "../common/files.h"
 #include "../formats/npy.h"
 
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 void *must_have(void *memory) {
     if (!memory)
-        _exit(complain_of(GRAFT_OUT_OF_MEMORY, NULL));
+        _Exit(complain_of(GRAFT_OUT_OF_MEMORY, NULL));
     return memory;
 }
 
@@ -75,21 +71,11 @@ void test_case_free(test_case *sample) {
 
 /* ---- Files ---- */
 
-static bool make_folders(const char *folder, graft_error *error) {
-    char path[PATH_MAX];
-    for (size_t end = 1; end <= strlen(folder); end++) {
-        snprintf(path, sizeof path, "%.*s", (int)end, folder);
-        if ((!folder[end] || folder[end] == '/') && mkdir(path, 0777) != 0 && errno != EEXIST)
-            return error_set(error, "cannot make the folder %s: %s", path, strerror(errno));
-    }
-    return true;
-}
-
 /* An input's name comes from a graph, so it must not lead out of the folder. */
-static void path_in(char path[PATH_MAX], const char *folder, const char *name, bool is_array) {
-    snprintf(path, PATH_MAX, "%s/%s%s", folder, name, is_array ? ".npy" : "");
+static void path_in(char path[PATH_BYTES], const char *folder, const char *name, bool is_array) {
+    snprintf(path, PATH_BYTES, "%s/%s%s", folder, name, is_array ? ".npy" : "");
     for (char *letter = path + strnlen(path, strlen(folder) + 1); *letter; letter++)
-        if (*letter == '/')
+        if (strchr(PATH_SEPARATORS, *letter))
             *letter = '_';
 }
 
@@ -98,7 +84,7 @@ typedef struct case_files {
     const char *folder;
     size_t count;
     output_file files[MAX_PORTS + 2];
-    char paths[MAX_PORTS + 2][PATH_MAX];
+    char paths[MAX_PORTS + 2][PATH_BYTES];
 } case_files;
 
 static bool add_file(case_files *to, const char *name, blob bytes, const ndarray *array,
@@ -121,7 +107,7 @@ bool test_case_save(const test_case *sample, graft_runtime *runtime, const char 
     all->folder = folder;
     graft_graph *graph = NULL;
     bool saved =
-        !test_case_graph(sample, runtime, &graph, error) && make_folders(folder, error) &&
+        !test_case_graph(sample, runtime, &graph, error) && file_make_folders(folder, error) &&
         add_file(all, GRAPH_FILE, sample->json, NULL, error) &&
         (!sample->weights.bytes || add_file(all, WEIGHTS_FILE, sample->weights, NULL, error));
     for (size_t i = 0; saved && i < sample->input_count; i++)
@@ -147,7 +133,7 @@ static bool load_file(const char *path, blob *contents, graft_error *error) {
 
 static bool load_input(const char *folder, const graft_port *port, ndarray *array,
                        graft_error *error) {
-    char path[PATH_MAX];
+    char path[PATH_BYTES];
     path_in(path, folder, port->name, true);
     blob file = {0};
     if (!load_file(path, &file, error))
@@ -167,15 +153,15 @@ static bool load_input(const char *folder, const graft_port *port, ndarray *arra
 
 bool test_case_load(test_case *sample, graft_runtime *runtime, const char *folder,
                     graft_error *error) {
-    char graph_path[PATH_MAX], weights_path[PATH_MAX];
+    char graph_path[PATH_BYTES], weights_path[PATH_BYTES];
     path_in(graph_path, folder, GRAPH_FILE, false);
     path_in(weights_path, folder, WEIGHTS_FILE, false);
     *sample = (test_case){0};
     graft_graph *graph = NULL;
-    bool loaded =
-        load_file(graph_path, &sample->json, error) &&
-        (access(weights_path, F_OK) != 0 || load_file(weights_path, &sample->weights, error)) &&
-        !test_case_graph(sample, runtime, &graph, error);
+    bool loaded = load_file(graph_path, &sample->json, error) &&
+                  (system_path_kind(weights_path) == PATH_IS_MISSING ||
+                   load_file(weights_path, &sample->weights, error)) &&
+                  !test_case_graph(sample, runtime, &graph, error);
     for (size_t i = 0; loaded && i < graft_graph_input_count(graph); i++)
         loaded = load_input(folder, graft_graph_input(graph, i),
                             &sample->inputs[sample->input_count++], error);

@@ -1,18 +1,7 @@
-#define _DEFAULT_SOURCE
 #include "worker.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
 /* Time is counted in ticks spent waiting, so that a job that was suspended has not hung. */
 enum { TICK_MILLISECONDS = 50, FOREVER = -1, OPENING_TIMEOUTS = 3 };
@@ -22,29 +11,18 @@ static void allow(worker *child, double seconds) {
 }
 
 static bool send_bytes(const worker *link, const void *data, size_t bytes) {
-    for (const char *next = data; bytes;) {
-        ssize_t sent = send(link->socket, next, bytes, MSG_NOSIGNAL);
-        if (sent < 0 && errno != EINTR)
-            return false;
-        next += sent > 0 ? sent : 0;
-        bytes -= sent > 0 ? (size_t)sent : 0;
-    }
-    return true;
+    return channel_send(link->end, data, bytes);
 }
 
 static bool receive_bytes(worker *link, void *data, size_t bytes) {
     for (char *next = data; bytes && link->ticks_left;) {
-        struct pollfd ready = {.fd = link->socket, .events = POLLIN};
-        int count = poll(&ready, 1, TICK_MILLISECONDS);
-        if (count == 0 && link->ticks_left != FOREVER)
-            link->ticks_left--;
-        if (count <= 0)
-            continue;
-        ssize_t received = recv(link->socket, next, bytes, 0);
-        if (received == 0 || (received < 0 && errno != EINTR))
+        ptrdiff_t received = channel_receive(link->end, next, bytes, TICK_MILLISECONDS);
+        if (received < 0)
             return false;
-        next += received > 0 ? received : 0;
-        bytes -= received > 0 ? (size_t)received : 0;
+        if (received == 0 && link->ticks_left != FOREVER)
+            link->ticks_left--;
+        next += received;
+        bytes -= (size_t)received;
     }
     return bytes == 0;
 }
@@ -72,8 +50,11 @@ static bool receive_test_case(worker *link, test_case *sample) {
         *sample = (test_case){0};
     sample->json.data = receive_block(link, sample->json.bytes, &received);
     sample->weights.data = receive_block(link, sample->weights.bytes, &received);
-    for (size_t i = 0; i < sample->input_count; i++)
-        sample->inputs[i].data = receive_block(link, sample->inputs[i].bytes, &received);
+    for (size_t i = 0; i < sample->input_count; i++) {
+        ndarray *input = &sample->inputs[i];
+        *input = array_allocate(input->dtype, input->rank, input->shape);
+        received = received && receive_bytes(link, input->data, input->bytes);
+    }
     return received;
 }
 
@@ -104,15 +85,6 @@ static bool receive_table(worker *link, plugin_table *table) {
 
 /* ---- The child ---- */
 
-static void detach_from_parent(void) {
-    const struct rlimit no_core = {0, 0};
-    setrlimit(RLIMIT_CORE, &no_core);
-    dup2(STDERR_FILENO, STDOUT_FILENO); /* what the plugin prints stays out of the results */
-#ifdef __linux__
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
-}
-
 /* A case without a graph asks it to shut down. */
 static void serve(worker *link) {
     harness host = {0};
@@ -140,51 +112,35 @@ static void serve(worker *link) {
 
 /* ---- The parent ---- */
 
-static int stop(worker *child) {
-    int status = 0;
-    kill(child->process, SIGKILL);
-    while (waitpid(child->process, &status, 0) < 0 && errno == EINTR)
-        continue;
-    close(child->socket);
+/* Returns how it ended. */
+static graft_error stop(worker *child) {
+    graft_error how;
+    process_stop(child->process, &how);
+    channel_close(child->end);
     child->process = 0;
-    return status;
+    return how;
 }
 
 static void explain_no_answer(worker *child, double seconds, verdict *result) {
     bool hung = child->ticks_left == 0;
-    int status = stop(child);
+    graft_error how = stop(child);
     *result = (verdict){.outcome = hung ? OUTCOME_HUNG : OUTCOME_CRASHED};
     if (hung)
         error_set(&result->reason, "it hung: no answer within %.3g s", seconds);
-    else if (WIFSIGNALED(status))
-        error_set(&result->reason, "it crashed: %s (signal %d)", strsignal(WTERMSIG(status)),
-                  WTERMSIG(status));
     else
-        error_set(&result->reason, "it crashed: the process exited with status %d",
-                  WEXITSTATUS(status));
+        error_set(&result->reason, "it crashed: %s", how.message);
 }
 
 int worker_start(worker *child, plugin_table *table) {
     *table = (plugin_table){0};
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
-        return complain(EXIT_FAILED, "cannot connect to a new process: %s", strerror(errno));
-    fflush(NULL);
-    pid_t process = fork();
-    int cause = errno;
-    close(ends[process != 0]);
-    child->socket = ends[process == 0];
-    if (process < 0) {
-        close(child->socket);
-        return complain(EXIT_FAILED, "cannot start a process: %s", strerror(cause));
-    }
-    if (process == 0) {
-        detach_from_parent();
+    graft_error error;
+    if (!process_split(&child->process, &child->end, &error))
+        return complain(EXIT_FAILED, "%s", error.message);
+    if (!child->process) {
         child->ticks_left = FOREVER;
         serve(child);
-        _exit(EXIT_DONE);
+        process_exit(EXIT_DONE);
     }
-    child->process = process;
     double seconds = OPENING_TIMEOUTS * child->options->timeout;
     allow(child, seconds);
     int status = EXIT_FAILED;

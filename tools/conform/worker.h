@@ -4,13 +4,12 @@
 #define GRAFT_CONFORM_WORKER_H
 
 #include "checks.h"
-
-#include <sys/types.h>
+#include "isolation.h"
 
 typedef struct worker {
     const conform_options *options;
-    pid_t process; /* 0 while there is none */
-    int socket;
+    intptr_t process; /* 0 while there is none */
+    channel end;
     int ticks_left; /* until it counts as hung */
 } worker;
 

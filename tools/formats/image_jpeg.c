@@ -1,5 +1,4 @@
 /* JPEG files, with libjpeg-turbo. */
-#define _GNU_SOURCE
 #include "../common/text.h"
 #include "image_codecs.h"
 #include "image_colour.h"
@@ -77,11 +76,19 @@ static bool starts_with(jpeg_saved_marker_ptr marker, const char *prefix, size_t
     return marker->data_length >= size && memcmp(marker->data, prefix, size) == 0;
 }
 
+/* memmem, which Windows lacks. */
+static const void *find_bytes(const void *bytes, size_t size, const char *wanted, size_t length) {
+    for (const char *at = bytes; size >= length; at++, size--)
+        if (*at == *wanted && memcmp(at, wanted, length) == 0)
+            return at;
+    return NULL;
+}
+
 /* Android cameras list their depth maps and videos in XMP. */
 static size_t container_bytes(jpeg_saved_marker_ptr marker) {
     const JOCTET *at = marker->data, *end = at + marker->data_length;
     size_t total = 0;
-    while ((at = memmem(at, (size_t)(end - at), CONTAINER_ITEM, strlen(CONTAINER_ITEM)))) {
+    while ((at = find_bytes(at, (size_t)(end - at), CONTAINER_ITEM, strlen(CONTAINER_ITEM)))) {
         uint32_t length = 0;
         for (at += strlen(CONTAINER_ITEM); at < end && *at >= '0' && *at <= '9'; at++)
             length = length * 10 + (*at - '0');
@@ -134,8 +141,8 @@ static void find_end(reader *in, decoding *file) {
         return;
     }
     const JOCTET *marker = in->jpeg.src->next_input_byte - 2;
-    const JOCTET *next = memmem(marker, (size_t)(file->bytes + file->size - marker), START_OF_IMAGE,
-                                strlen(START_OF_IMAGE));
+    const JOCTET *next = find_bytes(marker, (size_t)(file->bytes + file->size - marker),
+                                    START_OF_IMAGE, strlen(START_OF_IMAGE));
     file->end = next ? (size_t)(next - file->bytes) : file->size;
     in->complete = true;
     jpeg_finish_decompress(&in->jpeg);

@@ -13,12 +13,14 @@ enum { OS_PATH_MAX = 4096, OS_PAGE = 4096 };
 #ifdef _WIN32
 #define OS_LIBRARY_SUFFIX ".dll"
 #define OS_SEPARATORS "/\\"
+#define OS_COMPARE_NAMES _stricmp
 /* Each is the size of a pointer, which spares every other file <windows.h>. */
 typedef void *os_native_mutex, *os_condition, *os_thread, *os_descriptor;
 #else
 #include <pthread.h>
 #define OS_LIBRARY_SUFFIX ".so"
 #define OS_SEPARATORS "/"
+#define OS_COMPARE_NAMES strcmp
 typedef pthread_mutex_t os_native_mutex;
 typedef pthread_cond_t os_condition;
 typedef pthread_t os_thread;

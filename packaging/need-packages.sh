@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs those of the named Debian packages that are missing.
+set -euo pipefail
+
+missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+for package; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+        missing+=("$package")
+done
+[ ${#missing[@]} != 0 ] || exit 0
+echo "Installing ${missing[*]}"
+[ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+"${apt[@]}" update
+"${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null

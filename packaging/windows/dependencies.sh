@@ -1,0 +1,152 @@
+#!/usr/bin/env bash
+# Cross-compiles static libraries for Windows from Debian's source packages:
+#   dependencies.sh PREFIX PACKAGE...
+# Each goes into PREFIX/lib, include and licenses, and is skipped if it is there already.
+set -euo pipefail
+
+HOST=x86_64-w64-mingw32
+export CC=$HOST-gcc-win32 AR=$HOST-ar CFLAGS="-O2 -DNDEBUG -ffunction-sections"
+jobs=${JOBS:-$(nproc)}
+mkdir -p "$1"/{lib/pkgconfig,include,licenses}
+prefix=$(realpath "$1")
+shift
+
+# apt reads a copy of the system's Debian sources, turned to deb-src, and keeps its lists here.
+own_apt() {
+    apt-get -qq -o Dir::Etc::SourceList="$prefix/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+        -o Dir::State::Lists="$prefix/apt/lists" -o Dir::Cache="$prefix/apt" \
+        -o APT::Sandbox::User="$(id -un)" -o APT::Get::List-Cleanup=0 "$@"
+}
+
+list_sources() {
+    mkdir -p "$prefix/apt/lists/partial"
+    # shellcheck disable=SC2016 # apt expands these
+    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' \
+        'Identifier: Packages' | sort -u >"$prefix/apt/sources.list"
+    own_apt update
+}
+
+# archive NAME FLAGS SOURCE...: for a library that needs no configuring.
+archive() {
+    local name=$1 flags
+    read -ra flags <<<"$CFLAGS $2"
+    shift 2
+    printf '%s\n' "$@" | xargs -P "$jobs" -I{} "$CC" "${flags[@]}" -c {} -o {}.o
+    "$AR" rcs "$prefix/lib/lib$name.a" "${@/%/.o}"
+}
+
+# describe NAME LIBS [CFLAGS]: writes NAME.pc.
+describe() {
+    # shellcheck disable=SC2016 # pkg-config expands these
+    printf '%s\n' 'prefix=${pcfiledir}/../..' "Name: $1" "Description: $1" "Version: ${version%%[-+]*}" \
+        'Libs: -L${prefix}/lib '"$2" 'Cflags: -I${prefix}/include '"${3-}" >"$prefix/lib/pkgconfig/$1.pc"
+}
+
+# headers FOLDER FILE...
+headers() {
+    install -D -m 644 -t "$prefix/include/$1" "${@:2}"
+}
+
+# with_cmake TARGET OPTION...
+with_cmake() {
+    cmake -S . -B out -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_SYSTEM_PROCESSOR=AMD64 \
+        -DCMAKE_BUILD_TYPE=None -DCMAKE_RC_COMPILER=$HOST-windres -DBUILD_SHARED_LIBS=OFF \
+        -DCMAKE_INSTALL_PREFIX="$prefix" "${@:2}"
+    cmake --build out --parallel "$jobs" --target "$1"
+}
+
+build_cjson() {
+    archive cjson "-DCJSON_HIDE_SYMBOLS -DENABLE_LOCALES" cJSON.c
+    headers cjson cJSON.h
+    # shellcheck disable=SC2016
+    describe libcjson -lcjson '-I${prefix}/include/cjson -DCJSON_HIDE_SYMBOLS'
+}
+
+build_protobuf-c() {
+    archive protobuf-c "" protobuf-c/protobuf-c.c
+    headers protobuf-c protobuf-c/protobuf-c.h
+    describe libprotobuf-c -lprotobuf-c
+}
+
+build_zlib() {
+    archive z -DHAVE_UNISTD_H {adler32,compress,crc32,deflate,inffast,inflate,inftrees,trees,uncompr,zutil}.c
+    headers . zlib.h zconf.h
+    describe zlib -lz
+}
+
+build_libpng1.6() {
+    cp scripts/pnglibconf.h.prebuilt pnglibconf.h
+    cp "$prefix"/include/{zlib,zconf}.h .
+    rm pngtest.c
+    archive png "" png*.c
+    headers . png.h pngconf.h pnglibconf.h
+    describe libpng "-lpng -lz"
+}
+
+build_libjpeg-turbo() {
+    with_cmake jpeg-static -DENABLE_SHARED=OFF -DWITH_SIMD=OFF -DWITH_TURBOJPEG=OFF
+    cp out/libjpeg.a "$prefix/lib"
+    headers . jpeglib.h jerror.h jmorecfg.h out/jconfig.h
+    describe libjpeg -ljpeg
+}
+
+build_libwebp() {
+    archive webp -I. src/{dec,demux,dsp,enc,mux,utils}/*.c sharpyuv/*.c
+    headers webp src/webp/*.h
+    for name in libwebp{,demux,mux}; do describe $name -lwebp; done
+}
+
+build_libexif() {
+    echo '#define GETTEXT_PACKAGE "libexif"' >config.h
+    echo '#include <stdint.h>' >libexif/_stdint.h
+    archive exif -I. libexif/*.c libexif/*/*.c
+    headers libexif libexif/*.h
+    describe libexif -lexif
+}
+
+build_lcms2() {
+    archive lcms2 -Iinclude src/*.c
+    headers . include/lcms2.h
+    describe lcms2 -llcms2
+}
+
+# Its licence, the LGPL, and libexif's ask that users can link the command anew: they can, with these
+# scripts and Graft's source.
+build_libsndfile() {
+    with_cmake sndfile -DENABLE_{EXTERNAL_LIBS,MPEG,CPACK}=OFF -DBUILD_{PROGRAMS,EXAMPLES,TESTING}=OFF \
+        -DCMAKE_CXX_COMPILER="$CC" -DCMAKE_CXX_COMPILER_FORCED=ON # only its tests are C++
+    cp out/sndfile.lib "$prefix/lib/libsndfile.a"
+    headers . include/sndfile.h
+    describe sndfile -lsndfile
+}
+
+build_check() {
+    with_cmake check -DBUILD_TESTING=OFF -DCMAKE_DISABLE_FIND_PACKAGE_Threads=ON
+    cp out/src/libcheck.a "$prefix/lib"
+    headers . out/src/check.h out/check_stdint.h
+    describe check -lcheck
+}
+
+build() {
+    local package=$1 version
+    own_apt source --only-source "$package"
+    cd "$package"-*/
+    version=$(dpkg-parsechangelog -S Version)
+    version=${version#*:}
+    "build_$package"
+    { echo "$package $version, from Debian's source package"; echo; cat debian/copyright; } \
+        >"$prefix/licenses/$package.txt"
+}
+
+listed=no
+for package; do
+    [ ! -f "$prefix/licenses/$package.txt" ] || continue
+    [ $listed = yes ] || list_sources
+    listed=yes work=$prefix/source/$package
+    echo "Building $package for Windows"
+    rm -rf "$work" && mkdir -p "$work"
+    # As a background job, it still stops at its first error.
+    (cd "$work" && build "$package") >"$work.log" 2>&1 &
+    wait $! || { tail -n 30 "$work.log" >&2; exit 1; }
+    rm -rf "$work" "$work.log"
+done

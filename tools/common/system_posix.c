@@ -1,0 +1,93 @@
+#define _DEFAULT_SOURCE
+#include "system.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+char **system_start(char **argv) {
+    /* Past a file size limit a write should fail, so that the user is told why. */
+    signal(SIGXFSZ, SIG_IGN);
+    /* Messages are escaped a character at a time, and may list thousands of nodes. */
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    return argv;
+}
+
+char *system_variable(const char *name) {
+    const char *value = getenv(name);
+    return strdup(value ? value : "");
+}
+
+void *system_allocate(size_t bytes, size_t alignment) {
+    void *memory = NULL;
+    alignment = alignment > sizeof memory ? alignment : sizeof memory;
+    return posix_memalign(&memory, alignment, bytes ? bytes : 1) == 0 ? memory : NULL;
+}
+
+void system_release(void *memory) {
+    free(memory);
+}
+
+double now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+double system_memory_bytes(void) {
+    return (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+}
+
+bool system_is_terminal(FILE *stream) {
+    return isatty(fileno(stream));
+}
+
+path_kind system_path_kind(const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0)
+        return lstat(path, &info) == 0 ? PATH_IS_BROKEN_LINK : PATH_IS_MISSING;
+    if (S_ISREG(info.st_mode))
+        return PATH_IS_FILE;
+    return S_ISDIR(info.st_mode) ? PATH_IS_FOLDER : PATH_IS_STREAM;
+}
+
+FILE *system_open(const char *path) {
+    return fopen(path, "rb");
+}
+
+bool system_file_size(FILE *stream, uint64_t *bytes) {
+    struct stat info;
+    if (fstat(fileno(stream), &info) != 0 || !S_ISREG(info.st_mode))
+        return false;
+    *bytes = (uint64_t)info.st_size;
+    return true;
+}
+
+void *system_map(FILE *stream, size_t bytes) {
+    void *mapping = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
+    return mapping == MAP_FAILED ? NULL : mapping;
+}
+
+void system_unmap(void *mapping, size_t bytes) {
+    munmap(mapping, bytes);
+}
+
+bool system_make_folder(const char *path) {
+    return mkdir(path, 0777) == 0;
+}
+
+bool system_list_folder(const char *path, bool (*visit)(void *user, const char *name), void *user) {
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    const struct dirent *entry = readdir(folder);
+    while (entry && visit(user, entry->d_name))
+        entry = readdir(folder);
+    closedir(folder);
+    return true;
+}
