@@ -11,10 +11,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef _WIN32
+#define DATA_START ".section .rdata,\"dr\""
+#define DATA_END ".text"
+#else
+#define DATA_START ".pushsection .rodata"
+#define DATA_END ".popsection"
+#endif
+
 /* Stands in for a game's asset pack. Weights that are aligned can be used where they lie. */
 #define EMBED(name, file)                                                                          \
-    __asm__(".pushsection .rodata\n.balign 64\n" #name "_start: .incbin \"" GRAPHS "/" file        \
-            "\"\n" #name "_end:\n.popsection");                                                    \
+    __asm__(DATA_START "\n.balign 64\n" #name "_start: .incbin \"" GRAPHS "/" file "\"\n" #name    \
+                       "_end:\n" DATA_END);                                                        \
     extern const char name##_start[], name##_end[]
 
 EMBED(json, "upscale.json");

@@ -7,7 +7,7 @@ set -euo pipefail
 
 HOST=x86_64-w64-mingw32
 PACKAGES=(autoconf automake libtool make pkg-config cmake dpkg-dev protobuf-c-compiler lld-14
-    gcc-mingw-w64-x86-64-win32 libvulkan-dev glslang-tools spirv-tools)
+    gcc-mingw-w64-x86-64-win32 libvulkan-dev glslang-tools)
 LIBRARIES=(cjson protobuf-c zlib libpng1.6 libjpeg-turbo libwebp libexif lcms2 libsndfile check)
 
 source=$(realpath "$(dirname "$0")/../..")
@@ -30,7 +30,7 @@ configure() {
     [ ! -f Makefile ] || [ "$(cat options)" != "$*" ] || return 0
     # Left to itself, libtool would start Wine to translate each path.
     "$source/configure" --quiet --host=$HOST --prefix=/graft --disable-static CC=$HOST-gcc-win32 \
-        CXX=no CFLAGS=-O2 CPPFLAGS="-isystem $dependencies/include" PKG_CONFIG=pkg-config \
+        CXX=no CFLAGS=-O2 CPPFLAGS="-isystem $dependencies/include" PKG_CONFIG=pkg-config ac_tool_warned=yes \
         PKG_CONFIG_PATH= PKG_CONFIG_LIBDIR="$dependencies/lib/pkgconfig" \
         lt_cv_to_host_file_cmd=func_convert_file_noop "$@"
     echo "$*" >options
@@ -62,14 +62,6 @@ static_library() {
     rm whole.a
 }
 
-static_plugin() {
-    local name=$1 objects
-    shift
-    [ -f "$root/bin/graft/$name.dll" ] || return 0
-    mapfile -t objects < <(find "$@" -path '*/.libs/*.o')
-    static_library "graft-$name" "graft_${name}_entry" "${objects[@]}"
-}
-
 "$source/packaging/need-packages.sh" "${PACKAGES[@]}"
 "$source/packaging/windows/dependencies.sh" "$dependencies" "${LIBRARIES[@]}"
 borrow_headers
@@ -79,7 +71,7 @@ cd "$build/graft"
 configure "$@"
 make --no-print-directory -j"$JOBS"
 rm -rf "$root" staged
-make --silent install DESTDIR="$PWD/staged" LIBTOOLFLAGS=--silent >/dev/null
+make --silent install DESTDIR="$PWD/staged" >install.log 2>&1 || { cat install.log; exit 1; }
 mv staged/graft "$root"
 rm "$root"/bin/graft/*.dll.a
 $HOST-strip "$root"/bin/*.{exe,dll} "$root"/bin/graft/*.dll
@@ -89,8 +81,13 @@ import_library graft-onnx
 static_library graft none core/.libs/libcore.a
 static_library graft-onnx none onnx/.libs/libimporter.a
 static_library graft-plugins none packaging/.libs/libgraft-plugins.a
-static_plugin vulkan plugins/vulkan
-static_plugin cuda_native plugins/cuda_{native,common}
+if [ -f "$root/bin/graft/vulkan.dll" ]; then
+    static_library graft-vulkan none plugins/vulkan/.libs/libgraft-vulkan.a
+fi
+if [ -f "$root/bin/graft/cuda_native.dll" ]; then
+    static_library graft-cuda_native graft_cuda_native_entry plugins/cuda_native/{,kernels/}.libs/*.o \
+        plugins/cuda_common/.libs/libcuda_common.a
+fi
 cp "$dependencies"/lib/lib{cjson,protobuf-c}.a "$root/lib"
 mkdir "$root/licenses"
 cp "$dependencies"/licenses/* "$root/licenses"
