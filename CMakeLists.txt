@@ -18,6 +18,9 @@ include(packaging/cmake/ReadAutomake.cmake)
 include(packaging/cmake/Compiler.cmake)
 include(packaging/cmake/Libraries.cmake)
 
+set(graft_bundled "") # dependencies that are compiled here
+set(graft_plugins "")
+set(graft_generated "") # the target that writes sources for the libraries that follow
 set(graft_on_demand EXCLUDE_FROM_ALL)
 if(GRAFT_INSTALL)
   set(graft_on_demand "")
@@ -29,7 +32,7 @@ set(Graft_PLUGIN_DIR "$<TARGET_FILE_DIR:graft>/graft" CACHE INTERNAL "")
 
 # Leaves out the part that the cache variable `option` asks for, unless it insists.
 macro(graft_lacks option what)
-  if(NOT ${option} STREQUAL AUTO)
+  if(NOT ${option} STREQUAL "AUTO")
     message(FATAL_ERROR "${option} is ${${option}}, but ${what}")
   endif()
   message(STATUS "Graft: ${what}")

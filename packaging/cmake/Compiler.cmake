@@ -1,7 +1,7 @@
 # What the compiler and the target system ask for. None of it reaches the host's targets.
 include(CheckCSourceCompiles)
 
-if(CMAKE_C_COMPILER_ID STREQUAL MSVC AND GRAFT_CPU_SIMD)
+if(CMAKE_C_COMPILER_ID STREQUAL "MSVC" AND GRAFT_CPU_SIMD)
   message(FATAL_ERROR
     "Graft's fast CPU backend, cpu_simd, uses GNU vectors, which MSVC lacks. Do one of these:\n"
     "  - Select clang-cl: add \"C++ Clang tools for Windows\" in the Visual Studio Installer, and "
@@ -65,7 +65,7 @@ endif()
 if(GRAFT_IS_I386)
   list(APPEND options -msse2 -mfpmath=sse)
 endif()
-if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+if(MINGW AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   # GCC takes the stack to be aligned for AVX, which on Windows it is not.
   list(APPEND options -Wa,-muse-unaligned-vector-move)
   set(graft_link_options -static-libgcc)
@@ -78,7 +78,7 @@ if(GRAFT_OPTIMIZE)
 endif()
 list(TRANSFORM options PREPEND "${graft_gnu_prefix}" OUTPUT_VARIABLE graft_compile_options)
 
-if(CMAKE_C_COMPILER_ID STREQUAL MSVC)
+if(CMAKE_C_COMPILER_ID STREQUAL "MSVC")
   # Debug builds have /RTC1, with which it refuses to optimise.
   set(graft_compile_options /fp:precise /experimental:c11atomics)
   set(graft_size_option "")

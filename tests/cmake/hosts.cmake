@@ -23,7 +23,7 @@ if(TARGET Graft::vulkan_static)
     "#include <graft/vulkan.h>\nint main(void) { return !graft_vulkan_entry(1); }\n")
   add_executable(vulkan "${CMAKE_CURRENT_BINARY_DIR}/vulkan.c")
   target_link_libraries(vulkan PRIVATE Graft::vulkan_static)
-elseif(GRAFT_VULKAN STREQUAL ON)
+elseif(GRAFT_VULKAN STREQUAL "ON")
   message(FATAL_ERROR "There is no Graft::vulkan_static")
 endif()
 
