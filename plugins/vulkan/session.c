@@ -52,10 +52,20 @@ void graft_vk_session_close(void *state) {
     host->release(host, state);
 }
 
+/* Patterns are made of products, so they go when one of those is withdrawn. */
+static vulkan_prepare_fn *find_pattern(const vulkan_session *session, const graft_step *step) {
+    for (size_t i = 0; i < VULKAN_ROW_COUNT; i++)
+        if (session->withdrawn[i] && kernels[i] == vulkan_prepare_product)
+            return NULL;
+    return vulkan_find_pattern(step, &session->device->features);
+}
+
 graft_status graft_vk_prepare(void *state, graft_step *step, graft_reason *reason) {
     const vulkan_session *session = state;
     const char *op = step->nodes[0]->op;
-    vulkan_prepare_fn *tried = NULL;
+    vulkan_prepare_fn *tried = find_pattern(session, step);
+    if (tried)
+        return graft_vk_step_prepare(session->device, tried, step, reason);
     graft_status status = GRAFT_UNSUPPORTED;
     for (size_t i = 0; status == GRAFT_UNSUPPORTED && i < VULKAN_ROW_COUNT; i++) {
         if (kernels[i] == tried || strcmp(graft_vk_rows[i].op, op) != 0)
