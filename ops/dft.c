@@ -50,6 +50,7 @@ static double dft_flops(const graft_node *node) {
 }
 
 const op_def graft_op_dft = {.name = "dft",
+                             .reach = graft_op_reach_beside_axis,
                              OP_INPUTS(1, 1),
                              OP_ATTRS(specs),
                              .parameters = {"length", "axis"},

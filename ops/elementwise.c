@@ -154,6 +154,7 @@ static graft_status resolve_unary(const graft_node *node, op_resolved *resolved,
 }
 
 const op_def graft_op_unary = {.name = "unary",
+                               .reach = graft_op_reach_broadcast,
                                OP_INPUTS(1, 1),
                                OP_ATTRS(unary_specs),
                                .later_values = later_unary_choices + 1,
@@ -189,6 +190,7 @@ static graft_status resolve_binary(const graft_node *node, op_resolved *resolved
 }
 
 const op_def graft_op_binary = {.name = "binary",
+                                .reach = graft_op_reach_broadcast,
                                 OP_INPUTS(2, 2),
                                 OP_ATTRS(binary_specs),
                                 .later_values = later_binary_choices + 1,
@@ -204,8 +206,11 @@ static graft_status resolve_where(const graft_node *node, op_resolved *resolved,
     return broadcast_output(node, node->inputs[1]->dtype, reason);
 }
 
-const op_def graft_op_where = {
-    .name = "where", OP_INPUTS(3, 3), .data_input = 1, .resolve = resolve_where};
+const op_def graft_op_where = {.name = "where",
+                               .reach = graft_op_reach_broadcast,
+                               OP_INPUTS(3, 3),
+                               .data_input = 1,
+                               .resolve = resolve_where};
 
 static const graft_attr_spec cast_specs[] = {
     {.name = "to", .type = GRAFT_ATTR_STRING, .choices = "f32|f16|u8|i32|i64|bool|i8"},
@@ -234,6 +239,7 @@ static op_numerics cast_numerics(const graft_node *node) {
 }
 
 const op_def graft_op_cast = {.name = "cast",
+                              .reach = graft_op_reach_broadcast,
                               OP_INPUTS(1, 2),
                               OP_ATTRS(cast_specs),
                               .numerics = cast_numerics,

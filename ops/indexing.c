@@ -42,11 +42,17 @@ static graft_status resolve_gather(const graft_node *node, op_resolved *resolved
     return graft_op_set_output(node, node->inputs[0]->dtype, &shape, reason);
 }
 
-const op_def graft_op_gather = {
-    .name = "gather", OP_INPUTS(2, 2), OP_ATTRS(gather_specs), .resolve = resolve_gather};
+const op_def graft_op_gather = {.name = "gather",
+                                .reach = graft_op_reach_gather,
+                                OP_INPUTS(2, 2),
+                                OP_ATTRS(gather_specs),
+                                .resolve = resolve_gather};
 
-const op_def graft_op_gather_elements = {
-    .name = "gather_elements", OP_INPUTS(2, 2), OP_ATTRS(gather_specs), .resolve = resolve_gather};
+const op_def graft_op_gather_elements = {.name = "gather_elements",
+                                         .reach = graft_op_reach_beside_axis,
+                                         OP_INPUTS(2, 2),
+                                         OP_ATTRS(gather_specs),
+                                         .resolve = resolve_gather};
 
 static const graft_attr_spec scatter_specs[] = {
     {.name = "axis", .type = GRAFT_ATTR_INT},

@@ -57,6 +57,7 @@ static double matmul_flops(const graft_node *node) {
 }
 
 const op_def graft_op_matmul = {.name = "matmul",
+                                .reach = graft_op_reach_matmul,
                                 OP_INPUTS(2, 3),
                                 OP_ATTRS(matmul_specs),
                                 .range = OP_LAYER,

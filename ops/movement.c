@@ -60,6 +60,7 @@ static bool pad_copies(const graft_node *node) {
 }
 
 const op_def graft_op_pad = {.name = "pad",
+                             .reach = graft_op_reach_pad,
                              OP_INPUTS(1, 1),
                              OP_ATTRS(pad_specs),
                              .parameters = {"padding", "value", "axes"},
@@ -105,11 +106,13 @@ static graft_status resolve_space_to_depth(const graft_node *node, op_resolved *
 }
 
 const op_def graft_op_depth_to_space = {.name = "depth_to_space",
+                                        .reach = graft_op_reach_block,
                                         OP_INPUTS(1, 1),
                                         OP_ATTRS(block_specs),
                                         .channels = OP_CHANNELS_FIRST,
                                         .resolve = resolve_depth_to_space};
 const op_def graft_op_space_to_depth = {.name = "space_to_depth",
+                                        .reach = graft_op_reach_block,
                                         OP_INPUTS(1, 1),
                                         OP_ATTRS(block_specs),
                                         .channels = OP_CHANNELS_FIRST,
@@ -136,6 +139,7 @@ static graft_status resolve_transpose(const graft_node *node, op_resolved *resol
 }
 
 const op_def graft_op_transpose = {.name = "transpose",
+                                   .reach = graft_op_reach_transpose,
                                    OP_INPUTS(1, 1),
                                    OP_ATTRS(transpose_specs),
                                    .channels = OP_CHANNELS_PERMUTED,
@@ -166,6 +170,7 @@ static graft_status resolve_concat(const graft_node *node, op_resolved *resolved
 }
 
 const op_def graft_op_concat = {.name = "concat",
+                                .reach = graft_op_reach_beside_axis,
                                 OP_INPUTS(1, SIZE_MAX),
                                 OP_ATTRS(concat_specs),
                                 .traits = OP_CONCATENATES,
@@ -233,6 +238,7 @@ static bool slice_copies(const graft_node *node) {
 }
 
 const op_def graft_op_slice = {.name = "slice",
+                               .reach = graft_op_reach_slice,
                                OP_INPUTS(1, 1),
                                OP_ATTRS(slice_specs),
                                .parameters = {"starts", "ends", "axes", "steps"},
@@ -255,6 +261,7 @@ static graft_status resolve_tile(const graft_node *node, op_resolved *resolved,
 }
 
 const op_def graft_op_tile = {.name = "tile",
+                              .reach = graft_op_reach_tile,
                               OP_INPUTS(1, 1),
                               OP_ATTRS(tile_specs),
                               .parameters = {"repeats"},
@@ -277,6 +284,7 @@ static graft_status resolve_expand(const graft_node *node, op_resolved *resolved
 }
 
 const op_def graft_op_expand = {.name = "expand",
+                                .reach = graft_op_reach_broadcast,
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(expand_specs),
                                 .parameters = {"shape"},

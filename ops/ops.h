@@ -64,6 +64,22 @@ typedef enum op_channels {
     OP_CHANNELS_UNKNOWN
 } op_channels;
 
+/* One axis of one input, on its way to one output. */
+typedef struct op_operand {
+    size_t input;
+    int axis;
+    size_t output;
+} op_operand;
+
+/* Position j on the output's `axis` reads the input's axis from (j * step + first) / parts to
+ * (j * step + last) / parts, both rounded down. A step of 0 means that it may read anywhere. */
+typedef struct op_reach {
+    int axis;
+    int64_t step, parts, first, last;
+} op_reach;
+
+typedef op_reach op_reach_fn(const graft_node *resolved, op_operand at);
+
 /* What the core needs to know of an op, so that it never tests a name. */
 enum {
     OP_ELEMENTWISE = 1 << 0,   /* its `function` is applied element by element, and may fuse */
@@ -122,6 +138,7 @@ typedef struct op_def {
     const char *fill; /* the attribute whose number may be written as it is, or NULL */
 
     op_channels channels;
+    op_reach_fn *reach; /* without it, the op keeps a graph from running in tiles or as a crowd */
 } op_def;
 
 /* Every op that a graph may name; NULL past the last. */

@@ -65,6 +65,7 @@ static op_numerics quantize_numerics(const graft_node *node) {
 }
 
 const op_def graft_op_quantize = {.name = "quantize",
+                                  .reach = graft_op_reach_per_channel,
                                   OP_INPUTS(2, 3),
                                   OP_ATTRS(specs),
                                   .traits = OP_CONVERTS | OP_QUANTIZES,
@@ -93,6 +94,7 @@ static op_numerics dequantize_numerics(const graft_node *node) {
 }
 
 const op_def graft_op_dequantize = {.name = "dequantize",
+                                    .reach = graft_op_reach_per_channel,
                                     OP_INPUTS(1, 3),
                                     .attrs = specs,
                                     .attr_count = OP_COUNT(specs) - 1,

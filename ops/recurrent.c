@@ -137,6 +137,7 @@ static double recurrent_flops(const graft_node *node) {
 }
 
 const op_def graft_op_recurrent = {.name = "recurrent",
+                                   .reach = graft_op_reach_recurrent,
                                    OP_INPUTS(3, INPUT_COUNT),
                                    .extra_outputs = 2,
                                    OP_ATTRS(specs),

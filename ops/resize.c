@@ -225,6 +225,7 @@ static bool resize_copies(const graft_node *resize) {
 }
 
 const op_def graft_op_resize = {.name = "resize",
+                                .reach = graft_op_reach_resize,
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(resize_specs),
                                 .parameters = {"roi", "scales", "sizes"},

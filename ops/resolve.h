@@ -170,4 +170,13 @@ bool graft_op_all_equal(const graft_node *node, const char *name, int64_t number
 /* As graft_op_find, among the functions of `unary` and `binary`. */
 const op_def *graft_op_find_function(const char *name, const char **function);
 
+/* ---- For op_def.reach ---- */
+
+op_reach_fn graft_op_reach_broadcast, graft_op_reach_view, graft_op_reach_window,
+    graft_op_reach_matmul, graft_op_reach_recurrent, graft_op_reach_beside_axis,
+    graft_op_reach_reduce, graft_op_reach_per_channel, graft_op_reach_batch,
+    graft_op_reach_grid_sample, graft_op_reach_layer_norm, graft_op_reach_gather,
+    graft_op_reach_resize, graft_op_reach_pad, graft_op_reach_slice, graft_op_reach_block,
+    graft_op_reach_transpose, graft_op_reach_tile, graft_op_reach_pixels;
+
 #endif

@@ -52,6 +52,7 @@ static double grid_sample_flops(const graft_node *node) {
 }
 
 const op_def graft_op_grid_sample = {.name = "grid_sample",
+                                     .reach = graft_op_reach_grid_sample,
                                      OP_INPUTS(2, 2),
                                      OP_ATTRS(grid_specs),
                                      .traits = OP_SUMS_FLOATS,

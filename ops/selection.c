@@ -34,6 +34,7 @@ static graft_status resolve_top_k(const graft_node *node, op_resolved *resolved,
 }
 
 const op_def graft_op_top_k = {.name = "top_k",
+                               .reach = graft_op_reach_beside_axis,
                                OP_INPUTS(1, 1),
                                .extra_outputs = 1,
                                OP_ATTRS(top_k_specs),

@@ -63,6 +63,7 @@ static op_numerics reduce_numerics(const graft_node *node) {
 }
 
 const op_def graft_op_reduce = {.name = "reduce",
+                                .reach = graft_op_reach_reduce,
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(reduce_specs),
                                 .parameters = {"axes"},
@@ -93,8 +94,11 @@ static graft_status resolve_argmax(const graft_node *node, op_resolved *resolved
     return reduced_output(node, reduced, GRAFT_I64, reason);
 }
 
-const op_def graft_op_argmax = {
-    .name = "argmax", OP_INPUTS(1, 1), OP_ATTRS(argmax_specs), .resolve = resolve_argmax};
+const op_def graft_op_argmax = {.name = "argmax",
+                                .reach = graft_op_reach_beside_axis,
+                                OP_INPUTS(1, 1),
+                                OP_ATTRS(argmax_specs),
+                                .resolve = resolve_argmax};
 
 static graft_status put_axis(const graft_node *node, op_resolved *resolved, graft_reason *reason) {
     int axis = 0;
@@ -119,6 +123,7 @@ static graft_status resolve_cumsum(const graft_node *node, op_resolved *resolved
 }
 
 const op_def graft_op_cumsum = {.name = "cumsum",
+                                .reach = graft_op_reach_beside_axis,
                                 OP_INPUTS(1, 1),
                                 OP_ATTRS(cumsum_specs),
                                 .parameters = {"axis"},
@@ -145,6 +150,7 @@ static op_numerics softmax_numerics(const graft_node *node) {
 }
 
 const op_def graft_op_softmax = {.name = "softmax",
+                                 .reach = graft_op_reach_beside_axis,
                                  OP_INPUTS(1, 1),
                                  OP_ATTRS(softmax_specs),
                                  .numerics = softmax_numerics,
@@ -180,6 +186,7 @@ static graft_status resolve_batch_norm(const graft_node *node, op_resolved *reso
 }
 
 const op_def graft_op_batch_norm = {.name = "batch_norm",
+                                    .reach = graft_op_reach_per_channel,
                                     OP_INPUTS(5, 5),
                                     OP_ATTRS(batch_norm_specs),
                                     .range = OP_BOUNDS,
@@ -206,6 +213,7 @@ static graft_status resolve_group_norm(const graft_node *node, op_resolved *reso
 }
 
 const op_def graft_op_group_norm = {.name = "group_norm",
+                                    .reach = graft_op_reach_batch,
                                     OP_INPUTS(1, 3),
                                     OP_ATTRS(group_norm_specs),
                                     .range = OP_NORMALISES,
@@ -225,6 +233,7 @@ static graft_status resolve_layer_norm(const graft_node *node, op_resolved *reso
 }
 
 const op_def graft_op_layer_norm = {.name = "layer_norm",
+                                    .reach = graft_op_reach_layer_norm,
                                     OP_INPUTS(1, 3),
                                     OP_ATTRS(layer_norm_specs),
                                     .range = OP_NORMALISES,

@@ -18,8 +18,10 @@ OPS(AS_DECLARATION)
 static const op_def *const ops[] = {OPS(AS_ENTRY)};
 
 const op_def graft_op_convert = {.name = "convert", .traits = OP_CONVERTS, OP_INPUTS(1, 1)};
-const op_def graft_op_pixels = {
-    .name = "pixels", .traits = OP_CONVERTS | OP_NEVER_FOLDED, OP_INPUTS(1, 1)};
+const op_def graft_op_pixels = {.name = "pixels",
+                                .reach = graft_op_reach_pixels,
+                                .traits = OP_CONVERTS | OP_NEVER_FOLDED,
+                                OP_INPUTS(1, 1)};
 
 const op_def *graft_op_at(size_t index) {
     return index < OP_COUNT(ops) ? ops[index] : NULL;

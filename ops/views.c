@@ -9,8 +9,11 @@ static graft_status resolve_identity(const graft_node *node, op_resolved *resolv
     return graft_op_same_output(node, reason);
 }
 
-const op_def graft_op_identity = {
-    .name = "identity", .kind = OP_VIEW, OP_INPUTS(1, 1), .resolve = resolve_identity};
+const op_def graft_op_identity = {.name = "identity",
+                                  .reach = graft_op_reach_view,
+                                  .kind = OP_VIEW,
+                                  OP_INPUTS(1, 1),
+                                  .resolve = resolve_identity};
 
 static const graft_attr_spec reshape_specs[] = {
     {.name = "shape", .type = GRAFT_ATTR_INTS, .required = true},
@@ -50,6 +53,7 @@ static graft_status resolve_reshape(const graft_node *node, op_resolved *resolve
 }
 
 const op_def graft_op_reshape = {.name = "reshape",
+                                 .reach = graft_op_reach_view,
                                  .kind = OP_VIEW,
                                  OP_INPUTS(1, 1),
                                  OP_ATTRS(reshape_specs),
@@ -73,6 +77,7 @@ static graft_status resolve_flatten(const graft_node *node, op_resolved *resolve
 }
 
 const op_def graft_op_flatten = {.name = "flatten",
+                                 .reach = graft_op_reach_view,
                                  .kind = OP_VIEW,
                                  OP_INPUTS(1, 1),
                                  OP_ATTRS(flatten_specs),
@@ -99,6 +104,7 @@ static graft_status resolve_squeeze(const graft_node *node, op_resolved *resolve
 }
 
 const op_def graft_op_squeeze = {.name = "squeeze",
+                                 .reach = graft_op_reach_view,
                                  .kind = OP_VIEW,
                                  OP_INPUTS(1, 1),
                                  OP_ATTRS(squeeze_specs),
@@ -127,6 +133,7 @@ static graft_status resolve_unsqueeze(const graft_node *node, op_resolved *resol
 }
 
 const op_def graft_op_unsqueeze = {.name = "unsqueeze",
+                                   .reach = graft_op_reach_view,
                                    .kind = OP_VIEW,
                                    OP_INPUTS(1, 1),
                                    OP_ATTRS(unsqueeze_specs),
@@ -171,5 +178,8 @@ static graft_status resolve_select(const graft_node *node, op_resolved *resolved
     return graft_op_set_output(node, node->inputs[1]->dtype, &shape, reason);
 }
 
-const op_def graft_op_select = {
-    .name = "select", .kind = OP_SELECT, OP_INPUTS(3, 3), .resolve = resolve_select};
+const op_def graft_op_select = {.name = "select",
+                                .reach = graft_op_reach_view,
+                                .kind = OP_SELECT,
+                                OP_INPUTS(3, 3),
+                                .resolve = resolve_select};

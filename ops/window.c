@@ -199,6 +199,7 @@ static double conv_flops(const graft_node *node) {
 }
 
 const op_def graft_op_conv = {.name = "conv",
+                              .reach = graft_op_reach_window,
                               OP_INPUTS(2, 3),
                               OP_ATTRS(conv_specs),
                               .range = OP_LAYER,
@@ -258,6 +259,7 @@ static double pool_flops(const graft_node *node) {
 }
 
 const op_def graft_op_pool = {.name = "pool",
+                              .reach = graft_op_reach_window,
                               OP_INPUTS(1, 1),
                               OP_ATTRS(pool_specs),
                               .channels = OP_CHANNELS_FIRST,

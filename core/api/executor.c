@@ -1,27 +1,40 @@
 /* Making, deriving and destroying executors. */
 #include "api/options.h"
 
-static bool build(graft_executor *made, const graft_executor_options *options,
-                  const graft_executor *parent, bool measure_only, fault *raised) {
-    if (!graft_options_settle(made, options, parent, raised))
+static bool apply_tuning(graft_executor *made, const tuning *tried) {
+    if (tried)
+        made->tuned = *tried;
+    else if (made->options.tuning && !graft_tuning_read(made->options.tuning, &made->order,
+                                                        &made->first.program, &made->tuned))
+        return false;
+    return graft_tuning_reject(&made->tuned, &made->order);
+}
+
+static bool build(graft_executor *made, executor_request request, fault *raised) {
+    const graft_executor *parent = request.parent;
+    if (!graft_options_settle(made->graph, request.options, parent, &made->memory, &made->options,
+                              raised))
         return false;
     graft_team_init(&made->team, &made->runtime->pool, made->options.threads);
     made->team.alone = parent != NULL;
     const program *bound = &made->first.program;
+    made->order.is_tuned = request.tried || made->options.tuning;
     if (!graft_order_build(&made->order, raised) ||
-        !graft_stage_bind(made, &made->first, NULL, raised))
+        !graft_stage_bind(made, &made->first, NULL, raised) || !apply_tuning(made, request.tried))
         return false;
+    if (request.extent == UP_TO_PROGRAM)
+        return true;
+    made->first.plan.basis.lent_arena = request.arena;
     made->run_count = parent ? atomic_load(&parent->run_count) : 0;
     made->outputs = graft_region_copy(&made->memory, bound->ports + bound->input_count,
                                       made->graph->output_count * sizeof(graft_port));
     return made->outputs &&
            graft_state_create(bound, parent ? parent->state : NULL, &made->state, raised) &&
-           graft_stage_plan(&made->first, measure_only, raised);
+           graft_stage_plan(&made->first, request.extent == UP_TO_PLAN, raised);
 }
 
-static graft_status create(graft_graph *graph, const graft_executor_options *options,
-                           const graft_executor *parent, bool measure_only,
-                           graft_executor **executor, graft_error *error) {
+graft_status graft_executor_make(graft_graph *graph, executor_request request,
+                                 graft_executor **executor, graft_error *error) {
     heap *memory = &graph->runtime->heap;
     fault raised = {.file = graph->name};
     graft_executor *made = *executor = graft_heap_take_zeroed(memory, sizeof *made);
@@ -36,8 +49,7 @@ static graft_status create(graft_graph *graph, const graft_executor_options *opt
         .runtime = made->runtime, .memory = &made->memory, .options = &made->options};
 
     os_float_state host = graft_os_enter_default_floats();
-    graft_status status =
-        graft_conclude(build(made, options, parent, measure_only, &raised), &raised, memory, error);
+    graft_status status = graft_conclude(build(made, request, &raised), &raised, memory, error);
     graft_os_leave_default_floats(host);
     graft_team_rest(&made->team);
     made->team.alone = false;
@@ -52,8 +64,10 @@ graft_status graft_executor_create(graft_graph *graph, const graft_executor_opti
                                    graft_executor **executor, graft_error *error) {
     if (executor)
         *executor = NULL;
-    return graph && executor ? create(graph, options, NULL, false, executor, error)
-                             : graft_null_argument(__func__, error);
+    return graph && executor
+               ? graft_executor_make(graph, (executor_request){options, .extent = WHOLE}, executor,
+                                     error)
+               : graft_null_argument(__func__, error);
 }
 
 graft_status graft_executor_derive(const graft_executor *from,
@@ -61,8 +75,11 @@ graft_status graft_executor_derive(const graft_executor *from,
                                    graft_error *error) {
     if (executor)
         *executor = NULL;
-    return from && executor ? create(from->graph, options, from, false, executor, error)
-                            : graft_null_argument(__func__, error);
+    return from && executor
+               ? graft_executor_make(from->graph,
+                                     (executor_request){options, from, .extent = WHOLE}, executor,
+                                     error)
+               : graft_null_argument(__func__, error);
 }
 
 graft_status graft_executor_measure(graft_graph *graph, const graft_executor_options *options,
@@ -72,7 +89,8 @@ graft_status graft_executor_measure(graft_graph *graph, const graft_executor_opt
     if (memory->size < sizeof memory->size)
         return graft_misuse("graft_memory_info.size is not set", error);
     graft_executor *trial;
-    graft_status status = create(graph, options, NULL, true, &trial, error);
+    graft_status status = graft_executor_make(
+        graph, (executor_request){options, .extent = UP_TO_PLAN}, &trial, error);
     if (status != GRAFT_OK)
         return status;
     graft_memory_info measured = graft_plan_memory(&trial->first.plan);

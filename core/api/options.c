@@ -103,10 +103,10 @@ static bool pair_state(const graft_graph *graph, graft_binding *bindings, fault 
     return true;
 }
 
-static bool settle_bindings(graft_executor *made, const graft_executor *parent, fault *raised) {
-    graft_executor_options *options = &made->options;
-    size_t port_count = made->graph->input_count + made->graph->output_count;
-    graft_binding *bindings = NEW(&made->memory, graft_binding, port_count);
+static bool settle_bindings(const graft_graph *graph, const graft_executor *parent, region *memory,
+                            graft_executor_options *options, fault *raised) {
+    size_t port_count = graph->input_count + graph->output_count;
+    graft_binding *bindings = NEW(memory, graft_binding, port_count);
     if (!bindings)
         return false;
     for (size_t i = 0; parent && i < port_count; i++) {
@@ -116,24 +116,23 @@ static bool settle_bindings(graft_executor *made, const graft_executor *parent, 
     if (options->binding_count && !options->bindings)
         return INVALID(raised, "'bindings' is NULL, but 'binding_count' is not 0");
     for (size_t i = 0; i < options->binding_count; i++)
-        if (!apply_binding(made->graph, graft_sized_at(options->bindings, i), parent, bindings,
-                           raised))
+        if (!apply_binding(graph, graft_sized_at(options->bindings, i), parent, bindings, raised))
             return false;
     for (graft_binding *each = bindings; each < bindings + port_count; each++) {
-        if (each->domain && !(each->domain = graft_region_string(&made->memory, each->domain)))
+        if (each->domain && !(each->domain = graft_region_string(memory, each->domain)))
             return false;
         if (each->values &&
-            !(each->values = graft_region_copy(&made->memory, each->values, each->values_size)))
+            !(each->values = graft_region_copy(memory, each->values, each->values_size)))
             return false;
     }
     options->bindings = bindings;
     options->binding_count = port_count;
-    return pair_state(made->graph, bindings, raised);
+    return pair_state(graph, bindings, raised);
 }
 
-bool graft_options_settle(graft_executor *made, const graft_executor_options *given,
-                          const graft_executor *parent, fault *raised) {
-    graft_executor_options *options = &made->options;
+bool graft_options_settle(const graft_graph *graph, const graft_executor_options *given,
+                          const graft_executor *parent, region *memory,
+                          graft_executor_options *options, fault *raised) {
     if (!graft_read_sized(options, sizeof *options, given))
         return INVALID(raised, "graft_executor_options.size is not set");
     if (parent && given && !options->inherited)
@@ -145,22 +144,24 @@ bool graft_options_settle(graft_executor *made, const graft_executor_options *gi
     if ((uint32_t)options->precision > GRAFT_PRECISION_TF32 ||
         (uint32_t)options->verify > GRAFT_VERIFY_MEMORY)
         return INVALID(raised, "the option 'precision' or 'verify' has an unknown value");
-    options->backends =
-        graft_region_string(&made->memory, options->backends ? options->backends : "");
-    options->deny = graft_region_string(&made->memory, options->deny ? options->deny : "");
+    options->backends = graft_region_string(memory, options->backends ? options->backends : "");
+    options->deny = graft_region_string(memory, options->deny ? options->deny : "");
     if (options->queue_domain &&
-        !(options->queue_domain = graft_region_string(&made->memory, options->queue_domain)))
+        !(options->queue_domain = graft_region_string(memory, options->queue_domain)))
         return false;
     if (options->device) {
         uint32_t size = *(const uint32_t *)options->device;
         if (!options->queue_domain || size < sizeof size)
             return INVALID(raised, "the option 'device' needs its size, and 'queue_domain'");
-        if (!(options->device = graft_region_copy(&made->memory, options->device, size)))
+        if (!(options->device = graft_region_copy(memory, options->device, size)))
             return false;
     }
-    if (!options->threads || options->threads > made->runtime->options.threads)
-        options->threads = made->runtime->options.threads;
-    return options->backends && options->deny && settle_bindings(made, parent, raised);
+    if (options->tuning && !(options->tuning = graft_region_string(memory, options->tuning)))
+        return false;
+    if (!options->threads || options->threads > graph->runtime->options.threads)
+        options->threads = graph->runtime->options.threads;
+    return options->backends && options->deny &&
+           settle_bindings(graph, parent, memory, options, raised);
 }
 
 void graft_executor_get_options(const graft_executor *executor, graft_executor_options *options) {
@@ -173,6 +174,18 @@ void graft_executor_get_options(const graft_executor *executor, graft_executor_o
     graft_write_sized(options, &own, sizeof own);
 }
 
+graft_binding graft_binding_of(const graft_executor *executor, size_t index) {
+    const graft_port *facts = &executor->first.program.ports[index];
+    graft_binding own = executor->options.bindings[index];
+    own.size = sizeof own;
+    own.name = facts->name;
+    own.output = index >= executor->first.program.input_count;
+    own.rank = own.output ? 0 : facts->rank;
+    memcpy(own.shape, facts->shape, (size_t)own.rank * sizeof *own.shape);
+    own.inherited = true;
+    return own;
+}
+
 graft_status graft_executor_get_binding(const graft_executor *executor, graft_binding *binding,
                                         graft_error *error) {
     if (!executor || !binding)
@@ -182,13 +195,7 @@ graft_status graft_executor_get_binding(const graft_executor *executor, graft_bi
     size_t index = read_binding(executor->graph, binding, &own, &raised);
     if (index == NONE)
         return graft_conclude(false, &raised, NULL, error);
-    const graft_port *facts = &executor->first.program.ports[index];
-    own = executor->options.bindings[index];
-    own.name = facts->name;
-    own.output = index >= executor->first.program.input_count;
-    own.rank = own.output ? 0 : facts->rank;
-    memcpy(own.shape, facts->shape, (size_t)own.rank * sizeof *own.shape);
-    own.inherited = true;
+    own = graft_binding_of(executor, index);
     graft_write_sized(binding, &own, sizeof own);
     return GRAFT_OK;
 }

@@ -146,6 +146,9 @@ static void add_step(report *into, const graft_graph *graph, const step *describ
         entry->backend = by_core ? NULL : keep(into, described->by->name);
         entry->row = by_core ? -1 : placed->row;
         entry->step = index;
+        const plan_basis *basis = &into->planned->basis;
+        const choice *chosen = graft_choice_for(basis->tuned, basis->program, each);
+        entry->measured = chosen ? keep(into, chosen->reason) : NULL;
         if (described->by->plugin->flags & GRAFT_PLUGIN_FAST_F16)
             entry->f32_reason = each->f32_reason ? keep(into, each->f32_reason) : NULL;
         describe_output(entry, described->call.nodes[i]->outputs[0]);
@@ -267,7 +270,8 @@ graft_status graft_report_create(const graft_executor *executor, graft_report **
         .node_count = made->nodes.count,
         .memory = checked(made, graft_region_copy(&made->memory, &used, sizeof used)),
         .recoveries = executor->recoveries,
-        .fallback_count = made->fallback_count};
+        .fallback_count = made->fallback_count,
+        .tuning_ignored = executor->tuned.ignored ? keep(made, executor->tuned.ignored) : NULL};
     add_unknown_backends(made, &executor->order.candidates);
     if (!made->failed) {
         *result = &made->public;

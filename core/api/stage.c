@@ -95,6 +95,7 @@ bool graft_stage_bind(graft_executor *executor, stage *made, stage *previous, fa
     made->plan.basis = (plan_basis){.program = &made->program,
                                     .order = &executor->order,
                                     .excluded = &made->excluded,
+                                    .tuned = &executor->tuned,
                                     .options = &executor->options,
                                     .team = &executor->team,
                                     .logs_choices = !previous || !previous->later};

@@ -1,5 +1,5 @@
-/* Judging a whole run against the reference. */
-#include "api/executor.h"
+#include "api/verify.h"
+
 #include "plan/arena.h"
 #include "run/accuracy.h"
 #include "run/buffers.h"
@@ -7,16 +7,6 @@
 
 #include <float.h>
 #include <math.h>
-
-typedef struct run_check {
-    const graft_executor *judged;
-    graft_executor *reference;
-    uint64_t run_number;
-    const graft_input *inputs;
-    bool low_precision; /* of the run that is judged */
-    double bound;
-    region memory;
-} run_check;
 
 /* Errors of the size that a right backend makes, to see how far the reference's result moves. */
 typedef struct perturbation {
@@ -69,12 +59,28 @@ static bool perturb(graft_tensor *input, const node *reader, perturbation *how, 
     return true;
 }
 
-/* `data` is the caller's buffer, which an output whose shape varies does not use. */
-static graft_tensor output_tensor(const graft_executor *executor, size_t index, const void *data) {
+/* An output whose shape varies does not use the caller's buffer. */
+static graft_tensor output_tensor(const graft_executor *executor, size_t index,
+                                  const graft_output *buffer) {
     const graft_port *facts = &executor->outputs[index];
     graft_tensor tensor = graft_tensor_make(facts->dtype, facts->rank, facts->shape);
-    tensor.data = (void *)(facts->shape_varies ? facts->data : data);
+    tensor.data = facts->shape_varies ? (void *)facts->data
+                  : buffer->data      ? (char *)buffer->data + buffer->offset
+                                      : NULL;
     return tensor;
+}
+
+/* The reference may take long, so it stops between parts if the check does not go on. */
+static bool finish_step(const run_check *check, run_state *run, step *next) {
+    if (!check->goes_on || next->location->device)
+        return graft_step_finish(run, next);
+    for (uint32_t part = 0; run->status == GRAFT_OK && part < next->part_count; part++) {
+        if (check->goes_on(check->argument))
+            graft_step_launch(run, next, part, part + 1);
+        else
+            graft_run_fail(run, GRAFT_CANCELLED, NULL, NULL, &(graft_reason){"", "time ran out"});
+    }
+    return run->status == GRAFT_OK;
 }
 
 static bool run_stage(run_check *check, stage *at, perturbation *how, fault *raised) {
@@ -92,7 +98,7 @@ static bool run_stage(run_check *check, stage *at, perturbation *how, fault *rai
                 graft_is_float(used->tensor.dtype))
                 ran = perturb(&used->tensor, next->nodes[0]->node, how, &check->memory);
         }
-        ran = ran && graft_step_finish(&at->run, next);
+        ran = ran && finish_step(check, &at->run, next);
         graft_region_rewind(&check->memory, mark);
     }
     graft_team_rest(&check->reference->team);
@@ -101,19 +107,31 @@ static bool run_stage(run_check *check, stage *at, perturbation *how, fault *rai
                : RAISE(raised, at->run.status, "the reference failed: %s", at->run.why.text);
 }
 
+/* Copies those that lie in the executor, or `all`. */
+static graft_tensor *keep_outputs(const graft_executor *executor, const graft_output *outputs,
+                                  bool all, region *into) {
+    graft_tensor *kept = NEW(into, graft_tensor, executor->graph->output_count);
+    for (size_t i = 0; kept && i < executor->graph->output_count; i++) {
+        kept[i] = output_tensor(executor, i, &outputs[i]);
+        if ((all || executor->outputs[i].shape_varies) &&
+            !(kept[i].data = graft_region_copy(into, kept[i].data, graft_tensor_bytes(&kept[i]))))
+            return NULL;
+    }
+    return kept;
+}
+
 /* Gives copies of the reference's outputs, or NULL. `how` may be NULL. */
 static graft_tensor *run_whole(run_check *check, perturbation *how, fault *raised) {
     graft_executor *executor = check->reference;
     size_t count = executor->graph->output_count;
     graft_output *outputs = NEW(&check->memory, graft_output, count);
-    graft_tensor *results = NEW(&check->memory, graft_tensor, count);
     for (size_t i = 0; outputs && i < count; i++) {
         outputs[i].bytes = executor->outputs[i].bytes;
         if (!(outputs[i].data = graft_region_block(&check->memory, outputs[i].bytes)))
             return NULL;
     }
     stage *at = &executor->first;
-    if (!outputs || !results ||
+    if (!outputs ||
         !graft_buffers_take(&at->run, check->inputs, at->program.input_count, outputs, count, NULL))
         return NULL;
     bool ran = run_stage(check, at, how, raised);
@@ -122,14 +140,7 @@ static graft_tensor *run_whole(run_check *check, perturbation *how, fault *raise
     if (!ran)
         return NULL;
     graft_stage_publish(at, executor->outputs);
-    for (size_t i = 0; i < count; i++) {
-        results[i] = output_tensor(executor, i, outputs[i].data);
-        if (executor->outputs[i].shape_varies &&
-            !(results[i].data = graft_region_copy(&check->memory, results[i].data,
-                                                  graft_tensor_bytes(&results[i]))))
-            return NULL;
-    }
-    return results;
+    return keep_outputs(executor, outputs, false, &check->memory);
 }
 
 /* Where a result cancels or passes a threshold, no backend can meet the bound. Then the error must
@@ -138,7 +149,8 @@ static graft_tensor *run_whole(run_check *check, perturbation *how, fault *raise
 static bool check_sensitivity(run_check *check, size_t index, const graft_tensor *wanted,
                               double error, bool *explained, fault *raised) {
     enum { FEW_ELEMENTS = 16 };
-    for (uint64_t seed = 1; !*explained && isfinite(error) && seed <= perturbations_for(wanted);
+    for (uint64_t seed = 1;
+         check->reference && !*explained && isfinite(error) && seed <= perturbations_for(wanted);
          seed++) {
         region mark = check->memory;
         perturbation how = {seed, check->bound,
@@ -157,15 +169,18 @@ static bool check_sensitivity(run_check *check, size_t index, const graft_tensor
     return true;
 }
 
-static bool check_outputs(run_check *check, const graft_output *outputs, size_t count,
-                          graft_comparison *worst, fault *raised) {
-    const graft_tensor *expected = run_whole(check, NULL, raised);
-    for (size_t i = 0; expected && i < count; i++) {
-        const graft_port *facts = &check->judged->outputs[i];
-        graft_tensor result = output_tensor(
-            check->judged, i,
-            outputs[i].data ? (const char *)outputs[i].data + outputs[i].offset : NULL);
-        graft_tensor wanted = expected[i];
+bool graft_check_outputs(run_check *check, const graft_executor *judged,
+                         const graft_output *outputs, graft_comparison *worst, fault *raised) {
+    check->low_precision = false;
+    for (const stage *at = &judged->first; at; at = at->later)
+        for (size_t i = 0; i < at->plan.steps.count; i++)
+            check->low_precision |= graft_has_low_precision(at->plan.steps.items[i]);
+    check->bound = check->low_precision ? F16_MODEL_BOUND : F32_MODEL_BOUND;
+    *worst = (graft_comparison){.size = sizeof *worst, .bound = check->bound};
+    for (size_t i = 0; i < judged->graph->output_count; i++) {
+        const graft_port *facts = &judged->outputs[i];
+        graft_tensor result = output_tensor(judged, i, &outputs[i]);
+        graft_tensor wanted = check->expected[i];
         if (!graft_same_shape(&result, &wanted))
             return RAISE(raised, GRAFT_MISMATCH, "output '%.200s' has the shape %s, not %s",
                          facts->name, graft_shape_text(result.shape, (size_t)result.rank).text,
@@ -186,7 +201,7 @@ static bool check_outputs(run_check *check, const graft_output *outputs, size_t 
         graft_mismatch(&result, &wanted, found.worst, relative(found), "", bound, &why);
         return RAISE(raised, GRAFT_MISMATCH, "%s", why.text);
     }
-    return expected;
+    return true;
 }
 
 static void add_name(char *names, size_t capacity, const candidate *entry) {
@@ -239,9 +254,27 @@ static bool create_reference(run_check *check, graft_executor *judged, fault *ra
                                       .no_fusion = true,
                                       .inherited = true,
                                       .seed = judged->options.seed};
+    check->run_number = judged->current->run.number;
     if (options.backends)
         raised->status = graft_executor_derive(judged, &options, &check->reference, &raised->error);
     return check->reference;
+}
+
+bool graft_expect_reference(run_check *check, graft_executor *judged, fault *raised) {
+    return create_reference(check, judged, raised) &&
+           (check->expected = run_whole(check, NULL, raised));
+}
+
+bool graft_expect_outputs(run_check *check, const graft_executor *executor,
+                          const graft_output *outputs) {
+    return (check->expected = keep_outputs(executor, outputs, true, &check->memory));
+}
+
+void graft_check_clear(run_check *check) {
+    graft_executor_destroy(check->reference);
+    graft_region_clear(&check->memory);
+    check->reference = NULL;
+    check->expected = NULL;
 }
 
 graft_status graft_verify_outputs(graft_executor *executor, const graft_input *inputs,
@@ -252,26 +285,18 @@ graft_status graft_verify_outputs(graft_executor *executor, const graft_input *i
         return graft_null_argument(__func__, error);
     if (comparison && comparison->size < sizeof comparison->size)
         return graft_misuse("graft_comparison.size is not set", error);
-    run_check check = {.judged = executor,
-                       .run_number = executor->current->run.number,
-                       .inputs = inputs,
-                       .memory.heap = executor->memory.heap};
-    for (const stage *at = &executor->first; at; at = at->later)
-        for (size_t i = 0; i < at->plan.steps.count; i++)
-            check.low_precision |= graft_has_low_precision(at->plan.steps.items[i]);
-    check.bound = check.low_precision ? F16_MODEL_BOUND : F32_MODEL_BOUND;
-    graft_comparison worst = {.size = sizeof worst, .bound = check.bound};
+    run_check check = {.inputs = inputs, .memory.heap = executor->memory.heap};
+    graft_comparison worst = {.size = sizeof worst, .bound = F32_MODEL_BOUND};
     fault raised = {0};
     os_float_state floats = graft_os_enter_default_floats();
     bool right = create_reference(&check, executor, &raised);
     if (right && !graft_buffers_take(&check.reference->first.run, inputs, input_count, outputs,
                                      output_count, &raised.error))
         raised.status = GRAFT_INVALID;
-    right =
-        right && !raised.status && check_outputs(&check, outputs, output_count, &worst, &raised);
+    right = right && !raised.status && (check.expected = run_whole(&check, NULL, &raised)) &&
+            graft_check_outputs(&check, executor, outputs, &worst, &raised);
     graft_os_leave_default_floats(floats);
-    graft_executor_destroy(check.reference);
-    graft_region_clear(&check.memory);
+    graft_check_clear(&check);
     if (comparison)
         graft_write_sized(comparison, &worst, sizeof worst);
     return graft_conclude(right, &raised, executor->memory.heap, error);

@@ -84,6 +84,12 @@ const char *graft_status_name(graft_status status) {
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown status";
 }
 
+short_text graft_time_text(double milliseconds) {
+    short_text made = {""};
+    graft_append(made.text, sizeof made, milliseconds < 10 ? "%.2g ms" : "%.0f ms", milliseconds);
+    return made;
+}
+
 short_text graft_shape_text(const int64_t *shape, size_t rank) {
     short_text said = {"["};
     for (size_t axis = 0; axis < rank; axis++)

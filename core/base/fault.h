@@ -47,6 +47,9 @@ typedef struct short_text {
 /* "[1,3,224,224]" */
 short_text graft_shape_text(const int64_t *shape, size_t rank);
 
+/* "4.1 ms" */
+short_text graft_time_text(double milliseconds);
+
 /* Finds the known word that is nearest to a mistyped one. */
 typedef struct suggestion {
     const char *typed;

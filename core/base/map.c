@@ -2,10 +2,9 @@
 
 #include <string.h>
 
-static uint64_t hash_of(const map *in, const unsigned char *key, size_t key_bytes) {
-    uint64_t hash = in->seed;
-    for (size_t i = 0; i < key_bytes; i++) {
-        hash = (hash ^ key[i]) * 0x9e3779b97f4a7c15U;
+uint64_t graft_hash(uint64_t hash, const void *bytes, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x9e3779b97f4a7c15U;
         hash ^= hash >> 29;
     }
     return hash;
@@ -22,7 +21,7 @@ static map_entry *slot_for(const map *in, const map_entry *wanted) {
 }
 
 void *graft_map_get(const map *in, const void *key, size_t key_bytes) {
-    map_entry wanted = {key, key_bytes, hash_of(in, key, key_bytes), NULL};
+    map_entry wanted = {key, key_bytes, graft_hash(in->seed, key, key_bytes), NULL};
     return in->count ? slot_for(in, &wanted)->value : NULL;
 }
 
@@ -45,7 +44,7 @@ static bool grow(map *full, region *from) {
 bool graft_map_add(map *to, region *from, const void *key, size_t key_bytes, void *value) {
     if (4 * to->count >= 3 * to->capacity && !grow(to, from))
         return false;
-    map_entry entry = {key, key_bytes, hash_of(to, key, key_bytes), value};
+    map_entry entry = {key, key_bytes, graft_hash(to->seed, key, key_bytes), value};
     *slot_for(to, &entry) = entry;
     to->count++;
     return true;

@@ -19,6 +19,9 @@ typedef struct map {
     uint64_t seed;
 } map;
 
+/* Goes on from a seed, or from the hash of earlier bytes. */
+uint64_t graft_hash(uint64_t hash, const void *bytes, size_t count);
+
 /* NULL if the key is absent. */
 void *graft_map_get(const map *in, const void *key, size_t key_bytes);
 

@@ -158,6 +158,9 @@ static void touch_pages(void *argument, size_t piece, uint32_t worker) {
 
 static bool take_on_host(plan *planned) {
     arena *host = &planned->host_arena;
+    const graft_buffer *lent = &planned->basis.lent_arena;
+    if (lent->handle && host->bytes <= lent->bytes)
+        return (host->memory = lent->handle);
     heap *memory = planned->memory.heap;
     size_t most = memory->limit      ? memory->limit
                   : memory->allocate ? SIZE_MAX
@@ -257,7 +260,8 @@ bool graft_arena_take(plan *planned) {
 }
 
 void graft_arena_release(plan *planned) {
-    graft_heap_give(planned->memory.heap, planned->host_arena.memory);
+    if (planned->host_arena.memory != planned->basis.lent_arena.handle)
+        graft_heap_give(planned->memory.heap, planned->host_arena.memory);
     for (const arena *block = planned->host_arena.next; block; block = block->next)
         if (block->memory)
             block->location->device->calls.release(block->location->device->state, block->memory);

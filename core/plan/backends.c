@@ -99,6 +99,18 @@ static bool add_unknown_denied(backend_order *order) {
     return true;
 }
 
+/* They come last, and get only the nodes that a tuning gives them. */
+static bool add_opt_ins(backend_order *order) {
+    size_t listed = order->candidates.count;
+    for (size_t i = 0; order->is_tuned && !order->options->backends[0] && i < order->held.count;
+         i++)
+        if (!add_candidate(order, plugin_of(order->held.items[i])->name, "backends"))
+            return false;
+    for (size_t i = listed; i < order->candidates.count; i++)
+        ((candidate *)order->candidates.items[i])->by_tuning_only = true;
+    return true;
+}
+
 static bool raise_no_plugins(graft_runtime *runtime, fault *raised) {
     graft_raise(raised, GRAFT_UNSUPPORTED, "no plugin is loaded%s", runtime->searched);
     for (const broken_plugin *broken = graft_broken_plugins(runtime); broken; broken = broken->next)
@@ -141,7 +153,7 @@ bool graft_order_build(backend_order *order, fault *raised) {
         return false;
     if (!order->held.count)
         return raise_no_plugins(order->runtime, raised);
-    if (!add_listed(order, raised) || !add_unknown_denied(order))
+    if (!add_listed(order, raised) || !add_unknown_denied(order) || !add_opt_ins(order))
         return false;
     for (size_t i = 0; i < order->held.count; i++) {
         backend *held = order->held.items[i];

@@ -22,10 +22,12 @@ typedef struct candidate {
     const char *name;
     backend *backend;           /* NULL if there is no such plugin, and for the core's converter */
     const graft_plugin *plugin; /* NULL if there is no such plugin */
+    bool by_tuning_only;        /* an opt-in plugin that the host has not asked for */
     bool reached;               /* the rest is set when the order first comes to it */
     graft_status status;
     graft_reason why; /* it is unavailable */
     bool denied;      /* and that by a rule */
+    bool rejected;    /* or by a tuning */
     const session *session;
     location *location;
     bool attached, logged;
@@ -37,6 +39,7 @@ typedef struct backend_order {
     graft_runtime *runtime;
     region *memory;
     const graft_executor_options *options;
+    bool is_tuned;
 
     list held;    /* backends */
     list adopted; /* their sessions on the host's device */

@@ -6,16 +6,19 @@
 
 #include "plan/exclusions.h"
 #include "plan/step.h"
+#include "plan/tuning.h"
 
 /* What a plan is made from. All of it outlives the plan, and other plans may share it. */
 typedef struct plan_basis {
     const program *program;
     backend_order *order;
     const exclusions *excluded;
+    const tuning *tuned;
     const graft_executor_options *options;
     location *const *port_locations;
     team *team;
-    bool logs_choices; /* and not only failures */
+    graft_buffer lent_arena; /* on the host; used if it is large enough */
+    bool logs_choices;       /* and not only failures */
 } plan_basis;
 
 /* Where a value lies so far. */

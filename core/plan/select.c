@@ -91,11 +91,35 @@ static bool may_be_offered(const plan *planned, const candidate *entry, placemen
            admits(planned, entry, each);
 }
 
+/* Few backends know frames, and a device is not opened only to learn that. */
+static bool lists_op(const candidate *entry, const node *each) {
+    for (size_t i = 0; entry->plugin && i < entry->plugin->row_count; i++)
+        if (graft_is_op(&each->bound,
+                        ((const graft_row *)graft_sized_at(entry->plugin->rows, i))->op))
+            return true;
+    return false;
+}
+
+/* The backend that a tuning asks first, or NULL. For a frame, the core stands in for one on the
+ * host that knows no frames. */
+static candidate *preferred_for(const plan *planned, const placement *each) {
+    const choice *chosen =
+        graft_choice_for(planned->basis.tuned, planned->basis.program, each->node);
+    if (!chosen || chosen->backend == NONE)
+        return NULL;
+    candidate *entry = planned->basis.order->candidates.items[chosen->backend];
+    if (each->node->op != &graft_op_pixels || lists_op(entry, each->node))
+        return entry;
+    return entry->plugin && !entry->plugin->domain ? &planned->basis.order->converter : NULL;
+}
+
 /* Records why a backend is not offered a node. */
 static bool record_not_offered(plan *planned, candidate *entry, placement *each) {
     if (entry->status != GRAFT_OK)
         return record_refusal(planned, each, entry,
-                              entry->denied ? GRAFT_CAUSE_DENIED : GRAFT_CAUSE_UNAVAILABLE,
+                              entry->denied     ? GRAFT_CAUSE_DENIED
+                              : entry->rejected ? GRAFT_CAUSE_MEASURED
+                                                : GRAFT_CAUSE_UNAVAILABLE,
                               entry->status, &entry->why);
     const exclusion *excluded = find_exclusion(planned, each, entry, false);
     if (excluded)
@@ -110,6 +134,12 @@ static bool record_not_offered(plan *planned, candidate *entry, placement *each)
     else if (graft_table_admits(&entry->session->answer, each->node->op, &each->node->bound, false,
                                 &why) < 0)
         cause = GRAFT_CAUSE_TABLE;
+    else if (each->step && each->step->by == preferred_for(planned, each))
+        cause = GRAFT_CAUSE_MEASURED;
+    if (cause == GRAFT_CAUSE_MEASURED)
+        graft_fail(
+            &why, GRAFT_UNSUPPORTED, NULL, "measured: %s",
+            graft_choice_for(planned->basis.tuned, planned->basis.program, each->node)->reason);
     return record_refusal(planned, each, entry, cause, GRAFT_UNSUPPORTED, &why);
 }
 
@@ -128,6 +158,11 @@ static bool views_from(const node *reader, size_t first_position) {
  * elementwise op only as an epilogue, so for those, which are cheap to prepare, the backend is
  * asked. */
 static bool is_wanted_earlier(plan *planned, const candidate *entry, placement *each) {
+    candidate *preferred = preferred_for(planned, each);
+    if (preferred && !graft_candidate_reach(planned->basis.order, preferred))
+        return planned->starved = true;
+    if (preferred && may_be_offered(planned, preferred, each))
+        return preferred != entry;
     for (candidate **earlier = (candidate **)planned->basis.order->candidates.items;
          *earlier != entry; earlier++) {
         step *trial;
@@ -174,11 +209,13 @@ static size_t extend_offer(plan *planned, const candidate *entry, placement **of
     return count;
 }
 
-/* A node that was fused into a step was never offered to the backends before that step's. */
-static bool explain_follower(plan *planned, const candidate *entry, placement *follower) {
-    for (candidate **earlier = (candidate **)planned->basis.order->candidates.items;
-         *earlier != entry; earlier++)
-        if (!record_not_offered(planned, *earlier, follower))
+/* A node that was fused into a step, or that a tuning placed, was never offered to the backends
+ * before that step's. */
+static bool explain_skipped(plan *planned, const candidate *entry, placement *each) {
+    backend_order *order = planned->basis.order;
+    for (candidate **earlier = (candidate **)order->candidates.items;
+         entry->backend && *earlier != entry; earlier++)
+        if (!graft_candidate_reach(order, *earlier) || !record_not_offered(planned, *earlier, each))
             return false;
     return true;
 }
@@ -186,6 +223,7 @@ static bool explain_follower(plan *planned, const candidate *entry, placement *f
 typedef struct search {
     plan *planned;
     placement *first;
+    candidate *preferred; /* asked before all others */
     step *accepted;
 } search;
 
@@ -258,21 +296,13 @@ static void raise_nobody_left(const placement *unplaced, fault *raised) {
     }
 }
 
-/* Few backends know frames, and a device is not opened only to learn that. */
-static bool lists_op(const candidate *entry, const node *each) {
-    for (size_t i = 0; entry->plugin && i < entry->plugin->row_count; i++)
-        if (graft_is_op(&each->bound,
-                        ((const graft_row *)graft_sized_at(entry->plugin->rows, i))->op))
-            return true;
-    return false;
-}
-
 /* With `near` set, asks only the backends that do, or do not, work at one of its two locations. */
 static bool ask_in_order(search *query, const location *const *near, bool wanted) {
     const list *order = &query->planned->basis.order->candidates;
     for (size_t i = 0; !query->accepted && i < order->count; i++) {
         candidate *entry = order->items[i];
-        if (query->first->node->op == &graft_op_pixels && !lists_op(entry, query->first->node))
+        if (entry == query->preferred || (entry->by_tuning_only && !wanted) ||
+            (query->first->node->op == &graft_op_pixels && !lists_op(entry, query->first->node)))
             continue;
         if (!ask_deferred_again(query, entry))
             return false;
@@ -289,7 +319,10 @@ static bool ask_in_order(search *query, const location *const *near, bool wanted
 }
 
 step *graft_select(plan *planned, placement *first, const location *const *near, fault *raised) {
-    search query = {planned, first, NULL};
+    search query = {planned, first, preferred_for(planned, first), NULL};
+    if (query.preferred && (!graft_candidate_reach(planned->basis.order, query.preferred) ||
+                            !ask(&query, query.preferred, true)))
+        return NULL;
     if ((near && !ask_in_order(&query, near, true)) ||
         (!query.accepted && !ask_in_order(&query, near, false)))
         return NULL;
@@ -302,7 +335,8 @@ step *graft_select(plan *planned, placement *first, const location *const *near,
     for (size_t i = 0; chosen && i < chosen->call.node_count; i++) {
         ASSERT(!chosen->nodes[i]->step);
         chosen->nodes[i]->step = chosen;
-        if (i && !explain_follower(planned, chosen->by, chosen->nodes[i]))
+        if ((i || chosen->by == query.preferred) &&
+            !explain_skipped(planned, chosen->by, chosen->nodes[i]))
             return NULL;
     }
     return chosen;

@@ -33,8 +33,9 @@ graft_status graft_vk_session_open(void *instance, graft_session *request, graft
         return out_of_memory(reason);
     graft_vk_device *device = session->device = request->device;
     const vulkan_features *features = &device->features;
-    (void)snprintf(session->note, sizeof session->note, "%s, subgroups of %u%s%s",
-                   device->properties.deviceName, (unsigned)features->subgroup_size,
+    (void)snprintf(session->note, sizeof session->note, "%s, driver %x, subgroups of %u%s%s",
+                   device->properties.deviceName, (unsigned)device->properties.driverVersion,
+                   (unsigned)features->subgroup_size,
                    features->matrix_shape_count ? ", cooperative matrices" : "",
                    device->adopted ? ", the host's device" : "");
     graft_status status = vulkan_self_test(session, host, features, reason);
@@ -44,6 +45,8 @@ graft_status graft_vk_session_open(void *instance, graft_session *request, graft
     }
     request->state = session;
     request->note = session->note;
+    if (request->size > offsetof(graft_session, emulated))
+        request->emulated = features->is_cpu;
     return GRAFT_OK;
 }
 

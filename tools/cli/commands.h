@@ -8,6 +8,7 @@ int command_run(const options *given);
 int command_explain(const options *given);
 int command_verify(const options *given);
 int command_bench(const options *given);
+int command_tune(const options *given);
 int command_plugins(const options *given);
 int command_import(const options *given);
 

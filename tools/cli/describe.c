@@ -192,6 +192,8 @@ void json_open_node(size_t index, const graft_node_info *node) {
         json_text("layout", node->layout == GRAFT_LAYOUT_CHANNELS_LAST ? "channels_last" : "plain");
         if (node->f32_reason)
             json_text("f32_reason", node->f32_reason);
+        if (node->measured)
+            json_text("measured", node->measured);
     }
     json_refusals(node);
 }

@@ -64,7 +64,8 @@ static void fill_refusals(table *rows, const explanation *view, const graft_node
     for (size_t i = 0; i < node->refusal_count; i++) {
         const graft_refusal *refusal = node->refusals[i];
         size_t backend = find_backend(view, refusal->backend);
-        if (backend < view->backend_count && refuses_everything(&view->backends[backend]))
+        if ((backend < view->backend_count && refuses_everything(&view->backends[backend])) ||
+            (node->measured && strstr(refusal->reason, node->measured)))
             continue;
         table_cell(rows, "%s", "");
         table_note(rows, "  ! %s %s: %s", refusal->backend, refusal_verb(refusal->status),
@@ -74,11 +75,16 @@ static void fill_refusals(table *rows, const explanation *view, const graft_node
 
 static void fill_steps(table *rows, const void *source) {
     const explanation *view = source;
+    const char *measured = "";
     table_titles(rows, "step|node|op|backend|kernel|output");
     for (size_t i = 0; i < view->report->node_count; i++) {
         const graft_node_info *node = view->report->nodes[i];
         if (node->step < 0)
             continue;
+        if (node->measured && strcmp(node->measured, measured) != 0) {
+            table_cell(rows, "%s", "");
+            table_note(rows, "measured from here: %s", measured = node->measured);
+        }
         bool first = starts_step(view->report, i);
         short_text output = describe_output(node);
         if (first)

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_RUNS = 100000000 };
+enum { MAX_RUNS = 100000000, MAX_SECONDS = 86400 };
 
 static bool parse_numbers(const char *text, number_list *list) {
     for (list->count = 0; list->count < MAX_CHANNELS;) {
@@ -56,7 +56,7 @@ static int store_weight_type(const option_spec *which, const char *value, void *
 
 #define AT(member) offsetof(options, member)
 enum {
-    FOR_REPORTS = FOR_EXECUTORS & ~FOR_RUN,
+    FOR_REPORTS = FOR_EXECUTORS & ~(FOR_RUN | FOR_TUNE),
     FOR_RUNTIMES = FOR_EXECUTORS | FOR_PLUGINS,
     FOR_MODELS = FOR_EXECUTORS | FOR_IMPORT
 };
@@ -72,6 +72,9 @@ static const option_spec table[] = {
      .help = "another checkpoint: .safetensors, or the index of its shards"},
     {"-o", "GRAPH.json", FOR_IMPORT, store_string, AT(graph_file),
      .help = "the graph to write; its weights go beside it"},
+    {"-o", "FILE", FOR_TUNE, store_string, AT(tuning_file), .help = "the tuning to write"},
+    {"--seconds", "N", FOR_TUNE, store_whole, AT(seconds),
+     .help = "the most time to take (default: 10)", 1, MAX_SECONDS},
     {"--force", NULL, FOR_IMPORT, store_flag, AT(force),
      .help = "replace a weights file that is there"},
     {"--outputs", "A,B", FOR_IMPORT, store_item, AT(kept_outputs),
@@ -94,6 +97,8 @@ static const option_spec table[] = {
     {"--dot", NULL, FOR_EXPLAIN, store_flag, AT(dot), .help = "print a drawing for Graphviz"},
     {"--backends", "A,B,C", FOR_EXECUTORS, store_item, AT(backends),
      .help = "try these backends alone, in this order"},
+    {"--tuning", "FILE", FOR_EXECUTORS & ~FOR_TUNE, store_string, AT(tuning_file),
+     .help = "place the nodes as 'graft tune' has measured to be best"},
     {"--deny", "RULE", FOR_EXECUTORS, store_item, AT(deny),
      .help = "keep nodes from a backend: BACKEND[:OP[:ATTRIBUTE+...]]"},
     {"--plugin", "FILE" PLUGIN_SUFFIX, FOR_RUNTIMES, store_item, AT(plugins),

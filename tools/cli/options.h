@@ -13,7 +13,8 @@ enum {
     FOR_BENCH = 8,
     FOR_PLUGINS = 16,
     FOR_IMPORT = 32,
-    FOR_EXECUTORS = FOR_RUN | FOR_EXPLAIN | FOR_VERIFY | FOR_BENCH
+    FOR_TUNE = 64,
+    FOR_EXECUTORS = FOR_RUN | FOR_EXPLAIN | FOR_VERIFY | FOR_BENCH | FOR_TUNE
 };
 
 enum { MEGABYTE = 1000000 };
@@ -23,11 +24,12 @@ typedef struct options {
     const char *model;
     string_list inputs, outputs, shapes, states, plugins, backends, deny;
     const char *weights_file;
+    const char *tuning_file; /* to read, or for tune to write */
     /* What import writes, and what it changes in the model. */
     const char *graph_file;
     string_list kept_outputs, declared_shapes;
     graft_dtype weight_type;
-    uint32_t threads, device, runs;
+    uint32_t threads, device, runs, seconds;
     uint64_t seed;
     uint32_t memory_limit; /* in MB; 0: none */
     graft_precision precision;

@@ -1,5 +1,6 @@
 #include "session.h"
 
+#include "../common/files.h"
 #include "../common/text.h"
 #include "inputs.h"
 #include "named_ports.h"
@@ -119,6 +120,24 @@ static int create_executor(session *active, graft_graph *graph,
     return outcome;
 }
 
+/* One that cannot be read is ignored like one that is stale: it would only have saved time. */
+static char *read_tuning(const options *given) {
+    unsigned char *bytes = NULL;
+    size_t size = 0;
+    graft_error error;
+    if (!given->tuning_file || given->command == FOR_TUNE)
+        return NULL;
+    if (!file_read(given->tuning_file, &bytes, &size, &error)) {
+        complain(EXIT_DONE, "warning: the tuning is ignored: %s", error.message);
+        return NULL;
+    }
+    char *text = calloc(size + 1, 1);
+    if (text && size)
+        memcpy(text, bytes, size);
+    free(bytes);
+    return text;
+}
+
 int session_create_executor(session *active, graft_graph *graph, graft_verify verify) {
     const options *given = active->given;
     graft_executor_destroy(active->executor);
@@ -126,6 +145,7 @@ int session_create_executor(session *active, graft_graph *graph, graft_verify ve
     graft_binding *bindings = bind_inputs(active);
     char *backends = join_with_commas(&given->backends);
     char *deny = join_with_commas(&given->deny);
+    char *tuning = read_tuning(given);
     graft_executor_options wanted = {.size = sizeof wanted,
                                      .bindings = bindings,
                                      .binding_count = active->input_count,
@@ -136,11 +156,13 @@ int session_create_executor(session *active, graft_graph *graph, graft_verify ve
                                      .no_rewrites = given->no_rewrites,
                                      .no_fusion = given->no_fusion,
                                      .verify = verify,
-                                     .seed = given->seed};
+                                     .seed = given->seed,
+                                     .tuning = tuning};
     int outcome = create_executor(active, graph, &wanted);
     free(bindings);
     free(backends);
     free(deny);
+    free(tuning);
     return outcome;
 }
 

@@ -230,6 +230,8 @@ typedef struct graft_executor_options {
     /* The host's own device, in the sized struct that `queue_domain` defines, such as a
      * graft_vulkan_device. The struct is copied. */
     const void *device;
+    /* What graft_tune gave, or NULL. One that is stale or damaged is logged and ignored. */
+    const char *tuning;
 } graft_executor_options;
 
 /* Binds shapes, places every node and takes all the memory that runs need. The caller owns the

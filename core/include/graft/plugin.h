@@ -122,7 +122,11 @@ typedef struct graft_session {
     void *state;           /* handed to attach and close; preset to the instance */
     const graft_row *rows; /* preset to the plugin's; may be narrowed, and lasts until close */
     size_t row_count;
-    const char *note; /* for reports, such as the device's name; lasts until close; may be NULL */
+    const char *note; /* the device and its driver, for reports and tuning; lasts until close; may
+                         be NULL */
+    /* The CPU stands in for the device, so tuning does not try it unasked. Since 1.1: set it only
+     * if `size` covers it. */
+    bool emulated;
 } graft_session;
 
 enum {

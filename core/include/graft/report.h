@@ -42,6 +42,7 @@ typedef enum graft_cause {
     GRAFT_CAUSE_TABLE = 3,       /* no row of its table admits the node */
     GRAFT_CAUSE_PREPARE = 4,     /* its prepare refused, deferred or failed */
     GRAFT_CAUSE_RUN = 5,         /* its kernel failed in a run, or gave a wrong result */
+    GRAFT_CAUSE_MEASURED = 6,    /* tuning found it slower, or its result wrong */
     GRAFT_CAUSE_32_BITS = 0x7fffffff
 } graft_cause;
 
@@ -102,6 +103,9 @@ typedef struct graft_node_info {
     const char *f32_reason;
     /* With `verify`: the plugin that the step was compared with, or NULL if it was not compared. */
     const char *compared_with;
+    /* With a tuning: the times that decided, as "vulkan 4.1 ms, cpu_simd 0.9 ms". They are for all
+     * the nodes in a row that have the same text. Otherwise NULL. */
+    const char *measured;
 } graft_node_info;
 
 /* Host memory is counted in every member but `device`. */
@@ -127,6 +131,7 @@ typedef struct graft_report {
     /* One for each name in the options `backends` and `deny` that matches no plugin. */
     const graft_refusal *const *unknown_backends;
     size_t unknown_backend_count;
+    const char *tuning_ignored; /* why the option `tuning` is not used, or NULL */
 } graft_report;
 
 /* Describes the placement as it is now; nodes that do work come in the order they run. The caller
