@@ -35,10 +35,14 @@ static graft_status describe(cuda_gpu *gpu, graft_reason *reason) {
     for (size_t i = 0; status == GRAFT_OK && i < sizeof facts / sizeof *facts; i++)
         status = CUDA_CALL(&gpu->driver, reason, cuDeviceGetAttribute, facts[i].value,
                            facts[i].attribute, gpu->device);
+    int version = 0;
+    if (status == GRAFT_OK)
+        status = CUDA_CALL(&gpu->driver, reason, cuDriverGetVersion, &version);
     if (status != GRAFT_OK)
         return status;
     gpu->capability = major * 10 + minor;
-    (void)snprintf(gpu->description, sizeof gpu->description, "%s, sm_%d", name, gpu->capability);
+    (void)snprintf(gpu->description, sizeof gpu->description, "%s, sm_%d, CUDA %d.%d", name,
+                   gpu->capability, version / 1000, version % 1000 / 10);
     if (gpu->capability < OLDEST_CAPABILITY)
         return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "the GPU (%s) is older than sm_%d",
                           gpu->description, OLDEST_CAPABILITY);

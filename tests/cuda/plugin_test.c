@@ -186,7 +186,9 @@ static void assert_listed_as(const char *words) {
 START_TEST(every_kernel_passes_its_known_answer_test) {
     static const int capabilities[] = {75, 80, 86, 90, 120};
     emulator_setup()->capability = capabilities[_i];
-    char *expected = test_format("yes: Emulated GPU 0, sm_%d", capabilities[_i]), *note = NULL;
+    emulator_setup()->driver_version = 13010;
+    char *expected = test_format("yes: Emulated GPU 0, sm_%d, CUDA 13.1", capabilities[_i]),
+         *note = NULL;
     ck_assert_int_eq(graft_plugin_list(runtime, true, note_plugin, (void *)&note, NULL), GRAFT_OK);
     ck_assert_str_eq(note, expected);
     free(note);

@@ -209,9 +209,10 @@ static void copy_reason(void *user, const graft_plugin_info *info) {
 
 START_TEST(the_list_of_plugins_says_what_cudnn_found) {
     static const char *const expected[] = {
-        "available, 4 rows: cuDNN 9.12.3 on Emulated GPU 0, sm_90",
+        "available, 4 rows: cuDNN 9.12.3 on Emulated GPU 0, sm_90, CUDA 13.1",
         "unavailable, 4 rows: cudnnCreate gave CUDNN_STATUS_NOT_INITIALIZED: no handles",
         "unavailable, 4 rows: the NVIDIA driver finds no GPU"};
+    emulator_setup()->driver_version = 13010;
     stand_in_setup()->version = 91203;
     stand_in_setup()->no_handles = _i == 1;
     emulator_setup()->devices = _i != 2;
