@@ -82,7 +82,7 @@ static bool same_placement(const graft_executor *a, const graft_executor *b) {
 
 /* ---- Checking ---- */
 
-static bool run_patiently(tuner *work, const trial *tried, fault *cause) {
+static bool run_in_time(tuner *work, const trial *tried, fault *cause) {
     double start = graft_os_microseconds();
     allow(work, 1);
     if (work->fastest)
@@ -96,6 +96,17 @@ static bool run_patiently(tuner *work, const trial *tried, fault *cause) {
                     graft_time_text((work->bed.deadline - start) / 1e3).text);
     }
     return false;
+}
+
+/* A driver may compile in the first run, or have to wake its device. */
+static bool run_patiently(tuner *work, const trial *tried, fault *cause) {
+    if (run_in_time(work, tried, cause))
+        return true;
+    if (cause->status != GRAFT_CANCELLED || !tried->executor->first.plan.host_arena.next ||
+        work->bed.cancelled)
+        return false;
+    cause->status = GRAFT_OK;
+    return run_in_time(work, tried, cause);
 }
 
 /* Where the reference is too slow, the first result stands in for it, as long as all agree. */
