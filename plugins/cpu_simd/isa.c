@@ -11,7 +11,8 @@
     .activation = &SIMD_NAME(simd_activation_kernels),                                             \
     .integer = &SIMD_NAME(simd_integer_kernels), .recurrent = &SIMD_NAME(simd_recurrent_kernels),  \
     .fft = &SIMD_NAME(simd_fft_kernels), .attention = &SIMD_NAME(simd_attention_kernels),          \
-    .row = &SIMD_NAME(simd_row_kernels), .sampling = &SIMD_NAME(simd_sampling_kernels)
+    .row = &SIMD_NAME(simd_row_kernels), .few_rows = &SIMD_NAME(simd_few_rows_kernels),            \
+    .sampling = &SIMD_NAME(simd_sampling_kernels)
 
 #ifdef SIMD_WIDE
 const simd_isa SIMD_NAME(simd_isa) = {TABLES, .paired = &SIMD_NAME(simd_paired_kernels)};

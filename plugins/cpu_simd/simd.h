@@ -21,6 +21,7 @@ typedef struct simd_isa {
     const struct simd_fft_kernels *fft;
     const struct simd_attention_kernels *attention;
     const struct simd_row_kernels *row;
+    const struct simd_few_rows_kernels *few_rows;
     const struct simd_sampling_kernels *sampling;
     const struct simd_paired_kernels *paired; /* NULL where the method would gain nothing */
 } simd_isa;

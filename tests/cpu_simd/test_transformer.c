@@ -2,6 +2,8 @@
 #include "core/scene.h"
 #include "op_check.h"
 
+#include <graft/half.h>
+
 #include <float.h>
 #include <math.h>
 
@@ -168,6 +170,43 @@ START_TEST(norms_along_rows_are_one_step) {
 }
 END_TEST
 
+START_TEST(a_softmax_of_short_rows_agrees) {
+    op_check check = op_check_begin(_i);
+    for (int columns = 2; columns <= 17; columns++) {
+        node_case made =
+            make_case(&check, "softmax", 1,
+                      text_of("f32[%d,%d]", (int)pick(&check, 16, 200), columns).text, "'axis':1");
+        for (size_t i = 0; i < (size_t)columns + 1; i++)
+            test_set(&made.inputs.at[0], i, -INFINITY);
+        test_set(&made.inputs.at[0], 5 * (size_t)columns, columns % 2 ? NAN : INFINITY);
+        check_case(&check, made, NONE_FIXED);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+START_TEST(batches_of_tiny_matrices_agree) {
+    static const char *const batches[][2] = {
+        {"37", "37"}, {"5,1", "3"}, {"1", "2,3,4"}, {"700,1", "700,1"}};
+    op_check check = op_check_begin(_i);
+    for (int round = 0; round < 48; round++) {
+        const int most = round % 3 ? 5 : 20, swaps_a = round / 4 % 2, swaps_b = round / 8 % 2;
+        const int rows = (int)pick(&check, 1, most), depth = (int)pick(&check, 1, 12);
+        const int columns = (int)pick(&check, 1, 2 * most);
+        text nodes = text_of("a[%s,%d,%d];b[%s,%d,%d];c:[%d];p=matmul a b {'transpose_a':%s,"
+                             "'transpose_b':%s};%s",
+                             batches[round % 4][0], swaps_a ? depth : rows, swaps_a ? rows : depth,
+                             batches[round % 4][1], swaps_b ? columns : depth,
+                             swaps_b ? depth : columns, columns, swaps_a ? "true" : "false",
+                             swaps_b ? "true" : "false", round % 5 ? "y=tanh p;" : "y=add p c;");
+        scene s = begin(&check, test_format("%s", nodes.text));
+        ck_assert_msg(nodes_in(&check, &s, "tiny matrices") > 0, "%s", nodes.text);
+        finish(&check, &s, nodes.text);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 /* Paired products need 16 lanes. `simd_wide` has them on any processor. */
 static op_check begin_paired(int index) {
     return (op_check){NULL, index ? "simd_wide" : "cpu_simd", (uint64_t)index + 1};
@@ -279,6 +318,33 @@ START_TEST(uneven_weights_are_not_paired) {
 }
 END_TEST
 
+/* Weights that are bf16, or f16, or would be but for the very last. */
+START_TEST(weights_are_halved_only_where_that_is_exact) {
+    op_check check = op_check_begin(_i);
+    for (int round = 0; round < 8; round++) {
+        const bool bf16 = round % 2, swaps = round / 2 % 2, exact = round < 6;
+        const int columns = (int)pick(&check, 128, 300), depth = round ? 257 : 1300;
+        scene s =
+            begin(&check, test_format("x[%d,%d];w[%d,%d];b[%d];p=matmul x w b "
+                                      "{'transpose_b':%s};y=silu p;",
+                                      1 + round % 3, depth, swaps ? columns : depth,
+                                      swaps ? depth : columns, columns, swaps ? "true" : "false"));
+        float *weights = s.inputs.at[1].data;
+        for (size_t i = 0; i < s.inputs.at[1].count - !exact; i++)
+            weights[i] =
+                bf16 ? (float)ldexp((double)pick(&check, -255, 255), (int)pick(&check, -40, -8))
+                     : graft_f16_to_f32(graft_f32_to_f16(weights[i] / 8));
+        graft_executor *executor = test_executor_fixing(s.graph, check.backend, &s.inputs, 1);
+        const char *kernel = scene_node(&s, executor, "p")->kernel;
+        if (bf16 || !exact)
+            ck_assert_msg((strstr(kernel, "f16") != NULL) == exact, "%s", kernel);
+        assert_rows_right(&s, executor, "");
+        scene_end(&s);
+    }
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 START_TEST(paired_gates_agree) {
     op_check check = begin_paired(_i);
     for (int gates = 3; gates <= 4; gates++) {
@@ -297,6 +363,9 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, every_spelling_of_attention_is_one_step, 0, OP_ISAS);
     tcase_add_loop_test(tests, attention_of_any_size_agrees, 0, OP_ISAS);
     tcase_add_loop_test(tests, norms_along_rows_are_one_step, 0, OP_ISAS);
+    tcase_add_loop_test(tests, a_softmax_of_short_rows_agrees, 0, OP_ISAS);
+    tcase_add_loop_test(tests, batches_of_tiny_matrices_agree, 0, OP_ISAS);
+    tcase_add_loop_test(tests, weights_are_halved_only_where_that_is_exact, 0, OP_ISAS);
     const int pairing = OP_ISAS > 1 ? 2 : 1;
     tcase_add_loop_test(tests, paired_products_of_any_size_agree, 0, pairing);
     tcase_add_loop_test(tests, paired_products_suit_any_input, 0, pairing);

@@ -6,7 +6,6 @@
 #include "draft.h"
 #include "guard.h"
 #include "matvec.h"
-#include "paired.h"
 #include "rules.h"
 #include "shuffle.h"
 #include "small.h"
@@ -272,13 +271,9 @@ static graft_status prepare_chain(layer_list *list, graft_step *step) {
 }
 
 graft_status simd_prepare_conv(const simd_isa *isa, graft_step *step, graft_reason *reason) {
-    if (node_is(step->nodes[0], "matmul") && simd_suits_matvec(step->nodes[0]))
-        return simd_prepare_matvec(isa, step, reason);
-    if (node_is(step->nodes[0], "matmul") && simd_suits_vecmat(step))
-        return simd_prepare_vecmat(isa, step, reason);
-    graft_status paired;
-    if (node_is(step->nodes[0], "matmul") && simd_try_paired(isa, step, &paired, reason))
-        return paired;
+    graft_status plain;
+    if (node_is(step->nodes[0], "matmul") && simd_try_plain_matmul(isa, step, &plain, reason))
+        return plain;
     const graft_host *host = step->host;
     layer_list *list = host->allocate(host, sizeof *list); /* too large for a fiber's stack */
     conv_planner *planner = simd_new_planner(step);

@@ -11,12 +11,7 @@ typedef struct matvec {
 } matvec;
 
 bool simd_suits_matvec(const graft_node *node) {
-    const graft_tensor *a = node->inputs[0];
-    const graft_tensor *b = node->inputs[1];
-    return a->dtype == GRAFT_F32 && b->rank == 2 && graft_attr_int(node, "transpose_b") &&
-           !graft_attr_int(node, "transpose_a") && b->shape[1] <= FEW_ROWS_MAX_DEPTH &&
-           graft_element_count(a) == (a->rank > 1 ? a->shape[a->rank - 2] : 1) * b->shape[1] &&
-           graft_element_count(a) <= FEW_ROWS * b->shape[1];
+    return simd_has_few_rows(node) && graft_attr_int(node, "transpose_b");
 }
 
 static const float *floats_of(const graft_tensor *tensor) {

@@ -3,7 +3,7 @@
 
 #include "../ops/walk.h"
 
-enum { FEWEST_ROWS = 12, FEWEST_COLUMNS = 64, FEWEST_TERMS = 2 * PAIRED_RUN };
+enum { FEWEST_ROWS = PAIRED_ROWS, FEWEST_COLUMNS = 64, FEWEST_TERMS = 2 * PAIRED_RUN };
 
 /* What is learnt from the weights is a pack of its own, so that they are measured only once. It
  * holds whether they suit, then the terms' factors, and then the columns' scales. */

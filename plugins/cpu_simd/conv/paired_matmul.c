@@ -43,10 +43,9 @@ static held_block *held_by(const paired_run *run, uint32_t worker) {
 /* The rows may belong to several matrices of the batch. */
 static void apply_epilogue(const conv_layer *layer, simd_strip strip, size_t row, size_t column) {
     for (const size_t end = row + strip.pixels; row < end; row += strip.pixels) {
-        ptrdiff_t at[VIEW_AXES] = {[AXIS_CHANNEL] = (ptrdiff_t)column};
-        size_t rest = row;
-        for (int axis = AXIS_X; axis >= 0; rest /= layer->axes[axis--].out_size)
-            at[axis] = (ptrdiff_t)(rest % layer->axes[axis].out_size);
+        ptrdiff_t at[VIEW_AXES];
+        simd_find_row(layer, row, at);
+        at[AXIS_CHANNEL] = (ptrdiff_t)column;
         strip.pixels = simd_min(end - row, layer->axes[AXIS_X].out_size - (size_t)at[AXIS_X]);
         simd_pointwise_apply(layer->isa, &layer->epilogue, &strip, at);
         strip.data += (ptrdiff_t)strip.pixels * strip.pixel_step;

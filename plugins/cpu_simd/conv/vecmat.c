@@ -26,16 +26,11 @@ bool simd_suits_vecmat(const graft_step *step) {
 
 static void run_item(const vecmat *kernel, size_t item) {
     const conv_layer *layer = &kernel->base.layer;
-    const conv_weights *b = &layer->weights;
     const conv_view rows = view_of(&layer->source.operand);
     const conv_view out = view_of(&layer->output);
-    const conv_view matrices = view_of(&(conv_operand){
-        b->tensor,
-        {b->set_axes[AXIS_N], b->set_axes[AXIS_Z], b->set_axes[AXIS_Y], NO_AXIS, b->out_axis}});
-    ptrdiff_t at[VIEW_AXES] = {0};
-    size_t matrix = item / kernel->runs;
-    for (int axis = AXIS_Y; axis >= 0; matrix /= layer->axes[axis--].out_size)
-        at[axis] = (ptrdiff_t)(matrix % layer->axes[axis].out_size);
+    const conv_view matrices = simd_matrices_of(layer);
+    ptrdiff_t at[VIEW_AXES];
+    simd_find_row(layer, item / kernel->runs * layer->axes[AXIS_X].out_size, at);
     const float *factors = view_row(&rows, at).data;
     const size_t first = item % kernel->runs * RUN_FLOATS;
     at[AXIS_CHANNEL] = (ptrdiff_t)first;

@@ -64,9 +64,18 @@ static void attend_row(const attention_item *item, float *scores) {
                                scores, keys);
 }
 
+running_softmax simd_begin_softmax(float *memory, size_t width) {
+    const running_softmax softmax = {memory, memory + width, memory + 2 * width};
+    for (size_t i = 0; i < width; i++) {
+        softmax.largest[i] = -FLT_MAX; /* finite, so that a hidden score less this is not NaN */
+        softmax.sum[i] = 0;
+    }
+    return softmax;
+}
+
 static size_t buffer_rows(const attention *found) {
-    const size_t softmax_rows = 3, scores = KEY_BLOCK + ATTENTION_SLACK_ROWS;
-    return (size_t)(found->depth + found->value_depth) + ATTENTION_SLACK_ROWS + softmax_rows +
+    const size_t scores = KEY_BLOCK + ATTENTION_SLACK_ROWS;
+    return (size_t)(found->depth + found->value_depth) + ATTENTION_SLACK_ROWS + SOFTMAX_ROWS +
            scores + KEY_BLOCK;
 }
 
@@ -76,19 +85,15 @@ static void attend_block(const attention_item *item, float *queries) {
     const simd_block *key = &item->operands[KEY], *value = &item->operands[VALUE];
     const size_t depth = (size_t)found->depth, value_depth = (size_t)found->value_depth;
     const size_t vectors = simd_divide_up(item->queries, isa->lanes), width = vectors * isa->lanes;
-    float *out = queries + depth * width,
-          *sums = out + (value_depth + ATTENTION_SLACK_ROWS) * width;
-    const running_softmax softmax = {sums + width, sums, sums + 2 * width};
-    float *scores = softmax.keep + width;
+    float *out = queries + depth * width;
+    const running_softmax softmax =
+        simd_begin_softmax(out + (value_depth + ATTENTION_SLACK_ROWS) * width, width);
+    float *scores = softmax.largest + SOFTMAX_ROWS * width;
 
     const simd_block given = flipped(item->operands[QUERY]);
     const simd_block held = simd_dense_block(queries, GRAFT_F32, width);
     isa->block->move(&held, &given, depth, item->queries);
     simd_scale_floats(isa, queries, depth * width, found->scale);
-    for (size_t i = 0; i < width; i++) {
-        softmax.largest[i] = -FLT_MAX; /* finite, so that a hidden score less this is not NaN */
-        softmax.sum[i] = 0;
-    }
     for (size_t first = 0; first < (size_t)found->keys; first += KEY_BLOCK) {
         const size_t keys = simd_min(KEY_BLOCK, (size_t)found->keys - first);
         isa->attention->multiply(&(attention_product){(float *)key->data + first * key->row_stride,
@@ -101,7 +106,7 @@ static void attend_block(const attention_item *item, float *queries) {
             (float *)value->data + first * value->row_stride, scores, first ? softmax.keep : NULL,
             out, value->column_stride, value->row_stride, value_depth, keys, vectors});
     }
-    isa->attention->divide(out, value_depth, vectors, sums, found->zero_nan_weights);
+    isa->attention->divide(out, value_depth, vectors, softmax.sum, found->zero_nan_weights);
     const simd_block result = flipped(simd_dense_block(out, GRAFT_F32, width));
     isa->block->move(&item->operands[FIRST_MASK + found->mask_count], &result, item->queries,
                      value_depth);

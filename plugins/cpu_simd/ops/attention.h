@@ -30,6 +30,11 @@ typedef struct running_softmax {
     float *keep; /* how much of the earlier weights is left after the last block */
 } running_softmax;
 
+enum { SOFTMAX_ROWS = 3 };
+
+/* One that has seen no key, in SOFTMAX_ROWS times `width` floats. */
+running_softmax simd_begin_softmax(float *memory, size_t width);
+
 typedef struct simd_attention_kernels {
     size_t most_vectors;
     void (*multiply)(const attention_product *product);

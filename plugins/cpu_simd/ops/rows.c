@@ -1,11 +1,12 @@
 #include "rows.h"
 
 #include "../../common/chain.h"
+#include "attention.h"
 #include "walk.h"
 
 /* Shorter rows waste most lanes. Longer ones are better shared among workers, and summed in parts.
  */
-enum { FEWEST_COLUMNS = 2, MOST_SOFTMAX_COLUMNS = 1 << 16, MOST_NORM_COLUMNS = 1 << 13 };
+enum { FEWEST_COLUMNS = 2, MOST_SOFTMAX_COLUMNS = 1 << 18, MOST_NORM_COLUMNS = 1 << 13 };
 
 typedef struct row_stage {
     simd_stage head;
@@ -19,6 +20,27 @@ static float *floats_of(const simd_view *view, const simd_job *job) {
     return view->dtype ? (float *)simd_view_data(view, job) : NULL;
 }
 
+/* Rows of a vector or less go into the lanes, as attention's queries do. */
+static void softmax_across(const simd_job *job, const float *from, float *to, size_t rows,
+                           size_t columns) {
+    const simd_isa *isa = job->isa;
+    const size_t most = isa->attention->most_vectors * isa->lanes;
+    for (size_t first = 0; first < rows; first += most) {
+        const size_t count = simd_min(most, rows - first),
+                     vectors = simd_divide_up(count, isa->lanes);
+        const size_t width = vectors * isa->lanes;
+        const running_softmax softmax = simd_begin_softmax(job->local, width);
+        float *scores = job->local + SOFTMAX_ROWS * width;
+        const simd_block across = {(char *)scores, GRAFT_F32, 1, (ptrdiff_t)width};
+        simd_block along = simd_dense_block((float *)from + first * columns, GRAFT_F32, columns);
+        isa->block->move(&across, &along, count, columns);
+        isa->attention->weigh(&softmax, scores, columns, vectors);
+        isa->attention->divide(scores, columns, vectors, softmax.sum, false);
+        along.data = (char *)(to + first * columns);
+        isa->block->move(&along, &across, count, columns);
+    }
+}
+
 static void run_rows(const simd_stage *head, const simd_job *job) {
     const row_stage *stage = (const row_stage *)head;
     const simd_range share = simd_share(head->items, job->piece, job->pieces);
@@ -28,7 +50,9 @@ static void run_rows(const simd_stage *head, const simd_job *job) {
     row_norm norm = stage->norm;
     norm.scale = floats_of(&stage->scale, job);
     norm.bias = floats_of(&stage->bias, job);
-    if (stage->is_softmax)
+    if (head->local_bytes)
+        softmax_across(job, from, to, rows, stage->columns);
+    else if (stage->is_softmax)
         job->isa->row->softmax(from, to, rows, stage->columns, stage->log);
     else
         job->isa->row->normalise(from, to, rows, stage->columns, &norm);
@@ -132,6 +156,10 @@ bool simd_try_rows(simd_plan *plan, const graft_node *node) {
         return false;
     const graft_tensor *y = plan->step->nodes[nodes.count - 1]->outputs[0];
     stage.head = (simd_stage){run_rows, .work = split.outer * stage.columns, .items = split.outer};
+    const size_t lanes = plan->isa->lanes;
+    if (stage.is_softmax && !stage.log && stage.columns <= lanes && split.outer >= lanes)
+        stage.head.local_bytes =
+            (SOFTMAX_ROWS + lanes) * plan->isa->attention->most_vectors * lanes * sizeof(float);
     stage.from = simd_dense_input(plan, x, GRAFT_F32);
     if (nodes.scale)
         stage.scale = simd_dense_input(plan, nodes.scale, GRAFT_F32);
