@@ -1,4 +1,4 @@
-# GRAFT_VULKAN: finds a shader compiler and the Vulkan headers. Nothing of Vulkan is linked.
+# GRAFT_VULKAN: finds a shader compiler and the Vulkan headers. The plugin links no loader.
 AC_DEFUN([GRAFT_VULKAN], [
 AC_ARG_WITH([vulkan],
             [AS_HELP_STRING([--with-vulkan@<:@=DIR@:>@],
@@ -19,6 +19,12 @@ AC_SUBST([vulkan_cooperative])
 AC_SUBST([VULKAN_DEFINES])
 AC_SUBST([VULKAN_SYSTEM_LIBS])
 AM_CONDITIONAL([HAVE_VULKAN], [test $have_vulkan = yes])
+
+dnl Tests and examples play a game, and link the loader as one does.
+AS_IF([test $have_vulkan = yes],
+      [AC_CHECK_LIB([vulkan], [vkCreateInstance], [VULKAN_LOADER_LIBS=-lvulkan])])
+AC_SUBST([VULKAN_LOADER_LIBS])
+AM_CONDITIONAL([HAVE_VULKAN_LOADER], [test -n "$VULKAN_LOADER_LIBS"])
 ])
 
 # _GRAFT_VULKAN_HEADERS(EXPRESSION, IF-IT-COMPILES)

@@ -29,7 +29,8 @@ static bool build(graft_executor *made, executor_request request, fault *raised)
     made->outputs = graft_region_copy(&made->memory, bound->ports + bound->input_count,
                                       made->graph->output_count * sizeof(graft_port));
     return made->outputs &&
-           graft_state_create(bound, parent ? parent->state : NULL, &made->state, raised) &&
+           graft_state_create(&made->first.plan.basis, parent ? parent->state : NULL, &made->state,
+                              raised) &&
            graft_stage_plan(&made->first, request.extent == UP_TO_PLAN, raised);
 }
 

@@ -117,7 +117,7 @@ static graft_status accept(graft_executor *executor, const graft_input *inputs, 
         return status;
     return graft_buffers_take(&executor->first.run, inputs, input_count, outputs, output_count,
                               error)
-               ? GRAFT_OK
+               ? graft_state_ready(executor->state, error)
                : GRAFT_INVALID;
 }
 

@@ -7,19 +7,23 @@
 enum { MOST_KEPT = 4 };   /* of the stages that may follow one */
 enum { MOST_FORKS = 32 }; /* in all, or their number would multiply with each stage in a row */
 
-/* Only deny rules need this, and finding it opens backends. */
-static bool find_first_backend(backend_order *order, const char **name) {
-    for (size_t i = 0; order->deny_rules.count && !*name && i < order->candidates.count; i++) {
+/* Finding it opens backends, so this is only for those who need it. `first` starts as NULL. */
+static bool find_first_backend(backend_order *order, const candidate **first) {
+    for (size_t i = 0; !*first && i < order->candidates.count; i++) {
         candidate *entry = order->candidates.items[i];
         if (!graft_candidate_reach(order, entry))
             return false;
-        *name = entry->status == GRAFT_OK ? entry->name : NULL;
+        *first = entry->status == GRAFT_OK ? entry : NULL;
     }
     return true;
 }
 
 static bool build_program(graft_executor *executor, stage *made, fault *raised) {
     const stage *previous = made->previous;
+    const candidate *first = NULL;
+    if (executor->order.deny_rules.count && !executor->options.no_rewrites &&
+        !find_first_backend(&executor->order, &first))
+        return false;
     made->program = (program){.graph = executor->graph,
                               .memory = &made->memory,
                               .options = &executor->options,
@@ -28,11 +32,25 @@ static bool build_program(graft_executor *executor, stage *made, fault *raised) 
                               .workers = &executor->team.workers,
                               .definers = &executor->order.held,
                               .deny_rules = &executor->order.deny_rules,
+                              .first_backend = first ? first->name : NULL,
                               .previous = previous ? &previous->program : NULL,
                               .previous_outputs = previous ? previous->buffers : NULL};
-    return (executor->options.no_rewrites ||
-            find_first_backend(&executor->order, &made->program.first_backend)) &&
-           graft_program_build(&made->program, raised);
+    return graft_program_build(&made->program, raised);
+}
+
+/* State follows the work onto the host's device only where ports lie there too. Losing the device
+ * then ends the executor anyway; any other must be able to go on without it. */
+static bool locate_state(graft_executor *executor, const program *bound, location **found) {
+    const candidate *first = NULL;
+    if (!executor->options.device || bound->is_later || bound->previous)
+        return true;
+    if (!find_first_backend(&executor->order, &first))
+        return false;
+    location *at = first ? first->location : &executor->order.host;
+    for (size_t i = 0; at->has_ports && at->device->calls.flush && i < bound->port_count; i++)
+        if (bound->bindings[i].state)
+            found[i] = at;
+    return true;
 }
 
 static bool locate_ports(graft_executor *executor, stage *made, fault *raised) {
@@ -49,7 +67,7 @@ static bool locate_ports(graft_executor *executor, stage *made, fault *raised) {
     }
     graft_fault_about(raised, NULL, NULL);
     made->plan.basis.port_locations = found;
-    return found;
+    return found && locate_state(executor, bound, found);
 }
 
 static void point_port(stage *of, size_t port, void *memory) {

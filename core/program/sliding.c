@@ -48,6 +48,10 @@ static node *match(const program *built, const value *history, const value *next
 
 bool graft_find_sliding_state(program *built) {
     bool found = false;
+    /* A window lies on the host, and ports on the host's device want their state beside them. */
+    for (size_t i = 0; built->options->device && i < built->port_count; i++)
+        if (built->bindings[i].domain)
+            return true;
     for (size_t input = 0; input < built->input_count; input++) {
         if (!built->bindings[input].state)
             continue;

@@ -32,7 +32,7 @@
     CALL(CreateCommandPool) CALL(DestroyCommandPool) CALL(ResetCommandPool) \
     CALL(AllocateCommandBuffers) CALL(BeginCommandBuffer) CALL(EndCommandBuffer) \
     CALL(CmdBindPipeline) CALL(CmdBindDescriptorSets) CALL(CmdPushConstants) CALL(CmdDispatch) \
-    CALL(CmdPipelineBarrier) CALL(CmdExecuteCommands) \
+    CALL(CmdPipelineBarrier) CALL(CmdExecuteCommands) CALL(CmdFillBuffer) \
     CALL(CmdCopyBuffer) CALL(CmdCopyBufferToImage) CALL(CmdCopyImageToBuffer)
 /* clang-format on */
 

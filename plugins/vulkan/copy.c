@@ -60,6 +60,12 @@ static void record_copy(graft_vk_queue *queue, const graft_buffer *to, const gra
                                     &(VkBufferCopy){from->offset, to->offset, from->bytes});
 }
 
+static void record_zeros(graft_vk_queue *queue, const graft_buffer *to, size_t bytes) {
+    const graft_vk_access access = {{buffer_of(to), to->offset, bytes}, true};
+    graft_vk_hazards_order(queue->device, &queue->hazards, queue->open, &access, 1);
+    queue->device->vk.CmdFillBuffer(queue->open, buffer_of(to), to->offset, bytes, 0);
+}
+
 /* Copies as much as the frame has room for, and moves both ranges on by that. */
 static graft_status stage(graft_vk_queue *queue, graft_buffer *to, graft_buffer *from,
                           graft_reason *reason) {
@@ -95,9 +101,12 @@ graft_status graft_vk_queue_copy(graft_vk_queue *queue, const graft_buffer *to,
         return GRAFT_OK;
     TRY(check_buffer(queue, to, reason));
     TRY(check_buffer(queue, from, reason));
-    if (to->domain && from->domain) {
+    if (to->domain && (from->domain || !from->handle)) {
         TRY(graft_vk_queue_make_room(queue, 0, reason));
-        record_copy(queue, to, from);
+        if (from->domain)
+            record_copy(queue, to, from);
+        else
+            record_zeros(queue, to, from->bytes);
         return GRAFT_OK;
     }
     if (!queue->frames[queue->frame_count - 1].downloads)

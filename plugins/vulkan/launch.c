@@ -73,8 +73,8 @@ graft_status graft_vk_queue_launch(graft_vk_queue *queue, graft_vk_launch *launc
             counts[axis] = (uint32_t)smaller(box[axis], groups[axis] - first[axis]);
         TRY(graft_vk_queue_make_room(queue, group_work * counts[0] * counts[1] * counts[2],
                                      reason));
-        if (!first[0] && !first[1] && !first[2])
-            order(queue, launch);
+        /* Boxes need no barrier between them, but a host's validation could not tell. */
+        order(queue, launch);
         TRY(record(queue, launch, counts, reason));
     } while (advance(first, box, groups));
     return GRAFT_OK;

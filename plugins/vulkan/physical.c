@@ -93,7 +93,10 @@ static graft_status choose_device(graft_vk_device *device, uint32_t index, graft
 /* Checks the host's family. For its own device it prefers one that the display does not use. */
 static graft_status choose_family(graft_vk_device *device, graft_reason *reason) {
     VkQueueFamilyProperties families[MOST_FAMILIES];
-    uint32_t count = MOST_FAMILIES, *chosen = &device->given.queue_family;
+    uint32_t count, *chosen = &device->given.queue_family;
+    /* SwiftShader tells the count only when it is asked for nothing else. */
+    device->vk.GetPhysicalDeviceQueueFamilyProperties(device->given.physical_device, &count, NULL);
+    count = (uint32_t)smaller(count, MOST_FAMILIES);
     device->vk.GetPhysicalDeviceQueueFamilyProperties(device->given.physical_device, &count,
                                                       families);
     if (!device->adopted)

@@ -29,14 +29,12 @@ static graft_status end(void *on, void **recording, graft_reason *reason) {
     return status;
 }
 
-/* Barriers between the parts were recorded with them. */
 static graft_status replay(void *on, void *recorded, graft_reason *reason) {
     graft_vk_queue *queue = on;
     const graft_vk_recording *recording = recorded;
     for (uint32_t i = 0; i < recording->commands.part_count; i++) {
         TRY(graft_vk_queue_make_room(queue, recording->work[i], reason));
-        if (i == 0)
-            graft_vk_hazards_order(queue->device, &queue->hazards, queue->open, NULL, 0);
+        graft_vk_hazards_order(queue->device, &queue->hazards, queue->open, NULL, 0);
         queue->device->vk.CmdExecuteCommands(queue->open, 1, &recording->commands.parts[i]);
     }
     return GRAFT_OK;

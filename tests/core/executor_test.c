@@ -360,8 +360,9 @@ START_TEST(wrong_options_are_refused_with_their_cause) {
         {OPTIONS(twice, 2), "binding 'x0': it is given twice"},
         {OPTIONS(&BINDING(NULL, .rank = GRAFT_MAX_RANK + 1), 1), "its rank is 9"},
         {OPTIONS(&BINDING(NULL, .pixels = GRAFT_PIXELS_RGBA8, .white = NAN), 1), "not valid"},
-        {OPTIONS(&BINDING(NULL, .pixels = GRAFT_PIXELS_RGBA8, .domain = "vault"), 1),
-         "only one of"}};
+        {OPTIONS(&BINDING(NULL, .pixels = GRAFT_PIXELS_RGBA8, .state = "y"), 1), "only one of"},
+        {OPTIONS(&BINDING(NULL, .pixels = GRAFT_PIXELS_RGBA8, .image = true), 1),
+         "needs 'domain'"}};
     graft_executor *executor;
     for (int i = 0; i < TEST_COUNT(wrong); i++)
         assert_fails(graft_executor_create(s.graph, wrong[i].options, &executor, &error),

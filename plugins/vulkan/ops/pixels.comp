@@ -29,8 +29,9 @@ BUFFERS(y, 1, writeonly)
 
 /* Each channel's highest level. */
 uvec4 tops() {
-    return FORMAT == RGB10A2 ? uvec4(1023, 1023, 1023, 3)
-                             : uvec4(FORMAT >= RGBA16F ? 1 : FORMAT == RGBA16 ? 65535 : 255);
+    /* A variable, since validation miscompiles a vector of specialization constants. */
+    uint top = FORMAT >= RGBA16F ? 1 : FORMAT == RGBA16 ? 65535 : 255;
+    return FORMAT == RGB10A2 ? uvec4(1023, 1023, 1023, 3) : uvec4(top);
 }
 
 /* Each channel's first bit, in a format of one word. */

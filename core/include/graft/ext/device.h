@@ -76,7 +76,8 @@ typedef struct graft_device_ext {
      * be done with a host source when it returns, and a step's `check` may come while it runs.
      *
      * Such a provider gets `reserve` after each plan, and may put off the contents of `allocate`
-     * until then. */
+     * until then. It may also be given state to keep: for `copy`, a host source whose handle is
+     * NULL is zeros, and its target's offset and bytes are then multiples of 4. */
     graft_status (*flush)(void *queue, bool last, graft_reason *reason);
 
     /* Enqueues it like `copy`. GRAFT_INVALID blames the host's image. */
