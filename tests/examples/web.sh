@@ -6,7 +6,8 @@ source_dir=$(realpath "$(dirname "$0")/../..")
 work=$(realpath "$1")/test
 rm -rf "$work"
 mkdir "$work"
-cp "$source_dir"/{tests/examples/web.html,graphs/photo.png} "$work"
+cp "$source_dir/tests/examples/web.html" "$work"
+cp "$source_dir/graphs/photo_original.png" "$work/photo.png" # large enough for four tiles
 "$2" run "$source_dir/graphs/upscale.json" --backends cpu_ref --in "$work/photo.png" \
     --out "$work/expected.png" >/dev/null
 
