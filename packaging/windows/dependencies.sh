@@ -9,22 +9,8 @@ export CC=$HOST-gcc-win32 AR=$HOST-ar CFLAGS="-O2 -DNDEBUG -ffunction-sections"
 jobs=${JOBS:-$(nproc)}
 mkdir -p "$1"/{lib/pkgconfig,include,licenses}
 prefix=$(realpath "$1")
+fetch=$(realpath "$(dirname "$0")/../debian-source.sh")
 shift
-
-# apt reads a copy of the system's Debian sources, turned to deb-src, and keeps its lists here.
-own_apt() {
-    apt-get -qq -o Dir::Etc::SourceList="$prefix/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
-        -o Dir::State::Lists="$prefix/apt/lists" -o Dir::Cache="$prefix/apt" \
-        -o APT::Sandbox::User="$(id -un)" -o APT::Get::List-Cleanup=0 "$@"
-}
-
-list_sources() {
-    mkdir -p "$prefix/apt/lists/partial"
-    # shellcheck disable=SC2016 # apt expands these
-    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' \
-        'Identifier: Packages' | sort -u >"$prefix/apt/sources.list"
-    own_apt update
-}
 
 # archive NAME FLAGS SOURCE...: for a library that needs no configuring.
 archive() {
@@ -93,7 +79,7 @@ build_libjpeg-turbo() {
 build_libwebp() {
     archive webp -I. src/{dec,demux,dsp,enc,mux,utils}/*.c sharpyuv/*.c
     headers webp src/webp/*.h
-    for name in libwebp{,demux,mux}; do describe $name -lwebp; done
+    for name in libwebp{,demux,mux}; do describe "$name" -lwebp; done
 }
 
 build_libexif() {
@@ -129,8 +115,8 @@ build_check() {
 
 build() {
     local package=$1 version
-    own_apt source --only-source "$package"
-    cd "$package"-*/
+    "$fetch" "$prefix/source" "$package"
+    cd "$prefix/source/$package"
     version=$(dpkg-parsechangelog -S Version)
     version=${version#*:}
     "build_$package"
@@ -138,15 +124,13 @@ build() {
         >"$prefix/licenses/$package.txt"
 }
 
-listed=no
 for package; do
     [ ! -f "$prefix/licenses/$package.txt" ] || continue
-    [ $listed = yes ] || list_sources
-    listed=yes work=$prefix/source/$package
+    work=$prefix/source/$package
     echo "Building $package for Windows"
-    rm -rf "$work" && mkdir -p "$work"
+    rm -rf "$work" && mkdir -p "$prefix/source"
     # As a background job, it still stops at its first error.
-    (cd "$work" && build "$package") >"$work.log" 2>&1 &
+    build "$package" >"$work.log" 2>&1 &
     wait $! || { tail -n 30 "$work.log" >&2; exit 1; }
     rm -rf "$work" "$work.log"
 done
