@@ -22,6 +22,7 @@ REQUIRED=(build-essential:gcc build-essential:g++ build-essential:make autoconf:
     liblcms2-dev:lcms2.pc)
 FOR_TESTS=(check:check.pc libonnx-testdata:/usr/share/libonnx-testdata)
 FOR_ONNX=(libprotobuf-c-dev:libprotobuf-c.pc protobuf-c-compiler:protoc-c)
+FOR_VULKAN=(glslang-tools:glslangValidator libvulkan-dev:vulkan.pc)
 
 say() { printf '\n== %s\n' "$*"; }
 
@@ -54,13 +55,13 @@ apt_install() {
 
 install_packages() {
     local wanted
-    read -ra wanted <<<"$(missing_from "${REQUIRED[@]}" "${FOR_ONNX[@]}")"
+    read -ra wanted <<<"$(missing_from "${REQUIRED[@]}" "${FOR_ONNX[@]}" "${FOR_VULKAN[@]}")"
     [ ${#wanted[@]} != 0 ] || return 0
     say "Installing ${wanted[*]}"
     apt_install "${wanted[@]}" && return 0
     echo "Could not install them. As root, run: apt-get install ${wanted[*]}" >&2
     [ -z "$(missing_from "${REQUIRED[@]}")" ] || exit 1
-    echo "Going on without the ONNX importer." >&2
+    echo "Going on without the ONNX importer or the Vulkan plugin, whichever needs them." >&2
 }
 
 has_nvidia_driver() {

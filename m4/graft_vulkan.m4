@@ -13,11 +13,9 @@ AS_CASE([$with_vulkan], [no|check|yes], [],
 AS_IF([test "x$with_vulkan" != xno], [_GRAFT_VULKAN_TRY])
 AS_IF([test $have_vulkan = no && test "x$with_vulkan" != xcheck && test "x$with_vulkan" != xno],
       [AC_MSG_ERROR([Vulkan was asked for, and is not usable: $vulkan_summary])])
-AS_CASE([$host_os], [mingw*], [], [VULKAN_SYSTEM_LIBS=-ldl])
 GRAFT_SUMMARY([vulkan], [$vulkan_summary])
 AC_SUBST([vulkan_cooperative])
 AC_SUBST([VULKAN_DEFINES])
-AC_SUBST([VULKAN_SYSTEM_LIBS])
 AM_CONDITIONAL([HAVE_VULKAN], [test $have_vulkan = yes])
 
 dnl Tests and examples play a game, and link the loader as one does.

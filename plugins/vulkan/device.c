@@ -1,5 +1,6 @@
 #include "device.h"
 
+#include "common/shared_library.h"
 #include "image.h"
 #include "physical.h"
 #include "pipeline.h"
@@ -9,6 +10,17 @@ enum { USUAL_FRAMES_IN_FLIGHT = 3 };
 
 /* A third of a second on a GPU that sustains 100 GFLOP/s. Windows allows two seconds. */
 #define USUAL_PART_WORK (UINT64_C(1) << 34)
+
+static graft_status open_loader(graft_vk_device *device, graft_reason *reason) {
+    library_failure why = {"it lacks vkGetInstanceProcAddr"};
+    device->library = shared_library_open(graft_vk_loader_name, &why);
+    void *symbol =
+        device->library ? shared_library_symbol(device->library, "vkGetInstanceProcAddr") : NULL;
+    memcpy((void *)&device->given.get_instance_proc_addr, (const void *)&symbol, sizeof symbol);
+    return symbol ? GRAFT_OK
+                  : graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "no Vulkan driver is installed: %s",
+                               why.text);
+}
 
 static graft_status read_description(graft_vk_device *device, const graft_vulkan_device *from,
                                      graft_reason *reason) {
@@ -34,13 +46,7 @@ static graft_status read_description(graft_vk_device *device, const graft_vulkan
         given->frames_in_flight = device->adopted ? USUAL_FRAMES_IN_FLIGHT : 1;
     if (!given->part_work)
         given->part_work = USUAL_PART_WORK;
-    if (!given->get_instance_proc_addr)
-        given->get_instance_proc_addr =
-            (PFN_vkGetInstanceProcAddr)graft_vk_loader_open(&device->library);
-    return given->get_instance_proc_addr
-               ? GRAFT_OK
-               : graft_fail(reason, GRAFT_UNSUPPORTED, NULL,
-                            "no Vulkan driver is installed: %s did not load", graft_vk_loader_name);
+    return given->get_instance_proc_addr ? GRAFT_OK : open_loader(device, reason);
 }
 
 static graft_status start(graft_vk_device *device, const void *description, uint32_t index,
@@ -86,7 +92,7 @@ void graft_vk_device_close(graft_vk_device *device) {
     if (!device->adopted && device->vk.DestroyInstance)
         device->vk.DestroyInstance(device->given.instance, NULL);
     if (device->library)
-        graft_vk_loader_close(device->library);
+        shared_library_close(device->library);
     graft_vk_mutex_destroy(&device->queue_lock);
     graft_vk_mutex_destroy(&device->upload_lock);
     graft_vk_mutex_destroy(&device->lock);

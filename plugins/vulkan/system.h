@@ -1,4 +1,4 @@
-/* The plugin's calls to the operating system. */
+/* What differs between operating systems: the loader's name, and locks. */
 #ifndef VULKAN_SYSTEM_H
 #define VULKAN_SYSTEM_H
 
@@ -16,12 +16,6 @@ void graft_vk_mutex_destroy(graft_vk_mutex *mutex);
 void graft_vk_lock(graft_vk_mutex *mutex);
 void graft_vk_unlock(graft_vk_mutex *mutex);
 
-typedef void graft_vk_function(void);
-
 extern const char graft_vk_loader_name[];
-
-/* Loads the system's Vulkan loader, and gives its vkGetInstanceProcAddr, or NULL. */
-graft_vk_function *graft_vk_loader_open(void **library);
-void graft_vk_loader_close(void *library);
 
 #endif

@@ -42,6 +42,8 @@ typedef struct mock_control {
     uint32_t (*claim)(const graft_step *step); /* a set of the offered nodes; 0 refuses */
     void (*watch)(const graft_step *step);     /* sees each offer to `mock` */
 
+    bool amends; /* devices also record steps that touch ports */
+
     const char *plugin; /* the fault; NULL: any */
     const char *node;
     mock_moment moment;

@@ -178,6 +178,18 @@ static void release_recording(void *device, void *recording) {
     free(recording);
 }
 
+static void *next_step(void *recorded) {
+    return recorded;
+}
+
+/* A kernel finds its buffers only when it is awaited, so what it enqueues again is dropped. */
+static void *amend(void *recording, size_t step) {
+    static queue dropped;
+    (void)recording, (void)step;
+    dropped.count = 0;
+    return &dropped;
+}
+
 const void *mock_device_extension(void *instance, const char *id) {
     (void)instance;
     static const graft_device_ext device = {
@@ -189,7 +201,11 @@ const void *mock_device_extension(void *instance, const char *id) {
                                               .end = end,
                                               .replay = replay,
                                               .release = release_recording};
+    static const graft_replay_ext amender = {sizeof amender,    begin,     end,  replay,
+                                             release_recording, next_step, amend};
     if (strcmp(id, GRAFT_EXT_DEVICE) == 0)
         return &device;
+    if (strcmp(id, GRAFT_EXT_REPLAY) == 0 && mock.amends)
+        return &amender;
     return strcmp(id, GRAFT_EXT_REPLAY) == 0 ? &recorder : NULL;
 }

@@ -155,6 +155,29 @@ START_TEST(a_host_with_a_deadline_recovers_when_it_likes) {
 }
 END_TEST
 
+START_TEST(a_recording_that_submit_gives_up_is_logged_later) {
+    ledger book = {0};
+    graft_runtime_options options = ledger_options(&book);
+    scene s = scene_upscaler(mock_runtime(&options), 3, 4);
+    mock.amends = true;
+    s.shape.domain = "vault";
+    graft_executor *executor = scene_executor(&s, OPTIONS(.backends = "vault"));
+    graft_input in = {.data = mock_device_allocate(s.inputs.at[0].bytes), s.inputs.at[0].bytes};
+    graft_output out = {.data = s.expected.at[0].data, s.expected.at[0].bytes};
+    memset(mock_address(&(graft_buffer){"vault", (void *)in.data, 0, in.bytes}), 0, in.bytes);
+    book.log[0] = '\0';
+    mock_fail("vault", "features", AT_LAUNCH, GRAFT_KERNEL_FAILED);
+    assert_ok(graft_submit(executor, &in, 1, &out, 1, &error));
+    assert_fails(graft_wait(executor, &error), GRAFT_KERNEL_FAILED, "injected");
+    ck_assert_str_eq(book.log, "");
+    (void)graft_recover(executor, NULL);
+    test_assert_contains(book.log, "were not recorded");
+    mock_device_release((void *)in.data);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 START_TEST(verifying_blames_the_one_wrong_node) {
     for (int kind = 0; kind < 3; kind++) {
         scene s = scene_upscaler(mock_runtime(NULL), 3, 4);
@@ -177,6 +200,7 @@ START_TEST(verifying_blames_the_one_wrong_node) {
 END_TEST
 
 static void add(TCase *tests) {
+    tcase_add_test(tests, a_recording_that_submit_gives_up_is_logged_later);
     tcase_add_loop_test(tests, any_failure_at_any_step_costs_only_speed, 0, TEST_COUNT(nodes));
     tcase_add_loop_test(tests, a_failed_copy_or_allocation_leaves_the_device, 0, 4);
     tcase_add_test(tests, other_executors_learn_that_a_device_is_lost);
