@@ -208,6 +208,15 @@ START_TEST(a_wrong_custom_node_is_refused_with_its_cause) {
 }
 END_TEST
 
+/* How Graft spells the host's paths, and "." within one. */
+#ifdef _WIN32
+#define DRIVE "Z:"
+#define HERE "/"
+#else
+#define DRIVE ""
+#define HERE "/./"
+#endif
+
 static void note_unavailable(void *lines, const graft_plugin_info *info) {
     if (!info->available)
         test_append(lines, "%s: %s\n", info->name, strstr(info->reason, ": ") + strlen(": "));
@@ -228,7 +237,8 @@ START_TEST(a_plugin_whose_name_is_taken_is_listed_once) {
     assert_ok(graft_plugin_load_folder(runtime, folder, &error));
     assert_ok(graft_plugin_load_folder(runtime, folder, &error));
     char *listed = test_format("%s", "");
-    char *wanted = test_format("b: a plugin named 'stamp' is already loaded, from %s\n", paths[0]);
+    char *wanted =
+        test_format("b: a plugin named 'stamp' is already loaded, from " DRIVE "%s\n", paths[0]);
     assert_ok(graft_plugin_list(runtime, false, note_unavailable, &listed, &error));
     ck_assert_str_eq(listed, wanted);
 
@@ -305,7 +315,7 @@ START_TEST(relative_paths_outlast_a_change_of_folder) {
     char *listed = NULL;
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
     ck_assert(symlink("../.libs/stamp1" PLUGIN_SUFFIX, "stamp" PLUGIN_SUFFIX) == 0 &&
-              symlink("gone", "bad" PLUGIN_SUFFIX) == 0);
+              symlink(SOURCE_DIR "/LICENSE", "bad" PLUGIN_SUFFIX) == 0);
     graft_runtime *runtime = test_runtime();
     assert_ok(graft_plugin_load_folder(runtime, ".", &error));
     char *nowhere = test_format("%s/nowhere: cannot", strrchr(folder, '/'));
@@ -315,7 +325,7 @@ START_TEST(relative_paths_outlast_a_change_of_folder) {
     ck_assert_int_eq(chdir("/"), 0);
     assert_ok(graft_plugin_reload(runtime, "stamp", &error));
     assert_ok(graft_plugin_list(runtime, false, note_paths, &listed, &error));
-    char *bad = test_format("%s/./bad.so\n", strrchr(folder, '/'));
+    char *bad = test_format("%s" HERE "bad" PLUGIN_SUFFIX "\n", strrchr(folder, '/'));
     test_assert_contains(listed, bad);
     ck_assert(chdir(folder) == 0 && remove("stamp" PLUGIN_SUFFIX) == 0 &&
               remove("bad" PLUGIN_SUFFIX) == 0 && chdir("..") == 0 && rmdir(folder) == 0);

@@ -371,7 +371,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 void writer_leave_folder(void) {
     enum { OPEN_FOLDERS = 8 };
     char *folder = getcwd(NULL, 0);
-    ck_assert(folder && strstr(folder, "/scratch-"));
+    ck_assert(folder && strstr(folder, "scratch-"));
     ck_assert_int_eq(chdir(".."), 0);
     ck_assert_int_eq(nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS), 0);
     free(folder);

@@ -55,12 +55,29 @@ START_TEST(the_plugin_path_is_split_at_semicolons) {
 }
 END_TEST
 
+static const char *const faults[][2] = {
+    {"crashes", "it crashed: access violation"},
+    {"reads_past_end", "it crashed: access violation"},
+    {"shares_scratch", "its executors share memory"},
+};
+
+START_TEST(a_faulty_plugin_costs_one_case_which_can_be_replayed) {
+    shell(1, "graft conform " FAULTY("%s") " --cases 0 --max-flops 1e5 --save '" ODD "\\saved'",
+          faults[_i][0]);
+    expect_printed(faults[_i][1]);
+    shell(1, "graft conform " FAULTY("%s") " --replay '" ODD "'/saved/*", faults[_i][0]);
+    expect_printed(faults[_i][1]);
+}
+END_TEST
+
 static void add(TCase *tests) {
     add_scratch_folder(tests);
     tcase_add_test(tests, the_standard_streams_are_binary);
     tcase_add_loop_test(tests, files_are_read_and_replaced_in_a_folder_with_any_name, 0, 2);
     tcase_add_test(tests, names_that_differ_in_case_are_one_file);
     tcase_add_test(tests, the_plugin_path_is_split_at_semicolons);
+    tcase_add_loop_test(tests, a_faulty_plugin_costs_one_case_which_can_be_replayed, 0,
+                        TEST_COUNT(faults));
 }
 
 int main(void) {

@@ -146,7 +146,7 @@ static const struct {
     {"\\\\secret.bin", GRAFT_INVALID, "outside"},
     {"\\\\\\\\?\\\\Z:\\\\secret.bin", GRAFT_INVALID, "outside"},
     {"w.bin:stream", GRAFT_INVALID, "outside"},
-    {"NUL", GRAFT_IO_ERROR, "not a regular file"},
+    {"NUL", GRAFT_IO_ERROR, "cannot open"},
     {"absent.bin", GRAFT_IO_ERROR, "No such file"},
 };
 

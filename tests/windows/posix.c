@@ -43,6 +43,17 @@ int mkfifo(const char *path, int mode) {
     return run_with("mkfifo -m", "600", path);
 }
 
+int remove_tree(const char *folder) {
+    if (!SetCurrentDirectoryA(folder))
+        return -1;
+    int status = host_shell("rm -r \"$PWD\"");
+    return SetCurrentDirectoryA(BUILD_DIR) ? status : -1;
+}
+
+char *stpcpy(char *to, const char *text) {
+    return (char *)memcpy(to, text, strlen(text) + 1) + strlen(text);
+}
+
 char *mkdtemp(char *pattern) {
     static unsigned serial;
     char *digits = pattern + strlen(pattern) - strlen("XXXXXX");
@@ -94,6 +105,54 @@ char *strsep(char **rest, const char *separators) {
     if (word && (*rest = strpbrk(word, separators)))
         *(*rest)++ = '\0';
     return word;
+}
+
+int truncate(const char *path, long long bytes) {
+    char size[32];
+    snprintf(size, sizeof size, "%lld", bytes);
+    return run_with("truncate -s", size, path);
+}
+
+static FILE *open_scratch(void) {
+    char path[64];
+    snprintf(path, sizeof path, P_tmpdir "/graft-memory-%lu", GetCurrentProcessId());
+    FILE *file = fopen(path, "w+bD"); /* deleted when closed */
+    if (!file)
+        abort();
+    return file;
+}
+
+FILE *fmemopen(void *bytes, size_t size, const char *mode) {
+    (void)mode;
+    FILE *file = open_scratch();
+    if (fwrite(bytes, 1, size, file) != size)
+        abort();
+    rewind(file);
+    return file;
+}
+
+static struct {
+    FILE *stream;
+    char **text;
+    size_t *size;
+} memory;
+
+FILE *open_memstream(char **text, size_t *size) {
+    memory.text = text;
+    memory.size = size;
+    return memory.stream = open_scratch();
+}
+
+#undef fclose
+int close_any_stream(FILE *stream) {
+    if (stream == memory.stream) {
+        size_t size = *memory.size = (size_t)ftell(stream);
+        rewind(stream);
+        if (!(*memory.text = calloc(size + 1, 1)) || fread(*memory.text, 1, size, stream) != size)
+            abort();
+        memory.stream = NULL;
+    }
+    return fclose(stream);
 }
 
 /* The bits of <fenv.h> are those of the SSE unit's flags. Returns those that trapped before. */

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <io.h>
 #include <malloc.h>
-#include <shellapi.h>
+
+/* From the C library, whose headers lack it. CommandLineToArgvW would load all of the shell. */
+int __wgetmainargs(int *count, wchar_t ***arguments, wchar_t ***environment, int expand, int *mode);
 
 bool fail_with_last_error(void) {
     static const struct {
@@ -63,13 +65,13 @@ char **system_start(char **argv) {
         atexit(restore_code_page);
 
     /* Those that `main` gets have lost every letter that the user's code page lacks. */
-    int count;
-    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), &count);
+    int count = 0, new_mode = 0;
+    wchar_t **wide = NULL, **environment;
+    __wgetmainargs(&count, &wide, &environment, FALSE, &new_mode);
     argv = wide ? calloc((size_t)count + 1, sizeof *argv) : NULL;
     bool whole = argv != NULL;
     for (int i = 0; whole && i < count; i++)
         whole = (argv[i] = narrow_copy(wide[i])) != NULL;
-    LocalFree(wide);
     return whole ? argv : NULL;
 }
 

@@ -92,6 +92,28 @@ static inline HANDLE open_shared(const wchar_t *path, DWORD access) {
                        NULL);
 }
 
+/* Wine's GetFinalPathNameByHandleW fails past 260 characters, so this makes the call that it makes.
+ * Windows itself would answer with a device's name, which is not accepted. */
+static inline DWORD path_from_wine(HANDLE file, wchar_t *path, size_t count) {
+    enum { NAME_INFORMATION = 1 };
+    typedef LONG WINAPI query_fn(HANDLE, int, void *, ULONG, ULONG *);
+    FARPROC found = GetProcAddress(GetModuleHandleW(L"ntdll"), "NtQueryObject");
+    query_fn *query = (query_fn *)(void (*)(void))found;
+    struct {
+        USHORT bytes, capacity;
+        wchar_t *text; /* follows in the same buffer */
+    } name;
+    if (!query || query(file, NAME_INFORMATION, path, (ULONG)(count * sizeof *path), NULL) != 0)
+        return 0;
+    memcpy(&name, path, sizeof name);
+    DWORD length = name.bytes / sizeof *path;
+    if (!length || !wide_starts_with(name.text, L"\\??\\"))
+        return 0;
+    wmemmove(path, name.text, length)[length] = L'\0';
+    path[1] = L'\\';
+    return length;
+}
+
 /* Where `path` leads once links and junctions are followed, as narrow_path gives it. */
 static inline bool final_path(const wchar_t *path, char *real, int bytes) {
     HANDLE file = open_shared(path, 0);
@@ -100,6 +122,8 @@ static inline bool final_path(const wchar_t *path, char *real, int bytes) {
     wchar_t *found = wide_allocate((size_t)bytes);
     DWORD length = found ? GetFinalPathNameByHandleW(file, found, (DWORD)bytes, 0) : 0;
     DWORD error = length ? ERROR_FILENAME_EXCED_RANGE : GetLastError();
+    if (found && !length)
+        length = path_from_wine(file, found, (size_t)bytes);
     bool done = length && length < (DWORD)bytes && narrow_path(found, real, bytes);
     free(found);
     CloseHandle(file);
