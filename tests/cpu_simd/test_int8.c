@@ -337,25 +337,26 @@ static layer make_matmul(int64_t batch, int64_t rows, int64_t depth, int64_t col
     return l;
 }
 
-/* Beside the builds of the other tests, the one with 256-bit dot products. */
+/* The builds of the other tests; then `wide`, which alone is plain C on x86; then AVX-VNNI. */
 static op_check begin(int isa) {
     if (isa < 3)
         return op_check_begin(isa);
     op_check check = op_check_begin(0);
     graft_error error = {""};
-    check.backend = "simd_avxvnni";
-    MUST(graft_plugin_load(check.runtime,
-                           BUILD_DIR "/tests/cpu_simd/.libs/simd_avxvnni" PLUGIN_SUFFIX, &error));
+    check.backend = isa == 3 ? "simd_wide" : "simd_avxvnni";
+    check.seed = (uint64_t)isa + 1;
+    text path = text_of("%s/tests/cpu_simd/.libs/%s" PLUGIN_SUFFIX, BUILD_DIR, check.backend);
+    MUST(graft_plugin_load(check.runtime, path.text, &error));
     return check;
 }
 
 static int isa_count(void) {
+    int more = 1;
 #ifdef SIMD_HAS_AVX_VNNI
     unsigned eax = 0, ebx, ecx, edx;
-    if (OP_ISAS > 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI))
-        return OP_ISAS + 1;
+    more += __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI);
 #endif
-    return OP_ISAS;
+    return OP_ISAS > 1 ? OP_ISAS + more : 1;
 }
 
 START_TEST(convolutions_are_exact) {

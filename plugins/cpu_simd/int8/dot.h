@@ -64,7 +64,27 @@ typedef __m512i x86_vec;
 #elif defined(SIMD_AVX2)
 #define X86(name) _mm256_##name
 typedef __m256i x86_vec;
+#elif defined(__SSE2__) && VEC_LANES == 4
+#include <emmintrin.h>
+#define X86(name) _mm_##name
+typedef __m128i x86_vec;
 #endif
+
+/* A vector of terms from as many bytes, whose bits are flipped by `flip`. */
+VEC_INLINE uvec dot_load_terms(const uint8_t *from, uint8_t flip) {
+    const uint32_t flips = flip * (UINT32_MAX / (dot_term)UINT32_MAX);
+#if defined(SIMD_DOT)
+    return uvec_load(from) ^ flips;
+#elif defined(SIMD_AVX2)
+    return (uvec)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i_u *)from)) ^ flips;
+#else
+    typedef uint8_t byte_vec __attribute__((vector_size(sizeof(vec) / 2)));
+    typedef uint16_t term_vec __attribute__((vector_size(sizeof(vec))));
+    byte_vec bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return (uvec) __builtin_convertvector(bytes, term_vec) ^ flips;
+#endif
+}
 
 /* x86 interleaves each 128 bits apart. This puts a vector of terms in the order that makes up for
  * it in dot_interleave. */
@@ -133,8 +153,10 @@ VEC_INLINE uvec dot_narrow(const vec values[4], int16_t zero, bool is_signed) {
                                     : X86(packus_epi16)(halves[0], halves[1]);
 #ifdef SIMD_AVX512
     return dot_spread((uvec)bytes); /* which is its own inverse */
-#else
+#elif defined(SIMD_AVX2)
     return (uvec)vec_permute((vec)bytes, (ivec){0, 4, 1, 5, 2, 6, 3, 7});
+#else
+    return (uvec)bytes;
 #endif
 }
 #elif defined(SIMD_NEON)
@@ -193,7 +215,7 @@ VEC_INLINE void vec_store_bytes_upto(void *to, ivec integers, size_t count) {
 #endif
 }
 
-#if defined(SIMD_DOT) || defined(SIMD_AVX2)
+#if defined(SIMD_DOT) || defined(X86)
 typedef uvec dot_operand;
 
 VEC_INLINE dot_operand dot_inputs(uvec words) {
@@ -203,8 +225,11 @@ VEC_INLINE dot_operand dot_inputs(uvec words) {
 VEC_INLINE dot_operand dot_weights(const int8_t *from) {
 #ifdef SIMD_DOT
     return uvec_load(from);
-#else
+#elif defined(SIMD_AVX2)
     return (uvec)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)from));
+#else
+    const __m128i bytes = _mm_loadl_epi64((const void *)from);
+    return (uvec)_mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
 #endif
 }
 
@@ -218,6 +243,8 @@ VEC_INLINE uvec dot_add(uvec sums, dot_operand inputs, dot_operand weights) {
 #elif defined(SIMD_DOT)
     __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(inputs), "x"(weights));
     return sums;
+#elif !defined(SIMD_AVX2)
+    return sums + (uvec)_mm_madd_epi16((__m128i)inputs, (__m128i)weights);
 #else
     uvec products;
     __asm__ volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"

@@ -80,11 +80,8 @@ static void stage_lanes(uint8_t *to, const int8_rows *from, size_t rows, size_t 
         uvec_store(to, dot_spread((uvec)_mm512_maskz_loadu_epi8(mask, data) ^ flip * 0x01010101U));
 #else
     for (; from->column_stride == 1 && columns == WIDTH && rows;
-         rows--, to += sizeof(uvec), data += stride) {
-        dot_term terms[WIDTH];
-        stage_run(terms, data, WIDTH, flip);
-        uvec_store(to, dot_spread(uvec_load(terms)));
-    }
+         rows--, to += sizeof(uvec), data += stride)
+        uvec_store(to, dot_spread(dot_load_terms(data, flip)));
 #endif
     if (rows)
         stage(to, WIDTH, from, rows, columns);

@@ -8,7 +8,7 @@
 #include "passes.h"
 #include "share.h"
 
-enum { INT8_HEIGHT, INT8_WIDTH, INT8_AXES };
+enum { INT8_Y, INT8_X, INT8_AXES };
 
 typedef struct int8_axis {
     size_t size, outputs, kernel, stride, dilation, before;
@@ -105,7 +105,7 @@ static inline size_t int8_panel_width(const int8_layer *layer, size_t first_colu
 
 /* The products in one sum. */
 static inline size_t int8_depth(const int8_layer *layer) {
-    return layer->axes[INT8_HEIGHT].kernel * layer->axes[INT8_WIDTH].kernel *
+    return layer->axes[INT8_Y].kernel * layer->axes[INT8_X].kernel *
            (layer->depthwise ? 1 : layer->channels);
 }
 

@@ -35,8 +35,7 @@ static bool read_matmul(int8_layer *layer) {
         (layer->matrices > 1 && layer->matrices != layer->samples))
         return false;
     const bool joins = layer->matrices == 1 && !graft_attr_int(layer->node, "transpose_a");
-    layer->axes[INT8_WIDTH].size = layer->axes[INT8_WIDTH].outputs =
-        joins ? rows * layer->samples : rows;
+    layer->axes[INT8_X].size = layer->axes[INT8_X].outputs = joins ? rows * layer->samples : rows;
     layer->samples = joins ? 1 : layer->samples;
     return varies_by_column(layer->widens_weights, b->rank - 1 - turned);
 }
@@ -85,7 +84,7 @@ static bool read_conv(int8_layer *layer) {
     for (int i = 0; i < spatial; i++)
         if (!read_axis(layer, i, &layer->axes[INT8_AXES - spatial + i]))
             return false;
-    int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    int8_axis *height = &layer->axes[INT8_Y], *width = &layer->axes[INT8_X];
     if (is_pointwise(height) && is_pointwise(width)) {
         width->size = width->outputs *= height->size;
         *height = single;
@@ -127,8 +126,8 @@ static bool read_nodes(const graft_step *step, size_t first, int8_layer *layer) 
         return false;
     for (size_t i = 0; i < count; i++) {
         const graft_tensor *output = step->nodes[first + i]->outputs[0];
-        if (output != graft_node_input(node, i) || output->last_use != at ||
-            output->readers != 1U << at)
+        if (output->last_use != at || output->readers != 1U << at ||
+            output != graft_node_input(node, i))
             return false;
     }
     *layer = (int8_layer){.node = node,

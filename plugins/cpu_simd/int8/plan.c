@@ -24,12 +24,12 @@ static size_t pixel_bytes(const int8_layer *layer) {
 /* The taps that make one run of words: those of a line if they lie side by side. A depthwise layer
  * gathers any taps into a word. */
 static size_t taps_in_run(const int8_layer *layer) {
-    const int8_axis *width = &layer->axes[INT8_WIDTH];
+    const int8_axis *width = &layer->axes[INT8_X];
     return layer->depthwise ? layer->isas.bytes->terms : width->dilation == 1 ? width->kernel : 1;
 }
 
 static size_t count_taps(const int8_layer *layer) {
-    return layer->axes[INT8_HEIGHT].kernel * layer->axes[INT8_WIDTH].kernel;
+    return layer->axes[INT8_Y].kernel * layer->axes[INT8_X].kernel;
 }
 
 static void count_words(int8_layer *layer) {
@@ -61,7 +61,7 @@ static size_t even_block(size_t outputs, size_t most, size_t multiple) {
 
 /* A block is whole lines or a part of one, so that its outputs are evenly spaced. */
 static void choose_blocks(int8_layer *layer) {
-    int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    int8_axis *height = &layer->axes[INT8_Y], *width = &layer->axes[INT8_X];
     const size_t bytes =
         layer->depthwise
             ? DEPTHWISE_BLOCK_BYTES
@@ -82,9 +82,28 @@ static void choose_blocks(int8_layer *layer) {
                                      1);
 }
 
+static size_t count_blocks(const int8_layer *layer) {
+    size_t blocks = layer->samples * (layer->kind == INT8_BY_SAMPLE ? 1 : layer->matrices);
+    for (int i = 0; i < INT8_AXES; i++)
+        blocks *= simd_divide_up(layer->axes[i].outputs, layer->axes[i].block);
+    return blocks;
+}
+
+/* Where a few items would be shared unevenly, makes the blocks a multiple of the workers. */
+static void balance_blocks(int8_layer *layer, size_t workers) {
+    enum { ENOUGH_EACH = 6 };
+    const size_t blocks = count_blocks(layer), items = blocks * layer->panels;
+    const bool equal_panels = layer->padded_columns % layer->panel_columns == 0;
+    if (items >= ENOUGH_EACH * workers || (equal_panels ? items : blocks) % workers == 0)
+        return;
+    int8_axis *axis = &layer->axes[layer->axes[INT8_Y].outputs > 1 ? INT8_Y : INT8_X];
+    const size_t count = simd_round_up(simd_divide_up(axis->outputs, axis->block), workers);
+    axis->block = simd_divide_up(axis->outputs, count);
+}
+
 /* Where each term's weight lies in a column, and where each run lies in a staged block. */
 static void list_terms(int8_layer *layer) {
-    const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    const int8_axis *height = &layer->axes[INT8_Y], *width = &layer->axes[INT8_X];
     const size_t run_terms = layer->run_words * layer->isas.bytes->terms, taps = taps_in_run(layer);
     const size_t channels = layer->depthwise ? 1 : layer->channels;
     for (size_t term = 0; term < layer->runs * run_terms; term++)
@@ -117,7 +136,7 @@ static void fill_ones(const int8_layer *layer) {
 }
 
 static bool list_offsets(int8_layer *layer, graft_step *step) {
-    const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    const int8_axis *height = &layer->axes[INT8_Y], *width = &layer->axes[INT8_X];
     const size_t terms = layer->words * layer->isas.bytes->terms;
     const size_t starts = layer->depthwise ? terms : layer->runs;
     const bool sums_inputs = int8_may_have_weight_zeros(layer);
@@ -185,7 +204,7 @@ static graft_status pack_once(int8_layer *layer, graft_step *step) {
     } key = {"i8",
              {kernels->lanes, kernels->terms, layer->panel_columns, layer->matrices, layer->columns,
               layer->channels, layer->matrix_stride, layer->channel_stride, layer->column_stride,
-              layer->axes[INT8_HEIGHT].kernel, layer->axes[INT8_WIDTH].kernel, taps_in_run(layer),
+              layer->axes[INT8_Y].kernel, layer->axes[INT8_X].kernel, taps_in_run(layer),
               layer->depthwise}};
     graft_buffer packed;
     graft_status status = step->pack(
@@ -200,18 +219,14 @@ static void divide_work(int8_layer *layer, graft_step *step) {
                            (double)layer->columns * (double)layer->padded_columns /
                            (double)layer->isas.bytes->lanes;
     const double work = vectors * (double)(layer->words + OUTPUT_WORK * (1 + layer->chain.count));
-    size_t items =
-        layer->samples * (layer->kind == INT8_BY_SAMPLE ? 1 : layer->matrices) * layer->panels;
-    for (int i = 0; i < INT8_AXES; i++)
-        items *= simd_divide_up(layer->axes[i].outputs, layer->axes[i].block);
-    int8_share(&layer->shared, step, items, work);
+    int8_share(&layer->shared, step, count_blocks(layer) * layer->panels, work);
 }
 
 /* The kernels read a little past a block's last pixel, and multiply that by zero. */
 static void lay_out_workspace(int8_layer *layer, graft_step *step) {
-    const int8_axis *height = &layer->axes[INT8_HEIGHT];
+    const int8_axis *height = &layer->axes[INT8_Y];
     const size_t pixels = int8_reach(height, height->block) * layer->line_pixels;
-    const size_t rows = height->block * layer->axes[INT8_WIDTH].block;
+    const size_t rows = height->block * layer->axes[INT8_X].block;
     layer->input_sums_at = INT8_TILE_ROWS * layer->panel_columns * sizeof(int32_t);
     layer->staged_at = simd_round_up(
         layer->input_sums_at + (layer->ones ? rows * ones_columns(layer) * sizeof(int32_t) : 0),
@@ -247,6 +262,7 @@ graft_status int8_prepare_layer(const simd_isas *isas, graft_step *step, graft_r
     const bool fixed = int8_fuse(layer, step);
     count_words(layer);
     choose_blocks(layer);
+    balance_blocks(layer, step->workers->count);
     void *columns = fixed ? step->allocate(step, int8_columns_bytes(layer)) : NULL;
     layer->fixed_columns = columns ? int8_fill_columns(layer, columns) : NULL;
     if ((fixed && !columns) || !list_offsets(layer, step))

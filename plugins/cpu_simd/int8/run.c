@@ -42,8 +42,8 @@ static input_strides strides_of(const int8_layer *layer) {
     const graft_tensor *x = layer->x;
     const int last = x->rank - 1;
     if (layer->is_conv)
-        return (input_strides){x->strides[0], x->strides[2] * layer->axes[INT8_HEIGHT].skip,
-                               x->strides[last] * layer->axes[INT8_WIDTH].skip, x->strides[1]};
+        return (input_strides){x->strides[0], x->strides[2] * layer->axes[INT8_Y].skip,
+                               x->strides[last] * layer->axes[INT8_X].skip, x->strides[1]};
     const bool turned = graft_attr_int(layer->node, "transpose_a");
     return (input_strides){x->shape[last] * x->shape[last - 1], 0, x->strides[last - !turned],
                            x->strides[last - turned]};
@@ -58,7 +58,7 @@ static void fill_terms(uint8_t *to, size_t count, size_t term_bytes, int32_t val
 
 /* Whether the kernels can read the block's inputs where they lie, as they would a staged copy. */
 static bool reads_in_place(const int8_layer *layer, const input_strides *strides) {
-    const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    const int8_axis *height = &layer->axes[INT8_Y], *width = &layer->axes[INT8_X];
     const int8_kernels *kernels = layer->isas.bytes;
     return kernels->terms == INT8_WORD && layer->x->dtype == kernels->input_type &&
            !layer->depthwise && layer->channels % INT8_WORD == 0 && strides->channel == 1 &&
@@ -74,12 +74,12 @@ static const uint8_t *stage_block(const layer_run *run, const block *at, size_t 
                                   uint8_t *staged) {
     const int8_layer *layer = run->layer;
     const int8_kernels *kernels = layer->isas.bytes;
-    const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    const int8_axis *height = &layer->axes[INT8_Y], *width = &layer->axes[INT8_X];
     const input_strides *strides = &run->strides;
     const size_t terms = int8_pixel_terms(layer), term_bytes = INT8_WORD / kernels->terms;
-    const size_t pixels = int8_reach(width, at->outputs[INT8_WIDTH]);
-    const size_t top = at->first[INT8_HEIGHT] * height->stride;
-    const size_t left = at->first[INT8_WIDTH] * width->stride;
+    const size_t pixels = int8_reach(width, at->outputs[INT8_X]);
+    const size_t top = at->first[INT8_Y] * height->stride;
+    const size_t left = at->first[INT8_X] * width->stride;
     const size_t padding = simd_min(pixels, width->before - simd_min(width->before, left));
     const size_t x = left - simd_min(width->before, left);
     const size_t inside = simd_min(pixels - padding, width->size - simd_min(width->size, x));
@@ -91,7 +91,7 @@ static const uint8_t *stage_block(const layer_run *run, const block *at, size_t 
     if (reads_in_place(layer, strides))
         return data + origin + top * strides->line;
     const int32_t zero = run->columns->input_zero;
-    for (size_t line = 0; line < int8_reach(height, at->outputs[INT8_HEIGHT]); line++) {
+    for (size_t line = 0; line < int8_reach(height, at->outputs[INT8_Y]); line++) {
         const size_t y = top + line - height->before; /* it wraps above the image */
         const size_t copied = y < height->size ? inside : 0;
         uint8_t *middle = to + padding * terms * term_bytes;
@@ -111,12 +111,12 @@ static const uint8_t *stage_block(const layer_run *run, const block *at, size_t 
 
 /* The first of the block's outputs, and the step between them. */
 static int8_region region_of(const int8_layer *layer, const block *at, size_t column) {
-    const int8_axis *height = &layer->axes[INT8_HEIGHT], *width = &layer->axes[INT8_WIDTH];
+    const int8_axis *height = &layer->axes[INT8_Y], *width = &layer->axes[INT8_X];
     const size_t phase = layer->kind == INT8_BY_PHASE ? at->matrix : 0;
     const size_t group = layer->kind == INT8_BY_GROUP ? at->matrix : 0;
-    const size_t line = (at->sample * height->outputs + at->first[INT8_HEIGHT]) * height->spread +
-                        phase / width->spread;
-    return (int8_region){.row = (line * width->outputs + at->first[INT8_WIDTH]) * width->spread +
+    const size_t line =
+        (at->sample * height->outputs + at->first[INT8_Y]) * height->spread + phase / width->spread;
+    return (int8_region){.row = (line * width->outputs + at->first[INT8_X]) * width->spread +
                                 phase % width->spread,
                          .row_step = width->spread,
                          .column = group * layer->columns + column,
@@ -147,7 +147,7 @@ static int8_product product_of(const int8_layer *layer, const block *at) {
     return (int8_product){at->inputs,
                           layer->row_starts,
                           layer->run_starts,
-                          at->outputs[INT8_HEIGHT] * at->outputs[INT8_WIDTH],
+                          at->outputs[INT8_Y] * at->outputs[INT8_X],
                           layer->runs,
                           layer->run_words,
                           layer->ones,
