@@ -118,15 +118,21 @@ graft_executor *test_executor(graft_graph *graph, const char *backends) {
     return create(graph, (graft_executor_options){.backends = backends});
 }
 
-graft_executor *test_executor_fixing(graft_graph *graph, const char *backends,
-                                     const test_tensors *inputs, size_t first_fixed) {
-    graft_binding bindings[TEST_MAX_TENSORS];
+size_t test_fix_inputs(const graft_graph *graph, const test_tensors *inputs, size_t first_fixed,
+                       graft_binding *bindings) {
     size_t count = 0;
     for (size_t i = first_fixed; i < inputs->count; i++)
         bindings[count++] = (graft_binding){.size = sizeof(graft_binding),
                                             .name = graft_graph_input(graph, i)->name,
                                             .values = inputs->at[i].data,
                                             .values_size = inputs->at[i].bytes};
+    return count;
+}
+
+graft_executor *test_executor_fixing(graft_graph *graph, const char *backends,
+                                     const test_tensors *inputs, size_t first_fixed) {
+    graft_binding bindings[TEST_MAX_TENSORS];
+    size_t count = test_fix_inputs(graph, inputs, first_fixed, bindings);
     return create(graph, (graft_executor_options){
                              .backends = backends, .bindings = bindings, .binding_count = count});
 }

@@ -117,6 +117,10 @@ graft_executor *test_executor(graft_graph *graph, const char *backends);
 graft_executor *test_executor_fixing(graft_graph *graph, const char *backends,
                                      const test_tensors *inputs, size_t first_fixed);
 
+/* The bindings that do so. Returns their count. */
+size_t test_fix_inputs(const graft_graph *graph, const test_tensors *inputs, size_t first_fixed,
+                       graft_binding *bindings);
+
 /* For a graph without symbols. */
 test_tensors test_random_inputs(const graft_graph *graph, uint64_t seed);
 

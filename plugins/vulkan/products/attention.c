@@ -7,6 +7,7 @@ extern const vulkan_shader vulkan_attention_shader;
 
 enum { QUERY, KEY, VALUE, RESULT, MASKS, OPERANDS = MASKS + ATTENTION_MAX_MASKS };
 enum { OFFSETS_PITCH = 8, LARGEST_DEPTH = 256 };
+enum { MOST_ROUNDS = 4 * MAX_ROUNDS };
 
 /* The constants and the push constants of attention.comp. */
 typedef struct attention_constants {
@@ -25,36 +26,45 @@ typedef struct attention_push {
 static uint32_t shared_bytes(const attention_constants *c) {
     const uint32_t queries = c->query_lanes * c->queries, quads = c->key_lanes * c->key_quads;
     const uint32_t widest = c->depth_quads > c->value_quads ? c->depth_quads : c->value_quads;
-    return 16 * (queries * ((c->depth_quads | 1) + (quads | 1)) + 4 * quads * (widest | 1)) +
-           4 * queries * c->key_lanes;
+    return 16 * (queries * (quads | 1) + 4 * quads * (widest | 1)) + 4 * queries * c->key_lanes;
+}
+
+/* Of all the loops of one invocation. */
+static int64_t rounds_of(const attention *a, const attention_constants *c) {
+    const int64_t quads = (int64_t)c->key_lanes * c->key_quads;
+    const int64_t loads = vulkan_ceil_div(4 * quads * (c->depth_quads + c->value_quads),
+                                          (int64_t)c->query_lanes * c->key_lanes);
+    return vulkan_ceil_div(a->keys, 4 * quads) * (loads + c->depth_quads + quads);
 }
 
 /* False if none fits. */
 static bool choose_tile(const vulkan_features *features, const attention *a,
                         attention_constants *c) {
-    const uint32_t room = features->max_shared_bytes;
     c->depth_quads = vulkan_ceil_div(a->depth, 4);
     c->value_quads = vulkan_ceil_div(a->value_depth, 4);
     if (features->is_cpu) {
         /* All lanes read the same keys and values, which is one load. */
         c->key_lanes = c->queries = 1;
         c->key_quads = 4;
-        c->query_lanes = 64;
-        while (c->query_lanes > 8 && (shared_bytes(c) > room || c->query_lanes >= 2 * a->queries))
-            c->query_lanes /= 2;
-        return a->keys <= LONGEST_SUM && shared_bytes(c) <= room;
+        /* Lanes without a query still help to read, which keeps each one's loops short enough. */
+        c->query_lanes = power_of_two_from(a->queries, GROUP_SIZE);
+        while (c->query_lanes < GROUP_SIZE && rounds_of(a, c) > MOST_ROUNDS)
+            c->query_lanes *= 2;
+        return rounds_of(a, c) <= MOST_ROUNDS && shared_bytes(c) <= features->max_shared_bytes;
     }
-    c->query_lanes = 16;
     c->key_lanes = 8;
     c->key_quads = 1;
-    /* More queries for an invocation mean fewer loads, but also fewer workgroups to hide them. */
-    for (c->queries = 4; c->queries > 1; c->queries /= 2) {
-        const uint32_t tile = c->query_lanes * c->queries;
-        if (shared_bytes(c) <= room && c->queries * c->value_quads <= 64 && tile < 2 * a->queries &&
-            a->batches * vulkan_ceil_div(a->queries, tile) >= 4 * cores_of(features))
-            break;
-    }
-    return shared_bytes(c) <= room;
+    c->query_lanes = GROUP_SIZE / c->key_lanes;
+    c->queries = 1;
+    /* A larger tile reads the keys less often, but must leave every core some workgroups. */
+    const int64_t tile = a->batches * a->queries / (4 * cores_of(features));
+    const int64_t most = tile < a->queries ? tile : a->queries;
+    if (most >= 2 * (int64_t)c->query_lanes && features->max_invocations >= 2 * GROUP_SIZE &&
+        features->max_group_size[0] >= 2 * GROUP_SIZE)
+        c->query_lanes *= 2;
+    if (most >= 2 * (int64_t)c->query_lanes && !is_mobile(features))
+        c->queries = 2;
+    return shared_bytes(c) <= features->max_shared_bytes;
 }
 
 static uint32_t operand_form(const attention_operand *operand, int64_t columns) {

@@ -1,6 +1,6 @@
 #version 450
 // variant: attention
-// softmax(masks(scale * query key^T)) value, without storing the scores. A workgroup keeps a tile of
+// softmax(masks(scale * query key^T)) value, without storing the scores. A workgroup takes a tile of
 // queries and walks over the keys, a tile at a time. Each query carries its highest score so far, and
 // its sums are scaled down when that rises. GROUP_ID is the tile of queries, and the batch.
 #extension GL_GOOGLE_include_directive : require
@@ -46,9 +46,9 @@ const uint TILE_QUERIES = QUERY_LANES * QUERIES, TILE_QUADS = KEY_LANES * KEY_QU
 const uint OWN_QUADS = (VALUE_QUADS + KEY_LANES - 1) / KEY_LANES; // of each result
 
 // Odd pitches spread the rows over the banks. The keys and then the values take turns in one tile.
-const uint QUERY_PITCH = DEPTH_QUADS | 1, WEIGHT_PITCH = TILE_QUADS | 1;
+// The queries are left to the cache: a tile of them would halve the workgroups that a core holds.
+const uint WEIGHT_PITCH = TILE_QUADS | 1;
 const uint PITCH = (DEPTH_QUADS > VALUE_QUADS ? DEPTH_QUADS : VALUE_QUADS) | 1;
-shared vec4 query_tile[TILE_QUERIES * QUERY_PITCH];
 shared vec4 key_tile[4 * TILE_QUADS * PITCH];
 shared vec4 weight_tile[TILE_QUERIES * WEIGHT_PITCH];
 shared float lane_values[TILE_QUERIES * KEY_LANES];
@@ -65,6 +65,11 @@ uint own_query(uint q) {
     return q * QUERY_LANES + gl_LocalInvocationID.x / KEY_LANES;
 }
 
+// Past the last query, that one again.
+uint query_row(uint q) {
+    return min(GROUP_ID.x * TILE_QUERIES + own_query(q), query_count - 1);
+}
+
 uint element_at(uint operand, uint row, uint column) {
     return offsets[GROUP_ID.y][operand] + row * strides[operand].x + column * strides[operand].y;
 }
@@ -73,9 +78,9 @@ bvec4 first_of_quad(uint count) {
     return lessThan(uvec4(0, 1, 2, 3), uvec4(count));
 }
 
-// Zeros past the last row and column.
+// Zeros past the last key, and past the last column.
 vec4 load_quad(uint operand, uint row, uint quad) {
-    if (row >= (operand == QUERY ? query_count : key_count))
+    if (operand != QUERY && row >= key_count)
         return vec4(0);
     uint at = element_at(operand, row, 4 * quad), stride = strides[operand].y;
     uint count = min((operand == VALUE ? value_depth : depth) - 4 * quad, 4);
@@ -113,7 +118,6 @@ void share_keys(uint operand, uint quads, uint first_key) {
 vec4 masked(vec4 products, uint row, uint column) {
     if (column >= key_count)
         return vec4(LOWEST);
-    row = min(row, query_count - 1);
     uint count = min(key_count - column, 4);
     precise vec4 scores = products * scale;
     APPLY_MASK(0)
@@ -128,10 +132,14 @@ float highest[QUERIES], total[QUERIES]; // the total is that of this invocation'
 void score_keys(uint first_key) {
     [[unroll]] for (uint i = 0; i < QUERIES * KEY_QUADS; i++)
         scores[i] = vec4(0);
+    vec4 queries[QUERIES], next[QUERIES];
+    [[unroll]] for (uint q = 0; q < QUERIES; q++)
+        next[q] = load_quad(QUERY, query_row(q), 0);
     [[dont_unroll]] for (uint d = 0; d < DEPTH_QUADS; d++) {
-        vec4 queries[QUERIES];
-        [[unroll]] for (uint q = 0; q < QUERIES; q++)
-            queries[q] = query_tile[own_query(q) * QUERY_PITCH + d];
+        [[unroll]] for (uint q = 0; q < QUERIES; q++) {
+            queries[q] = next[q];
+            next[q] = load_quad(QUERY, query_row(q), min(d + 1, DEPTH_QUADS - 1));
+        }
         [[unroll]] for (uint k = 0; k < 4 * KEY_QUADS; k++) {
             vec4 keys = key_tile[key_place(k / 4 * KEY_LANES + key_lane(), k % 4) + d];
             [[unroll]] for (uint q = 0; q < QUERIES; q++)
@@ -143,8 +151,7 @@ void score_keys(uint first_key) {
         vec4 high = vec4(highest[q]);
         [[unroll]] for (uint k = 0; k < KEY_QUADS; k++) {
             uint i = q * KEY_QUADS + k;
-            scores[i] = masked(scores[i], GROUP_ID.x * TILE_QUERIES + own_query(q),
-                               first_key + 4 * (k * KEY_LANES + key_lane()));
+            scores[i] = masked(scores[i], query_row(q), first_key + 4 * (k * KEY_LANES + key_lane()));
             high = max(high, scores[i]);
         }
         lane_values[own_query(q) * KEY_LANES + key_lane()] =
@@ -210,10 +217,6 @@ void store_results() {
 }
 
 void main() {
-    for (uint i = gl_LocalInvocationID.x; i < TILE_QUERIES * DEPTH_QUADS; i += INVOCATIONS) {
-        uint row = i / DEPTH_QUADS, quad = i % DEPTH_QUADS;
-        query_tile[row * QUERY_PITCH + quad] = load_quad(QUERY, GROUP_ID.x * TILE_QUERIES + row, quad);
-    }
     [[unroll]] for (uint q = 0; q < QUERIES; q++) {
         highest[q] = LOWEST;
         total[q] = 0;

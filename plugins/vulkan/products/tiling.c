@@ -2,7 +2,12 @@
 
 #include "phases.h"
 
-enum { VENDOR_IMAGINATION = 0x1010, VENDOR_ARM = 0x13B5, VENDOR_QUALCOMM = 0x5143 };
+enum {
+    VENDOR_IMAGINATION = 0x1010,
+    VENDOR_ARM = 0x13B5,
+    VENDOR_QUALCOMM = 0x5143,
+    VENDOR_INTEL = 0x8086
+};
 
 enum {
     INVOCATIONS = 256,    /* of a tiled kernel */
@@ -25,7 +30,7 @@ static uint32_t even_share(int64_t count, uint32_t limit) {
     return vulkan_ceil_div(count, vulkan_ceil_div(count, limit));
 }
 
-static bool is_mobile(const vulkan_features *features) {
+bool is_mobile(const vulkan_features *features) {
     return features->vendor == VENDOR_QUALCOMM || features->vendor == VENDOR_ARM ||
            features->vendor == VENDOR_IMAGINATION;
 }
@@ -102,6 +107,13 @@ static tiling tile_for_few_channels(const vulkan_features *features, const produ
     return t;
 }
 
+/* Phones, and Intel's GPUs before those whose subgroups have 16 lanes or more, offer cooperative
+ * matrices that are reported to be slow or wrong. */
+static bool trusts_matrices(const vulkan_features *features) {
+    return !is_mobile(features) &&
+           (features->vendor != VENDOR_INTEL || features->min_subgroup_size >= 16);
+}
+
 /* Lays subgroups over the tile, so that each has a block of whole matrices as square as can be. */
 static bool make_cooperative(const vulkan_features *features, vulkan_matrix_shape matrix,
                              tiling *t) {
@@ -140,8 +152,9 @@ static double estimate(const vulkan_features *features, const product *p, const 
                                                         : area / 128 + (rows + columns) / 8;
     const double terms = ceil((double)padded_terms(p) / t->splits / t->depth) * t->depth;
     /* A core needs two workgroups, so that one computes while the other waits. */
-    const double time = fmax(ceil(tiles / cores), 1.5) * (terms * term + area / 8);
-    return time + (t->splits > 1 ? 4000 + tiles * area / 8 / cores : 0);
+    const double time = fmax(tiles / cores + 0.5, 2) * (terms * term + area / 8);
+    /* Splits write their sums to memory, and a second dispatch reads them. */
+    return time + (t->splits > 1 ? 4000 + 2 * area * tiles / cores : 0);
 }
 
 /* False if the device has room for no tile. */
@@ -149,14 +162,15 @@ static bool tile_through_shared_memory(const vulkan_features *features, const pr
                                        int64_t least_splits, int64_t most_splits, tiling *best) {
     /* Column lanes, rows and quads: 128 by 128, 128 by 64, 64 by 64, 128 by 32 and 32 by 64. */
     static const uint32_t shapes[][3] = {{16, 8, 2}, {16, 8, 1}, {16, 4, 1}, {8, 4, 1}, {16, 2, 1}};
-    const bool halves = p->x_dtype == GRAFT_F16 && p->w->dtype == GRAFT_F16;
+    const bool cooperative =
+        p->x_dtype == GRAFT_F16 && p->w->dtype == GRAFT_F16 && trusts_matrices(features);
     double least = INFINITY;
     for (size_t i = is_mobile(features); i < sizeof shapes / sizeof *shapes; i++) {
         const uint32_t *shape = shapes[i];
         tiling t = direct(INVOCATIONS / shape[0], shape[0], shape[1], shape[2]);
         t.method = METHOD_TILED;
         t.depth = 16;
-        for (uint32_t m = 0; halves && m < features->matrix_shape_count; m++)
+        for (uint32_t m = 0; cooperative && m < features->matrix_shape_count; m++)
             if (make_cooperative(features, features->matrix_shapes[m], &t))
                 break;
         if (tile_shared_bytes(&t) > features->max_shared_bytes)
@@ -167,6 +181,8 @@ static bool tile_through_shared_memory(const vulkan_features *features, const pr
                 least = time;
                 *best = t;
             }
+            if (tiles_of(p, &t) * t.splits >= 2 * cores_of(features))
+                break;
         }
     }
     return least < INFINITY;

@@ -31,6 +31,9 @@ static inline uint32_t tile_columns(const tiling *t) {
     return t->column_lanes * t->quads * 4;
 }
 
+/* Its cores have few registers. */
+bool is_mobile(const vulkan_features *features);
+
 /* A guess, where the device does not tell. */
 int64_t cores_of(const vulkan_features *features);
 
