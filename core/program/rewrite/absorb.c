@@ -124,6 +124,37 @@ value *graft_absorb_affine(rewriter *work) {
     return NULL;
 }
 
+/* A positive factor or an offset, of one number, passes back through a clamp by moving its bounds.
+ */
+value *graft_absorb_through_clamp(rewriter *work) {
+    const value *output = output_of(work->at);
+    double number = 0, factor = 1, offset = 0;
+    const value *clamped = graft_beside_scalar(output, "add", &offset);
+    if (!clamped && !(clamped = graft_beside_scalar(output, "mul", &factor)) &&
+        (clamped = graft_beside_scalar(output, "div", &number)))
+        factor = 1 / number;
+    if (!clamped)
+        return NULL;
+    const node *relu = graft_made_by(clamped, "relu");
+    const node *clamp = relu ? relu : graft_made_by(clamped, "clip");
+    node *conv = clamp ? sole_constant_conv(work->built, input_of(clamp, 0)) : NULL;
+    if (!conv || clamped->readers != 1 || output->tensor.dtype != GRAFT_F32 ||
+        prefers_f16(work->built) || !(factor > 1e-4 && factor < 1e4) || !(fabs(offset) < 1e4) ||
+        !graft_element_count(conv->bound.inputs[1]))
+        return NULL;
+    bool adds = graft_made_by(output, "add");
+    value *literal = graft_literal(work->built, (float)(adds ? offset : factor));
+    value *operand = literal ? per_channel(work, literal, &output->tensor) : NULL;
+    double low = relu ? 0 : graft_attr_float(&clamp->bound, "alpha");
+    double high = relu ? INFINITY : graft_attr_float(&clamp->bound, "beta");
+    graft_attr bounds[] = {FLOAT("alpha", (float)(low * factor + offset)),
+                           FLOAT("beta", (float)(high * factor + offset))};
+    value *moved = absorb(work, conv, adds ? NULL : operand, adds ? operand : NULL);
+    if (moved)
+        moved->readers = 1; /* the clip, so that the next factor or offset can pass it too */
+    return graft_make(work, "clip", moved, NULL, NULL, bounds, COUNT_OF(bounds), work->at);
+}
+
 value *graft_absorb_matmul_bias(rewriter *work) {
     const value *output = output_of(work->at);
     for (size_t side = 0; graft_made_by(output, "add") && side < 2; side++) {

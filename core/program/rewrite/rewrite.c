@@ -10,7 +10,8 @@ static value *apply_first_rule(rewriter *work) {
         graft_drop_identity,           graft_simplify_transpose,    graft_recognise_activation,
         graft_absorb_padding,          graft_absorb_affine,         graft_absorb_matmul_bias,
         graft_share_modulated_weights, graft_simplify_demodulation, graft_quantize_before_concat,
-        graft_recognise_layer_norm,    graft_absorb_norm_affine,    graft_recognise_blend};
+        graft_recognise_layer_norm,    graft_absorb_norm_affine,    graft_recognise_blend,
+        graft_absorb_through_clamp};
     value *replacement = graft_move_quantized_weights(work);
     if (work->at->is_view)
         return replacement ? replacement : graft_restack_view(work);

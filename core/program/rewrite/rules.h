@@ -11,7 +11,8 @@ typedef value *rewrite_rule(rewriter *work);
 rewrite_rule graft_drop_identity, graft_simplify_transpose, graft_restack_view;
 rewrite_rule graft_recognise_activation;
 rewrite_rule graft_recognise_layer_norm, graft_absorb_norm_affine, graft_recognise_blend;
-rewrite_rule graft_absorb_padding, graft_absorb_affine, graft_absorb_matmul_bias;
+rewrite_rule graft_absorb_padding, graft_absorb_affine, graft_absorb_through_clamp,
+    graft_absorb_matmul_bias;
 rewrite_rule graft_share_modulated_weights, graft_simplify_demodulation;
 rewrite_rule graft_move_quantized_weights, graft_quantize_before_concat;
 
