@@ -3,6 +3,10 @@
 /* About a millisecond: a longer gap between loops dwarfs the cost of being woken. */
 enum { MOST_SPINS = 1 << 15 };
 
+/* Waking a thread costs the caller a few microseconds, and the help comes tens of them later. So
+ * after a call whose loops were over this soon, the next begins alone, for up to twice as long. */
+enum { BRIEF_MICROSECONDS = 25 };
+
 /* Each worker starts on a share of its own, for its cache's sake, and then helps the others. */
 typedef struct share {
     _Alignas(64) atomic_size_t next;
@@ -154,23 +158,36 @@ static void run_on_pool(team *members, loop *job) {
     atomic_store(&threads->taken, false);
 }
 
+/* Whether the next piece should still be done without waking anyone. */
+static bool goes_on_alone(team *members) {
+    if (members->pool->options->parallel_for || members->busy_in)
+        return false;
+    double now = graft_os_microseconds();
+    members->first_loop = members->first_loop ? members->first_loop : now;
+    return members->was_brief && now - members->first_loop < 2 * BRIEF_MICROSECONDS;
+}
+
 static void parallel_for(const graft_workers *workers, size_t pieces, graft_piece_fn *function,
                          void *argument) {
     team *members = (team *)workers;
-    uint32_t count = pieces < workers->count ? (uint32_t)pieces : workers->count;
-    if (count <= 1 || members->alone) {
-        for (size_t piece = 0; piece < pieces && !is_cancelled(members->cancelled); piece++)
-            function(argument, piece, 0);
-        return;
+    size_t first = 0;
+    for (; first < pieces && !is_cancelled(members->cancelled); first++) {
+        if (first + 1 < pieces && workers->count > 1 && !members->alone && !goes_on_alone(members))
+            break;
+        function(argument, first, 0);
     }
+    if (first == pieces || is_cancelled(members->cancelled))
+        return;
+    pieces -= first;
+    uint32_t count = pieces < workers->count ? (uint32_t)pieces : workers->count;
     loop job; /* not initialised whole: most shares go unused */
     job.function = function;
     job.argument = argument;
     job.cancelled = members->cancelled;
     job.worker_count = count;
     for (uint32_t i = 0; i < count; i++) {
-        atomic_init(&job.shares[i].next, (size_t)((uint64_t)pieces * i / count));
-        job.shares[i].end = (size_t)((uint64_t)pieces * (i + 1) / count);
+        atomic_init(&job.shares[i].next, first + (size_t)((uint64_t)pieces * i / count));
+        job.shares[i].end = first + (size_t)((uint64_t)pieces * (i + 1) / count);
     }
     const graft_runtime_options *host = members->pool->options;
     if (!host->parallel_for) {
@@ -213,4 +230,8 @@ void graft_team_rest(team *members) {
     if (members->busy_in && members->busy_in == atomic_load(&members->pool->owner))
         atomic_fetch_sub(&members->pool->busy_callers, 1);
     members->busy_in = 0;
+    if (members->first_loop)
+        members->was_brief = graft_os_microseconds() - members->first_loop <
+                             (members->was_brief ? 2 : 1) * BRIEF_MICROSECONDS;
+    members->first_loop = 0;
 }

@@ -47,6 +47,8 @@ typedef struct team {
     bool alone;             /* keep loops on the calling thread */
     int busy_in;            /* the process whose busy_callers counts it, or 0 */
     atomic_bool *cancelled; /* while set, loops watch it */
+    double first_loop;      /* when this call first had pieces to share, or 0 */
+    bool was_brief;         /* the last call that had any */
 } team;
 
 /* Starts the threads that `count` workers need. `threads` may be NULL for a count of 1. */

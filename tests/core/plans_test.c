@@ -149,7 +149,35 @@ START_TEST(a_queue_for_no_known_domain_is_logged) {
 }
 END_TEST
 
+static void count_slowly(void *counts, size_t piece, uint32_t worker) {
+    (void)worker;
+    for (double start = graft_os_microseconds(); graft_os_microseconds() - start < 10;)
+        ;
+    atomic_fetch_add((atomic_int *)counts + piece, 1);
+}
+
+/* After a brief call, the caller begins alone, and shares what is left once that takes long. */
+START_TEST(a_loop_that_outlasts_a_brief_call_does_each_piece_once) {
+    enum { PIECES = 41 };
+    graft_runtime_options options = {.size = sizeof options};
+    pool threads = {0};
+    team members;
+    atomic_int counts[PIECES] = {0};
+    graft_pool_init(&threads, &options);
+    graft_team_init(&members, &threads, 3);
+    members.was_brief = true;
+    members.workers.parallel_for(&members.workers, PIECES, count_slowly, counts);
+    ck_assert(members.busy_in);
+    graft_team_rest(&members);
+    ck_assert(!members.was_brief);
+    for (int i = 0; i < PIECES; i++)
+        ck_assert_int_eq(counts[i], 1);
+    graft_pool_destroy(&threads);
+}
+END_TEST
+
 static void add(TCase *tests) {
+    tcase_add_test(tests, a_loop_that_outlasts_a_brief_call_does_each_piece_once);
     tcase_add_test(tests, a_queue_for_no_known_domain_is_logged);
     tcase_add_loop_test(tests, two_plans_of_one_program_run_at_once, 0, 3);
     tcase_add_loop_test(tests, the_hosts_queue_reaches_its_own_domain_alone, 0, 8);

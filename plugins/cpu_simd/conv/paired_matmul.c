@@ -101,7 +101,7 @@ static void divide_work(paired_matmul *kernel, graft_step *step) {
         simd_min(simd_max(BLOCK_FLOATS / matrix->depth, FEWEST_ROWS), MOST_ROWS);
     kernel->block_rows =
         simd_divide_up(tiles, simd_divide_up(tiles, most_rows / PAIRED_ROWS)) * PAIRED_ROWS;
-    for (size_t row = 0; row < kernel->block_rows; row++)
+    for (size_t row = 0; row < MOST_ROWS; row++)
         kernel->in_rows[row] = (ptrdiff_t)(row * matrix->depth);
     kernel->groups =
         products < SHARED_PRODUCTS

@@ -4,7 +4,7 @@
 #include "../dequantize.h"
 #include "walk.h"
 
-enum { PIECE_PRODUCTS = 1 << 17 }; /* fewer are done sooner than another thread is told */
+enum { PIECE_PRODUCTS = 1 << 16 }; /* fewer are done sooner than another thread is told */
 
 static size_t panel_bytes(const gate_matrix *matrix) {
     return matrix->depth * matrix->width * graft_dtype_size(matrix->dtype);
