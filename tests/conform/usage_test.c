@@ -43,8 +43,8 @@ START_TEST(a_seed_fixes_the_cases) {
 END_TEST
 
 START_TEST(a_plugin_is_found_by_name_on_the_plugin_path) {
-    shell(0, "mkdir more && cp " SOUND
-             " more && GRAFT_PLUGIN_PATH=more graft conform sound --op unary "
+    shell(0, "mkdir more && cp " SOUND " more/sound" PLUGIN_SUFFIX
+             " && GRAFT_PLUGIN_PATH=more graft conform sound --op unary "
              "--cases 9 --json");
     ck_assert_int_eq(cJSON_GetArraySize(member(printed_json(), "rows")), 1);
     ck_assert_str_eq(text_member(member(printed_json(), "rows")->child, "op"), "unary");

@@ -61,8 +61,10 @@ START_TEST(a_checkpoint_is_replaced_only_by_force) {
                    "truncate -s -4 model.safetensors; printf mine >>model.safetensors; "
                    "graft import m.onnx -o model.json",
                    "model.safetensors exists");
+#ifndef _WIN32 /* Wine hides links that lead nowhere */
     expect_refusal(2, "ln -s elsewhere l.safetensors; graft import m.onnx -o l.json", "exists");
     expect_refusal(2, "ln -s s.safetensors s.json; graft import m.onnx -o s.json", "to one file");
+#endif
 }
 END_TEST
 

@@ -1,6 +1,12 @@
 /* What explain, verify, bench and plugins print. */
 #include "user.h"
 
+#ifdef _WIN32
+#define BETWEEN ";"
+#else
+#define BETWEEN ":"
+#endif
+
 #define FLAWED " --plugin flawed.so --backends flawed,cpu_ref"
 #define SMALL_UPSCALER " graphs/upscale.json --shape 1,3,12,16" ON_CPU
 
@@ -212,7 +218,7 @@ END_TEST
 START_TEST(plugins_lists_what_is_usable) {
     shell(0, "mkdir more; cp absent.so more/absent" PLUGIN_SUFFIX
              "; echo junk >more/junk" PLUGIN_SUFFIX "; "
-             "GRAFT_PLUGIN_PATH=:nowhere:more graft plugins --json");
+             "GRAFT_PLUGIN_PATH='" BETWEEN "nowhere" BETWEEN "more' graft plugins --json");
     test_assert_contains(complained, "nowhere");
     ck_assert_ptr_null(strstr(printed, "flawed")); /* which lies in the working directory */
     const cJSON *reference = find_item(printed_json(), "plugins", "name", "cpu_ref");

@@ -110,8 +110,10 @@ static const struct {
     {2, PAIR "--out sum=s.png", "f32 [2] is not one image"},
     {2, PAIR "--out sum=s.npy --out difference=s.npy", "two outputs cannot go to one file"},
     {2, PAIR "--out sum=s.npy --out difference=./s.npy", "two outputs cannot go to one file"},
+#ifndef _WIN32 /* Wine hides links that lead nowhere */
     {2, "ln -s s.npy l.npy; " PAIR "--out sum=s.npy --out difference=l.npy", "to one file"},
     {2, "ln -s l.npy l.npy; " PAIR "--out sum=l.npy", "Too many levels"},
+#endif
     {2, PAIR "--out sum=/dev/stdin <a.npy", "/dev/stdin: cannot write"},
     {2, PAIR "--out sum=nowhere/s.npy", "nowhere/s.npy: cannot write: No such file"},
     {2, PAIR "--out sum=graphs", "graphs: cannot write: Is a directory"},

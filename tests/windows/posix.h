@@ -37,6 +37,8 @@ FILE *open_memstream(char **text, size_t *size);
 #define fclose close_any_stream
 int fclose(FILE *stream);
 
+#define timespec_get(now, base) clock_gettime(CLOCK_REALTIME, now)
+
 char *stpcpy(char *to, const char *text);
 char *mkdtemp(char *pattern);
 int symlink(const char *target, const char *path);

@@ -264,9 +264,17 @@ static HMODULE load_copy(const wchar_t *original, const wchar_t *copy, os_cause 
     HMODULE library = NULL;
     if (GetModuleHandleExW(0, copy, &library))
         return library;
-    /* Another thread may have made it just now. Loading tells whether it is there and whole. */
-    if (CopyFileW(original, copy, FALSE))
-        SetFileAttributesW(copy, FILE_ATTRIBUTE_NORMAL);
+    /* It takes its name only when whole, since another thread may be making it too. */
+    size_t length = wcslen(copy);
+    wchar_t *partial = wide_allocate(length + sizeof ".4294967295");
+    if (partial) {
+        wmemcpy(partial, copy, length)[length] = L'.';
+        _ultow(GetCurrentThreadId(), partial + length + 1, 10);
+        if (CopyFileW(original, partial, FALSE) &&
+            !(SetFileAttributesW(partial, FILE_ATTRIBUTE_NORMAL) && MoveFileW(partial, copy)))
+            DeleteFileW(partial);
+    }
+    free(partial);
     library = load(copy, cause);
     if (!library)
         DeleteFileW(copy);
