@@ -217,7 +217,7 @@ static void visit(void *user, const graft_plugin_info *plugin) {
     ((game *)user)->plugins++;
     ck_assert(plugin->available && !plugin->reference && plugin->priority == 50);
     ck_assert_str_eq(plugin->version, "1.0");
-    ck_assert_str_eq(plugin->path, KEPT_PLUGIN);
+    ck_assert_str_eq(strchr(plugin->path, '/'), KEPT_PLUGIN); /* past any drive */
     ck_assert_str_eq(plugin->domain, "kept");
     ck_assert_str_eq(plugin->reason, "a note");
     ck_assert_uint_eq(plugin->row_count, 3);

@@ -315,7 +315,7 @@ START_TEST(relative_paths_outlast_a_change_of_folder) {
     char *listed = NULL;
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
     ck_assert(symlink("../.libs/stamp1" PLUGIN_SUFFIX, "stamp" PLUGIN_SUFFIX) == 0 &&
-              symlink(SOURCE_DIR "/LICENSE", "bad" PLUGIN_SUFFIX) == 0);
+              symlink(BUILD_DIR "/config.log", "bad" PLUGIN_SUFFIX) == 0);
     graft_runtime *runtime = test_runtime();
     assert_ok(graft_plugin_load_folder(runtime, ".", &error));
     char *nowhere = test_format("%s/nowhere: cannot", strrchr(folder, '/'));

@@ -107,6 +107,10 @@ char *strsep(char **rest, const char *separators) {
     return word;
 }
 
+int remove(const char *path) {
+    return run_with("rm 2>/dev/null", "--", path);
+}
+
 int truncate(const char *path, long long bytes) {
     char size[32];
     snprintf(size, sizeof size, "%lld", bytes);

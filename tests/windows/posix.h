@@ -27,6 +27,10 @@ int host_shell(const char *line);
 #define nftw(folder, visit, depth, flags) ((void)(visit), remove_tree(folder))
 int remove_tree(const char *folder);
 
+/* Wine's removes what a link leads to, and not the link. */
+#define remove remove_link_or_file
+int remove(const char *path);
+
 /* MinGW's writes out every zero. */
 #undef truncate
 #define truncate truncate_sparsely
