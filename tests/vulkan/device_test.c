@@ -105,6 +105,7 @@ START_TEST(a_run_is_one_submission_of_one_recording_and_allocates_nothing) {
     ck_assert_int_eq(spy.allocations, before.allocations);
     ck_assert_int_eq(book.calls, calls);
     end(&s, executor);
+    ck_assert_int_eq(book.blocks, 0);
 }
 END_TEST
 
