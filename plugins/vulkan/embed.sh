@@ -7,8 +7,8 @@ set -euf
 glslang=$1 cooperative=$2 shader=$3 output=$4
 trap 'rm -f "$output.words" "$output.log" "$output.tmp"' EXIT
 
-tr -d '\r' <"$shader" |
-    sed -n -e 's|^// variant: |yes |p' -e "s|^// cooperative variant: |$cooperative |p" | {
+sed -n -e 's|^// variant: |yes |p' -e "s|^// cooperative variant: |$cooperative |p" "$shader" |
+    tr -d '\r' | {
     echo '#include "vulkan/kernel.h"'
     while read -r wanted name options; do
         if [ "$wanted" != yes ]; then

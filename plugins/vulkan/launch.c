@@ -63,7 +63,8 @@ graft_status graft_vk_queue_launch(graft_vk_queue *queue, graft_vk_launch *launc
     uint32_t box[3], *first = launch->push;
     for (int axis = 0; axis < 3; axis++) {
         uint32_t limit = device->properties.limits.maxComputeWorkGroupCount[axis];
-        box[axis] = (uint32_t)smaller(smaller(groups[axis], limit), room ? room : 1);
+        uint32_t most = (uint32_t)smaller(smaller(groups[axis], limit), room);
+        box[axis] = most ? most : 1;
         room /= box[axis];
         first[axis] = 0;
     }

@@ -167,9 +167,11 @@ static const pipeline *find_or_add(graft_vk_device *device, const pipeline_key *
 graft_status graft_vk_pipeline_for(graft_vk_device *device, const vulkan_dispatch *dispatch,
                                    graft_vk_layout layout, VkPipeline *found,
                                    graft_reason *reason) {
-    pipeline_key key = {.shader = dispatch->shader,
-                        .subgroup_size = dispatch->subgroup_size,
-                        .count = GROUP_CONSTANTS + (uint32_t)dispatch->constant_count};
+    pipeline_key key;
+    memset(&key, 0, sizeof key); /* it is hashed and compared as bytes */
+    key.shader = dispatch->shader;
+    key.subgroup_size = dispatch->subgroup_size;
+    key.count = GROUP_CONSTANTS + (uint32_t)dispatch->constant_count;
     for (size_t i = 0; i < GROUP_CONSTANTS; i++)
         key.constants[i] = dispatch->group_size[i] ? dispatch->group_size[i] : 1;
     for (size_t i = 0; i < dispatch->constant_count; i++)
