@@ -88,11 +88,13 @@ static graft_status copy_image(const program *bound, const step *next, const ope
 
 /* A frame with room between its rows goes row by row. */
 static graft_status copy(const program *bound, const step *next, graft_reason *why) {
-    for (const operand *end = next->operands; end; end = end->next)
-        if (end->storage->port != NONE && bound->bindings[end->storage->port].image)
-            return copy_image(bound, next, end, why);
     const graft_tensor *ends[] = {&next->operands->tensor, &next->operands->next->tensor};
     const location *at = next->location;
+    for (int i = 0; at->device && i < 2; i++) {
+        const operand *end = (const operand *)ends[i];
+        if (end->storage->port != NONE && bound->bindings[end->storage->port].image)
+            return copy_image(bound, next, end, why);
+    }
     bool dense = graft_same_order(ends[0], ends[1]->strides);
     size_t rows = dense ? 1 : (size_t)ends[0]->shape[0];
     graft_buffer from = ends[0]->buffer;
