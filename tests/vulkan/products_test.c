@@ -174,6 +174,21 @@ START_TEST(quantised_constants_are_widened_at_prepare) {
 }
 END_TEST
 
+START_TEST(weights_stored_as_f16_serve_an_f32_product) {
+    graft_runtime *runtime = layer_runtime(small_gpu);
+    graft_graph *graph = test_graph(
+        runtime,
+        "{'graft':1,'outputs':['layer'],'inputs':[{'name':'x','dtype':'f32','shape':[30,20]},"
+        "{'name':'h','dtype':'f16','shape':[20,40]}],'nodes':["
+        "{'op':'dequantize','inputs':['h'],'outputs':['w']},"
+        "{'op':'matmul','inputs':['x','w'],'outputs':['layer']}]}");
+    test_tensors inputs = test_random_inputs(graph, 1);
+    check(graph, on_the_games_device, &inputs, 1, "tiled");
+    ck_assert_int_eq(spy.dispatches, 1);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 /* ---- Attention ---- */
 
 START_TEST(attention_agrees) {
@@ -232,6 +247,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, cooperative_matrices_agree_where_there_are_any);
     tcase_add_test(tests, what_cannot_be_bound_is_refused_with_the_reason);
     tcase_add_loop_test(tests, quantised_constants_are_widened_at_prepare, 0, 2);
+    tcase_add_test(tests, weights_stored_as_f16_serve_an_f32_product);
     tcase_add_loop_test(tests, attention_agrees, 0, 4);
     tcase_add_loop_test(tests, attention_reads_its_operands_where_they_lie, 0, 2);
 }

@@ -1,8 +1,9 @@
 #version 450
 // variant: attention
-// softmax(masks(scale * query key^T)) value, without storing the scores. A workgroup takes a tile of
-// queries and walks over the keys, a tile at a time. Each query carries its highest score so far, and
-// its sums are scaled down when that rises. GROUP_ID is the tile of queries, and the batch.
+// softmax(masks(scale * query key^T)) value, without storing the scores. A workgroup takes a tile
+// of queries and walks over the keys, a tile at a time. Each query carries its highest score so
+// far, and its sums are scaled down when that rises. GROUP_ID is the tile of queries, and the
+// batch.
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 #include "kernel.glsl"
@@ -151,7 +152,8 @@ void score_keys(uint first_key) {
         vec4 high = vec4(highest[q]);
         [[unroll]] for (uint k = 0; k < KEY_QUADS; k++) {
             uint i = q * KEY_QUADS + k;
-            scores[i] = masked(scores[i], query_row(q), first_key + 4 * (k * KEY_LANES + key_lane()));
+            scores[i] = masked(scores[i], query_row(q),
+                               first_key + 4 * (k * KEY_LANES + key_lane()));
             high = max(high, scores[i]);
         }
         lane_values[own_query(q) * KEY_LANES + key_lane()] =
@@ -211,7 +213,8 @@ void store_results() {
             vec4 mean = undefined ? vec4(ZERO_NAN_WEIGHTS ? 0 : NOT_A_NUMBER)
                                   : sums[q * OWN_QUADS + v] / whole;
             if (row < query_count && column < value_depth)
-                result_store4(element_at(RESULT, row, column), 1, min(value_depth - column, 4), mean);
+                result_store4(element_at(RESULT, row, column), 1, min(value_depth - column, 4),
+                              mean);
         }
     }
 }

@@ -1,5 +1,5 @@
-// The arithmetic of tiled.comp by cooperative matrices: f16 operands, and sums in f32. The subgroups
-// lie in a grid over the tile, and each holds DOWN by ACROSS matrices of sums.
+// The arithmetic of tiled.comp by cooperative matrices: f16 operands, and sums in f32. The
+// subgroups lie in a grid over the tile, and each holds DOWN by ACROSS matrices of sums.
 
 KERNEL_CONSTANT(3, uint, M, 16);
 KERNEL_CONSTANT(4, uint, N, 16);
@@ -39,7 +39,8 @@ void multiply_step() {
                         ROW_MAJOR);
         [[unroll]] for (uint across = 0; across < ACROSS; across++) {
             Weights weights;
-            coopMatLoad(weights, w_tile, term * W_PITCH + first_quad_of(across), W_PITCH, ROW_MAJOR);
+            coopMatLoad(weights, w_tile, term * W_PITCH + first_quad_of(across), W_PITCH,
+                        ROW_MAJOR);
             [[unroll]] for (uint down = 0; down < DOWN; down++)
                 sums[down * ACROSS + across] =
                     coopMatMulAdd(inputs[down], weights, sums[down * ACROSS + across]);

@@ -2,8 +2,8 @@
 // variant: direct -DSHUFFLE=0
 // variant: direct_shuffle -DSHUFFLE=1
 // A product whose operands go straight from their buffers to registers. It serves where shared
-// memory would save nothing: with few columns, where all invocations read the same weights; with few
-// rows, where each weight is read once; and on devices whose shared memory is ordinary memory.
+// memory would save nothing: with few columns, where all invocations read the same weights; with
+// few rows, where each weight is read once; and on devices whose shared memory is ordinary memory.
 #extension GL_GOOGLE_include_directive : require
 #extension GL_EXT_control_flow_attributes : require
 #if SHUFFLE
@@ -75,7 +75,8 @@ void main() {
             inside[r] = is_inside(windows[r].origin + tap.xyz);
             x_at[r] = inside[r] ? windows[r].x_at + x_offset(tap.xyz) : 0;
         }
-        uint first = max(term, tile.first_term) - term, end = min(args.inputs, tile.end_term - term);
+        uint first = max(term, tile.first_term) - term;
+        uint end = min(args.inputs, tile.end_term - term);
         for (uint channel = first + slice * STEP; channel < end; channel += SLICES * STEP) {
             vec4 inputs[ROWS];
             [[unroll]] for (uint r = 0; r < ROWS; r++) {

@@ -99,7 +99,9 @@ uint row_lane() {
 
 uint column_lane() {
     uint lane = gl_LocalInvocationID.x;
-    return COLUMN_LANES == 1 ? 0 : ROWS_INNER ? lane / ROW_LANES % COLUMN_LANES : lane % COLUMN_LANES;
+    if (COLUMN_LANES == 1)
+        return 0;
+    return ROWS_INNER ? lane / ROW_LANES % COLUMN_LANES : lane % COLUMN_LANES;
 }
 
 // ---- Reading ----

@@ -1,4 +1,5 @@
-// An invocation's part of a tile, in registers: every ROW_LANES-th row of every COLUMN_LANES-th quad.
+// An invocation's part of a tile, in registers: every ROW_LANES-th row of every COLUMN_LANES-th
+// quad.
 
 vec4 sums[ROWS * QUADS];
 

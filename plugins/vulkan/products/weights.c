@@ -90,12 +90,6 @@ static float value_at(const known_values *known, int64_t index) {
     return known->rounded ? graft_f16_to_f32(graft_f32_to_f16((float)value)) : (float)value;
 }
 
-static void mark_packed(const graft_node *dequantize) {
-    for (size_t i = 0; i < dequantize->input_count; i++)
-        if (dequantize->inputs[i])
-            dequantize->inputs[i]->flags |= GRAFT_TENSOR_PACKED;
-}
-
 graft_status dequantize_operand(vulkan_kernel *kernel, size_t end, chain_link *link) {
     const graft_node *node = find_dequantize(kernel->step, end, link->tensor);
     if (!node)
@@ -168,25 +162,29 @@ static void fill_pack(void *argument, void *memory) {
                                fill_panel, job);
 }
 
-static bool is_read_elsewhere(const graft_step *step, const graft_tensor *tensor) {
+/* Unless another offered node reads it too, the constant needs no copy on the device. */
+static void mark_packed(const graft_step *step, graft_tensor *constant) {
     size_t reads = 0;
     for (size_t n = 0; n < step->node_count; n++)
         for (size_t i = 0; i < step->nodes[n]->input_count; i++)
-            reads += step->nodes[n]->inputs[i] == tensor;
-    return reads > 1;
+            reads += step->nodes[n]->inputs[i] == constant;
+    if (reads == 1)
+        constant->flags |= GRAFT_TENSOR_PACKED;
 }
 
 graft_status pack_weights(vulkan_kernel *kernel, const product *p, int64_t width,
                           placed_weights *placed) {
     graft_step *step = kernel->step;
-    /* On a processor, widening a weight costs more than using it. */
-    const graft_dtype dtype = kernel->features->is_cpu ? GRAFT_F32 : p->w->dtype;
     const known_values known = values_of(p->w, p->dequantize);
+    const bool halves = p->w->dtype == GRAFT_F16 ||
+                        (known.values->dtype == GRAFT_F16 && !known.scale && !known.zero_point);
+    /* On a processor, widening a weight costs more than using it. */
+    const graft_dtype dtype = halves && !kernel->features->is_cpu ? GRAFT_F16 : GRAFT_F32;
     const int64_t group = p->taps * p->inputs * width;
     const int64_t matrices =
         graft_element_count(p->w) / (p->groups * p->taps * p->inputs * p->columns);
     const size_t element = graft_dtype_size(dtype);
-    const int64_t alignment = (int64_t)(VULKAN_ALIGNMENT / element);
+    const int64_t alignment = VULKAN_ALIGNMENT / sizeof(uint16_t);
     packing job = {.key = {matrices, p->groups, p->taps, p->inputs, p->columns, width, dtype,
                            p->w_strides, known.inner, known.size, known.block, known.rounded,
                            known.scale ? known.scale->constant_id : 0,
@@ -204,10 +202,7 @@ graft_status pack_weights(vulkan_kernel *kernel, const product *p, int64_t width
                                .strides = {group, 1, width, p->inputs * width},
                                .matrix = group,
                                .panel = job.panel};
-    if (p->dequantize)
-        mark_packed(p->dequantize);
-    else if (!is_read_elsewhere(step, p->w))
-        p->w->flags |= GRAFT_TENSOR_PACKED;
+    mark_packed(step, p->dequantize ? p->dequantize->inputs[QUANTIZED] : p->w);
     graft_status status = step->pack(step, known.values, &job.key, sizeof job.key, (size_t)bytes,
                                      fill_pack, &job, &placed->binding.buffer);
     return status == GRAFT_OK
