@@ -24,9 +24,9 @@ static const struct {
     {LAYER "z=sub h h;n=reduce z {'function':'l2','axes':[1]};c=clip n {'alpha':1e-12};"
            "d=div z c;r=add d h;" LAST,
      "c", "sum", "y"},
-    /* A layer norm with outliers, spelled with a power, and with two differences. */
+    /* Layer norms with outliers that no rewrite knows: with a power, and with two differences. */
     {LAYER "k=1000;o=mul h k;m=reduce o " MEAN ";d=sub o m;t=2;q=pow d t;a=reduce q " MEAN
-           ";e=1e-12;b=add a e;s=sqrt b;r=div d s;" LAST,
+           ";e=1e-12;b=sqrt a;s=add b e;r=div d s;" LAST,
      "q", "square", "y"},
     {LAYER "k=1000;o=mul h k;m=reduce o " MEAN ";d=sub o m;c=sub o m;q=mul d c;a=reduce q " MEAN
            ";s=sqrt a;i=reciprocal s;r=mul d i;" LAST,
@@ -88,6 +88,19 @@ START_TEST(what_would_not_fit_stays_in_f32) {
 }
 END_TEST
 
+/* As one node, it sums its squares in f32 itself. */
+START_TEST(a_recognised_layer_norm_bears_outliers) {
+    scene s = scene_of_text(LAYER "k=1000;o=mul h k;m=reduce o " MEAN ";d=sub o m;t=2;q=pow d t;"
+                                  "a=reduce q " MEAN ";e=1e-12;b=add a e;s=sqrt b;r=div d s;" LAST);
+    graft_executor *executor =
+        scene_executor(&s, OPTIONS(.backends = "vault", .precision = GRAFT_PRECISION_F16));
+    ck_assert_double_le(scene_error(&s, executor), 1e-2);
+    ck_assert_int_eq(scene_node(&s, executor, "q")->fate, GRAFT_FATE_MERGED);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 START_TEST(an_ordinary_block_is_wholly_in_f16) {
     scene s = scene_of_text(LAYER "n=layer_norm h;q=matmul n w;t=transpose n;a=matmul q t;c=8;"
                                   "d=div a c;p=softmax d;o=matmul p n;g=sigmoid o;m=mul g h;"
@@ -138,6 +151,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, what_would_not_fit_stays_in_f32, 0, TEST_COUNT(cases));
     tcase_add_loop_test(tests, a_value_that_passes_between_stages_keeps_its_range_and_digits, 0,
                         TEST_COUNT(across_stages));
+    tcase_add_test(tests, a_recognised_layer_norm_bears_outliers);
     tcase_add_test(tests, an_ordinary_block_is_wholly_in_f16);
     tcase_add_test(tests, an_input_that_is_needed_in_both_types_is_copied_once);
 }
