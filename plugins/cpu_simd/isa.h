@@ -6,6 +6,7 @@
 #include "vec.h"
 
 extern const struct simd_product_kernels SIMD_NAME(simd_product_kernels);
+extern const struct simd_pair_kernels SIMD_NAME(simd_pair_kernels);
 extern const struct simd_transform_kernels SIMD_NAME(simd_transform_kernels);
 extern const struct simd_strip_kernels SIMD_NAME(simd_strip_kernels);
 

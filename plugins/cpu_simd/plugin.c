@@ -49,8 +49,6 @@ static const simd_isas *best_isas(void) {
     if ((ebx & bit_AVX512F) && (eax & AVX512_STATE) == AVX512_STATE) {
         if ((ebx & byte_masks) != byte_masks || !(ecx & bit_AVX512VNNI))
             CHOOSE(avx512, avx2);
-        if (__get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_AMD_ebx)
-            CHOOSE(avx512amd, avx512vnni);
         CHOOSE(avx512, avx512vnni);
     }
 #ifdef SIMD_HAS_AVX_VNNI
@@ -84,13 +82,30 @@ static const simd_isas *best_isas(void) {
 #define SIMD_PLUGIN_NAME "cpu_simd"
 #endif
 
+typedef struct simd_session {
+    simd_isas isas; /* first: it is the session's state */
+    simd_isa floats;
+    const graft_host *host;
+} simd_session;
+
 static graft_status open_session(void *instance, graft_session *session, graft_reason *reason) {
     (void)instance;
-    (void)reason;
-    const simd_isas *isas = best_isas();
-    session->state = (void *)isas;
-    session->note = isas->floats->name;
+    simd_session *own = session->host->allocate(session->host, sizeof *own);
+    if (!own)
+        return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "no memory for a session");
+    own->isas = *best_isas();
+    own->floats = *own->isas.floats;
+    own->isas.floats = &own->floats;
+    own->host = session->host;
+    simd_fit_to_processor(&own->floats);
+    session->state = own;
+    session->note = own->floats.name;
     return GRAFT_OK;
+}
+
+static void close_session(void *state) {
+    simd_session *own = state;
+    own->host->release(own->host, own);
 }
 
 static bool reads_a_view(const graft_node *node) {
@@ -149,6 +164,7 @@ const graft_plugin *graft_plugin_entry(uint32_t abi_version) {
         .prepare = prepare,
         .run = run,
         .open = open_session,
+        .close = close_session,
     };
     (void)abi_version;
     return &plugin;

@@ -4,11 +4,18 @@
 
 #include <graft/plugin.h>
 
+/* Bytes of data, in a core's own two caches and in the one that it shares. */
+typedef struct simd_caches {
+    size_t first, second, shared;
+} simd_caches;
+
 /* The micro-kernels for one instruction set. Each table comes from one *_kernels.c file. */
 typedef struct simd_isa {
     const char *name;
-    size_t lanes; /* floats in a vector */
+    size_t lanes;       /* floats in a vector */
+    simd_caches caches; /* only in a session's copy */
     const struct simd_product_kernels *product;
+    const struct simd_pair_kernels *pairs; /* NULL where paired products would gain nothing */
     const struct simd_transform_kernels *transform;
     const struct simd_strip_kernels *strip;
     const struct simd_block_kernels *block;
@@ -25,6 +32,9 @@ typedef struct simd_isa {
     const struct simd_sampling_kernels *sampling;
     const struct simd_paired_kernels *paired; /* NULL where the method would gain nothing */
 } simd_isa;
+
+/* Fills in a copy of an instruction set's tables for the processor at hand. */
+void simd_fit_to_processor(simd_isa *isa);
 
 /* The first member of every op's kernel, which lives in memory from step->allocate. */
 typedef struct simd_kernel {

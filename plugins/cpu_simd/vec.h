@@ -69,6 +69,9 @@
 /* Whether part of a vector is loaded and stored as cheaply as all of it. */
 #define VEC_HAS_MASKS (VEC_LANES == 16)
 
+/* Whether paired products are built. With 16 registers they gain nothing. */
+#define VEC_PAIRS (VEC_LANES == 16)
+
 typedef float vec __attribute__((vector_size(VEC_LANES * sizeof(float))));
 typedef int32_t ivec __attribute__((vector_size(VEC_LANES * sizeof(int32_t))));
 typedef float quad __attribute__((vector_size(4 * sizeof(float))));
@@ -123,6 +126,17 @@ VEC_INLINE vec vec_accumulate(vec a, vec b, vec sum) {
     return sum;
 #else
     return vec_fma(a, b, sum);
+#endif
+}
+
+/* a + b, likewise in the order written. */
+VEC_INLINE vec vec_add_now(vec a, vec b) {
+#if defined(SIMD_AVX2) || defined(SIMD_AVX512)
+    vec sum;
+    __asm__ volatile("vaddps %2, %1, %0" : "=v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return a + b;
 #endif
 }
 

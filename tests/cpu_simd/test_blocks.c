@@ -152,7 +152,108 @@ START_TEST(skip_connections_match_the_reference) {
 }
 END_TEST
 
+/* Gives each pixel a size of its own, from far too small to square up to far too large. */
+static void scale_pixels(op_check *check, test_tensors *inputs) {
+    static const double sizes[] = {0, 0, 1e-25, 1e-9, 1, 1, 1, 1e6, 1e22};
+    test_tensor *x = &inputs->at[0];
+    double size = 1;
+    for (size_t i = 0; i < x->count; i++) {
+        size = i % (size_t)x->shape[3] ? size : PICK_OF(check, sizes);
+        test_set(x, i, fabs(test_get(x, i)) * size);
+    }
+}
+
+/* Gives the input channels units, which the weights undo, and leaves a channel and a filter dead.
+ */
+static void scale_channels(op_check *check, test_tensors *inputs) {
+    test_tensor *x = &inputs->at[0], *w = &inputs->at[1];
+    const size_t depth = (size_t)w->shape[1], taps = (size_t)(w->shape[2] * w->shape[3]);
+    const double base = one_in(check, 2) ? 1.5 : 30;
+    for (size_t i = 0; i < x->count; i++)
+        test_set(x, i, test_get(x, i) * pow(base, (double)(i % depth % 4)));
+    for (size_t i = 0; i < w->count; i++) {
+        const size_t channel = i / taps % depth, filter = i / taps / depth;
+        const bool dead = channel == 5 || filter == 7;
+        test_set(w, i, dead ? 0 : test_get(w, i) / pow(base, (double)(channel % 4)));
+    }
+}
+
+/* Some filters ignore the channels that are large. */
+static void hide_channels(op_check *check, test_tensors *inputs) {
+    test_tensor *x = &inputs->at[0], *w = &inputs->at[1];
+    const size_t depth = (size_t)w->shape[1], taps = (size_t)(w->shape[2] * w->shape[3]);
+    const size_t hidden = one_in(check, 2) ? 1 : depth / 2;
+    for (size_t i = 0; i < x->count; i++)
+        test_set(x, i, test_get(x, i) * (i % depth < hidden ? 1e5 : 1));
+    for (size_t i = 0; i < w->count; i++)
+        if (i / taps % depth < hidden && i / taps / depth % 2)
+            test_set(w, i, 0);
+}
+
+/* Only the portable code with 16 lanes pairs on every processor. Each element is held to its own
+ * terms, so no pixel may feel the size of another. */
+START_TEST(paired_products_match_the_reference) {
+    static network_edit *const edits[] = {NULL,         spoil_a_pixel,  spoil_a_weight,
+                                          scale_pixels, scale_channels, hide_channels};
+    op_check check = op_check_begin(_i);
+    char *seen = NULL;
+    for (int i = 0; i < 30 * SWEEP; i++) {
+        const bool long_sum = i % 7 == 0, windowed = i % 5 == 0 && !long_sum;
+        const int64_t shape[] = {1, long_sum ? pick(&check, 1150, 1300) : pick(&check, 100, 170),
+                                 pick(&check, 7, 10), pick(&check, 8, 11)};
+        network net = network_begin("f32", 4, shape, true);
+        conv_shape conv = plain_conv(pick(&check, 110, 200), windowed ? 2 : 1, windowed ? 2 : 1);
+        conv.transposed = windowed && i % TEST_COUNT(edits) < 4 && one_in(&check, 2);
+        conv.bias = one_in(&check, 2);
+        ck_assert(network_conv(&net, &conv));
+        const network_run run = {(uint32_t)pick(&check, 1, 2), true, true,
+                                 edits[i % TEST_COUNT(edits)]};
+        test_append(&seen, "%s", network_check(&check, &net, run).kernels.text);
+    }
+    if (strcmp(check.backend, "simd_wide") == 0)
+        test_assert_contains(seen, "[paired]");
+    free(seen);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+/* Pairs among Winograd's points, and on either side of a ring. */
+START_TEST(paired_layers_work_with_the_other_methods) {
+    static const char *const kernels[] = {" paired]", "paired + depthwise"};
+    op_check check = op_check_begin(_i);
+    char *seen = NULL;
+    for (int i = 0; i < 4 * SWEEP; i++) {
+        const bool transformed = i % 2;
+        const int64_t channels = transformed ? pick(&check, 250, 270) : pick(&check, 90, 130);
+        const int64_t shape[] = {1, channels, transformed ? 1 : pick(&check, 9, 14),
+                                 transformed ? pick(&check, 330, 380) : pick(&check, 12, 40)};
+        network net = network_begin("f32", 4, shape, true);
+        const text skip = net.value;
+        conv_shape conv = plain_conv(transformed ? channels : pick(&check, 200, 300), 1, 1);
+        conv.kernel[1] = transformed ? 3 : 1;
+        conv.before[1] = conv.after[1] = transformed;
+        ck_assert(network_conv(&net, &conv));
+        if (!transformed) {
+            conv = plain_conv(net.shape[1], 3, 1);
+            conv.groups = conv.out_channels;
+            ck_assert(network_conv(&net, &conv));
+            add_conv(&net, channels, 1, 1);
+        }
+        network_node(&net, "add", text_of("'%%s','%s'", skip.text).text, "");
+        network_end_channels_last(&net);
+        const network_run run = {1 + i / 2 % 2, true, false, i % 4 < 2 ? spoil_a_pixel : NULL};
+        test_append(&seen, "%s", network_check(&check, &net, run).kernels.text);
+    }
+    if (strcmp(check.backend, "simd_wide") == 0)
+        assert_saw(seen, kernels, TEST_COUNT(kernels));
+    free(seen);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
 static void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, paired_products_match_the_reference, 0, OP_ISAS);
+    tcase_add_loop_test(tests, paired_layers_work_with_the_other_methods, 0, OP_ISAS);
     tcase_add_loop_test(tests, sliding_layers_match_the_reference, 0, OP_ISAS);
     tcase_add_loop_test(tests, skip_connections_match_the_reference, 0, OP_ISAS);
 }

@@ -33,7 +33,7 @@ static size_t fill_rows(const conv_scratch *scratch, const conv_walk walks[CONV_
 
 /* Taps whose channels follow each other in memory share a span. */
 static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES]) {
-    const ptrdiff_t depth = (ptrdiff_t)job->layer->depth;
+    const ptrdiff_t depth = (ptrdiff_t)(job->held ? job->matrix.terms : job->layer->depth);
     const bool depthwise = job->layer->kind == PRODUCT_DEPTHWISE;
     const bool joined = !depthwise && walks[AXIS_X].tap_step == depth;
     const ptrdiff_t length = joined ? depth * (ptrdiff_t)walks[AXIS_X].taps : depthwise ? 0 : depth;
@@ -79,9 +79,10 @@ static inline void point_to_weights(const phase_job *job, simd_product *product,
         return;
     }
     product->weights = job->packed + first;
-    product->next_weights =
-        near ? NULL
-             : product->weights + panel_packed_columns(layer, panel) * job->weights.column_floats;
+    const size_t terms = job->weights.column_floats;
+    if (!near)
+        fetch_panel(job, product, panel + 1,
+                    product->weights + panel_packed_columns(layer, panel) * terms, terms);
 }
 
 static void multiply_panels(const phase_job *job, simd_product *product, const float *in,
@@ -99,6 +100,8 @@ static void multiply_panels(const phase_job *job, simd_product *product, const f
             product->columns = panel_start(layer, panel + 1) - column;
             point_to_weights(job, product, group, panel, near);
             product->finish = product_finish_from(job->finish, group * layer->columns + column);
+            if (job->held)
+                product->pairing = pairing_from(job, &job->matrix, column);
             layer->isa->product->multiply[layer->kind](product);
         }
 }
@@ -265,6 +268,9 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         job->walks[i].row_step *= job->in.steps[i];
         job->walks[i].tap_step *= job->in.steps[i];
     }
+    job->held = false;
+    if (!transformed)
+        simd_hold_inputs(job);
     if (layer_is_shuffle(layer))
         simd_run_shuffle(job);
     else if (transformed)

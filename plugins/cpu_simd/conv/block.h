@@ -2,7 +2,9 @@
 #ifndef SIMD_CONV_BLOCK_H
 #define SIMD_CONV_BLOCK_H
 
+#include "fetch.h"
 #include "pack.h"
+#include "pairs.h"
 
 enum {
     /* Vectors are read whole, and so may pass the end of a part of the scratch by this much. */
@@ -15,6 +17,7 @@ enum {
 typedef struct spoilt_outputs {
     bool any;
     bool not_finite; /* some input may be infinite or NaN */
+    bool any_plain;  /* of the rows of a paired product */
     bool outputs[];
 } spoilt_outputs;
 
@@ -42,6 +45,7 @@ typedef struct conv_walk {
 typedef struct phase_job {
     const conv_layer *layer;
     const conv_scratch *scratch;
+    fetch_queue *fetches;
     const conv_slice *slice;
     const conv_box *box;   /* of outputs */
     product_finish finish; /* the layer's, and perhaps a sum from its epilogue */
@@ -49,8 +53,11 @@ typedef struct phase_job {
         *next;           /* the sliding layer that this one feeds through a ring, or NULL */
     const float *packed; /* the block's set */
     bool packed_alone;   /* it holds only the slice */
+    bool keeps_inputs;   /* for the worker's next piece */
     bool inputs_ready;   /* staged already, and transformed if there is one phase */
     bool wild_weights;   /* some are infinite, NaN or huge */
+    bool held;           /* `in` and the walks are those of held rows, for `matrix` */
+    balanced_matrix matrix;
     phase_weights weights;
     phase_range ranges[CONV_AXES];
     conv_patch in, out; /* from the phase's first input and output, in the slice's channels */
@@ -95,8 +102,39 @@ static inline size_t pixel_floats(const conv_layer *layer, size_t channels) {
     return simd_round_up(channels, channels > LINE_FLOATS ? LINE_FLOATS : lanes);
 }
 
+/* The same for a transformed layer's inputs, which a paired product holds where they lie. */
+static inline size_t point_floats(const conv_layer *layer) {
+    return layer->paired ? held_row_floats(layer->depth) : pixel_floats(layer, layer->depth);
+}
+
+/* False unless the matrix of the job's phase, at a point, is balanced for a paired product. */
+bool simd_find_balance(const phase_job *job, size_t point, balanced_matrix *matrix);
+
+/* If a direct job's matrix is balanced, holds its rows, and makes them its inputs. */
+void simd_hold_inputs(phase_job *job);
+
+static inline product_pairing pairing_from(const phase_job *job, const balanced_matrix *matrix,
+                                           size_t column) {
+    return (product_pairing){matrix->scales + column, matrix->pairs + column,
+                             job->scratch->spoilt->any_plain};
+}
+
+/* Has a product fetch the weights of a panel, which may be the one past the last. */
+static inline void fetch_panel(const phase_job *job, simd_product *product, size_t panel,
+                               const float *weights, size_t terms) {
+    const size_t columns = panel_packed_columns(job->layer, panel < job->layer->panels ? panel : 0);
+    product->fetched = weights;
+    product->fetched_bytes = simd_min(terms, job->layer->most_terms) * columns * sizeof(float);
+}
+
+/* Whether a transformed layer writes each point's products over the inputs of the point before,
+ * which are still in the cache, and so takes all its columns in one chunk. */
+static inline bool products_replace_points(const conv_layer *layer, bool keeps_inputs) {
+    return !keeps_inputs && layer->columns <= simd_max(2 * layer->depth, CHUNK_COLUMNS);
+}
+
 /* The floats of one pixel of a transformed layer's products. */
-size_t simd_chunk_floats(const conv_layer *layer);
+size_t simd_chunk_floats(const conv_layer *layer, bool keeps_inputs);
 
 void simd_run_winograd(const phase_job *job);
 

@@ -156,6 +156,7 @@ typedef struct piece_run {
     uint32_t worker;
     conv_scratch scratch;
     layer_share shares[MAX_CHAIN];
+    fetch_queue *fetches;
 } piece_run;
 
 static phase_job begin_job(const piece_run *piece, size_t index) {
@@ -163,9 +164,11 @@ static phase_job begin_job(const piece_run *piece, size_t index) {
     const layer_share *share = &piece->shares[index];
     phase_job job = {.layer = &chain->layers[index],
                      .scratch = &piece->scratch,
+                     .fetches = piece->fetches,
                      .slice = &share->slice,
                      .box = &share->out,
                      .finish = chain->layers[index].finish,
+                     .keeps_inputs = chain->shares_inputs,
                      .inputs_ready = chain->shares_inputs &&
                                      *piece->scratch.held_group == share->slice.first_group,
                      .out_channel_step = 1};
@@ -211,11 +214,31 @@ static conv_patch run_layers(const piece_run *piece, size_t first, size_t last,
     return image;
 }
 
+static void plan_fetches(const piece_run *piece, size_t index) {
+    const conv_chain *chain = piece->run->chain;
+    const conv_layer *first = chain->layers, *last = first + chain->layer_count - 1;
+    if (index + 1 < chain->pieces) {
+        layer_share next[MAX_CHAIN];
+        find_shares(chain, index + 1, next);
+        const conv_view source = view_of(&first->source.operand);
+        for (int axis = 0; axis < CONV_AXES; axis++) {
+            next->in.first[axis] -= (ptrdiff_t)first->source.border_before[axis];
+            clip_box(&next->in, axis, operand_size(&first->source.operand, axis));
+        }
+        fetch_box(piece->fetches, &source, &next->in);
+    }
+    const conv_view output = view_of(&last->output);
+    fetch_box(piece->fetches, &output, &piece->shares[chain->layer_count - 1].out);
+}
+
 static void run_piece(void *argument, size_t index, uint32_t worker) {
     const chain_run *run = argument;
     const conv_chain *chain = run->chain;
-    piece_run piece = {run, worker, .scratch = find_scratch(run, worker)};
+    fetch_queue fetches = {0};
+    piece_run piece = {run, worker, .scratch = find_scratch(run, worker), .fetches = &fetches};
     find_shares(chain, run->first_piece + index, piece.shares);
+    if (chain->fetches)
+        plan_fetches(&piece, run->first_piece + index);
     conv_patch in = {0};
     for (size_t first = 0, turn = 1; first < chain->layer_count; turn++) {
         const size_t last = first + feeds_ring(chain->layers, chain->layer_count, first);

@@ -40,14 +40,15 @@ typedef struct conv_chain {
     conv_tiling tiling;
     size_t blocks[CONV_AXES], block_count;
     size_t pieces, pieces_per_part;
-    bool shares_inputs;     /* a worker prepares a group's inputs once for all its slices */
-    bool pieces_pack;       /* each piece packs the computed weights that it alone reads */
-    bool packs;             /* the first part of a run packs computed weights */
+    bool shares_inputs; /* a worker prepares a group's inputs once for all its slices */
+    bool pieces_pack;   /* each piece packs the computed weights that it alone reads */
+    bool fetches; /* a piece fetches its outputs, and the next one's inputs, ahead (fetch.h) */
+    bool packs;   /* the first part of a run packs computed weights */
     size_t pack_scratch_at; /* in the workspace, in floats: for all workers, if they pack a
                                transformed layer */
     size_t scratch_at, scratch_bytes; /* in the workspace; each worker has as much */
     size_t part_at[SCRATCH_PARTS];
-    char name[56]; /* fits the longest: one Winograd layer and three depthwise ones */
+    char name[64]; /* fits the longest: one Winograd layer and three depthwise ones */
 } conv_chain;
 
 conv_slice simd_slice(const conv_layer *layer, size_t slices, size_t index);

@@ -60,6 +60,12 @@ static void add_planned(layer_list *list, conv_tiling tiling) {
 static graft_status add_layer(layer_list *list) {
     const conv_tiling never_alone = {.cycles = INFINITY};
     conv_layer *layer = &list->layers[list->count];
+    /* A depthwise layer takes each panel of the one before as it comes. */
+    if (list->count && layer->kind == PRODUCT_DEPTHWISE && layer[-1].kind != PRODUCT_DOT &&
+        layer[-1].groups == 1 && layer[-1].columns == layer->columns) {
+        layer->panels = layer[-1].panels;
+        layer->panel_columns = layer[-1].panel_columns;
+    }
     const bool may_merge = !layer_is_shuffle(layer) && simd_may_merge_phases(layer);
     const conv_tiling alone =
         layer_is_shuffle(layer) ? never_alone : simd_plan_layer(list->planner, layer);
@@ -113,7 +119,7 @@ static graft_status read_layer(layer_list *list, size_t first) {
     if (!read_constants(layer, step, first, node, &bias))
         return conv_out_of_memory(list->reason);
     simd_fuse_epilogue(layer, step, node, bias);
-    if (node_is(step->nodes[node], "conv"))
+    if (layer_has_weights(layer))
         simd_apply_rules(layer, step->nodes[node]);
     if (!shuffles && !simd_extract_finish(layer, step))
         return conv_out_of_memory(list->reason);
@@ -174,8 +180,11 @@ static void count_pieces(conv_chain *chain, graft_step *step) {
     }
     chain->pieces = chain->block_count * chain->tiling.slices;
     const bool one_block = chain->layer_count == 1 && chain->block_count == 1;
-    chain->shares_inputs = one_block && slices_share_inputs(last);
+    chain->shares_inputs =
+        one_block && chain->tiling.slices > last->groups && slices_share_inputs(last);
     chain->pieces_pack = one_block && layer_packs_each_run(last);
+    for (size_t i = 0; i < chain->layer_count && chain->block_count > step->workers->count; i++)
+        chain->fetches = chain->fetches || layer_fetches_ahead(&chain->layers[i]);
     const size_t parts = (size_t)fmin(ceil(chain->tiling.cycles / PART_CYCLES), MAX_PARTS);
     chain->pieces_per_part =
         simd_round_up(simd_divide_up(chain->pieces, parts), step->workers->count);
@@ -207,10 +216,13 @@ static void name_chain(conv_chain *chain) {
         if (layer_is_transformed(layer))
             snprintf(end, sizeof chain->name - used, "%swinograd %zux%zu%s", i ? " + " : "",
                      layer->axes[AXIS_Y].method.tile, layer->axes[AXIS_X].method.tile,
-                     layer->kind == PRODUCT_DOT ? " dot" : "");
+                     layer->kind == PRODUCT_DOT ? " dot"
+                     : layer->paired            ? " paired"
+                                                : "");
         else
             snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "",
                      layer_is_shuffle(layer)     ? "shuffle"
+                     : layer->paired             ? "paired"
                      : layer->slide == SLIDE_MAX ? "max pool"
                      : layer_is_narrow(layer)    ? "narrow"
                                                  : kinds[layer->kind]);
@@ -239,7 +251,7 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
     if (!step->workspace_bytes)
         return graft_fail(reason, GRAFT_UNSUPPORTED, NULL, "the workspace would be too large");
     for (conv_layer *layer = chain->layers; layer < chain->layers + chain->layer_count; layer++) {
-        if (layer_is_transformed(layer))
+        if (layer_is_transformed(layer) || layer->paired)
             step->accuracy = GRAFT_ACCURACY_WINOGRAD;
         if (layer_is_transformed(layer) && !simd_prepare_guard(layer, step))
             return conv_out_of_memory(reason);

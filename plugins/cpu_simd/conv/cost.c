@@ -1,5 +1,6 @@
-/* The constants were measured on a core with two 256-bit multipliers and 512 KB of second-level
- * cache. They only rank the choices, so they need be no more than roughly right elsewhere. */
+/* Counts of cycles are those of a core with two multipliers, whatever their width. Sizes come from
+ * the processor's caches, and rates grow with its vectors. All of them only rank the choices, so
+ * they need be no more than roughly right. */
 #include "cost.h"
 
 #include "block.h"
@@ -7,6 +8,11 @@
 /* Cycles, for a vector where that applies. */
 static const double multiply_cycles[PRODUCT_KINDS] = {0.52, 0.7, 0.53};
 static const double sum_cycles[PRODUCT_KINDS] = {1.5, 2.6, 2};
+static const double paired_share = 0.73; /* of the time of a plain product */
+static const double paired_sum_cycles = 3;
+static const double paired_start = 7;
+static const double hold_cycles = 4.5;
+static const double hold_row_cycles = 18;
 static const double slide_cycles = 0.56;
 static const double slide_row_cycles = 30;
 static const double span_cycles = 0.15;
@@ -38,10 +44,28 @@ static const double unhidden = 0.18;
 /* For each byte of packed weights: a run's share of the time and the memory that they take. */
 static const double footprint_cycles = 0.2;
 
-static const double nearest_cache_bytes = 36e3;
+static const double ahead_share = 0.5;
 static const double fetch_cycles = 1;
-static const double own_cache_bytes = 440e3;
-static const double shared_cache_bytes = 14e6;
+static const double own_share = 0.72;
+static const double shared_share = 0.42;
+static const double wide_memory = 2;
+
+/* What a plan can count on of each cache, beside all else that passes through. */
+static double nearest_cache_bytes(const simd_isa *isa) {
+    return 0.75 * (double)isa->caches.first;
+}
+
+static double own_cache_bytes(const simd_isa *isa) {
+    return own_share * (double)isa->caches.second;
+}
+
+static double shared_cache_bytes(const simd_isa *isa) {
+    return shared_share * (double)isa->caches.shared;
+}
+
+static double memory_rate_of(const simd_isa *isa) {
+    return memory_rate * (isa->lanes == LINE_FLOATS ? wide_memory : 1);
+}
 
 /* The search calls the model thousands of times, and libm's fmax and fmin are not inlined. */
 static double larger(double a, double b) {
@@ -84,6 +108,7 @@ size_t simd_load_axis(axis_load *load, const conv_axis *axis, size_t extent, siz
 /* A layer with its tiling. */
 typedef struct layer_load {
     const conv_layer *layer;
+    const simd_isa *isa;
     const axis_load *const *axes;
     double blocks, slices, workers;
     layer_link from, to;
@@ -114,9 +139,13 @@ static double panel_cycles(const layer_load *load, double taps_in_span) {
     const double fetching = rows <= 18 && !layer_is_transformed(layer) ? 1.06 : 1;
     const double per_tap =
         (double)layer->depth * multiply_cycles[layer->kind] * idle * narrow * fetching;
+    const double terms = ALL_AXES(load->axes, terms);
+    if (layer->paired)
+        return load->out_vectors * (terms * per_tap * (paired_share + paired_start / rows) +
+                                    cells * (sum_cycles[layer->kind] + paired_sum_cycles)) +
+               load->repeats * (terms * load->in_vectors * hold_cycles + cells * hold_row_cycles);
     return load->out_vectors *
-           (ALL_AXES(load->axes, terms) * (per_tap + span_cycles / taps_in_span) +
-            cells * sum_cycles[layer->kind]);
+           (terms * (per_tap + span_cycles / taps_in_span) + cells * sum_cycles[layer->kind]);
 }
 
 /* A row's tiles are 7 or 4 pixels wide, and overlap if need be. */
@@ -130,7 +159,8 @@ static double sliding_cycles(const layer_load *load) {
     /* Inputs that are not in the nearest cache are fetched for each row of taps. */
     const double ring_bytes = (double)(layer->axes[AXIS_Y].slots * layer->panel_columns) *
                               x->inputs / x->blocks * sizeof(float);
-    const double fetches = load->from == LINK_RING && ring_bytes < nearest_cache_bytes ? 0 : 1;
+    const double fetches =
+        load->from == LINK_RING && ring_bytes < nearest_cache_bytes(load->isa) ? 0 : 1;
     return rows * (padded * load->out_vectors * (terms * slide_cycles + sum_cycles[PRODUCT_PANEL]) +
                    (double)layer->panels * slide_row_cycles) +
            fetches * load->inputs * fetch_cycles;
@@ -177,11 +207,13 @@ static double with_weights(const layer_load *load, double cycles, double scratch
     const double packing = layer_packs_each_run(load->layer) ? vectors * pack_cycles : 0;
     if (packing > 0 && load->blocks == 1) /* each piece packs its own, which may stay near */
         return cycles + packing +
-               (bytes / load->slices > own_cache_bytes ? 2 * bytes / shared_cache_rate : 0);
+               (bytes / load->slices > own_cache_bytes(load->isa) ? 2 * bytes / shared_cache_rate
+                                                                  : 0);
     const double sharers = smaller(load->blocks, ceil(load->workers / load->slices));
-    const bool kept = bytes / load->slices + scratch_bytes < own_cache_bytes;
-    const double again_rate = bytes < shared_cache_bytes ? shared_cache_rate : memory_rate;
-    const double first = bytes * sharers / (packing > 0 ? again_rate : memory_rate);
+    const bool kept = bytes / load->slices + scratch_bytes < own_cache_bytes(load->isa);
+    const double again_rate =
+        bytes < shared_cache_bytes(load->isa) ? shared_cache_rate : memory_rate_of(load->isa);
+    const double first = bytes * sharers / (packing > 0 ? again_rate : memory_rate_of(load->isa));
     const double again = kept ? 0 : bytes * (load->blocks - sharers) / again_rate;
     const double first_cycles = cycles * sharers / load->blocks;
     return larger(first_cycles, first) + larger(cycles - first_cycles, again) +
@@ -190,9 +222,9 @@ static double with_weights(const layer_load *load, double cycles, double scratch
 
 static double tensor_cycles(const layer_load *load, const conv_operand *operand) {
     const double bytes = (double)graft_element_count(operand->tensor) * sizeof(float);
-    if (bytes > 2 * shared_cache_bytes)
-        return bytes / memory_rate;
-    return bytes / tensor_rate * (bytes > own_cache_bytes * load->workers ? 1 : 0.5);
+    if (bytes > 2 * shared_cache_bytes(load->isa))
+        return bytes / memory_rate_of(load->isa);
+    return bytes / tensor_rate * (bytes > own_cache_bytes(load->isa) * load->workers ? 1 : 0.5);
 }
 
 /* The share of blocks that copy their inputs: those that meet padding, if not all. */
@@ -221,6 +253,7 @@ static layer_load total_load(const conv_layer *layer, const axis_load *const axe
     const size_t depth = layer_in_channels(layer);
     const double groups = (double)layer->groups;
     layer_load load = {layer,
+                       layer->isa,
                        axes,
                        ALL_AXES(axes, blocks),
                        (double)slices,
@@ -254,13 +287,24 @@ static layer_cost scratch_cost(const layer_load *load) {
         reread += 3 * spread;
         cycles += spread * spread_cycles;
     }
+    if (layer->paired && !layer_is_transformed(layer)) {
+        const double rows = ALL_AXES(load->axes, terms) * load->in_vectors * load->repeats;
+        held += rows * load->blocks / ALL_AXES(load->axes, phases);
+        reread += rows * (1 + panels / 2) - inputs * panels / 2;
+    }
     if (layer_is_transformed(layer)) {
         const double chunks = ceil((double)layer->columns / load->repeats / CHUNK_COLUMNS);
         const double points = ALL_AXES(load->axes, image) * load->in_vectors * load->repeats;
         const double products = ALL_AXES(load->axes, cells) * load->out_vectors;
         const double turns = ALL_AXES(load->axes, phases) / load->blocks *
                              larger((double)layer->groups / load->slices, 1);
-        held = load->inputs / 2 + (points + products / chunks) / turns;
+        const bool replace = products_replace_points(layer, load->blocks == 1 && load->slices > 1);
+        held = load->inputs / 2 +
+               (replace ? larger(points, products) : points + products / chunks) / turns;
+        /* Weights that stay, and what is fetched for the next piece. */
+        if (layer_fetches_ahead(layer))
+            held += (load->inputs + load->outputs) * ahead_share +
+                    (double)layer_set_floats(layer) / (double)load->isa->lanes * load->blocks;
         reread = load->inputs + points * (1 + chunks / 2) + products * 1.5;
         cycles += transform_cycles(load, chunks);
     }
@@ -290,18 +334,20 @@ layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads
 
 double simd_exchange_cycles(const conv_layer *layer, size_t workers) {
     const double bytes = (double)graft_element_count(layer->output.tensor) * sizeof(float);
-    return workers > 1 ? smaller(bytes / (double)workers, own_cache_bytes) / exchange_rate : 0;
+    return workers > 1
+               ? smaller(bytes / (double)workers, own_cache_bytes(layer->isa)) / exchange_rate
+               : 0;
 }
 
-double simd_run_cycles(const layer_cost *costs, size_t count, double pieces, double largest,
-                       size_t workers) {
+double simd_run_cycles(const simd_isa *isa, const layer_cost *costs, size_t count, double pieces,
+                       double largest, size_t workers) {
     double total = 0;
     for (size_t i = 0; i < count; i++) {
         const double spilled =
-            1 - own_cache_bytes / larger(costs[i].scratch_bytes, own_cache_bytes);
+            1 - own_cache_bytes(isa) / larger(costs[i].scratch_bytes, own_cache_bytes(isa));
         /* Past the shared cache it gets worse without bound, which also keeps the workspace small.
          */
-        const double beyond = larger(costs[i].scratch_bytes * 4 / shared_cache_bytes, 1);
+        const double beyond = larger(costs[i].scratch_bytes * 4 / shared_cache_bytes(isa), 1);
         total += costs[i].cycles + costs[i].spill_cycles * sqrt(spilled) * beyond;
     }
     /* A run can pause only between pieces, which is worth a little speed. */

@@ -38,7 +38,7 @@ layer_cost simd_layer_cost(const conv_layer *layer, const axis_load *const loads
 double simd_exchange_cycles(const conv_layer *layer, size_t workers);
 
 /* Cycles from start to end. `largest` is the largest piece over the average one. */
-double simd_run_cycles(const layer_cost *costs, size_t count, double pieces, double largest,
-                       size_t workers);
+double simd_run_cycles(const simd_isa *isa, const layer_cost *costs, size_t count, double pieces,
+                       double largest, size_t workers);
 
 #endif

@@ -16,9 +16,12 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind) {
         return;
     }
     /* One vector alone cannot keep the multipliers busy, and an even count divides better. */
-    if (vectors > kernels->widest_panel_vectors)
-        layer->panels = simd_min(simd_round_up(simd_divide_up(vectors, kernels->panel_vectors), 2),
-                                 vectors / 2);
+    const bool pairs = layer->paired;
+    if (vectors > (pairs ? PAIRED_VECTORS : kernels->widest_panel_vectors))
+        layer->panels = simd_min(
+            simd_round_up(simd_divide_up(vectors, pairs ? PAIRED_VECTORS : kernels->panel_vectors),
+                          2),
+            vectors / 2);
     layer->panel_columns = simd_divide_up(vectors, layer->panels) * lanes;
     layer->packed_columns = vectors * lanes;
 }

@@ -48,8 +48,9 @@ typedef struct conv_layer {
     size_t end_node;                    /* in the step's offer */
     size_t layers_before, layers_after; /* in the network */
     size_t most_terms;                  /* in one running sum; a longer one is taken in parts */
-    bool lean;   /* memory is short: no transform, and no pack that outlasts a run */
-    bool sparse; /* windows lie so far apart that only the inputs under taps are copied */
+    bool lean;             /* memory is short: no transform, and no pack that outlasts a run */
+    bool may_pair, paired; /* its products (pairs.h), wherever its weights turn out to suit that */
+    bool sparse;           /* windows lie so far apart that only the inputs under taps are copied */
     const float *channel_scales; /* if transformed: how much each input channel counts, up to 1 */
 
     /* The columns are packed in `panels` of nearly equal width, the widest `panel_columns`. */
@@ -167,6 +168,12 @@ static inline size_t layer_set_count(const conv_layer *layer) {
 /* Floats in one set of packed weights. */
 static inline size_t layer_set_floats(const conv_layer *layer) {
     return layer_slots(layer) * layer->groups * layer->depth * layer->packed_columns;
+}
+
+/* Whether its products can fetch tensors (fetch.h), since its weights stay in the cache. */
+static inline bool layer_fetches_ahead(const conv_layer *layer) {
+    return layer_is_transformed(layer) && layer->kind == PRODUCT_PANEL &&
+           layer_set_floats(layer) * sizeof(float) <= layer->isa->caches.second * 5 / 8;
 }
 
 /* Packed columns before a panel, which may be the one past the last. */

@@ -372,6 +372,8 @@ static void fill(void *argument, void *memory) {
         simd_pack_small(job->layer, job->workers, memory);
     else
         simd_pack(job->layer, job->workers, memory, job->scratch);
+    if (job->layer->paired)
+        simd_balance_pack(job->layer, job->workers, memory, job->scratch);
 }
 
 typedef struct axis_key {
@@ -380,7 +382,7 @@ typedef struct axis_key {
 
 /* All that the packed bytes depend on, which the size of the image is not. */
 typedef struct pack_key {
-    int64_t kind, groups, depth, columns, panels, in_axis, out_axis, sets, small_dtype;
+    int64_t kind, groups, depth, columns, panels, paired, in_axis, out_axis, sets, small_dtype;
     dequantize_key dequantize;
     axis_key axes[CONV_AXES];
 } pack_key;
@@ -402,6 +404,7 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
                     layer->depth,
                     layer->columns,
                     layer->panels,
+                    layer->paired,
                     weights->in_axis,
                     weights->out_axis,
                     layer_set_count(layer),
@@ -422,6 +425,7 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
                                  axis->method.cuts};
     }
     const size_t bytes = layer_is_small(layer) ? simd_small_pack_bytes(layer)
+                         : layer->paired       ? simd_paired_pack_floats(layer) * sizeof(float)
                                                : simd_packed_floats(layer) * sizeof(float);
     conv_layer source = *layer;
     pack_job job = {.layer = &source, .workers = step->workers};
@@ -429,12 +433,14 @@ graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reaso
     simd_begin_draft(&draft, step);
     if (weights->dequantize && !layer_is_small(layer))
         source.weights.tensor = simd_dequantize_whole(layer->isa, weights->dequantize, &draft.step);
-    if (layer_is_transformed(layer))
-        job.scratch = draft.step.allocate(&draft.step, sizeof(float) * PACK_SCRATCH_FLOATS *
-                                                           step->workers->count);
+    const size_t scratch_floats = simd_max(layer_is_transformed(layer) ? PACK_SCRATCH_FLOATS : 0,
+                                           layer->paired ? simd_balancing_floats(layer) : 0);
+    if (scratch_floats)
+        job.scratch =
+            draft.step.allocate(&draft.step, sizeof(float) * scratch_floats * step->workers->count);
     graft_buffer buffer = {0};
     graft_status status = GRAFT_OUT_OF_MEMORY;
-    if (source.weights.tensor && (job.scratch || !layer_is_transformed(layer)))
+    if (source.weights.tensor && (job.scratch || !scratch_floats))
         status =
             step->pack(step, weights->dequantize ? weights->dequantize->inputs[0] : weights->tensor,
                        &key, sizeof key, bytes, fill, &job, &buffer);

@@ -52,6 +52,14 @@ void simd_pack(const conv_layer *layer, const graft_workers *workers, float *pac
 bool simd_pack_slice(const conv_layer *layer, const conv_slice *slice, float *packed,
                      float *scratch);
 
+/* The size of a paired layer's pack, and the scratch of each thread that balances it. */
+size_t simd_paired_pack_floats(const conv_layer *layer);
+size_t simd_balancing_floats(const conv_layer *layer);
+
+/* Makes a paired layer's pack from what simd_pack wrote. */
+void simd_balance_pack(const conv_layer *layer, const graft_workers *workers, float *packed,
+                       float *scratch);
+
 /* Sets layer->packed, sharing the pack with every layer that would make the same. */
 graft_status simd_pack_constant(conv_layer *layer, graft_step *step, graft_reason *reason);
 

@@ -112,7 +112,7 @@ static double estimate(const search *s, const axis_cut *const cuts[CONV_AXES], s
         held += costs[i].scratch_bytes;
     }
     const double cycles =
-        simd_run_cycles(costs, s->count, blocks * (double)slices, largest, s->workers);
+        simd_run_cycles(layer->isa, costs, s->count, blocks * (double)slices, largest, s->workers);
     return layer->lean ? cycles * (1 + held / lean_bytes) : cycles;
 }
 
@@ -245,12 +245,15 @@ static bool is_sparse(const conv_layer *layer) {
 
 typedef struct candidate {
     product_kind kind;
+    bool paired;
     conv_method y, x;
     double cycles;
 } candidate;
 
 static void adopt(conv_layer *layer, const candidate *choice) {
-    simd_layer_set_kind(layer, choice->kind);
+    layer->paired = choice->paired;
+    if (layer->kind != PRODUCT_DEPTHWISE)
+        simd_layer_set_kind(layer, choice->kind);
     simd_axis_set_method(&layer->axes[AXIS_Y], choice->y);
     simd_axis_set_method(&layer->axes[AXIS_X], choice->x);
     layer->sparse = !layer_is_transformed(layer) && !layer->slide && is_sparse(layer);
@@ -272,18 +275,23 @@ static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
     conv_method xs[MAX_METHODS];
     const size_t y_count = list_methods(&layer->axes[AXIS_Y], ys);
     const size_t x_count = list_methods(&layer->axes[AXIS_X], xs);
-    const product_kind kinds[] = {layer->kind, PRODUCT_DOT};
+    enum { PLAIN, DOT, PAIRED, WAYS };
+    const product_kind kind = layer->kind;
     const bool may_dot = layer->kind == PRODUCT_PANEL && !layer_is_small(layer) &&
                          layer->columns < MAX_DOT_VECTORS * layer->isa->lanes;
     axis_cut whole[CONV_AXES];
     const axis_cut *const cuts[CONV_AXES] = {&whole[0], &whole[1], &whole[2], &whole[3]};
     for (size_t i = 0; i < y_count * x_count; i++)
-        for (int k = 0; k <= may_dot; k++) {
-            candidate entry = {kinds[k], ys[i / x_count], xs[i % x_count], 0};
+        for (int way = 0; way < WAYS; way++) {
+            candidate entry = {way == DOT ? PRODUCT_DOT : kind, way == PAIRED, ys[i / x_count],
+                               xs[i % x_count], 0};
+            if ((way == DOT && !may_dot) || (way == PAIRED && !layer->may_pair))
+                continue;
             adopt(layer, &entry);
-            if (i && !simd_accurate_enough(layer))
+            if ((entry.paired && !simd_can_pair(layer)) ||
+                ((i || entry.paired) && !simd_accurate_enough(layer)))
                 break;
-            for (int axis = i || k ? AXIS_Y : AXIS_N; axis < CONV_AXES; axis++)
+            for (int axis = i ? AXIS_Y : AXIS_N; way == PLAIN && axis < CONV_AXES; axis++)
                 measure_cut(&s, axis, layer->axes[axis].out_size, &whole[axis]);
             const layer_cost cost = cost_of(&s, 0, cuts, 1);
             entry.cycles = cost.cycles + cost.spill_cycles / 2;

@@ -13,6 +13,7 @@ enum {
      * the weights that must stay in the cache. */
     PRODUCT_MAX_DEPTH = 1152,
     PRODUCT_MAX_PANEL = 64, /* columns, in any instruction set */
+    PAIRED_VECTORS = 3,     /* the most in a panel of a paired product */
     LINE_FLOATS = 16        /* in a cache line, and in the widest vector */
 };
 
@@ -46,6 +47,15 @@ typedef struct small_panel {
     float *scratch; /* for `most_terms` of them as floats */
 } small_panel;
 
+/* In a paired product (pairs.h) the rows are held: scaled, in one run, and followed by these. The
+ * sum of a0 a1 is NaN in a row that could not be scaled, and is to be multiplied plainly. */
+enum { HELD_SCALE, HELD_PAIRS };
+
+typedef struct product_pairing {
+    const float *scales, *pairs; /* of the columns; NULL unless the product is paired */
+    bool any_plain;
+} product_pairing;
+
 typedef struct simd_product {
     const float *in;
     float *out;
@@ -55,8 +65,10 @@ typedef struct simd_product {
     size_t span_count;
     size_t most_terms; /* in one running sum, and so in a span; PRODUCT_DOT has one in each lane */
     const float *weights;
-    const float *next_weights; /* what to fetch meanwhile: as much again from here; may be NULL */
-    small_panel small;         /* if it has values: for PRODUCT_PANEL, in place of `weights` */
+    const void *fetched; /* what to fetch into the cache meanwhile, as far as there is time */
+    size_t fetched_bytes;
+    small_panel small;       /* if it has values: for PRODUCT_PANEL, in place of `weights` */
+    product_pairing pairing; /* for PRODUCT_PANEL of two or three vectors */
     product_finish finish;
     /* For PRODUCT_DOT alone. The second must be 1 if there are more than three columns. */
     ptrdiff_t weight_column_step, out_column_step;

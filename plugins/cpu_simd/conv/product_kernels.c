@@ -13,6 +13,9 @@ enum {
 /* The most rows of a tile: enough to hide the latency of its sums, within the registers. */
 #define TILE_ROWS(vectors) ((vectors) == 1 ? MAX_ROWS : (vectors) > PANEL_VECTORS ? 4 : 6)
 
+/* Likewise in a paired product, which holds three rows of weights. */
+#define PAIRED_ROWS(vectors) ((vectors) == 2 ? 6 : (vectors) == 3 ? 5 : 0)
+
 /* The finishes that have code of their own in each tile. */
 typedef enum tile_end { END_STORE, END_CLAMP, END_ADD, END_LEAK, END_HARD_SWISH, END_ANY } tile_end;
 
@@ -26,6 +29,7 @@ typedef struct pass {
     size_t last_lanes;     /* columns in its last vector */
     product_finish finish; /* from that column on; it has a bias */
     tile_end end;
+    size_t held_terms; /* in a paired product; otherwise 0 */
     uintptr_t fetch;
     size_t fetch_step;     /* bytes for each term of each tile */
     size_t far_row_floats; /* from one row to the next, if their spans lie far apart; otherwise 0 */
@@ -169,6 +173,64 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
     sweep->fetch = fetch;
 }
 
+/* Each row's single term comes two rows after its pair, by when that has been added. */
+VEC_INLINE void add_three_terms(tile sums, const float *in[MAX_ROWS], ptrdiff_t term,
+                                const float *weights, int rows, int vectors) {
+    enum { LAG = 2 };
+    vec weight[3][MAX_VECTORS];
+    VEC_UNROLL
+    for (int i = 0; i < 3; i++)
+        EACH_VECTOR {
+            weight[i][v] = vec_load(weights + (i * vectors + v) * VEC_LANES);
+            VEC_KEEP(weight[i][v]);
+        }
+    VEC_UNROLL
+    for (int r = 0; r < rows + LAG; r++) {
+        if (r < rows) {
+            const vec x = vec_set(in[r][term]), y = vec_set(in[r][term + 1]);
+            EACH_VECTOR sums[r][v] = vec_accumulate(vec_add_now(x, weight[1][v]),
+                                                    vec_add_now(y, weight[0][v]), sums[r][v]);
+        }
+        if (r >= LAG) {
+            const vec x = vec_set(in[r - LAG][term + 2]);
+            EACH_VECTOR sums[r - LAG][v] = vec_accumulate(x, weight[2][v], sums[r - LAG][v]);
+        }
+    }
+}
+
+/* A pass has one span, which begins at a multiple of three. */
+VEC_INLINE void sum_paired_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int rows,
+                                 int vectors) {
+    const product_pairing *pairing = &sweep->product->pairing;
+    const float *weights = sweep->weights;
+    const size_t held = sweep->held_terms, fetch_step = 3 * sweep->fetch_step;
+    const ptrdiff_t end = sweep->spans->end;
+    ptrdiff_t term = sweep->spans->begin;
+    uintptr_t fetch = sweep->fetch;
+    if (term == 0)
+        EACH_VECTOR {
+            const vec pairs = -vec_load(pairing->pairs + v * VEC_LANES);
+            EACH_ROW sums[r][v] = pairs - in[r][held + HELD_PAIRS];
+        }
+    else
+        EACH_ROW EACH_VECTOR sums[r][v] = vec_zero();
+    for (; term + 3 <= end; term += 3, weights += 3 * vectors * VEC_LANES, fetch += fetch_step) {
+        VEC_HIDE(term);
+        add_three_terms(sums, in, term, weights, rows, vectors);
+        if (vectors > 2)
+            __builtin_prefetch((const void *)(fetch + fetch_step / 2), 0, 2);
+        __builtin_prefetch((const void *)fetch, 0, 2);
+    }
+    for (; term < end; term++, weights += vectors * VEC_LANES)
+        add_term(sums, in, term, weights, rows, vectors);
+    sweep->fetch = fetch;
+    EACH_VECTOR {
+        const vec scale = vec_load(pairing->scales + v * VEC_LANES);
+        const vec bias = vec_load(sweep->finish.bias + v * VEC_LANES);
+        EACH_ROW sums[r][v] = vec_fma(sums[r][v] * scale, vec_set(in[r][held + HELD_SCALE]), bias);
+    }
+}
+
 VEC_INLINE void add_depthwise_terms(const pass *sweep, tile sums, const float *in[MAX_ROWS],
                                     int rows) {
     const float *weights = sweep->weights + sweep->first_column;
@@ -194,14 +256,18 @@ VEC_INLINE void run_tiles(pass *sweep, size_t row, size_t end, int rows, int vec
             in[r] = first + offsets[row + r];
             VEC_HIDE(in[r]);
         }
-        EACH_VECTOR {
-            vec start = vec_load(sweep->finish.bias + v * VEC_LANES);
-            EACH_ROW sums[r][v] = start;
+        if (VEC_PAIRS && rows <= PAIRED_ROWS(vectors) && sweep->held_terms) {
+            sum_paired_terms(sweep, sums, in, rows, vectors);
+        } else {
+            EACH_VECTOR {
+                vec start = vec_load(sweep->finish.bias + v * VEC_LANES);
+                EACH_ROW sums[r][v] = start;
+            }
+            if (depthwise)
+                add_depthwise_terms(sweep, sums, in, rows);
+            else
+                add_terms(sweep, sums, in, rows, vectors);
         }
-        if (depthwise)
-            add_depthwise_terms(sweep, sums, in, rows);
-        else
-            add_terms(sweep, sums, in, rows, vectors);
         if (rows > 1)
             end_tile(sweep, sums, row, rows, vectors);
         else
@@ -288,16 +354,18 @@ static void run_small_rows(const pass *sweep, const void *values, size_t vectors
 }
 
 /* In tiles of nearly equal height, since a short one cannot keep the multipliers busy. */
-static void sweep_rows(pass *sweep, size_t vectors, bool depthwise, const float *next_weights) {
+static void sweep_rows(pass *sweep, size_t vectors, bool depthwise, const void *fetch,
+                       size_t term_bytes) {
     static tiles_fn *const by_shape[MAX_VECTORS + 1][MAX_ROWS + 1] = {TILES(LIST)};
     tiles_fn *const *by_height = by_shape[depthwise ? 0 : vectors];
     const uint32_t rows = (uint32_t)sweep->product->rows;
-    const uint32_t tiles = (rows + TILE_ROWS(vectors) - 1) / TILE_ROWS(vectors);
+    const uint32_t tallest = sweep->held_terms ? PAIRED_ROWS(vectors) : TILE_ROWS(vectors);
+    const uint32_t tiles = (rows + tallest - 1) / tallest;
     const uint32_t height = rows / tiles;
     const uint32_t taller_rows = rows % tiles * (height + 1);
     sweep->end = choose_end(&sweep->finish, sweep->last_lanes);
-    sweep->fetch = (uintptr_t)(next_weights ? next_weights : sweep->weights);
-    sweep->fetch_step = next_weights ? ((uint32_t)(vectors * sizeof(vec)) + tiles - 1) / tiles : 0;
+    sweep->fetch = (uintptr_t)(term_bytes ? fetch : sweep->weights);
+    sweep->fetch_step = ((uint32_t)term_bytes + tiles - 1) / tiles;
     if (taller_rows)
         by_height[height + 1](sweep, 0, taller_rows);
     by_height[height](sweep, taller_rows, rows);
@@ -311,7 +379,7 @@ static void sweep_vectors(pass *sweep) {
         sweep->first_column = column;
         sweep->last_lanes = simd_min(columns - column, VEC_LANES);
         sweep->finish = product_finish_from(finish, column);
-        sweep_rows(sweep, 1, true, NULL);
+        sweep_rows(sweep, 1, true, NULL, 0);
     }
 }
 
@@ -339,6 +407,31 @@ static size_t far_row_floats(const simd_product *product) {
                : 0;
 }
 
+static void redo_plain_rows(pass *sweep, size_t vectors) {
+    const simd_product *product = sweep->product;
+    sweep->finish = pass_finish(&product->finish, true, true);
+    for (size_t row = 0; row < product->rows; row++) {
+        const float *in = product->in + product->in_rows[row];
+        if (!isnan(in[sweep->held_terms + HELD_PAIRS]))
+            continue;
+        tile sums;
+        for (size_t v = 0; v < vectors; v++) {
+            const vec scale = vec_load(product->pairing.scales + v * VEC_LANES);
+            sums[0][v] = vec_load(sweep->finish.bias + v * VEC_LANES);
+            for (size_t term = 0; term < sweep->held_terms;) {
+                vec sum = vec_zero();
+                for (size_t end = simd_min(term + product->most_terms, sweep->held_terms);
+                     term < end; term++)
+                    sum = vec_fma(
+                        vec_set(in[term]),
+                        vec_load(product->weights + (term * vectors + v) * VEC_LANES) * scale, sum);
+                sums[0][v] += sum;
+            }
+        }
+        end_any_tile(sweep, sums, row, 1, vectors);
+    }
+}
+
 static void multiply(const simd_product *product, bool depthwise) {
     const size_t vectors = simd_divide_up(product->columns, VEC_LANES);
     const product_span *end = product->spans + product->span_count;
@@ -350,6 +443,7 @@ static void multiply(const simd_product *product, bool depthwise) {
     sweep.spans_end = product->spans;
     sweep.weights = small.values ? small.scratch : product->weights;
     sweep.first_column = 0;
+    sweep.held_terms = VEC_PAIRS && product->pairing.scales ? (size_t)end[-1].end : 0;
     sweep.last_lanes = product->columns - (vectors - 1) * VEC_LANES;
     sweep.far_row_floats = far_row_floats(product);
     do {
@@ -363,20 +457,24 @@ static void multiply(const simd_product *product, bool depthwise) {
         sweep.finish = pass_finish(&product->finish, sweep.spans == product->spans, span == end);
         if (depthwise) {
             sweep_vectors(&sweep);
+        } else if (!small.values && span < end) {
+            sweep_rows(&sweep, vectors, false, sweep.weights + weights, vectors * sizeof(vec));
         } else if (!small.values) {
-            sweep_rows(&sweep, vectors, false,
-                       span < end ? sweep.weights + weights : product->next_weights);
+            sweep_rows(&sweep, vectors, false, product->fetched,
+                       (uint32_t)product->fetched_bytes / (uint32_t)simd_max(terms, 1));
         } else if (product->rows <= SMALL_ROWS) {
             run_small_rows(&sweep, small.values, vectors);
         } else {
             widen(&small, terms, vectors);
-            sweep_rows(&sweep, vectors, false, NULL);
+            sweep_rows(&sweep, vectors, false, NULL, 0);
         }
         if (small.values)
             small.values = (const char *)small.values + weights * graft_dtype_size(small.dtype);
         else
             sweep.weights += weights;
     } while (sweep.spans_end < end);
+    if (sweep.held_terms && product->pairing.any_plain)
+        redo_plain_rows(&sweep, vectors);
 }
 
 static void multiply_panel(const simd_product *product) {

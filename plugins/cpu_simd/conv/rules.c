@@ -81,6 +81,9 @@ static double growth_for_depth(const conv_layer *layer) {
 
 void simd_apply_rules(conv_layer *layer, const graft_node *node) {
     const graft_tensor *weights = layer->weights.tensor;
+    layer->may_pair = layer->isa->pairs && weights->constant && !layer->lean &&
+                      !layer->weights.dequantize && layer->groups == 1 &&
+                      layer_set_count(layer) == 1 && !(node->outputs[0]->hints & GRAFT_HINT_EXACT);
     if (layer_taps(layer) == 1 || layer->kind == PRODUCT_DEPTHWISE ||
         fewest_terms(layer) < MIN_WINOGRAD_TERMS)
         return;
@@ -101,17 +104,30 @@ static size_t most_points(const conv_axis *axis) {
     return points;
 }
 
+bool simd_can_pair(const conv_layer *layer) {
+    if (!layer->may_pair || layer->kind != PRODUCT_PANEL || layer->vectors < 2 ||
+        layer->most_terms < PRODUCT_MAX_DEPTH || layer->weights.merged_columns)
+        return false;
+    /* A transformed layer's points are held in place, so no two rows may share one. */
+    for (int i = AXIS_Z; i <= AXIS_X && layer_is_transformed(layer); i++)
+        for (size_t phase = 0; phase < layer->axes[i].phase_count; phase++)
+            if (layer->axes[i].phases[phase].windows > 1 || layer->axes[i].input_step > 1)
+                return false;
+    return true;
+}
+
 /* A transform magnifies the rounding error of the sums, which grows with their length. */
 bool simd_accurate_enough(const conv_layer *layer) {
     static const double growth[TRANSFORM_MAX_POINTS + 1] = {1, 1, 1, 1.5, 1.6, 3, 3.2, 7, 7.5};
-    static const double most_growth = 1300;
+    static const double most_growth = 1300, paired_growth = 1.5;
     double terms = (double)layer->depth;
-    double total = 1;
+    const double pairing = layer->paired ? paired_growth : 1;
+    double total = pairing;
     for (int i = AXIS_Z; i <= AXIS_X; i++) {
         const conv_axis *axis = &layer->axes[i];
         total *= growth[most_points(axis)];
         terms *= fmax((double)axis->slots / (double)(most_points(axis) * axis->phase_count), 1);
     }
-    return total * sqrt(fmin(terms, PRODUCT_MAX_DEPTH)) <= most_growth &&
+    return total * sqrt(fmin(terms, PRODUCT_MAX_DEPTH) / pairing) <= most_growth &&
            total <= growth_for_depth(layer);
 }

@@ -12,4 +12,7 @@ void simd_apply_rules(conv_layer *layer, const graft_node *node);
 /* Whether the methods that the layer's axes now have keep its error within the bounds. */
 bool simd_accurate_enough(const conv_layer *layer);
 
+/* Whether the products of the layer's kind and methods can be paired. */
+bool simd_can_pair(const conv_layer *layer);
+
 #endif

@@ -4,10 +4,12 @@
  * layer before them therefore makes their inputs a panel and a few rows at a time, into a ring. */
 #include "block.h"
 
-enum {
-    RING_BYTES = 24 << 10,
-    BAND_FLOATS = 1 << 13 /* of inputs that are not in a ring, which all panels meet in turn */
-};
+/* Of inputs that are not in a ring, which all panels meet in turn. */
+enum { BAND_FLOATS = 1 << 13 };
+
+static size_t ring_floats(const conv_layer *layer) {
+    return layer->isa->caches.first / 2 / sizeof(float);
+}
 
 static size_t window_reach(const conv_axis *axis) {
     return (axis->phases->taps - 1) * axis->tap_step + 1;
@@ -37,13 +39,9 @@ bool simd_feeds_ring(const conv_layer *layer) {
            !layer->sparse && layer->axes[AXIS_Z].slots == 1;
 }
 
-static size_t ring_pixel_floats(const conv_layer *layer) {
-    return layer->panel_columns;
-}
-
 static size_t band_rows(const conv_layer *layer, size_t width) {
     const conv_axis *y = &layer->axes[AXIS_Y];
-    const size_t fit = RING_BYTES / sizeof(float) / ring_pixel_floats(layer) / width;
+    const size_t fit = ring_floats(layer) / layer->panel_columns / width;
     return (fit - simd_min(fit, window_reach(y))) / y->input_step + 1;
 }
 
@@ -54,8 +52,8 @@ static size_t ring_rows(const conv_layer *layer, size_t width) {
 
 double simd_ring_floats(const conv_layer *layer, size_t width) {
     const conv_axis *y = &layer->axes[AXIS_Y];
-    return (double)RING_BYTES / sizeof(float) +
-           (double)(window_reach(y) + y->input_step) * (double)(width * ring_pixel_floats(layer));
+    return (double)ring_floats(layer) +
+           (double)(window_reach(y) + y->input_step) * (double)(width * layer->panel_columns);
 }
 
 static slide_axis slide_axis_of(const phase_job *job, int index, const conv_box *in_box) {
@@ -164,7 +162,7 @@ static void make_rows(const ring_job *ring, size_t first, size_t end) {
         product.in = ring->product.in + (ptrdiff_t)row * ring->job->walks[AXIS_Y].row_step;
         product.out = ring->product.out + ring->slide.in_rows[row];
         product.rows = count * width;
-        product.next_weights = row ? NULL : product.next_weights;
+        product.fetched_bytes = row ? 0 : product.fetched_bytes;
         ring->job->layer->isa->product->multiply[PRODUCT_PANEL](&product);
     }
     if (ring->job->wild_weights || ring->job->layer->epilogue.count)
@@ -219,7 +217,10 @@ void simd_run_ring(const phase_job *job) {
         ring.product.columns =
             job->layer->epilogue.count || job->wild_weights ? ring.slide.columns : width;
         ring.product.weights = job->packed + column * floats;
-        ring.product.next_weights = ring.product.weights + width * floats;
+        fetch_panel(job, &ring.product, ring.panel + 1, ring.product.weights + width * floats,
+                    floats);
+        if (job->held)
+            ring.product.pairing = pairing_from(job, &job->matrix, column);
         ring.product.finish = product_finish_from(job->finish, column);
         do {
             ring.product.in = job->in.data +

@@ -53,14 +53,21 @@ static double image_pixels(const conv_layer *layer, const size_t extents[CONV_AX
     return pixels;
 }
 
-static void bound_winograd(const conv_layer *layer, const size_t extents[CONV_AXES],
-                           const axis_bounds bounds[CONV_AXES], double floats[SCRATCH_PARTS]) {
+static void bound_winograd(const conv_layer *layer, bool keeps_inputs,
+                           const size_t extents[CONV_AXES], const axis_bounds bounds[CONV_AXES],
+                           double floats[SCRATCH_PARTS]) {
     const double padding = bounds[AXIS_Y].points * bounds[AXIS_X].points * IMAGE_PADDING;
-    const double depth = (double)pixel_floats(layer, layer->depth);
-    const double chunk = (double)simd_chunk_floats(layer);
+    const double depth = (double)point_floats(layer);
+    const double chunk = (double)simd_chunk_floats(layer, keeps_inputs);
     const double row = fmax(bounds[AXIS_X].reach * depth, bounds[AXIS_X].outputs * chunk);
-    raise_to(&floats[PART_POINTS], image_pixels(layer, extents, true) * depth + padding);
-    raise_to(&floats[PART_PRODUCTS], image_pixels(layer, extents, false) * chunk + padding);
+    const double points = image_pixels(layer, extents, true) * depth + padding;
+    const double products = image_pixels(layer, extents, false) * chunk + padding;
+    const bool replace = products_replace_points(layer, keeps_inputs);
+    /* One more image takes a third as much again, at the most. */
+    const double images =
+        layer_phases(layer) > 1 ? 3 : bounds[AXIS_Y].points * bounds[AXIS_X].points;
+    raise_to(&floats[PART_POINTS], replace ? fmax(points, products) * (1 + 1 / images) : points);
+    raise_to(&floats[PART_PRODUCTS], replace ? 0 : products);
     if (bounds[AXIS_Y].points > 1 && bounds[AXIS_X].points > 1)
         raise_to(&floats[PART_HALFWAY], bounds[AXIS_Y].points * (row + IMAGE_PADDING));
 }
@@ -91,7 +98,8 @@ static void bound_guard(const conv_layer *layer, const axis_bounds bounds[CONV_A
     }
     raise_to(&floats[PART_ENERGIES], bounds[AXIS_N].reach * bounds[AXIS_Z].reach * area +
                                          GUARD_SUMS * (sums + 3 * LINE_FLOATS));
-    raise_to(&floats[PART_SPOILT], (outputs + 1) * sizeof(bool) / sizeof(float));
+    raise_to(&floats[PART_SPOILT],
+             (outputs + sizeof(spoilt_outputs)) * sizeof(bool) / sizeof(float));
     raise_to(&floats[PART_DIRECT_WEIGHTS], weights);
 }
 
@@ -124,8 +132,12 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
         spread *= layer->sparse ? bounds[axis].sampled : bounds[axis].reach;
         out *= (double)extents[axis];
     }
+    /* Of a transformed layer, only a phase of one tap can be direct. */
+    const size_t terms = layer->depth * (layer_is_transformed(layer) ? 1 : layer_taps(layer));
+    const bool holds = layer->paired && (!layer_is_transformed(layer) || layer_phases(layer) > 1);
+    const double held = holds ? rows * (double)held_row_floats(terms) : 0;
     if (layer_is_transformed(layer)) {
-        bound_winograd(layer, extents, bounds, floats);
+        bound_winograd(layer, chain->shares_inputs, extents, bounds, floats);
         bound_guard(layer, bounds, floats);
     }
     for (int axis = 0; axis < CONV_AXES; axis++) {
@@ -133,6 +145,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
         in *= layer->sparse ? bounds[axis].sampled : (double)extents[axis];
     }
     raise_to(&floats[PART_POINTS], spread);
+    raise_to(&floats[PART_PRODUCTS], held);
     raise_to(&floats[PART_IN_ROWS], rows * offset_floats);
     raise_to(&floats[PART_OUT_ROWS], rows * offset_floats);
     raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);
