@@ -29,8 +29,10 @@
 #endif
 
 /* VEC_UNROLL is for loops of a constant count over arrays that must live in registers. With a
- * sanitizer's checks in every copy of such a loop, one file takes minutes to compile. */
-#if defined(VEC_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+ * sanitizer's checks in every copy of such a loop, one file takes minutes to compile. So it
+ * does with the tests' 16 lanes of portable code, if the file defines VEC_MANY_TILES. */
+#if defined(VEC_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) ||     \
+    (defined(SIMD_WIDE) && defined(VEC_MANY_TILES))
 #define VEC_INLINE static inline
 #define VEC_UNROLL
 #elif defined(__clang__)
@@ -68,6 +70,9 @@
 
 /* Whether part of a vector is loaded and stored as cheaply as all of it. */
 #define VEC_HAS_MASKS (VEC_LANES == 16)
+
+/* Whether this is the fallback for any processor, which is worth fewer special cases. */
+#define VEC_IS_FALLBACK (VEC_LANES == 4 && VEC_REGISTERS == 16)
 
 /* Whether paired products are built. With 16 registers they gain nothing. */
 #define VEC_PAIRS (VEC_LANES == 16)

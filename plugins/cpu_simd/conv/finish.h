@@ -15,12 +15,16 @@ VEC_INLINE vec vec_hard_swish(vec x) {
     return x * vec_clamp(vec_fma(x, vec_set(1.0F / 6), vec_set(0.5F)), vec_zero(), vec_set(1));
 }
 
-VEC_INLINE vec finish_low(const product_finish *finish) {
-    return vec_set(finish->has_low ? finish->low : -INFINITY);
+/* Without masks, these move whole vectors, and the caller must deal with parts another way. */
+VEC_INLINE vec vec_load_masked(const float *from, size_t lanes) {
+    return VEC_HAS_MASKS ? vec_load_part(from, lanes) : vec_load(from);
 }
 
-VEC_INLINE vec finish_high(const product_finish *finish) {
-    return vec_set(finish->has_high ? finish->high : INFINITY);
+VEC_INLINE void vec_store_masked(float *to, vec value, size_t lanes) {
+    if (VEC_HAS_MASKS)
+        vec_store_part(to, value, lanes);
+    else
+        vec_store(to, value);
 }
 
 VEC_INLINE const float *finish_addend(const product_finish *finish, const float *out) {

@@ -246,28 +246,46 @@ static strip_source find_columns(const conv_layer *layer, size_t set, size_t gro
                           weights_step(weights, weights->out_axis)};
 }
 
-/* Where a kernel's taps lie side by side and are copied unchanged, one transposition moves all. */
+/* Where a kernel's taps lie side by side, one transposition moves all. */
 static bool may_deal(const panel_job *job, size_t taps) {
-    const conv_layer *layer = job->layer;
     return taps >= FEWEST_DEALT && taps <= MOST_DEALT && job->source.dtype == GRAFT_F32 &&
-           layer->weights.tensor->layout == GRAFT_LAYOUT_PLAIN && !layer_is_transformed(layer) &&
-           layer_slots(layer) == taps && !column_run(layer) &&
-           job->columns % layer->isa->lanes == 0;
+           job->layer->weights.tensor->layout == GRAFT_LAYOUT_PLAIN && !column_run(job->layer) &&
+           job->columns % job->layer->isa->lanes == 0;
+}
+
+static void deal_channels(const panel_job *job, size_t first, size_t end, float *const *targets) {
+    strip_source source = job->source;
+    source.data = (float *)source.data + (ptrdiff_t)first * source.pixel_step;
+    const simd_strip shape = {NULL, (ptrdiff_t)job->width, end - first, job->columns};
+    job->layer->isa->strip->deal(&shape, targets, layer_taps(job->layer), &source);
+}
+
+/* Deals the taps into the scratch, and makes that the source, so that transforms read vectors. */
+static void deal_to_scratch(panel_job *job, size_t first, size_t end, float **targets) {
+    const size_t tap_floats = (end - first) * job->width;
+    for (size_t tap = 0; tap < layer_taps(job->layer); tap++)
+        targets[tap] = job->scratch + 2 * WINDOW_FLOATS + tap * tap_floats;
+    deal_channels(job, first, end, targets);
+    job->source = (strip_source){targets[0], GRAFT_F32, (ptrdiff_t)job->width, 1};
+    for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
+        job->tap_steps[axis] *= (ptrdiff_t)tap_floats;
 }
 
 static void pack_channels(panel_job *job, size_t first, size_t end, size_t column, float *set) {
     const size_t taps = layer_taps(job->layer);
-    if (!may_deal(job, taps)) {
-        pack_phases(job, first, end, column, set);
-        return;
-    }
+    const bool transformed = layer_is_transformed(job->layer);
     float *targets[MOST_DEALT];
-    job->targets = targets;
-    pack_phases(job, 0, 1, column, set + first * job->width);
-    job->targets = NULL;
-    job->source.data = (float *)job->source.data + (ptrdiff_t)first * job->source.pixel_step;
-    const simd_strip shape = {NULL, (ptrdiff_t)job->width, end - first, job->columns};
-    job->layer->isa->strip->deal(&shape, targets, taps, &job->source);
+    if (!may_deal(job, taps) || (transformed ? taps * (end - first) * job->width > DEALT_FLOATS
+                                             : layer_slots(job->layer) != taps)) {
+        pack_phases(job, first, end, column, set);
+    } else if (transformed) {
+        deal_to_scratch(job, first, end, targets);
+        pack_phases(job, 0, end - first, column, set + first * job->width);
+    } else {
+        job->targets = targets;
+        pack_phases(job, 0, 1, column, set + first * job->width);
+        deal_channels(job, first, end, targets);
+    }
 }
 
 /* The work is cut into sweeps: some input channels of one strand, which is a panel, or for

@@ -10,8 +10,9 @@
 
 enum {
     WINDOW_FLOATS = TRANSFORM_MAX_POINTS * (TRANSFORM_MAX_POINTS - 1) * PRODUCT_MAX_PANEL,
+    DEALT_FLOATS = 256 * PRODUCT_MAX_PANEL,
     /* The scratch of each thread that packs a transformed layer. Other layers need none. */
-    PACK_SCRATCH_FLOATS = 2 * WINDOW_FLOATS
+    PACK_SCRATCH_FLOATS = 2 * WINDOW_FLOATS + DEALT_FLOATS
 };
 
 /* One phase of every axis. */

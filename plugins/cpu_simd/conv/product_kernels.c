@@ -1,4 +1,5 @@
 /* Panel and depthwise products: a tile of rows by vectors stays in registers for a whole sum. */
+#define VEC_MANY_TILES
 #include "finish.h"
 
 enum {
@@ -104,16 +105,18 @@ VEC_INLINE void spill_tile(const pass *sweep, tile sums, size_t row, int rows, i
     end_any_tile(sweep, spilled, row, rows, vectors);
 }
 
-VEC_INLINE void end_tile(const pass *sweep, tile sums, size_t row, int rows, int vectors) {
-    if (sweep->end == END_CLAMP)
+/* Rare tiles have no code of their own for the rarer finishes. */
+VEC_INLINE void end_tile(const pass *sweep, tile sums, size_t row, int rows, int vectors,
+                         bool rare) {
+    if (sweep->end == END_CLAMP || (rare && sweep->end == END_STORE))
         end_tile_as(END_CLAMP, sweep, sums, row, rows, vectors);
-    else if (sweep->end == END_STORE)
+    else if (!rare && sweep->end == END_STORE)
         end_tile_as(END_STORE, sweep, sums, row, rows, vectors);
-    else if (sweep->end == END_ADD)
+    else if (!rare && sweep->end == END_ADD)
         end_tile_as(END_ADD, sweep, sums, row, rows, vectors);
-    else if (sweep->end == END_LEAK)
+    else if (!rare && sweep->end == END_LEAK)
         end_tile_as(END_LEAK, sweep, sums, row, rows, vectors);
-    else if (sweep->end == END_HARD_SWISH)
+    else if (!rare && sweep->end == END_HARD_SWISH)
         end_tile_as(END_HARD_SWISH, sweep, sums, row, rows, vectors);
     else
         spill_tile(sweep, sums, row, rows, vectors);
@@ -144,7 +147,8 @@ static __attribute__((noinline)) void fetch_next_rows(const pass *sweep, size_t 
 VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int rows,
                           int vectors) {
     /* Processors with the widest vectors have instructions to spare, unless the tile is narrow. */
-    const bool unrolls = rows + 2 >= TILE_ROWS(vectors) && (VEC_LANES < 16 || vectors == 1);
+    const bool unrolls =
+        !VEC_IS_FALLBACK && rows + 2 >= TILE_ROWS(vectors) && (VEC_LANES < 16 || vectors == 1);
     const float *weights = sweep->weights;
     uintptr_t fetch = sweep->fetch;
     const size_t fetch_step = sweep->fetch_step;
@@ -268,10 +272,8 @@ VEC_INLINE void run_tiles(pass *sweep, size_t row, size_t end, int rows, int vec
             else
                 add_terms(sweep, sums, in, rows, vectors);
         }
-        if (rows > 1)
-            end_tile(sweep, sums, row, rows, vectors);
-        else
-            spill_tile(sweep, sums, row, rows, vectors);
+        end_tile(sweep, sums, row, rows, vectors,
+                 VEC_IS_FALLBACK || depthwise || rows + 2 < TILE_ROWS(vectors));
     }
 }
 

@@ -83,7 +83,7 @@ void simd_apply_rules(conv_layer *layer, const graft_node *node) {
     const graft_tensor *weights = layer->weights.tensor;
     layer->may_pair = layer->isa->pairs && weights->constant && !layer->lean &&
                       !layer->weights.dequantize && layer->groups == 1 &&
-                      layer_set_count(layer) == 1 && !(node->outputs[0]->hints & GRAFT_HINT_EXACT);
+                      !(node->outputs[0]->hints & GRAFT_HINT_EXACT);
     if (layer_taps(layer) == 1 || layer->kind == PRODUCT_DEPTHWISE ||
         fewest_terms(layer) < MIN_WINOGRAD_TERMS)
         return;

@@ -1,3 +1,4 @@
+#define VEC_MANY_TILES
 #include "../vec_math.h"
 #include "finish.h"
 
@@ -60,10 +61,7 @@ VEC_INLINE void store_tile(const simd_slide *slide, vec sums[WIDEST], float *out
     }
     EACH_PIXEL {
         VEC_HIDE(out);
-        if (VEC_HAS_MASKS)
-            vec_store_part(out, sums[p], lanes);
-        else
-            vec_store(out, sums[p]);
+        vec_store_masked(out, sums[p], lanes);
         out += step;
     }
 }
@@ -117,7 +115,8 @@ VEC_INLINE void find_taps(const simd_slide *slide, size_t y, slide_row *row) {
 
 /* The last tile of a row overlaps the one before. */
 VEC_INLINE void run_rows(const simd_slide *slide, slide_kind kind, int taps, int stride) {
-    const bool has_room = VEC_REGISTERS > 16 && kind != SLIDE_MAX && taps == 3;
+    const bool widens = !VEC_IS_FALLBACK && kind != SLIDE_MAX;
+    const bool has_room = widens && VEC_REGISTERS > 16 && taps == 3;
     const size_t width = slide->x.outputs;
     slide_row row = {.out = slide->out, .width = simd_round_up(slide->columns, VEC_LANES)};
     for (size_t y = 0; y < slide->y.outputs; y++, row.out += slide->out_row_step) {
@@ -125,8 +124,7 @@ VEC_INLINE void run_rows(const simd_slide *slide, slide_kind kind, int taps, int
         find_taps(slide, y, &row);
         for (; has_room && x + WIDEST <= width; x += WIDEST)
             run_tile(slide, &row, x, kind, WIDEST, taps, stride);
-        for (; kind != SLIDE_MAX && width >= WIDE && x + NARROW < width && width - x != 2 * NARROW;
-             x += WIDE)
+        for (; widens && width >= WIDE && x + NARROW < width && width - x != 2 * NARROW; x += WIDE)
             run_tile(slide, &row, simd_min(x, width - WIDE), kind, WIDE, taps, stride);
         for (; width >= NARROW && x + 1 < width; x += NARROW)
             run_tile(slide, &row, simd_min(x, width - NARROW), kind, NARROW, taps, stride);

@@ -78,12 +78,13 @@ VEC_INLINE void inverse_sums(vec sums[TRANSFORM_MAX_POINTS], ladder from, int po
 }
 
 VEC_INLINE void finish_sums(vec sums[TRANSFORM_MAX_POINTS], const product_finish *finish,
-                            const float *to, ladder_steps step, size_t column, int outputs) {
+                            const float *to, ladder_steps step, size_t column, size_t lanes,
+                            int outputs) {
     const vec bias = vec_load(finish->bias + column);
     EACH_OUTPUT sums[output] += bias;
     if (finish->adds) {
         const ladder addends = ladder_at(finish_addend(finish, to), step);
-        EACH_OUTPUT sums[output] += vec_load(rung(addends, output));
+        EACH_OUTPUT sums[output] += vec_load_masked(rung(addends, output), lanes);
     }
     vec_finish_all(sums, outputs, finish, column);
 }
@@ -111,7 +112,8 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
     const size_t floats = t->floats;
     const product_finish *finish = t->finish;
     const bool narrow = finish && floats < VEC_LANES;
-    const bool slow = narrow || t->kept < outputs;
+    const size_t lanes = narrow ? floats : VEC_LANES;
+    const bool slow = (narrow && !VEC_HAS_MASKS) || t->kept < outputs;
     /* A finish must not write past the channels, so its last vector overlaps the one before. */
     const size_t last = finish && !narrow ? floats - VEC_LANES : floats;
     for (ptrdiff_t outer = 0; outer < (ptrdiff_t)t->outer.count; outer++) {
@@ -134,9 +136,9 @@ VEC_INLINE void run_loops(const simd_transform *t, int points, int outputs) {
                     continue;
                 }
                 if (finish)
-                    finish_sums(sums, finish, to + column, to_step, column, outputs);
+                    finish_sums(sums, finish, to + column, to_step, column, lanes, outputs);
                 const ladder out = ladder_at(to + column, to_step);
-                EACH_OUTPUT vec_store(rung(out, output), sums[output]);
+                EACH_OUTPUT vec_store_masked(rung(out, output), sums[output], lanes);
             }
             from += t->inner.from_step;
             to += t->inner.to_step;

@@ -110,6 +110,13 @@ static double slice_weights(const conv_layer *layer, size_t slices) {
            (double)(layer->depth * layer_slots(layer));
 }
 
+/* Of one row of a paired layer. If that is transformed, only a phase of one tap can be direct. */
+static double held_floats(const conv_layer *layer) {
+    if (!layer_is_transformed(layer))
+        return (double)held_row_floats(layer->depth * layer_taps(layer));
+    return layer_phases(layer) > 1 ? (double)held_row_floats(layer->depth) : 0;
+}
+
 /* Takes `extents` from the layer's outputs to its inputs. */
 static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CONV_AXES],
                         double floats[SCRATCH_PARTS]) {
@@ -132,10 +139,6 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
         spread *= layer->sparse ? bounds[axis].sampled : bounds[axis].reach;
         out *= (double)extents[axis];
     }
-    /* Of a transformed layer, only a phase of one tap can be direct. */
-    const size_t terms = layer->depth * (layer_is_transformed(layer) ? 1 : layer_taps(layer));
-    const bool holds = layer->paired && (!layer_is_transformed(layer) || layer_phases(layer) > 1);
-    const double held = holds ? rows * (double)held_row_floats(terms) : 0;
     if (layer_is_transformed(layer)) {
         bound_winograd(layer, chain->shares_inputs, extents, bounds, floats);
         bound_guard(layer, bounds, floats);
@@ -145,7 +148,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
         in *= layer->sparse ? bounds[axis].sampled : (double)extents[axis];
     }
     raise_to(&floats[PART_POINTS], spread);
-    raise_to(&floats[PART_PRODUCTS], held);
+    raise_to(&floats[PART_PRODUCTS], layer->paired ? rows * held_floats(layer) : 0);
     raise_to(&floats[PART_IN_ROWS], rows * offset_floats);
     raise_to(&floats[PART_OUT_ROWS], rows * offset_floats);
     raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);
