@@ -7,9 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BACKENDS = 4, REFERENCE = BACKENDS - 1, LINE_BYTES = 1024 };
+enum { BACKENDS = 5, REFERENCE = BACKENDS - 1, LINE_BYTES = 1024 };
 
-static const char *const backends[BACKENDS] = {"cudnn", "cuda_native", "cpu_simd", "cpu_ref"};
+static const char *const backends[BACKENDS] = {"cudnn", "cuda_native", "vulkan", "cpu_simd",
+                                               "cpu_ref"};
 
 typedef struct page {
     graft_runtime *runtime;
@@ -82,7 +83,7 @@ static void print_matrix_head(const char *title) {
     printf("| %s |", title);
     for (int backend = 0; backend < BACKENDS; backend++)
         printf(" %s |", backends[backend]);
-    puts("\n| --- | --- | --- | --- | --- |");
+    puts("\n| --- | --- | --- | --- | --- | --- |");
 }
 
 static void print_convolutions(page state) {
@@ -132,7 +133,8 @@ static void print_page(page state) {
          "row\n"
          "of a backend goes to the next one, from left to right. `graft plugins --verbose` shows "
          "the\n"
-         "tables as they are on your machine, where a device or a library may narrow them.\n");
+         "tables as they are on your machine, where a device or a library may narrow them.\n"
+         "`vulkan` takes part only when the host names it or gives it a device.\n");
     print_convolutions(state);
     puts("\n## Types of each op\n");
     print_matrix_head("Op");

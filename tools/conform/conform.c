@@ -1,5 +1,6 @@
 /* Decides which cases each row gets, and runs them. */
 #include "conform.h"
+#include "../common/text.h"
 
 #include "../common/system.h"
 #include "results.h"
@@ -263,6 +264,11 @@ static int run_table(suite *c) {
         if (!c->results.rows[row].selected)
             continue;
         graft_error reason;
+        if (strcmp(c->table.rows[row].op, "pixels") == 0) {
+            text_append(c->results.rows[row].unverified, sizeof c->results.rows[row].unverified,
+                        "no graph can name its op, which the core adds for frames");
+            continue;
+        }
         if (!is_testable(c, (int)row, &reason)) {
             results_fail_row(&c->results, (int)row, &reason);
             continue;
@@ -275,7 +281,7 @@ static int run_table(suite *c) {
 
     for (int row = 0; row < (int)c->table.row_count && !status; row++)
         if (c->results.rows[row].selected && !c->results.rows[row].failed &&
-            !(status = select_row(c, row)))
+            !c->results.rows[row].unverified[0] && !(status = select_row(c, row)))
             run_row(c, row);
     if (any_conv && !status && !(status = select_row(c, ANY_ROW)))
         run_hard_cases(c);

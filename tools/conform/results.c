@@ -114,7 +114,7 @@ void results_judge_rows(results *all) {
     graft_error reason;
     for (size_t i = 0; i < all->table->row_count; i++) {
         const row_result *row = &all->rows[i];
-        if (!row->selected || row->accepted || row->failed)
+        if (!row->selected || row->accepted || row->failed || row->unverified[0])
             continue;
         if (row->cases)
             error_set(&reason, "the table claims this row, but all %u cases were refused: %s",
