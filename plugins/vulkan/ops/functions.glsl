@@ -166,12 +166,12 @@ vec4 log1p_of(vec4 x) {
 /* |a| to the power b. Small whole powers are products, so that they are exact where they can be. */
 vec4 pow_of_magnitude(vec4 a, vec4 b) {
     vec4 e, fraction = log_of_significand(a, e) * LOG2_E;
-    e = mix(e, vec4(1e30), is_inf(a));
-    e = mix(e, vec4(-1e30), equal(magnitude_bits(a), uvec4(0)));
     precise vec4 power = clamp(b, -1e30, 1e30), upper = upper_half(power);
     precise vec4 n = roundEven(power * (e + fraction));
     precise vec4 rest = upper * e - n + (power - upper) * e + power * fraction;
     vec4 general = scaled(if_below(abs(n), 200, exp2(rest), vec4(1)), n);
+    general = mix(general, if_below(b, 0, vec4(0), vec4(INFINITY)), is_inf(a));
+    general = mix(general, if_below(b, 0, vec4(INFINITY), vec4(0)), equal(magnitude_bits(a), uvec4(0)));
 
     vec4 product = vec4(1), square = abs(a);
     uvec4 count = uvec4(clamp(b, 0, 15));
