@@ -2,6 +2,7 @@
  * plugin opens. Between them they meet what drivers get wrong: specialization constants, vectors
  * of f16, atomics, shared memory and barriers. */
 #include "../self_test.h"
+#include "../session.h"
 #include "common/known_answers.h"
 
 enum { MOST_OPS = 11 };
@@ -56,7 +57,6 @@ static graft_status try_answer(vulkan_session *session, trial *t, const known_an
 
 graft_status vulkan_self_test(vulkan_session *session, const graft_host *host,
                               const vulkan_features *features, graft_reason *reason) {
-    (void)features;
     const shader_test tests[] = {
         {with_w(simple("binary", CHANNELS, LENGTH, ATTRS(multiply)), 1, CHANNELS, 1),
          {"unary", "binary", "batch_norm", "softmax", "layer_norm", "group_norm", "pool", "resize",
@@ -68,6 +68,7 @@ graft_status vulkan_self_test(vulkan_session *session, const graft_host *host,
         {simple("reduce", CHANNELS, 1, ATTRS(sum)),
          {"reduce", "argmax", "softmax", "layer_norm", "group_norm", "pool", "recurrent"}},
         {conv(GRAFT_F32, OUTPUTS, CHANNELS, 0), {"conv"}},
+        {conv(GRAFT_F16, CHANNELS, 1, 0), {"conv"}},
         {product(), {"matmul"}}};
     trial *t = host->allocate(host, sizeof *t);
     if (!t)
@@ -80,6 +81,14 @@ graft_status vulkan_self_test(vulkan_session *session, const graft_host *host,
         fatal = status == GRAFT_DEVICE_LOST || status == GRAFT_OUT_OF_MEMORY;
         for (int i = 0; status != GRAFT_OK && !fatal && i < MOST_OPS && test->ops[i]; i++)
             vulkan_withdraw(session, test->ops[i], reason);
+    }
+    /* Without cooperative matrices, the products still have their plain path. */
+    const known_answer cooperative = conv(GRAFT_F16, OUTPUTS, CHANNELS, 0);
+    if (!fatal && features->matrix_shape_count &&
+        try_answer(session, t, &cooperative, reason) == GRAFT_MISMATCH) {
+        session->device->features.matrix_shape_count = 0;
+        host->log(host, GRAFT_LOG_WARNING,
+                  "vulkan withdrew cooperative matrices, which gave a wrong result");
     }
     host->release(host, t);
     return fatal ? status : GRAFT_OK;
