@@ -40,7 +40,8 @@ static graft_status plan_scalar_over(vulkan_kernel *kernel, uint32_t function,
         dispatch.bindings[FAULT] = vulkan_fault(kernel, "integer division by zero");
     if (graft_element_count(y) > INT32_MAX)
         return REFUSE(kernel, NULL, "the output has more than %d elements", INT32_MAX);
-    return launch(kernel, &dispatch, vulkan_ceil_div(push.count, per_word(y->dtype)));
+    return launch(kernel, &dispatch,
+                  vulkan_ceil_div(push.count, per_word(graft_dtype_size(y->dtype))));
 }
 
 /* `inputs` broadcast to the output, which has its channels last if one of them does. */
@@ -96,7 +97,8 @@ graft_status vulkan_prepare_cast(vulkan_kernel *kernel) {
 static graft_status plan_blocks(vulkan_kernel *kernel, uint32_t function, int axis, int64_t block) {
     const graft_node *node = first_node(kernel);
     const graft_tensor *x = node->inputs[0];
-    for (size_t i = 0; i < node->input_count; i++)
+    graft_set_layout(node->inputs[0], GRAFT_LAYOUT_PLAIN);
+    for (size_t i = 1; i < node->input_count; i++)
         if (node->inputs[i])
             graft_set_layout(node->inputs[i], GRAFT_LAYOUT_PLAIN);
     int64_t inner = span_of(x, axis + 1, x->rank), size = x->shape[axis];

@@ -36,9 +36,9 @@ static inline uint32_t type_of(const graft_tensor *tensor) {
     return tensor ? (uint32_t)tensor->dtype : 0;
 }
 
-static inline uint32_t per_word(graft_dtype dtype) {
-    size_t size = graft_dtype_size(dtype);
-    return size == 1 ? 4 : size == 2 ? 2 : 1;
+/* How many elements of this size share a word. */
+static inline uint32_t per_word(size_t bytes) {
+    return bytes == 1 ? 4 : bytes == 2 ? 2 : 1;
 }
 
 static inline uint32_t bits_of(double value) {

@@ -97,9 +97,9 @@ static bool moves_in(const box *b, int64_t elements) {
 
 /* Makes a simplified box count in the widest units that it can, and returns their bytes. */
 static uint32_t widen_units(box *b, uint32_t element_bytes) {
-    int64_t elements = WIDEST_UNIT / element_bytes;
-    while (elements > 1 && !moves_in(b, elements))
-        elements /= 2;
+    int64_t elements = 1;
+    while (elements * element_bytes < WIDEST_UNIT && moves_in(b, 2 * elements))
+        elements *= 2;
     b->axes[0].size /= elements;
     b->x_start /= elements;
     b->y_start /= elements;
@@ -146,7 +146,7 @@ static graft_status plan_box(vulkan_kernel *kernel, box described) {
     if (count > INT32_MAX)
         return REFUSE(kernel, NULL, "the output has more than %d elements", INT32_MAX);
     bool whole_output = count * constants.unit_bytes == graft_element_count(y) * bytes;
-    constants.packed = whole_output && constants.unit_bytes < 4 ? 4 / constants.unit_bytes : 1;
+    constants.packed = whole_output ? per_word(constants.unit_bytes) : 1;
     uint32_t push[] = {(uint32_t)b.fill, (uint32_t)(b.fill >> 32), (uint32_t)count,
                        (uint32_t)b.x_start, (uint32_t)b.y_start};
     vulkan_dispatch dispatch = {.shader = &vulkan_move_shader,
@@ -213,7 +213,7 @@ graft_status vulkan_prepare_gather_elements(vulkan_kernel *kernel) {
     int axis = (int)graft_attr_int(node, "axis");
     box b = box_of_output(node, false);
     b.indices = node->inputs[1];
-    b.axes[axis].extent = b.x->shape[axis];
+    b.axes[axis].extent = node->inputs[0]->shape[axis];
     return plan_box(kernel, b);
 }
 

@@ -27,7 +27,8 @@ graft_status vulkan_prepare_pixels(vulkan_kernel *kernel) {
         float black[QUAD], range[QUAD];
         uint32_t count;
     } push = {.count = to_frame ? (uint32_t)pixels
-                                : vulkan_ceil_div(pixels * channels, per_word(image->dtype))};
+                                : vulkan_ceil_div(pixels * channels,
+                                                  per_word(graft_dtype_size(image->dtype)))};
     double black = graft_attr_float(node, "black");
     for (int i = 0; i < QUAD; i++) {
         double deviation = graft_attr_floats(node, "deviation")[i];
