@@ -241,21 +241,22 @@ static uint64_t add_to_hash(uint64_t hash, const unsigned char *bytes, size_t co
  * path and contents: a new build is mapped anew, and the same file gives the same library. */
 static wchar_t *path_for_copy(const char *path, const os_file *file) {
     os_cause ignored;
-    char *copy = malloc(OS_PATH_MAX);
+    char *real = malloc(OS_PATH_MAX), *copy = malloc(OS_PATH_MAX);
     const unsigned char *bytes = graft_os_file_map(file, &ignored);
     wchar_t *wide = NULL;
-    if (copy && bytes && graft_os_real_path(path, copy, &ignored)) {
+    if (real && copy && bytes && graft_os_real_path(path, real, &ignored)) {
         uint64_t hash = add_to_hash(0xcbf29ce484222325U, bytes, (size_t)file->bytes);
-        hash = add_to_hash(hash, (const unsigned char *)copy, strlen(copy));
+        hash = add_to_hash(hash, (const unsigned char *)real, strlen(real));
         if (find_copies(copy) && visit_folder(copy, delete_if_orphaned, copy)) {
             size_t length = strlen(copy);
             (void)snprintf(copy + length, OS_PATH_MAX - length, "/%lu-%016llx-%s",
-                           GetCurrentProcessId(), (unsigned long long)hash, strrchr(path, '/') + 1);
+                           GetCurrentProcessId(), (unsigned long long)hash, strrchr(real, '/') + 1);
             wide = wide_path(copy);
         }
     }
     if (bytes)
         graft_os_file_unmap(file, bytes);
+    free(real);
     free(copy);
     return wide;
 }
