@@ -111,6 +111,14 @@ int remove(const char *path) {
     return run_with("rm 2>/dev/null", "--", path);
 }
 
+void read_clock(struct timespec *now) {
+    LARGE_INTEGER ticks, rate;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&rate);
+    now->tv_sec = ticks.QuadPart / rate.QuadPart;
+    now->tv_nsec = (long)(ticks.QuadPart % rate.QuadPart * 1000000000 / rate.QuadPart);
+}
+
 int truncate(const char *path, long long bytes) {
     char size[32];
     snprintf(size, sizeof size, "%lld", bytes);

@@ -41,7 +41,9 @@ FILE *open_memstream(char **text, size_t *size);
 #define fclose close_any_stream
 int fclose(FILE *stream);
 
-#define timespec_get(now, base) clock_gettime(CLOCK_REALTIME, now)
+/* Not clock_gettime: Check brings one that does nothing. */
+#define timespec_get(now, base) read_clock(now)
+void read_clock(struct timespec *now);
 
 char *stpcpy(char *to, const char *text);
 char *mkdtemp(char *pattern);
