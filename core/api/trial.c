@@ -102,6 +102,10 @@ static void *make_buffer(test_bed *bed, trial *made, size_t port, fault *raised)
     void *handle = NULL;
     graft_reason why = {0};
     graft_status status = on->calls.allocate(on->state, bytes, host, &handle, &why);
+    /* Such a device may put off the upload until `reserve`. */
+    if (status == GRAFT_OK && on->calls.flush && on->calls.reserve &&
+        (status = on->calls.reserve(location_of(made, port)->queue, 0, 0, &why)) != GRAFT_OK)
+        on->calls.release(on->state, handle);
     return status == GRAFT_OK || RAISE(raised, status, "%s", why.text) ? handle : NULL;
 }
 

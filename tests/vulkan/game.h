@@ -27,6 +27,7 @@ typedef struct spy_state {
     int fail_submission; /* the number of the one that fails, and every later one if it is lost */
     VkResult failure;
     bool drop_barriers; /* those between two of Graft's commands */
+    bool poison;        /* fills new memory with 0x7f, where it can be mapped */
     uint32_t group_limit, range_limit;
     size_t allocation_limit;
 } spy_state;

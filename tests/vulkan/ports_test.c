@@ -2,6 +2,7 @@
 #include "game.h"
 
 #include <graft/half.h>
+#include <graft/tune.h>
 
 #include <math.h>
 
@@ -490,6 +491,61 @@ START_TEST(state_stays_on_the_device) {
 }
 END_TEST
 
+/* ---- Tuning ---- */
+
+/* A candidate that ran and was right has a time, and one that was dropped has a reason. */
+static void assert_timed(const graft_tuning *tuning, const char *label) {
+    const char *line = strstr(tuning->summary, label);
+    ck_assert_msg(line && strspn(line + strlen(label), "0123456789"), "%s", tuning->summary);
+}
+
+static graft_tuning *tune(const graft_executor *like) {
+    graft_tuning *tuning;
+    graft_tune_options options = {sizeof options, .milliseconds = 600000};
+    assert_ok(graft_tune(like, &options, &tuning, &error));
+    assert_timed(tuning, "vulkan: ");
+    return tuning;
+}
+
+START_TEST(tuning_leaves_the_games_run_alone_and_its_result_takes_images) {
+    static frame one;
+    graft_executor *first = between_images("vulkan,cpu_simd,cpu_ref"), *tuned;
+    VkSemaphore never = game_semaphore(false);
+    game.queue.wait_count = 1;
+    game.queue.wait = &never;
+    graft_tuning *tuning = tune(first);
+    ck_assert_uint_eq(game.queue.wait_count, 1);
+    graft_executor_options options = {.size = sizeof options};
+    graft_executor_get_options(first, &options);
+    options.tuning = tuning->text;
+    assert_ok(graft_executor_derive(first, &options, &tuned, &error));
+    graft_tuning_destroy(tuning);
+    graft_executor_destroy(first);
+    graft_report *report;
+    assert_ok(graft_report_create(tuned, &report, &error));
+    ck_assert_ptr_null(report->tuning_ignored);
+    graft_report_destroy(report);
+    play(tuned, &one, SEMAPHORES, 1);
+    game_finish();
+    assert_inverted(&one);
+    graft_executor_destroy(tuned);
+}
+END_TEST
+
+/* Indices that had not reached the device would be out of range. */
+START_TEST(tuning_times_runs_on_inputs_that_have_arrived) {
+    spy.poison = true;
+    graph = test_graph(runtime, "{'graft':1,'outputs':['y'],'inputs':["
+                                "{'name':'x','dtype':'f32','shape':[8,8]},"
+                                "{'name':'i','dtype':'i32','shape':[64]}],"
+                                "'nodes':[{'op':'gather','inputs':['x','i'],'outputs':['y']}]}");
+    const graft_binding indices = BINDING(.name = "i", .domain = GRAFT_VULKAN);
+    graft_executor *executor = create(GAME_OPTIONS(&indices, 1, .backends = "vulkan"));
+    graft_tuning_destroy(tune(executor));
+    graft_executor_destroy(executor);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_checked_fixture(tests, start, stop);
     tcase_add_loop_test(tests, images_of_every_format_are_read_and_written, 0, 4);
@@ -503,6 +559,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, buffers_lie_at_any_offset_and_pitch_and_their_neighbours_are_kept, 0,
                         2);
     tcase_add_test(tests, state_stays_on_the_device);
+    tcase_add_test(tests, tuning_leaves_the_games_run_alone_and_its_result_takes_images);
+    tcase_add_test(tests, tuning_times_runs_on_inputs_that_have_arrived);
 }
 
 int main(void) {

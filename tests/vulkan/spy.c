@@ -73,7 +73,18 @@ static VKAPI_ATTR VkResult VKAPI_CALL allocate(VkDevice device, const VkMemoryAl
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     spy.allocations++;
     spy.live_allocations++;
-    return vkAllocateMemory(device, info, allocator, memory);
+    VkResult result = vkAllocateMemory(device, info, allocator, memory);
+    VkPhysicalDeviceMemoryProperties types;
+    vkGetPhysicalDeviceMemoryProperties(game.device.physical_device, &types);
+    if (result == VK_SUCCESS && spy.poison &&
+        (types.memoryTypes[info->memoryTypeIndex].propertyFlags &
+         VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)) {
+        void *mapped;
+        VK(vkMapMemory(device, *memory, 0, VK_WHOLE_SIZE, 0, &mapped));
+        memset(mapped, 0x7f, info->allocationSize);
+        vkUnmapMemory(device, *memory);
+    }
+    return result;
 }
 
 static VKAPI_ATTR void VKAPI_CALL free_memory(VkDevice device, VkDeviceMemory memory,
