@@ -1,23 +1,12 @@
 /* Times deriving an executor for a new size, and its first run against its later ones:
  * replan graphs/upscale.json */
 #define _POSIX_C_SOURCE 200809L
-#include <graft/graft.h>
+#include "clock.h"
 
+#include <graft/graft.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
 enum { TRIALS = 21, RUNS = 3, FIGURES = 3 };
-
-static double milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
-
-static int by_value(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 /* Each trial has a size of its own, as when a window is dragged. */
 static bool measure(graft_executor **running, int64_t height, int64_t width, graft_error *error) {

@@ -51,7 +51,9 @@ static bool check_binding(const graft_binding *binding, bool is_input, fault *ra
         return INVALID(raised, "its rank is %d, not 0 to %d", binding->rank, GRAFT_MAX_RANK);
     if (!is_input && (binding->rank || binding->values))
         return INVALID(raised, "only an input takes a shape or values");
-    if ((uint32_t)binding->pixels > GRAFT_PIXELS_R32F || !has_valid_range(binding))
+    if ((uint32_t)binding->pixels > GRAFT_PIXELS_RGBA32F ||
+        (binding->premultiplied && binding->pixels == GRAFT_PIXELS_R32F) ||
+        !has_valid_range(binding))
         return INVALID(raised, "its pixel format or range is not valid");
     if (binding->channel_axis && binding->channel_axis != CHANNELS_FIRST &&
         binding->channel_axis != CHANNELS_LAST)

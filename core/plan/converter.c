@@ -7,7 +7,9 @@
 #include <math.h>
 
 /* A fixed count lets the compiler vectorise the loops over a block. */
-enum { BLOCK = 64, PIXELS_PER_PIECE = 16384, PIECES_PER_PART = 32, ALPHA = 3 };
+enum { BLOCK = 64, ALPHA = 3 };
+/* About a tenth of a millisecond, of bytes and of the other formats. */
+enum { BYTE_PIXELS_PER_PIECE = 32768, OTHER_PIXELS_PER_PIECE = 2048 };
 
 typedef struct frame {
     int64_t height, width, channels;
@@ -20,16 +22,18 @@ typedef struct conversion {
     unsigned char *pixels;
     size_t row_pitch, pixel_bytes;
     int64_t rows_per_piece;
-    size_t piece_count, first_piece;
+    size_t piece_count, pieces_per_part, first_piece;
     int byte_of[PIXEL_CHANNELS]; /* of red, green, blue and alpha within a pixel */
     double black[PIXEL_CHANNELS], range[PIXEL_CHANNELS]; /* of each of the tensor's channels */
     graft_pixels format;
-    bool reading, linear;
+    bool reading, linear, premultiplied;
+    bool is_bytes; /* and needs no more than scaling */
 } conversion;
 
 typedef union block {
     uint32_t packed[BLOCK];
     float real[BLOCK];
+    float reals[BLOCK][PIXEL_CHANNELS];
     uint16_t wide[BLOCK][PIXEL_CHANNELS];
 } block;
 
@@ -109,7 +113,7 @@ static void write_block(const conversion *job, uint32_t *pixels, int64_t start, 
 /* The other formats, and linear light, take doubles, so that a range of 0 to 65535 gives whole
  * numbers. A sample runs from 0 to this. */
 static double white_of(const conversion *job, int64_t channel) {
-    static const uint16_t whites[] = {0, UINT8_MAX, UINT8_MAX, UINT16_MAX, 1023, 1, 1};
+    static const uint16_t whites[] = {0, UINT8_MAX, UINT8_MAX, UINT16_MAX, 1023, 1, 1, 1};
     return job->format == GRAFT_PIXELS_RGB10A2 && channel == ALPHA ? 3 : whites[job->format];
 }
 
@@ -117,6 +121,8 @@ static double get_sample(const conversion *job, const block *pixels, int i, int6
     double white = white_of(job, channel), sample;
     if (job->format == GRAFT_PIXELS_R32F)
         sample = pixels->real[i];
+    else if (job->format == GRAFT_PIXELS_RGBA32F)
+        sample = pixels->reals[i][channel];
     else if (job->format == GRAFT_PIXELS_RGBA16F)
         sample = graft_element_get(pixels->wide[i], GRAFT_F16, (size_t)channel);
     else if (job->format == GRAFT_PIXELS_RGBA16)
@@ -124,20 +130,30 @@ static double get_sample(const conversion *job, const block *pixels, int i, int6
     else
         sample = pixels->packed[i] >> shift_of(job, channel) & (uint32_t)white;
     double light = sample / white;
-    if (!job->linear || channel == ALPHA)
+    if (channel == ALPHA)
         return light;
-    return light <= 0.0031308 ? 12.92 * light : 1.055 * pow(light, 1 / 2.4) - 0.055;
+    if (job->premultiplied) {
+        double alpha = get_sample(job, pixels, i, ALPHA);
+        light = alpha > 0 ? light / alpha : 0;
+    }
+    if (!job->linear)
+        return light;
+    return light <= 0.0031308 ? 12.92 * light : 1.055 * powf((float)light, 1 / 2.4F) - 0.055;
 }
 
 static void put_sample(const conversion *job, block *pixels, int i, int64_t channel,
                        double sample) {
     double white = white_of(job, channel), encoded = sample / white;
     if (job->linear && channel != ALPHA)
-        sample =
-            white * (encoded <= 0.04045 ? encoded / 12.92 : pow((encoded + 0.055) / 1.055, 2.4));
+        sample = white * (encoded <= 0.04045 ? encoded / 12.92
+                                             : powf((float)((encoded + 0.055) / 1.055), 2.4F));
+    if (job->premultiplied && channel != ALPHA) /* a colour is clamped first, as a GPU does */
+        sample = (white > 1 && sample > white ? white : sample) * get_sample(job, pixels, i, ALPHA);
     uint32_t level = (uint32_t)(sample > white ? white : sample > 0 ? sample + 0.5 : 0);
     if (job->format == GRAFT_PIXELS_R32F)
         pixels->real[i] = (float)sample;
+    else if (job->format == GRAFT_PIXELS_RGBA32F)
+        pixels->reals[i][channel] = (float)sample;
     else if (job->format == GRAFT_PIXELS_RGBA16F)
         graft_element_set(pixels->wide[i], GRAFT_F16, (size_t)channel, sample);
     else if (job->format == GRAFT_PIXELS_RGBA16)
@@ -164,8 +180,8 @@ static void write_samples(const conversion *job, block *pixels, int64_t start, i
     int64_t channels = job->image.channels;
     float levels[BLOCK] = {0};
     memset(pixels, 0, sizeof *pixels);
-    for (int64_t channel = 0; channel <= (job->format == GRAFT_PIXELS_R32F ? 0 : ALPHA);
-         channel++) {
+    /* Alpha comes first, since the colours may be multiplied by it. */
+    for (int64_t channel = job->format == GRAFT_PIXELS_R32F ? 0 : ALPHA; channel >= 0; channel--) {
         int64_t own = channels == 1 ? 0 : channel;
         bool opaque = channel == ALPHA && channels != PIXEL_CHANNELS;
         double white = white_of(job, channel), scale = white / job->range[own];
@@ -180,14 +196,13 @@ static void write_samples(const conversion *job, block *pixels, int64_t start, i
 static void convert_block(const conversion *job, block *pixels, unsigned char *in_frame,
                           int64_t start, int count) {
     size_t bytes = (size_t)count * job->pixel_bytes;
-    bool is_bytes = job->format <= GRAFT_PIXELS_BGRA8 && !job->linear;
     if (job->reading)
         memcpy(pixels, in_frame, bytes);
-    if (job->reading && !is_bytes)
+    if (job->reading && !job->is_bytes)
         read_samples(job, pixels, start, count);
     else if (job->reading)
         read_block(job, pixels->packed, start, count);
-    else if (!is_bytes)
+    else if (!job->is_bytes)
         write_samples(job, pixels, start, count);
     else
         write_block(job, pixels->packed, start, count);
@@ -233,6 +248,7 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
                         .pixel_bytes = (size_t)graft_tensor_at(pixels, !reading)->shape[2],
                         .format = format,
                         .reading = reading,
+                        .premultiplied = graft_attr_int(pixels, "premultiplied"),
                         .linear = graft_attr_int(pixels, "linear")};
     double black = graft_attr_float(pixels, "black");
     const double *mean = graft_attr_floats(pixels, "mean");
@@ -241,9 +257,12 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
         job->black[i] = (black - mean[i]) / deviation[i];
         job->range[i] = (graft_attr_float(pixels, "white") - black) / deviation[i];
     }
-    job->rows_per_piece = PIXELS_PER_PIECE / job->image.width + 1;
+    job->is_bytes = format <= GRAFT_PIXELS_BGRA8 && !job->linear && !job->premultiplied;
+    job->pieces_per_part = 2 * (size_t)step->workers->count;
+    job->rows_per_piece =
+        (job->is_bytes ? BYTE_PIXELS_PER_PIECE : OTHER_PIXELS_PER_PIECE) / job->image.width + 1;
     job->piece_count = (size_t)((job->image.height - 1) / job->rows_per_piece + 1);
-    step->part_count = (uint32_t)((job->piece_count - 1) / PIECES_PER_PART + 1);
+    step->part_count = (uint32_t)((job->piece_count - 1) / job->pieces_per_part + 1);
     return GRAFT_OK;
 }
 
@@ -254,8 +273,8 @@ static graft_status run(void *kernel, const graft_call *call, graft_reason *reas
     job.tensor = graft_tensor_at(call->nodes[0], job.reading);
     job.pixels = rows->data;
     job.row_pitch = (size_t)rows->strides[0];
-    job.first_piece = (size_t)call->first_part * PIECES_PER_PART;
-    size_t end = (size_t)call->end_part * PIECES_PER_PART;
+    job.first_piece = (size_t)call->first_part * job.pieces_per_part;
+    size_t end = (size_t)call->end_part * job.pieces_per_part;
     call->workers->parallel_for(call->workers,
                                 (end < job.piece_count ? end : job.piece_count) - job.first_piece,
                                 convert_rows, &job);
@@ -264,7 +283,7 @@ static graft_status run(void *kernel, const graft_call *call, graft_reason *reas
 
 static const graft_row row =
     GRAFT_ROW("pixels", GRAFT_BIT(GRAFT_F32) | GRAFT_BIT(GRAFT_F16) | GRAFT_BIT(GRAFT_U8), 0, 0,
-              "to_frame format linear channel_axis black white mean deviation");
+              "to_frame format linear premultiplied channel_axis black white mean deviation");
 
 const graft_plugin graft_converter = {.size = sizeof graft_converter,
                                       .name = "core",

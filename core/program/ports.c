@@ -4,7 +4,7 @@
 #include "program/fold.h"
 
 const char graft_pixel_formats[][8] = {"",        "rgba8",   "bgra8", "rgba16",
-                                       "rgb10a2", "rgba16f", "r32f"};
+                                       "rgb10a2", "rgba16f", "r32f",  "rgba32f"};
 
 static bool is_image(const graft_tensor *type, int64_t channel_axis) {
     return (graft_is_float(type->dtype) || type->dtype == GRAFT_U8) &&
@@ -36,8 +36,8 @@ static bool find_channels(graft_port *of, const graft_tensor *type, int64_t stat
 typedef struct pixels_node {
     node node;
     graft_tensor *tensors[2];
-    graft_attr attrs[8];
-    int64_t to_frame, channel_axis, linear;
+    graft_attr attrs[9];
+    int64_t to_frame, channel_axis, linear, premultiplied;
     double black, white, mean[PIXEL_CHANNELS], deviation[PIXEL_CHANNELS];
 } pixels_node;
 
@@ -73,6 +73,8 @@ static bool add_pixels(program *built, size_t index, value *from, value *to) {
                   {"channel_axis", GRAFT_ATTR_INT, .count = 1, .ints = &made->channel_axis},
                   {"black", GRAFT_ATTR_FLOAT, .count = 1, .floats = &made->black},
                   {"white", GRAFT_ATTR_FLOAT, .count = 1, .floats = &made->white},
+                  {"premultiplied", GRAFT_ATTR_BOOL, .is_default = !binding->premultiplied,
+                   .count = 1, .ints = &made->premultiplied},
                   {"linear", GRAFT_ATTR_BOOL, .is_default = !binding->linear, .count = 1,
                    .ints = &made->linear},
                   {"mean", GRAFT_ATTR_FLOATS, .is_default = true, .count = PIXEL_CHANNELS,
@@ -82,6 +84,7 @@ static bool add_pixels(program *built, size_t index, value *from, value *to) {
         .to_frame = index >= built->input_count,
         .channel_axis = facts->channel_axis,
         .linear = binding->linear,
+        .premultiplied = binding->premultiplied,
         .black = has_range ? binding->black : 0,
         .white = has_range                  ? binding->white
                  : facts->dtype == GRAFT_U8 ? UINT8_MAX
@@ -109,9 +112,8 @@ bool graft_bind_port(program *built, size_t index, value *tensor) {
         type->shape + type->rank - (facts->channel_axis == CHANNELS_FIRST ? 2 : 3);
     if (binding->pixels == GRAFT_PIXELS_R32F && type->shape[type->rank + facts->channel_axis] != 1)
         return INVALID(built->raised, "pixels in r32f need an image of one channel");
-    bool is_wide =
-        binding->pixels == GRAFT_PIXELS_RGBA16 || binding->pixels == GRAFT_PIXELS_RGBA16F;
-    int64_t pixel_bytes = is_wide ? 2 * PIXEL_CHANNELS : PIXEL_CHANNELS;
+    static const uint8_t sizes_of_pixels[] = {0, 4, 4, 8, 4, 8, 4, 16};
+    int64_t pixel_bytes = sizes_of_pixels[binding->pixels];
     graft_tensor pixels =
         graft_tensor_make(GRAFT_U8, 3, (int64_t[]){sizes[0], sizes[1], pixel_bytes});
     value *frame = built->port_values[index] = graft_value_new(built, facts->name, &pixels);

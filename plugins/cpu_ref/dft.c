@@ -66,7 +66,7 @@ graft_status graft_ref_dft(const graft_node *node, const graft_call *call, graft
                    .to_real = y->shape[y->rank - 1] == 1,
                    .from_complex = x->shape[x->rank - 1] == 2};
     t.terms = ref_clamp(t.size, 0, t.to_real ? t.length / 2 + 1 : t.length);
-    for (int64_t i = 0; i < t.length; i++) {
+    for (int64_t i = 0; !call->first_part && i < t.length; i++) {
         double angle = (t.inverse ? TURN : -TURN) * (double)i / (double)t.length;
         /* An exact zero here keeps a real signal's highest frequency real. */
         roots[i] = (complex_number){cos(angle), 2 * i == t.length ? 0 : sin(angle)};

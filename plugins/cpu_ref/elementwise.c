@@ -41,7 +41,7 @@ static int64_t unary_integer(unary_function function, int64_t x, int64_t alpha, 
 }
 
 graft_status graft_ref_unary(const graft_node *node, const graft_call *call, graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *x = node->inputs[0];
     const graft_tensor *y = node->outputs[0];
     unary_function function = CHOICE_OF(node, "function", UNARY_FUNCTIONS);
@@ -49,8 +49,8 @@ graft_status graft_ref_unary(const graft_node *node, const graft_call *call, gra
     double beta = graft_attr_float(node, "beta");
     int64_t low = ref_to_integer(alpha, x->dtype);
     int64_t high = ref_to_integer(beta, x->dtype);
-    int64_t count = graft_element_count(y);
-    for (int64_t i = 0; i < count; i++) {
+    ref_range part = ref_part(call, graft_element_count(y));
+    for (int64_t i = part.begin; i < part.end; i++) {
         if (ref_is_float(x))
             ref_store(y, i, unary_float(function, ref_load(x, i), alpha, beta));
         else
@@ -133,7 +133,8 @@ graft_status graft_ref_binary(const graft_node *node, const graft_call *call,
         graft_ref_share(call, &walk, job.line.count, binary_float_lines, &job);
         return GRAFT_OK;
     }
-    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
+    ref_range part = ref_walk_part(call, &walk);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&walk)) {
         int64_t left = ref_load_int(job.a, walk.offsets[0]);
         int64_t right = ref_load_int(job.b, walk.offsets[1]);
         if (divides_by_zero(job.function, left, right))
@@ -145,9 +146,10 @@ graft_status graft_ref_binary(const graft_node *node, const graft_call *call,
 }
 
 graft_status graft_ref_where(const graft_node *node, const graft_call *call, graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     ref_walk walk = ref_walk_broadcast(node);
-    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
+    ref_range part = ref_walk_part(call, &walk);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&walk)) {
         int chosen = ref_load_int(node->inputs[0], walk.offsets[0]) ? 1 : 2;
         ref_copy(node->outputs[0], i, node->inputs[chosen], walk.offsets[chosen]);
     }
@@ -155,19 +157,20 @@ graft_status graft_ref_where(const graft_node *node, const graft_call *call, gra
 }
 
 graft_status graft_ref_cast(const graft_node *node, const graft_call *call, graft_reason *reason) {
-    (void)call, (void)reason;
-    int64_t count = graft_element_count(node->outputs[0]);
-    for (int64_t i = 0; i < count; i++)
+    (void)reason;
+    ref_range part = ref_part(call, graft_element_count(node->outputs[0]));
+    for (int64_t i = part.begin; i < part.end; i++)
         ref_copy(node->outputs[0], i, node->inputs[0], i);
     return GRAFT_OK;
 }
 
 graft_status graft_ref_range(const graft_node *node, const graft_call *call, graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *start = node->inputs[0];
     const graft_tensor *step = node->inputs[2];
     const graft_tensor *y = node->outputs[0];
-    for (int64_t i = 0; i < y->shape[0]; i++) {
+    ref_range part = ref_part(call, y->shape[0]);
+    for (int64_t i = part.begin; i < part.end; i++) {
         if (ref_is_float(y)) {
             ref_store(y, i, ref_load(start, 0) + (double)i * ref_load(step, 0));
         } else {

@@ -9,8 +9,8 @@ typedef enum combination { COMBINATIONS(CHOICE_CONSTANT, ) } combination;
 typedef void visit_fn(const graft_node *node, combination how, int64_t picked, int64_t position);
 
 /* Visits the picked elements in row-major order. */
-static graft_status visit_picked(const graft_node *node, bool slices, visit_fn *visit,
-                                 combination how, graft_reason *reason) {
+static graft_status visit_picked(const graft_node *node, const graft_call *call, bool slices,
+                                 visit_fn *visit, combination how, graft_reason *reason) {
     const graft_tensor *x = node->inputs[X];
     const graft_tensor *indices = node->inputs[INDICES];
     int axis = (int)graft_attr_int(node, "axis");
@@ -21,15 +21,16 @@ static graft_status visit_picked(const graft_node *node, bool slices, visit_fn *
     ref_walk walk = ref_walk_over(indices->shape, indices->rank);
     for (int other = 0; !slices && other < x->rank; other++)
         walk.strides[0][other] = other == axis ? 0 : ref_span(x, other + 1, x->rank);
-    for (int64_t o = 0, picked = 0; o < outer; o++)
-        for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
-            int64_t index = ref_load_int(indices, i);
-            if (index < -size || index >= size)
-                return ref_bad_index(reason, index, axis, size);
-            index += index < 0 ? size : 0;
-            for (int64_t j = 0; j < inner; j++)
-                visit(node, how, picked++, (o * size + index) * stride + walk.offsets[0] + j);
-        }
+    ref_range part = ref_part(call, outer * walk.count);
+    ref_walk_seek(&walk, part.begin);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&walk)) {
+        int64_t index = ref_load_int(indices, i % walk.count);
+        if (index < -size || index >= size)
+            return ref_bad_index(reason, index, axis, size);
+        index += (index < 0 ? size : 0) + i / walk.count * size;
+        for (int64_t j = 0; j < inner; j++)
+            visit(node, how, i * inner + j, index * stride + walk.offsets[0] + j);
+    }
     return GRAFT_OK;
 }
 
@@ -40,14 +41,12 @@ static void take(const graft_node *node, combination how, int64_t picked, int64_
 
 graft_status graft_ref_gather(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
-    (void)call;
-    return visit_picked(node, true, take, REPLACE, reason);
+    return visit_picked(node, call, true, take, REPLACE, reason);
 }
 
 graft_status graft_ref_gather_elements(const graft_node *node, const graft_call *call,
                                        graft_reason *reason) {
-    (void)call;
-    return visit_picked(node, false, take, REPLACE, reason);
+    return visit_picked(node, call, false, take, REPLACE, reason);
 }
 
 static double combine_floats(combination how, double a, double b) {
@@ -78,9 +77,10 @@ static void put(const graft_node *node, combination how, int64_t picked, int64_t
 
 graft_status graft_ref_scatter(const graft_node *node, const graft_call *call,
                                graft_reason *reason) {
-    (void)call;
-    for (int64_t i = 0, count = graft_element_count(node->outputs[0]); i < count; i++)
+    graft_call copying = ref_pass(call, 0, 2), updating = ref_pass(call, 1, 2);
+    ref_range part = ref_part(&copying, graft_element_count(node->outputs[0]));
+    for (int64_t i = part.begin; i < part.end; i++)
         ref_copy(node->outputs[0], i, node->inputs[X], i);
-    return visit_picked(node, graft_attr_int(node, "slices"), put,
+    return visit_picked(node, &updating, graft_attr_int(node, "slices"), put,
                         CHOICE_OF(node, "reduction", COMBINATIONS), reason);
 }

@@ -170,13 +170,15 @@ static graft_status copy_continued(const graft_node *node, const graft_call *cal
         int64_t kept = x->shape[axis] - cropped - ref_clamp(-padding[rank + axis], 0, INT64_MAX);
         int64_t stride = plain_stride(x, axis);
         maps[axis] = next;
-        for (int64_t i = 0; i < y->shape[axis]; i++) {
+        for (int64_t i = 0; !call->first_part && i < y->shape[axis]; i++) {
             int64_t source = continued(mode, i - padding[axis] - cropped, kept);
-            *next++ = source == NO_SOURCE ? NO_SOURCE : (cropped + source) * stride;
+            next[i] = source == NO_SOURCE ? NO_SOURCE : (cropped + source) * stride;
         }
+        next += y->shape[axis];
     }
     ref_walk walk = ref_walk_over(y->shape, rank);
-    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
+    ref_range part = ref_walk_part(call, &walk);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&walk)) {
         int64_t offset = 0;
         int axis = 0;
         for (; axis < rank && maps[axis][walk.index[axis]] != NO_SOURCE; axis++)

@@ -41,7 +41,7 @@ static double pool_window(const pool *p, int64_t plane, const int64_t *at) {
 }
 
 graft_status graft_ref_pool(const graft_node *node, const graft_call *call, graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *x = node->inputs[0];
     pool p = {.x = x,
               .average = CHOICE_OF(node, "function", POOL_FUNCTIONS) == POOL_AVERAGE,
@@ -50,7 +50,8 @@ graft_status graft_ref_pool(const graft_node *node, const graft_call *call, graf
     int64_t shape[] = {ref_span(x, 0, 2), p.axes[0].output, p.axes[1].output, p.axes[2].output};
     ref_walk walk = ref_walk_over(shape, 1 + REF_SPATIAL);
     walk.strides[0][0] = ref_span(x, 2, x->rank);
-    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk))
+    ref_range part = ref_walk_part(call, &walk);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&walk))
         ref_store(node->outputs[0], i, pool_window(&p, walk.offsets[0], walk.index + 1));
     return GRAFT_OK;
 }

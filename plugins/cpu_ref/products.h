@@ -24,7 +24,7 @@ static inline double ref_factors_workspace(const graft_node *node) {
     return node->inputs[0]->dtype == GRAFT_F16 ? (double)count * sizeof(float) : 0;
 }
 
-/* Float input 0 or 1, as f32. */
+/* Float input 0 or 1, as f32. Widening is the first of two passes. */
 static inline const float *ref_factor(const graft_node *node, size_t index,
                                       const graft_call *call) {
     const graft_tensor *factor = node->inputs[index];
@@ -33,7 +33,9 @@ static inline const float *ref_factor(const graft_node *node, size_t index,
         return factor->data;
     float *wide = ref_workspace(call);
     wide += index ? graft_element_count(node->inputs[0]) : 0;
-    for (int64_t i = 0; i < count; i++)
+    graft_call first = ref_pass(call, 0, 2);
+    ref_range part = ref_part(&first, count);
+    for (int64_t i = part.begin; i < part.end; i++)
         wide[i] = (float)ref_load(factor, i);
     return wide;
 }
@@ -52,13 +54,29 @@ static inline void ref_accumulate(double *restrict sums, int64_t sum_step,
         sums[i * sum_step] += weight * values[i * value_step];
 }
 
+typedef struct ref_loop {
+    graft_piece_fn *function;
+    void *argument;
+    size_t first;
+} ref_loop;
+
+static inline void ref_loop_piece(void *argument, size_t piece, uint32_t worker) {
+    const ref_loop *loop = argument;
+    loop->function(loop->argument, loop->first + piece, worker);
+}
+
+/* Does the call's part of the pieces. */
 static inline void ref_for_each(const graft_call *call, int64_t pieces, double products,
                                 graft_piece_fn *function, void *argument) {
-    if (products >= REF_SHARED_PRODUCTS)
-        call->workers->parallel_for(call->workers, (size_t)pieces, function, argument);
+    graft_call own = call->nodes[0]->inputs[0]->dtype == GRAFT_F16 ? ref_pass(call, 1, 2) : *call;
+    ref_range part = ref_part(&own, pieces);
+    ref_loop loop = {function, argument, (size_t)part.begin};
+    size_t count = (size_t)(part.end - part.begin);
+    if (count && products >= REF_SHARED_PRODUCTS)
+        call->workers->parallel_for(call->workers, count, ref_loop_piece, &loop);
     else
-        for (size_t piece = 0; piece < (size_t)pieces; piece++)
-            function(argument, piece, 0);
+        for (size_t piece = 0; piece < count; piece++)
+            ref_loop_piece(&loop, piece, 0);
 }
 
 #endif

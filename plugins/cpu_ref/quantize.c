@@ -5,7 +5,8 @@ enum { X, SCALE, ZERO_POINT };
 
 typedef double scaled_fn(double x, double scale, double zero_point);
 
-static graft_status apply_scales(const graft_node *node, scaled_fn *function) {
+static graft_status apply_scales(const graft_node *node, const graft_call *call,
+                                 scaled_fn *function) {
     const graft_tensor *x = node->inputs[X];
     const graft_tensor *scale = graft_node_input(node, SCALE);
     const graft_tensor *zero_point = graft_node_input(node, ZERO_POINT);
@@ -14,7 +15,8 @@ static graft_status apply_scales(const graft_node *node, scaled_fn *function) {
     int64_t block = graft_attr_int(node, "block");
     int64_t size = single ? 1 : x->shape[axis];
     int64_t inner = ref_span(x, axis + 1, x->rank);
-    for (int64_t i = 0, count = graft_element_count(x); i < count; i++) {
+    ref_range part = ref_part(call, graft_element_count(x));
+    for (int64_t i = part.begin; i < part.end; i++) {
         int64_t at = single ? 0 : i / inner % size;
         if (!single && block)
             at = (i / inner / size * scale->shape[axis] + at / block) * inner + i % inner;
@@ -37,12 +39,12 @@ static double dequantized(double x, double scale, double zero_point) {
 
 graft_status graft_ref_quantize(const graft_node *node, const graft_call *call,
                                 graft_reason *reason) {
-    (void)call, (void)reason;
-    return apply_scales(node, quantized);
+    (void)reason;
+    return apply_scales(node, call, quantized);
 }
 
 graft_status graft_ref_dequantize(const graft_node *node, const graft_call *call,
                                   graft_reason *reason) {
-    (void)call, (void)reason;
-    return apply_scales(node, dequantized);
+    (void)reason;
+    return apply_scales(node, call, dequantized);
 }

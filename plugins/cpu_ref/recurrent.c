@@ -99,19 +99,20 @@ static void take_step(const layer *l, cell_kind cell) {
     memcpy(l->h, l->next_h, (size_t)l->hidden * sizeof *l->h);
 }
 
-/* One row of the batch, in the layer's current direction. */
-static void run_row(layer *l, int64_t row, int64_t length) {
+/* Move `i` of one row of the batch, in the layer's current direction: a step, or after the last one
+ * the writing of the state. */
+static void advance(layer *l, int64_t row, int64_t length, int64_t i) {
     const graft_node *node = l->node;
     const graft_tensor *y = node->outputs[0];
     cell_kind cell = CHOICE_OF(node, "cell", CELLS);
     bool backwards = l->dir || CHOICE_OF(node, "direction", DIRECTIONS) == REVERSE;
     int64_t batch = y->shape[2];
     int64_t state = (l->dir * batch + row) * l->hidden;
-    for (int64_t j = 0; j < l->hidden; j++) {
+    for (int64_t j = 0; i == 0 && j < l->hidden; j++) {
         l->h[j] = ref_load_or(graft_node_input(node, H0), state + j, 0);
         l->c[j] = ref_load_or(graft_node_input(node, C0), state + j, 0);
     }
-    for (int64_t i = 0; i < y->shape[0]; i++) {
+    if (i < y->shape[0]) {
         int64_t step = backwards && i < length ? length - 1 - i : i;
         l->first_x = (step * batch + row) * l->in;
         if (i < length)
@@ -119,7 +120,7 @@ static void run_row(layer *l, int64_t row, int64_t length) {
         for (int64_t j = 0; j < l->hidden; j++)
             ref_store(y, step * ref_span(y, 1, y->rank) + state + j, i < length ? l->h[j] : 0);
     }
-    for (int64_t j = 0; j < l->hidden; j++) {
+    for (int64_t j = 0; i == y->shape[0] && j < l->hidden; j++) {
         ref_store(node->outputs[1], state + j, length ? l->h[j] : 0);
         ref_store(node->outputs[2], state + j, length ? l->c[j] : 0);
     }
@@ -146,14 +147,17 @@ graft_status graft_ref_recurrent(const graft_node *node, const graft_call *call,
     l.c = l.h + l.hidden;
     l.next_h = l.c + l.hidden;
     l.reset_h = l.next_h + l.hidden;
-    for (int64_t row = 0; row < x->shape[1]; row++) {
+    int64_t moves = x->shape[0] + 1;
+    ref_range part = ref_part(call, x->shape[1] * r->shape[0] * moves);
+    for (int64_t i = part.begin; i < part.end; i++) {
+        int64_t row = i / moves / r->shape[0];
         int64_t length = lengths ? ref_load_int(lengths, row) : x->shape[0];
         if (length < 0 || length > x->shape[0])
             return graft_fail(reason, GRAFT_INVALID, NULL,
                               "length %lld is out of range for %lld steps", (long long)length,
                               (long long)x->shape[0]);
-        for (l.dir = 0; l.dir < r->shape[0]; l.dir++)
-            run_row(&l, row, length);
+        l.dir = i / moves % r->shape[0];
+        advance(&l, row, length, i % moves);
     }
     return GRAFT_OK;
 }

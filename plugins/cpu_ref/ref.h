@@ -20,7 +20,8 @@ ref_run_fn graft_ref_conv, graft_ref_matmul, graft_ref_unary, graft_ref_binary, 
 /* The workspace that a node needs, in bytes. As a double, it cannot wrap. */
 typedef double ref_workspace_fn(const graft_node *node);
 ref_workspace_fn graft_ref_resize_workspace, graft_ref_map_workspace, graft_ref_recurrent_workspace,
-    graft_ref_dft_workspace, graft_ref_top_k_workspace, graft_ref_suppression_workspace;
+    graft_ref_dft_workspace, graft_ref_top_k_workspace, graft_ref_suppression_workspace,
+    graft_ref_group_workspace;
 
 /* For a kernel that asked for some. */
 static inline void *ref_workspace(const graft_call *call) {
@@ -34,10 +35,43 @@ static inline graft_status ref_bad_index(graft_reason *reason, int64_t index, in
                       (long long)size);
 }
 
+/* ---- Parts ---- */
+
+typedef struct ref_range {
+    int64_t begin, end;
+} ref_range;
+
+/* Kernels see `first_part` and `end_part` as shares of this, however many parts their node has. */
+enum { REF_WHOLE = 1 << 22 };
+
+uint32_t graft_ref_part_count(const graft_node *node);
+
+/* Which of `count` items the call is to do. */
+static inline ref_range ref_part(const graft_call *call, int64_t count) {
+    return (ref_range){count * call->first_part / REF_WHOLE, count * call->end_part / REF_WHOLE};
+}
+
+/* The same for the indices of a walk, which is moved to the first of them. */
+static inline ref_range ref_walk_part(const graft_call *call, ref_walk *walk) {
+    ref_range part = ref_part(call, walk->count);
+    ref_walk_seek(walk, part.begin);
+    return part;
+}
+
+/* The call as one of several passes sees it, each of which has an equal share of the parts. */
+static inline graft_call ref_pass(const graft_call *call, int64_t pass, int64_t passes) {
+    graft_call own = *call;
+    own.first_part =
+        (uint32_t)ref_clamp(call->first_part * passes - pass * REF_WHOLE, 0, REF_WHOLE);
+    own.end_part = (uint32_t)ref_clamp(call->end_part * passes - pass * REF_WHOLE, 0, REF_WHOLE);
+    return own;
+}
+
 /* Visits the `count` indices of `part`, which begins at the whole walk's `first`th. */
 typedef void ref_part_fn(ref_walk *part, int64_t first, const void *argument);
 
-/* Cuts a walk into parts for the workers, by how many elements each index stands for. */
+/* Shares the call's part of a walk among the workers, by how many elements each index stands for.
+ */
 void graft_ref_share(const graft_call *call, const ref_walk *walk, int64_t elements_each,
                      ref_part_fn *function, const void *argument);
 
@@ -65,10 +99,6 @@ static inline void ref_read_window(const graft_node *node, const int64_t *kernel
                                                    .pad_begin = padding[i],
                                                    .pad_end = padding[count + i]};
 }
-
-typedef struct ref_range {
-    int64_t begin, end;
-} ref_range;
 
 /* The `i` in `all` for which `origin + i * step` lies in `within`. */
 static inline ref_range ref_steps_within(ref_range all, int64_t origin, int64_t step,

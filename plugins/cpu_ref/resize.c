@@ -24,8 +24,7 @@ double graft_ref_resize_workspace(const graft_node *node) {
     return taps * sizeof(tap);
 }
 
-/* Returns the end of the table. */
-static tap *fill_taps(const resize_sampler *sampler, int64_t stride, tap *taps) {
+static void fill_taps(const resize_sampler *sampler, int64_t stride, tap *taps) {
     for (int64_t output = 0; output < sampler->output; output++) {
         resize_window window = resize_window_of(sampler, output);
         for (int64_t i = 0; i < (int64_t)sampler->taps; i++)
@@ -33,7 +32,6 @@ static tap *fill_taps(const resize_sampler *sampler, int64_t stride, tap *taps) 
                 (tap){window.outside ? OUTSIDE : resize_tap_input(sampler, &window, i) * stride,
                       resize_tap_weight(sampler, &window, i)};
     }
-    return taps;
 }
 
 /* `combinations` walks the taps of every axis. */
@@ -69,12 +67,15 @@ graft_status graft_ref_resize(const graft_node *node, const graft_call *call,
         resize_sampler sampler = resize_sampler_of(node, axis);
         widths[axis] = (int64_t)sampler.taps;
         axes[axis] = (resize_axis){widths[axis], next};
-        next = fill_taps(&sampler, ref_span(x, axis + 1, x->rank), next);
+        if (!call->first_part)
+            fill_taps(&sampler, ref_span(x, axis + 1, x->rank), next);
+        next += sampler.output * widths[axis];
     }
     double extrapolation = graft_attr_float(node, "extrapolation");
     ref_walk combinations = ref_walk_over(widths, x->rank);
     ref_walk walk = ref_walk_over(y->shape, x->rank);
-    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
+    ref_range part = ref_walk_part(call, &walk);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&walk)) {
         double value = sample(x, axes, walk.index, &combinations, extrapolation);
         ref_store(y, i, ref_is_float(y) ? value : nearbyint(value));
     }

@@ -180,13 +180,13 @@ static double pool_bin(const graft_tensor *x, int64_t plane, const side sides[2]
 
 graft_status graft_ref_roi_align(const graft_node *node, const graft_call *call,
                                  graft_reason *reason) {
-    (void)call;
     const graft_tensor *x = node->inputs[0];
     const graft_tensor *y = node->outputs[0];
     enum { POOL_FUNCTIONS(CHOICE_CONSTANT, ) };
     bool largest = CHOICE_OF(node, "mode", POOL_FUNCTIONS) == POOL_MAX;
     ref_walk walk = ref_walk_over(y->shape + 1, y->rank - 1);
-    for (int64_t box = 0; box < y->shape[0]; box++) {
+    ref_range boxes = ref_part(call, y->shape[0]);
+    for (int64_t box = boxes.begin; box < boxes.end; box++) {
         int64_t image = ref_load_int(node->inputs[2], box);
         side sides[] = {measure_side(node, box, 2), measure_side(node, box, 3)};
         if (image < 0 || image >= x->shape[0])

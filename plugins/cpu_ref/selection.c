@@ -56,7 +56,8 @@ graft_status graft_ref_top_k(const graft_node *node, const graft_call *call, gra
     int64_t inner = ref_span(x, axis + 1, x->rank);
     ranking r = {x, .step = inner, .largest = graft_attr_int(node, "largest"),
                  .heap = ref_workspace(call)};
-    for (int64_t line = 0; line < ref_span(x, 0, axis) * inner; line++) {
+    ref_range part = ref_part(call, ref_span(x, 0, axis) * inner);
+    for (int64_t line = part.begin; line < part.end; line++) {
         r.first = line / inner * size * inner + line % inner;
         for (r.count = 0; r.count < size; r.count++)
             r.heap[r.count] = r.count;
@@ -71,22 +72,27 @@ graft_status graft_ref_top_k(const graft_node *node, const graft_call *call, gra
     return GRAFT_OK;
 }
 
-/* The first output of an op that counts, zeroed. */
-static int64_t *padded_result(const graft_node *node) {
-    int64_t *result = node->outputs[0]->data;
-    for (int64_t i = 0, count = graft_element_count(node->outputs[0]); i < count; i++)
-        result[i] = 0;
-    return result;
+/* The first pass of an op that counts zeroes its outputs. Gives the call for the second. */
+static graft_call clear_result(const graft_node *node, const graft_call *call) {
+    graft_call first = ref_pass(call, 0, 2);
+    ref_range part = ref_part(&first, graft_element_count(node->outputs[0]));
+    for (int64_t i = part.begin; i < part.end; i++)
+        ref_store_int(node->outputs[0], i, 0);
+    if (!call->first_part)
+        ref_store_int(node->outputs[1], 0, 0);
+    return ref_pass(call, 1, 2);
 }
 
 graft_status graft_ref_nonzero(const graft_node *node, const graft_call *call,
                                graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *x = node->inputs[0];
-    int64_t *result = padded_result(node);
-    int64_t found = 0;
+    int64_t *result = node->outputs[0]->data;
+    graft_call second = clear_result(node, call);
+    int64_t found = ref_load_int(node->outputs[1], 0);
     ref_walk walk = ref_walk_over(x->shape, x->rank);
-    for (int64_t i = 0; i < walk.count; i++, ref_walk_next(&walk)) {
+    ref_range part = ref_walk_part(&second, &walk);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&walk)) {
         if (ref_load(x, i) == 0)
             continue;
         for (int axis = 0; axis < x->rank; axis++)
@@ -162,10 +168,12 @@ graft_status graft_ref_non_max_suppression(const graft_node *node, const graft_c
                                            graft_reason *reason) {
     (void)reason;
     const graft_tensor *scores = node->inputs[1];
-    int64_t *result = padded_result(node);
+    int64_t *result = node->outputs[0]->data;
+    graft_call second = clear_result(node, call);
     int64_t lines = node->outputs[0]->shape[0] ? ref_span(scores, 0, 2) : 0;
-    int64_t found = 0;
-    for (int64_t line = 0; line < lines; line++)
+    int64_t found = ref_load_int(node->outputs[1], 0);
+    ref_range part = ref_part(&second, lines);
+    for (int64_t line = part.begin; line < part.end; line++)
         found += suppress(node, call, line / scores->shape[1], line % scores->shape[1],
                           result + found * SELECTION_NUMBERS);
     ref_store_int(node->outputs[1], 0, found);

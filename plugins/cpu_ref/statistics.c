@@ -109,13 +109,14 @@ static bool beats(const graft_tensor *x, int64_t a, int64_t b, bool largest) {
 
 graft_status graft_ref_argmax(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *x = node->inputs[0];
     bool last = graft_attr_int(node, "select_last");
     bool largest = graft_attr_int(node, "largest");
     sets s = sets_along(x, graft_attr_ints(node, "axis"), 1);
     int64_t step = s.members.strides[0][0];
-    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
+    ref_range part = ref_walk_part(call, &s.starts);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&s.starts)) {
         int64_t best = 0;
         for (int64_t j = 1; j < s.members.count; j++) {
             int64_t holder = s.starts.offsets[0] + best * step;
@@ -130,12 +131,13 @@ graft_status graft_ref_argmax(const graft_node *node, const graft_call *call,
 
 graft_status graft_ref_cumsum(const graft_node *node, const graft_call *call,
                               graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *x = node->inputs[0];
     bool exclusive = graft_attr_int(node, "exclusive");
     bool reverse = graft_attr_int(node, "reverse");
     sets s = sets_along(x, graft_attr_ints(node, "axis"), 1);
-    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
+    ref_range part = ref_walk_part(call, &s.starts);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&s.starts)) {
         double sum = 0;
         uint64_t whole_sum = 0;
         for (int64_t j = 0; j < s.members.count; j++) {
@@ -157,12 +159,13 @@ graft_status graft_ref_cumsum(const graft_node *node, const graft_call *call,
 
 graft_status graft_ref_softmax(const graft_node *node, const graft_call *call,
                                graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *x = node->inputs[0];
     bool logarithm = graft_attr_int(node, "log");
     sets s = sets_along(x, graft_attr_ints(node, "axis"), 1);
     int64_t step = s.members.strides[0][0];
-    for (int64_t i = 0; i < s.starts.count; i++, ref_walk_next(&s.starts)) {
+    ref_range part = ref_walk_part(call, &s.starts);
+    for (int64_t i = part.begin; i < part.end; i++, ref_walk_next(&s.starts)) {
         int64_t first = s.starts.offsets[0];
         double peak = reduce_floats(MAX, x, &s);
         double sum = 0;
@@ -204,45 +207,71 @@ static void normalise(const graft_node *node, int64_t i, moments m, int64_t scal
                   ref_load_or(graft_node_input(node, BIAS), bias, 0));
 }
 
-/* `group_size` is the channels that are measured together, or 0 if the moments are given. */
-static graft_status normalise_channels(const graft_node *node, int64_t group_size) {
+graft_status graft_ref_batch_norm(const graft_node *node, const graft_call *call,
+                                  graft_reason *reason) {
+    (void)reason;
     const graft_tensor *x = node->inputs[X];
     double epsilon = graft_attr_float(node, "epsilon");
     int64_t size = ref_span(x, 2, x->rank);
-    moments m = {0, 1};
-    for (int64_t plane = 0; plane < ref_span(x, 0, 2); plane++) {
-        int64_t channel = plane % x->shape[1];
-        if (group_size == 0)
-            m = (moments){ref_load(node->inputs[GIVEN_MEAN], channel),
-                          sqrt(ref_load(node->inputs[GIVEN_VARIANCE], channel) + epsilon)};
-        else if (channel % group_size == 0)
-            m = measure(x, plane * size, group_size * size, epsilon);
-        for (int64_t i = plane * size; i < (plane + 1) * size; i++)
-            normalise(node, i, m, channel, channel);
+    ref_range part = ref_part(call, graft_element_count(x));
+    for (int64_t i = part.begin; i < part.end; i++) {
+        int64_t channel = i / size % x->shape[1];
+        moments m = {ref_load(node->inputs[GIVEN_MEAN], channel),
+                     sqrt(ref_load(node->inputs[GIVEN_VARIANCE], channel) + epsilon)};
+        normalise(node, i, m, channel, channel);
     }
     return GRAFT_OK;
 }
 
-graft_status graft_ref_batch_norm(const graft_node *node, const graft_call *call,
-                                  graft_reason *reason) {
-    (void)call, (void)reason;
-    return normalise_channels(node, 0);
+/* A group may be a whole picture, so its totals must last from one part to the next. */
+typedef struct totals {
+    double sum, squares;
+} totals;
+
+double graft_ref_group_workspace(const graft_node *node) {
+    return (double)(node->inputs[X]->shape[0] * graft_attr_int(node, "groups")) * sizeof(totals);
 }
 
 graft_status graft_ref_group_norm(const graft_node *node, const graft_call *call,
                                   graft_reason *reason) {
-    (void)call, (void)reason;
-    return normalise_channels(node, node->inputs[X]->shape[1] / graft_attr_int(node, "groups"));
+    (void)reason;
+    enum { SUMMING, SQUARING, NORMALISING, PASSES };
+    const graft_tensor *x = node->inputs[X];
+    double epsilon = graft_attr_float(node, "epsilon");
+    int64_t plane = ref_span(x, 2, x->rank);
+    int64_t size = ref_span(x, 1, x->rank) / graft_attr_int(node, "groups");
+    totals *groups = ref_workspace(call);
+    if (!call->first_part)
+        memset(groups, 0, (size_t)graft_ref_group_workspace(node));
+    for (int pass = 0; pass < PASSES; pass++) {
+        graft_call own = ref_pass(call, pass, PASSES);
+        ref_range part = ref_part(&own, graft_element_count(x));
+        for (int64_t i = part.begin; i < part.end; i++) {
+            totals *group = &groups[i / size];
+            double value = ref_load(x, i), mean = group->sum / (double)size;
+            int64_t channel = i / plane % x->shape[1];
+            if (pass == SUMMING)
+                group->sum += value;
+            else if (pass == SQUARING)
+                group->squares += (value - mean) * (value - mean);
+            else
+                normalise(node, i, (moments){mean, sqrt(group->squares / (double)size + epsilon)},
+                          channel, channel);
+        }
+    }
+    return GRAFT_OK;
 }
 
 graft_status graft_ref_layer_norm(const graft_node *node, const graft_call *call,
                                   graft_reason *reason) {
-    (void)call, (void)reason;
+    (void)reason;
     const graft_tensor *x = node->inputs[X];
     double epsilon = graft_attr_float(node, "epsilon");
     int64_t size = ref_span(x, (int)graft_attr_int(node, "axis"), x->rank);
     ref_walk walk = ref_walk_broadcast(node);
-    for (int64_t first = 0; first < walk.count; first += size) {
+    ref_range rows = ref_part(call, size ? walk.count / size : 0);
+    ref_walk_seek(&walk, rows.begin * size);
+    for (int64_t first = rows.begin * size; first < rows.end * size; first += size) {
         moments m = measure(x, first, size, epsilon);
         for (int64_t i = first; i < first + size; i++, ref_walk_next(&walk))
             normalise(node, i, m, walk.offsets[SCALE], walk.offsets[BIAS]);

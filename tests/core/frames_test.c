@@ -324,18 +324,19 @@ START_TEST(frames_hold_ten_bits_floats_and_linear_light) {
     static const struct {
         graft_pixels pixels;
         bool linear;
-        uint16_t frame[4];
+        uint16_t frame[8];
         float tensor[3];
     } cases[] = {
         {GRAFT_PIXELS_RGB10A2, false, {0x03ff, 0xd550}, {1, 0, 1 / 3.0F}},
         {GRAFT_PIXELS_RGBA16F, false, {0x4400, 0xb800, 0, 0x3c00}, {4, -0.5F, 0}},
         {GRAFT_PIXELS_RGBA16F, true, {0x3800, 0x1400, 0x3c00, 0x3c00}, {0.735357F, 0.0126172F, 1}},
-        {GRAFT_PIXELS_BGRA8, true, {0x3300, 0xffff}, {1, 0.484529F, 0}}};
+        {GRAFT_PIXELS_BGRA8, true, {0x3300, 0xffff}, {1, 0.484529F, 0}},
+        {GRAFT_PIXELS_RGBA32F, false, {0, 0x4080, 0, 0xbf00, 0, 0, 0, 0x3f80}, {4, -0.5F, 0}}};
     scene s = scene_of_text(THERE_AND_BACK(1, 1));
     graft_binding frame =
         BINDING(.pixels = cases[_i].pixels, .linear = cases[_i].linear, .channel_axis = -3);
     float tensor[3];
-    uint16_t back[4] = {0};
+    uint16_t back[8] = {0};
     graft_executor *executor = scene_executor(&s, OPTIONS(&frame, 1, .backends = "cpu_ref"));
     assert_ok(graft_run(executor, &(graft_input){cases[_i].frame, sizeof back, 0, 0}, 1,
                         &(graft_output){tensor, sizeof tensor, 0, 0}, 1, &error));
@@ -355,8 +356,35 @@ START_TEST(frames_hold_ten_bits_floats_and_linear_light) {
 }
 END_TEST
 
+/* In linear light the colours are divided by alpha first. A clear pixel has no colour. */
+START_TEST(premultiplied_frames_give_straight_colours) {
+    scene s = scene_of_text("x[1,4,1,2]; y=abs x;");
+    graft_binding frame = BINDING(.pixels = GRAFT_PIXELS_RGBA8, .premultiplied = true, .linear = _i,
+                                  .channel_axis = -3);
+    const uint8_t pixels[8] = {102, 51, 0, 102};
+    const float straight[8] = {1, 0, _i ? 0.735357F : 0.5F, 0, 0, 0, 0.4F, 0};
+    uint8_t back[8];
+    float tensor[8];
+    graft_executor *executor = scene_executor(&s, OPTIONS(&frame, 1, .backends = "cpu_ref"));
+    assert_ok(graft_run(executor, &(graft_input){pixels, sizeof pixels, 0, 0}, 1,
+                        &(graft_output){tensor, sizeof tensor, 0, 0}, 1, &error));
+    graft_executor_destroy(executor);
+    for (int i = 0; i < 8; i++)
+        ck_assert_float_eq_tol(tensor[i], straight[i], 1e-6F);
+    tensor[1] = 0.7F;
+    frame.output = true;
+    executor = scene_executor(&s, OPTIONS(&frame, 1, .backends = "cpu_ref"));
+    assert_ok(graft_run(executor, &(graft_input){tensor, sizeof tensor, 0, 0}, 1,
+                        &(graft_output){back, sizeof back, 0, 0}, 1, &error));
+    ck_assert_mem_eq(back, pixels, sizeof back);
+    graft_executor_destroy(executor);
+    scene_end(&s);
+}
+END_TEST
+
 static void add(TCase *tests) {
-    tcase_add_loop_test(tests, frames_hold_ten_bits_floats_and_linear_light, 0, 4);
+    tcase_add_loop_test(tests, frames_hold_ten_bits_floats_and_linear_light, 0, 5);
+    tcase_add_loop_test(tests, premultiplied_frames_give_straight_colours, 0, 2);
     tcase_add_loop_test(tests, frames_work_with_a_third_partys_plugin_alone, 0, 2);
     tcase_add_loop_test(tests, the_core_converts_for_any_list_of_backends, 0, 12);
     tcase_add_test(tests, the_core_spreads_a_large_frame_over_polls);

@@ -7,6 +7,7 @@ mock_control mock;
 typedef struct kernel {
     const char *plugin;
     void *reference;
+    uint32_t parts;
     const graft_node *node;
     graft_buffer workspace;
     graft_buffer packed_weights;
@@ -72,7 +73,7 @@ static graft_status compute_node(const kernel *first, const kernel *each, graft_
                        .node_count = 1,
                        .workers = &alone,
                        .workspace.handle = mock_address(&first->workspace),
-                       .end_part = 1};
+                       .end_part = each->parts};
     graft_status status = reference()->run(each->reference, &call, reason);
     float *first_element = tensors[node.input_count].data;
     if (first_element &&
@@ -115,7 +116,8 @@ static graft_status prepare_node(const char *plugin, graft_step *step, size_t in
     graft_status status = own ? reference()->prepare(NULL, &single, reason) : GRAFT_OUT_OF_MEMORY;
     if (status != GRAFT_OK)
         return status;
-    *own = (kernel){.plugin = plugin, .reference = single.kernel, .node = node};
+    *own = (kernel){
+        .plugin = plugin, .reference = single.kernel, .parts = single.part_count, .node = node};
     if (single.workspace_bytes > step->workspace_bytes)
         step->workspace_bytes = single.workspace_bytes;
     const graft_tensor *output = node->outputs[0];

@@ -196,6 +196,8 @@ typedef struct graft_binding {
      * a graft_vulkan_image, and the other members of its graft_input or graft_output are 0. */
     bool image;
     bool linear; /* pixels: the frame holds linear light, and the tensor sRGB-encoded colours */
+    bool premultiplied; /* pixels: the frame's colours are multiplied by alpha, and the tensor's not
+                         */
 } graft_binding;
 
 typedef enum graft_verify {

@@ -98,6 +98,7 @@ typedef enum graft_pixels {
     GRAFT_PIXELS_RGB10A2 = 4, /* one uint32_t, with red in its lowest ten bits */
     GRAFT_PIXELS_RGBA16F = 5, /* four f16 */
     GRAFT_PIXELS_R32F = 6,    /* one f32, such as a depth, for a tensor with one channel */
+    GRAFT_PIXELS_RGBA32F = 7, /* four f32 */
     GRAFT_PIXELS_32_BITS = 0x7fffffff
 } graft_pixels;
 

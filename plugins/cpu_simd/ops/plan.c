@@ -9,7 +9,7 @@ enum {
     LARGE_PIECE = 1 << 16,
     PIECES_PER_WORKER = 4, /* so that a worker that comes late still finds work */
     PART = 1 << 19,        /* elements between two chances to hand a frame back */
-    MAX_PARTS = 1 << 10,   /* of one stage */
+    MAX_PARTS = 1 << 16,   /* of one stage */
     ALIGNMENT = 64
 };
 
