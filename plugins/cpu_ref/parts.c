@@ -20,6 +20,8 @@ static double nanoseconds_of(const graft_node *node, double outputs) {
     if (is_op(node, "recurrent"))
         return 3 * (double)second->shape[1] / (double)node->inputs[2]->shape[2] *
                (double)(second->shape[2] + node->inputs[2]->shape[2]);
+    if (is_op(node, "non_max_suppression"))
+        return 5 * (double)second->shape[2];
     if (is_op(node, "dft"))
         return 3 * (double)graft_attr_int(node, "length");
     if (is_op(node, "resize") || is_op(node, "grid_sample") || is_op(node, "roi_align"))

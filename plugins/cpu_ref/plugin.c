@@ -71,12 +71,11 @@ enum {
 typedef struct ref_kernel {
     ref_run_fn *run;
     ref_workspace_fn *workspace;
-    uint64_t parts;
 } ref_kernel;
 
 #define AS_ROW(op, types, layouts, terms, workspace)                                               \
     GRAFT_ROW(#op, types, 0, layouts, terms "empty"),
-#define AS_KERNEL(op, types, layouts, terms, workspace) {graft_ref_##op, workspace, 0},
+#define AS_KERNEL(op, types, layouts, terms, workspace) {graft_ref_##op, workspace},
 
 static const graft_row rows[] = {OPS(AS_ROW)};
 static const ref_kernel kernels[] = {OPS(AS_KERNEL)};
@@ -95,21 +94,18 @@ static graft_status prepare(void *state, graft_step *step, graft_reason *reason)
         return graft_fail(reason, GRAFT_OUT_OF_MEMORY, NULL, "it needs %g bytes of workspace",
                           bytes);
     step->workspace_bytes = (size_t)bytes;
-    ref_kernel *own = step->kernel = step->allocate(step, sizeof *own);
-    if (!own)
-        return GRAFT_OUT_OF_MEMORY;
-    *own = kernels[row];
-    own->parts = step->part_count = graft_ref_part_count(node);
+    step->kernel = (void *)&kernels[row];
+    step->part_count = graft_ref_part_count(node);
     return GRAFT_OK;
 }
 
 static graft_status run(void *kernel, const graft_call *call, graft_reason *reason) {
-    const ref_kernel *own = kernel;
+    uint32_t parts = graft_ref_part_count(call->nodes[0]);
     graft_call scaled = {0};
     memcpy(&scaled, call, call->size < sizeof scaled ? call->size : sizeof scaled);
-    scaled.first_part = (uint32_t)(call->first_part * (uint64_t)REF_WHOLE / own->parts);
-    scaled.end_part = (uint32_t)(call->end_part * (uint64_t)REF_WHOLE / own->parts);
-    return own->run(call->nodes[0], &scaled, reason);
+    scaled.first_part = (uint32_t)(call->first_part * (uint64_t)REF_WHOLE / parts);
+    scaled.end_part = (uint32_t)(call->end_part * (uint64_t)REF_WHOLE / parts);
+    return ((const ref_kernel *)kernel)->run(call->nodes[0], &scaled, reason);
 }
 
 const graft_plugin *graft_plugin_entry(uint32_t abi_version) {

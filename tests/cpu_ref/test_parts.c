@@ -40,7 +40,7 @@ static const struct {
     {"top_k", "f32[137,53,9]", "'k':5,'axis':1", 1},
     {"nonzero", "bool[137,53]", "", 1},
     {"non_max_suppression", "f32[2,300,4] f32[2,31,300]", "'max_per_class':40", 1},
-    {"recurrent", "f32[19,3,5] f32[2,28,5] f32[2,28,7] - i32[3]=19,0,7",
+    {"recurrent", "f32[99,3,5] f32[2,28,5] f32[2,28,7] - i32[3]=99,0,47",
      "'cell':'lstm','direction':'bidirectional'", 2}};
 
 START_TEST(parts_give_the_whole) {
