@@ -19,7 +19,7 @@ END
 REQUIRED=(build-essential:gcc build-essential:g++ build-essential:make autoconf:autoreconf
     automake:automake libtool:libtoolize pkg-config:pkg-config libcjson-dev:libcjson.pc
     libjpeg-dev:libjpeg.pc libpng-dev:libpng.pc libwebp-dev:libwebpmux.pc libexif-dev:libexif.pc
-    liblcms2-dev:lcms2.pc)
+    liblcms2-dev:lcms2.pc libisal-dev:libisal.pc libsndfile1-dev:sndfile.pc)
 FOR_TESTS=(check:check.pc libonnx-testdata:/usr/share/libonnx-testdata)
 FOR_ONNX=(libprotobuf-c-dev:libprotobuf-c.pc protobuf-c-compiler:protoc-c)
 FOR_VULKAN=(glslang-tools:glslangValidator libvulkan-dev:vulkan.pc)

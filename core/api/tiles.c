@@ -305,22 +305,44 @@ static bool cut_exactly(graft_tiles *made, const probe *whole, int64_t asked, fa
            agrees_at(made, whole, made->info.tile[0], made->info.tile[1], raised);
 }
 
-/* The model may need sizes of some multiple, so the tile stays as it was asked for. */
-static bool cut_to_blend(graft_tiles *made, const graft_tile_options *wanted, fault *raised) {
-    probe tile = {0};
-    for (int side = 0; side < 2; side++) {
-        tile_axis *along = &made->sides[side];
-        if (!along->is_fixed)
-            along->tile = smaller(along->picture, wanted->tile ? wanted->tile : USUAL_STEP);
-        along->is_fixed = true;
-        along->blend = made->info.overlap[side] = wanted->blend;
-        tile.size[side] = along->tile;
-    }
-    made->info.blended = true;
+static bool blend_at(graft_tiles *made, const int64_t *size, fault *raised) {
+    probe tile = {.size = {size[0], size[1]}};
+    made->sides[0].tile = size[0];
+    made->sides[1].tile = size[1];
     bool cut = (tile.bound = make_at(made, tile.size, UP_TO_PROGRAM, raised)) &&
                assume_traces(made, &tile, raised);
     graft_executor_destroy(tile.bound);
     return cut && choose_tiles(made, 0, false, raised) && make_executor(made, raised);
+}
+
+/* The model may need sizes of some multiple, so the tile stays as it was asked for, or is halved
+ * until it fits the memory. */
+static bool cut_to_blend(graft_tiles *made, const graft_tile_options *wanted, fault *raised) {
+    bool is_fixed[2];
+    for (int side = 0; side < 2; side++) {
+        tile_axis *along = &made->sides[side];
+        is_fixed[side] = along->is_fixed;
+        along->is_fixed = true;
+        along->blend = made->info.overlap[side] = wanted->blend;
+    }
+    made->info.blended = true;
+    int64_t most = wanted->tile ? wanted->tile : USUAL_STEP;
+    while (!wanted->tile && most < 2 * (int64_t)wanted->blend)
+        most *= 2;
+    for (;; most /= 2) {
+        int64_t size[2];
+        for (int side = 0; side < 2; side++)
+            size[side] =
+                is_fixed[side] ? made->sides[side].tile : smaller(made->sides[side].picture, most);
+        if (blend_at(made, size, raised))
+            return true;
+        if (wanted->tile || most / 2 < 2 * (int64_t)wanted->blend ||
+            (raised->status && raised->status != GRAFT_OUT_OF_MEMORY))
+            return false;
+        graft_executor_destroy(made->executor);
+        made->executor = NULL;
+        raised->status = GRAFT_OK;
+    }
 }
 
 /* Where one tile holds all, no port is cut, and any model will do. */

@@ -8,7 +8,7 @@ set -euo pipefail
 HOST=x86_64-w64-mingw32
 PACKAGES=(autoconf automake libtool make pkg-config cmake dpkg-dev protobuf-c-compiler lld-14
     gcc-mingw-w64-x86-64-win32 libvulkan-dev glslang-tools)
-LIBRARIES=(cjson protobuf-c zlib libpng1.6 libjpeg-turbo libwebp libexif lcms2 libsndfile check)
+LIBRARIES=(cjson protobuf-c zlib libisal libpng1.6 libjpeg-turbo libwebp libexif lcms2 libsndfile check)
 
 source=$(realpath "$(dirname "$0")/../..")
 mkdir -p "${1:?usage: build.sh BUILD [CONFIGURE OPTION...]}"

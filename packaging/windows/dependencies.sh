@@ -60,6 +60,15 @@ build_zlib() {
     describe zlib -lz
 }
 
+# Its portable code, since the rest needs an assembler.
+build_libisal() {
+    archive isal "-Iinclude -Iigzip" crc/{crc_base,crc64_base,crc_base_aliases}.c \
+        igzip/{adler32_base,encode_df,flatten_ll,huff_codes,hufftables_c,proc_heap_base}.c \
+        igzip/igzip{,_base,_base_aliases,_icf_base,_icf_body,_inflate}.c
+    headers isa-l include/*.h
+    describe libisal -lisal
+}
+
 build_libpng1.6() {
     cp scripts/pnglibconf.h.prebuilt pnglibconf.h
     cp "$prefix"/include/{zlib,zconf}.h .

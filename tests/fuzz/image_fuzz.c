@@ -7,12 +7,21 @@
 
 enum { MOST_WRITTEN_PIXELS = 4096 };
 
-static void check_round_trip(const image *picture) {
+static const void *row_at(void *user, size_t y) {
+    static uint16_t row[MOST_WRITTEN_PIXELS * MAX_CHANNELS];
+    const image *picture = user;
+    size_t count = picture->width * picture->channels;
+    for (size_t i = 0; i < count; i++)
+        row_set_sample(row, picture->depth, i, picture->samples[y * count + i]);
+    return row;
+}
+
+static void check_round_trip(image *picture) {
     char *bytes = NULL;
     size_t size = 0;
     graft_error error;
     FILE *stream = open_memstream(&bytes, &size);
-    if (!stream || !image_write(stream, KIND_PNG, picture, &error))
+    if (!stream || !image_write(stream, KIND_PNG, picture, &(image_rows){row_at, picture}, &error))
         abort();
     fclose(stream);
     image again;

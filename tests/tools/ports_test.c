@@ -102,6 +102,20 @@ START_TEST(state_goes_from_file_to_file) {
 }
 END_TEST
 
+START_TEST(a_tuning_is_written_and_then_used) {
+    write_accumulator();
+    shell(0, "graft tune " SUM "--seconds 1 -o sum.tuning" ON_CPU " && head -n 1 sum.tuning");
+    test_assert_contains(printed, "graft tuning 1\n");
+    shell(0, "graft run " SUM "--out y.npy --tuning sum.tuning" ON_CPU);
+    ck_assert_str_eq(complained, "");
+    expect_floats("y.npy", "(2,)", (float[]){2, 4}, 2);
+    shell(0, "graft explain sum.json --shape x=3 --tuning sum.tuning" ON_CPU);
+    test_assert_contains(complained, "the tuning is ignored");
+    expect_refusal(2, "graft tune " SUM, "needs -o FILE");
+    expect_refusal(2, "graft tune " SUM "-o ./sum.json", "would replace the model");
+}
+END_TEST
+
 START_TEST(an_open_axis_of_state_is_the_batch) {
     write_graph(
         "rows.json",
@@ -221,6 +235,7 @@ static void add(TCase *tests) {
     tcase_add_test(tests, without_data_later_nodes_are_not_placed);
     tcase_add_test(tests, the_seed_decides_random_ops);
     tcase_add_test(tests, state_goes_from_file_to_file);
+    tcase_add_test(tests, a_tuning_is_written_and_then_used);
     tcase_add_test(tests, an_open_axis_of_state_is_the_batch);
     tcase_add_test(tests, bench_carries_state_from_run_to_run);
     tcase_add_test(tests, any_value_or_weight_comes_out);

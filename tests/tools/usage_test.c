@@ -21,7 +21,7 @@ END_TEST
 START_TEST(every_option_is_in_the_manuals) {
     shell(0,
           "sed 's/\\\\-/-/g' '%s/docs/graft.1' >man; "
-          "for c in run explain verify bench plugins import; do graft help $c; done | "
+          "for c in run explain verify bench tune plugins import; do graft help $c; done | "
           "grep -o -- '--[a-z-]*' | sort -u >options; test $(wc -l <options) -gt 15 || exit 1; "
           "for o in $(cat options); do for f in man '%s/docs/command.md'; do "
           "grep -q -- $o \"$f\" || echo $o is not in $f; done; done",
@@ -142,8 +142,8 @@ END_TEST
 
 START_TEST(a_missing_backend_is_passed_over) {
     write_pair();
-    shell(0, PAIR "--out sum=s.npy --backends vulkan,cpu_ref");
-    test_assert_contains(complained, "names 'vulkan': no plugin of that name");
+    shell(0, PAIR "--out sum=s.npy --backends metal,cpu_ref");
+    test_assert_contains(complained, "names 'metal': no plugin of that name");
     expect_floats("s.npy", "(2,)", (float[]){6, 9}, 2);
 }
 END_TEST

@@ -21,12 +21,33 @@ typedef struct image_layout {
     bool channels_last;
 } image_layout;
 
-/* Fills a tensor that has the layout's elements. */
-bool frame_to_tensor(const image *picture, const image_layout *layout, const pixel_scale *scale,
-                     ndarray *tensor, graft_error *error);
+/* The pixels that stand for a tensor of this layout. They have all four channels. */
+typedef struct rgba_frame {
+    image_layout layout;
+    int depth; /* 8 or 16; 0: there is no frame */
+    void *pixels;
+} rgba_frame;
 
-/* Makes an RGBA picture of 16 bits, rounded and clamped. Free it in any case. */
-bool frame_from_tensor(const ndarray *tensor, const image_layout *layout, const pixel_scale *scale,
-                       image *picture, graft_error *error);
+size_t frame_bytes(const rgba_frame *frame);
+
+/* These allocate the pixels, unless they are there. */
+bool frame_allocate(rgba_frame *frame, graft_error *error);
+bool frame_from_image(const image *picture, rgba_frame *frame, graft_error *error);
+bool frame_from_tensor(const ndarray *tensor, const pixel_scale *scale, rgba_frame *frame,
+                       graft_error *error);
+
+void frame_free(rgba_frame *frame);
+
+/* Fills a tensor that has the layout's elements. */
+bool frame_to_tensor(const rgba_frame *frame, const pixel_scale *scale, ndarray *tensor,
+                     graft_error *error);
+
+/* The library binds frames only to tensors with an axis for the channels. */
+static inline bool frame_can_stand_for(const ndarray *tensor) {
+    return tensor->rank == 3 || tensor->rank == 4;
+}
+
+/* Sets the members of a binding that describe pixels. */
+void frame_bind(const rgba_frame *frame, const pixel_scale *scale, graft_binding *binding);
 
 #endif

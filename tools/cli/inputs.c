@@ -35,8 +35,9 @@ static bool apply_shape(graft_port *port, const char *text, graft_error *error) 
     return true;
 }
 
+/* With `any_size`, the tiles judge the shape. */
 static bool decode_npy(const unsigned char *bytes, size_t size, const graft_port *port,
-                       ndarray *tensor, graft_error *error) {
+                       bool any_size, ndarray *tensor, graft_error *error) {
     if (!npy_decode(bytes, size, port->dtype, tensor, error))
         return false;
     /* A scalar and a list of one are the same thing to whoever saved them. */
@@ -45,56 +46,61 @@ static bool decode_npy(const unsigned char *bytes, size_t size, const graft_port
         tensor->rank = port->rank;
         tensor->shape[0] = 1;
     }
-    return check_shape(port, tensor->rank, tensor->shape, error);
-}
-
-/* `original` is NULL for all but the first image. */
-static bool decode_image(const unsigned char *bytes, size_t size, const graft_port *port,
-                         const options *given, ndarray *tensor, source_image *original,
-                         graft_error *error) {
-    source_image read = {.tensor = tensor};
-    const graft_port any_image = {sizeof any_image, port->name,
-                                  port->dtype,      4,
-                                  {1, -1, -1, -1},  .channel_axis = port->channel_axis};
-    port = port->any_shape ? &any_image : port;
-    bool done =
-        image_decode(bytes, size, &read.picture, error) &&
-        pixels_to_tensor(&read.picture, port, &given->input_scale, tensor, &read.layout, error);
-    if (!channels_have_alpha(read.picture.channels)) {
-        free(read.picture.samples);
-        read.picture.samples = NULL;
-    }
-    if (done && original)
-        *original = read;
-    else
-        image_free(&read.picture);
-    return done;
+    return (any_size && port->rank > 1 && tensor->rank == port->rank) ||
+           check_shape(port, tensor->rank, tensor->shape, error);
 }
 
 static bool is_tensor_or_image(const unsigned char *start, size_t size) {
     return kind_is_input(sniff(start, size).kind);
 }
 
-/* Sets `*original` to NULL once an image has filled it. */
-static int read_input(const char *path, const graft_port *port, const options *given,
-                      ndarray *tensor, source_image **original) {
+static bool convert_picture(session *active, size_t index, bool bleed, graft_error *error) {
+    source_image *source = &active->pictures[index];
+    if (active->input_frames[index].depth)
+        return pixels_to_frame(source, bleed, &active->input_frames[index], error);
+    ndarray *tensor = &active->inputs[index];
+    rgba_frame frame = pixels_frame_for(source);
+    bool done = pixels_to_frame(source, bleed, &frame, error) &&
+                (tensor->data ||
+                 ndarray_create(tensor, tensor->dtype, tensor->rank, tensor->shape, error)) &&
+                frame_to_tensor(&frame, &active->given->input_scale, tensor, error);
+    frame_free(&frame);
+    return done;
+}
+
+static int refuse_input(const session *active, size_t index, const graft_error *error) {
+    return complain(EXIT_BAD_INPUT, "%s: input '%s': %s", active->files[index],
+                    graft_graph_input(active->loaded.graph, index)->name, error->message);
+}
+
+static int describe_picture(session *active, size_t index, const graft_port *port) {
+    const options *given = active->given;
+    graft_error error;
+    bool done = pixels_describe(&active->pictures[index], port, &given->input_scale,
+                                options_ask_for_tiles(given), &active->inputs[index], &error) &&
+                (!port->decides_shape || convert_picture(active, index, false, &error));
+    return done ? EXIT_DONE : refuse_input(active, index, &error);
+}
+
+static int read_input(session *active, size_t index, const graft_port *port) {
     file_view file;
     graft_error error;
-    if (!file_view_open(path, is_tensor_or_image, &file, &error))
+    if (!file_view_open(active->files[index], is_tensor_or_image, &file, &error))
         return complain(EXIT_BAD_INPUT, "%s", error.message);
     file_type type = sniff(file.bytes, file.size);
     bool done;
-    if (type.kind == KIND_NPY) {
-        done = decode_npy(file.bytes, file.size, port, tensor, &error);
-    } else if (kind_is_image(type.kind)) {
-        done = decode_image(file.bytes, file.size, port, given, tensor, *original, &error);
-        *original = NULL;
-    } else {
+    if (type.kind == KIND_NPY)
+        done = decode_npy(file.bytes, file.size, port, options_ask_for_tiles(active->given),
+                          &active->inputs[index], &error);
+    else if (kind_is_image(type.kind))
+        done = image_decode(file.bytes, file.size, &active->pictures[index].picture, &error);
+    else
         done = sniff_refuse(&type, "a .npy, PNG, JPEG or WebP file", &error);
-    }
     file_view_close(&file);
-    return done ? EXIT_DONE
-                : complain(EXIT_BAD_INPUT, "%s: input '%s': %s", path, port->name, error.message);
+    if (done)
+        return EXIT_DONE;
+    ndarray_free(&active->inputs[index]);
+    return refuse_input(active, index, &error);
 }
 
 static int refuse_missing(const graft_port *port) {
@@ -155,48 +161,70 @@ static void bind_symbols(const session *active, size_t index) {
                  port->name, declared.text, bound.text);
 }
 
-static int gather(session *active, bool need_files, const char *const *files,
-                  const char *const *shapes) {
-    const graft_graph *graph = active->loaded.graph;
-    ndarray *tensors = active->inputs;
-    source_image *original = &active->original;
-    size_t count = graft_graph_input_count(graph);
-    for (size_t i = 0; i < count; i++) {
-        graft_port port = *graft_graph_input(graph, i);
-        graft_error error;
-        if (shapes[i] && !apply_shape(&port, shapes[i], &error))
-            return complain(EXIT_BAD_INPUT, "--shape %s: input '%s': %s", shapes[i], port.name,
-                            error.message);
-        if (!files[i] && !active->input_states[i] && (need_files || port.decides_shape))
-            return refuse_missing(&port);
-        if (!files[i] && port.any_shape)
-            return complain(EXIT_BAD_INPUT, "input '%s' declares no shape: give --shape or --in",
-                            port.name);
-        tensors[i] = (ndarray){.dtype = port.dtype, .rank = port.rank};
-        memcpy(tensors[i].shape, port.shape, sizeof port.shape);
-        if (files[i] && read_input(files[i], &port, active->given, &tensors[i], &original))
+int inputs_port(const session *active, size_t index, graft_port *port) {
+    const char *shape = active->shapes[index];
+    graft_error error;
+    *port = *graft_graph_input(active->loaded.graph, index);
+    return !shape || apply_shape(port, shape, &error)
+               ? EXIT_DONE
+               : complain(EXIT_BAD_INPUT, "--shape %s: input '%s': %s", shape, port->name,
+                          error.message);
+}
+
+static int read_port(session *active, size_t index, bool need_files) {
+    const char *file = active->files[index];
+    const image *picture = &active->pictures[index].picture;
+    graft_port port;
+    if (inputs_port(active, index, &port))
+        return EXIT_BAD_INPUT;
+    if (!file && !active->input_states[index] && (need_files || port.decides_shape))
+        return refuse_missing(&port);
+    if (!file && port.any_shape)
+        return complain(EXIT_BAD_INPUT, "input '%s' declares no shape: give --shape or --in",
+                        port.name);
+    active->inputs[index] = (ndarray){.dtype = port.dtype, .rank = port.rank};
+    memcpy(active->inputs[index].shape, port.shape, sizeof port.shape);
+    if (file && !picture->width && read_input(active, index, &port))
+        return EXIT_BAD_INPUT;
+    return picture->width ? describe_picture(active, index, &port) : EXIT_DONE;
+}
+
+int inputs_read(session *active, bool need_files) {
+    for (size_t i = 0; i < active->input_count; i++) {
+        if (!active->inputs[i].data && read_port(active, i, need_files))
             return EXIT_BAD_INPUT;
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < active->input_count; i++)
         bind_symbols(active, i);
     return EXIT_DONE;
 }
 
-int inputs_gather(session *active, bool need_files) {
+int inputs_convert(session *active, bool bleed) {
+    for (size_t i = 0; i < active->input_count; i++) {
+        const source_image *source = &active->pictures[i];
+        graft_error error;
+        if (source->picture.width && !source->is_converted &&
+            !convert_picture(active, i, bleed && source == session_original(active), &error))
+            return refuse_input(active, i, &error);
+    }
+    return EXIT_DONE;
+}
+
+void inputs_forget(session *active) {
+    for (size_t i = 0; i < active->input_count; i++) {
+        if (!active->files[i] || active->pictures[i].picture.width)
+            ndarray_free(&active->inputs[i]);
+        image_free(&active->pictures[i].picture);
+        active->pictures[i] = (source_image){0};
+    }
+}
+
+int inputs_assign(session *active) {
     const graft_graph *graph = active->loaded.graph;
     const options *given = active->given;
-    size_t count = active->input_count;
-    const char **files = calloc(2 * count + 1, sizeof *files);
-    if (!files)
-        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
-    const char **shapes = files + count;
-    int outcome =
-        ports_assign(graph, graft_graph_input, "--in", &given->inputs, active->input_states, files);
-    if (!outcome)
-        outcome = ports_assign(graph, graft_graph_input, "--shape", &given->shapes,
-                               active->input_states, shapes);
-    if (!outcome)
-        outcome = gather(active, need_files, files, shapes);
-    free(files);
-    return outcome;
+    int outcome = ports_assign(graph, graft_graph_input, "--in", &given->inputs,
+                               active->input_states, active->files);
+    return outcome ? outcome
+                   : ports_assign(graph, graft_graph_input, "--shape", &given->shapes,
+                                  active->input_states, active->shapes);
 }

@@ -18,7 +18,8 @@ typedef struct command {
 
 static const command commands[] = {
     {"run", FOR_RUN, command_run, "MODEL --in [NAME=]FILE... --out [NAME=]FILE...",
-     "Run a model on .npy files or images", "upscale.json --in photo.jpg --out big.png"},
+     "Run a model on tensors, pictures, sound, video or folders",
+     "upscale.json --in photo.jpg --out big.png"},
     {"explain", FOR_EXPLAIN, command_explain, "MODEL",
      "Show who runs each node, who refused it and why, copies and memory",
      "upscale.json --shape 1,3,360,640 --deny cpu_simd:conv:transposed"},

@@ -62,10 +62,16 @@ enum {
 };
 
 static const option_spec table[] = {
-    {"--in", "[NAME=]FILE", FOR_EXECUTORS, store_item, AT(inputs),
+    {"--in", "[NAME=]FILE", FOR_RUN, store_item, AT(inputs),
+     .help = ".npy, PNG, JPEG, WebP, WAV, Y4M, a folder, or - for video"},
+    {"--in", "[NAME=]FILE", FOR_EXECUTORS & ~FOR_RUN, store_item, AT(inputs),
      .help = "an input, or any value or weight: .npy, PNG, JPEG or WebP"},
     {"--out", "[NAME=]FILE", FOR_RUN, store_item, AT(outputs),
-     .help = "an output, or any value or weight: .npy, .png, .jpg or .webp"},
+     .help = ".npy, .png, .jpg, .webp, .wav, .y4m, a folder, or -"},
+    {"--tile", "N", FOR_RUN, store_whole, AT(tile),
+     .help = "run a picture in tiles of this many pixels a side", 1, INT32_MAX},
+    {"--blend", "N", FOR_RUN, store_whole, AT(blend),
+     .help = "where tiles cannot be exact, overlap them by N and blend", 1, INT32_MAX},
     {"--state", "INPUT=OUTPUT", FOR_EXECUTORS, store_item, AT(states),
      .help = "feed an output back in the next run (start: --in, or zeros)"},
     {"--weights", "FILE", FOR_EXECUTORS, store_string, AT(weights_file),
@@ -106,7 +112,7 @@ static const option_spec table[] = {
     {"--threads", "N", FOR_EXECUTORS, store_whole, AT(threads),
      .help = "CPU threads (default: one per CPU)", 0, MAX_THREADS},
     {"--memory-limit", "MB", FOR_EXECUTORS, store_whole, AT(memory_limit),
-     .help = "refuse a model that needs more memory than this", 0, UINT32_MAX},
+     .help = "stay within this, in tiles if they give the same result", 0, UINT32_MAX},
     {"--device", "N", FOR_EXECUTORS, store_whole, AT(device), .help = "which GPU (default: 0)", 0,
      UINT32_MAX},
     {"--precision", "f16|tf32", FOR_EXECUTORS, store_precision, AT(precision),

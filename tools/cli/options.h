@@ -32,6 +32,7 @@ typedef struct options {
     uint32_t threads, device, runs, seconds;
     uint64_t seed;
     uint32_t memory_limit; /* in MB; 0: none */
+    uint32_t tile, blend;  /* in pixels; 0: not given */
     graft_precision precision;
     pixel_scale input_scale, output_scale;
     bool no_rewrites, no_fusion, profile, json, dot, force, verbose, help;
@@ -41,6 +42,10 @@ typedef struct options {
  * options_free in any case. */
 int options_parse(options *given, unsigned command, char **argv);
 void options_free(options *given);
+
+static inline bool options_ask_for_tiles(const options *given) {
+    return given->tile || given->blend;
+}
 
 void options_print_help(unsigned command);
 

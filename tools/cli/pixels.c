@@ -3,9 +3,9 @@
 #include "../common/text.h"
 #include "../formats/image_alpha.h"
 
-#include <math.h>
+#include <stdlib.h>
 
-enum { ALPHA_CHANNEL = 3, ANY_SIZE = -1, LAST_AXIS = -1 };
+enum { ANY_SIZE = -1, LAST_AXIS = -1 };
 
 /* A shape read as an image. A symbol is ANY_SIZE. */
 typedef struct image_shape {
@@ -58,8 +58,8 @@ static bool choose_shape(const graft_port *port, const image *picture, image_sha
     return true;
 }
 
-static bool find_input_layout(const image *picture, const graft_port *port, image_layout *layout,
-                              graft_error *error) {
+static bool find_input_layout(const image *picture, const graft_port *port, bool any_size,
+                              image_layout *layout, graft_error *error) {
     image_shape chosen;
     shape_text shape = shape_format(port->rank, port->shape, port->symbols);
     if (!holds_pixels(port->dtype) || !choose_shape(port, picture, &chosen))
@@ -67,12 +67,15 @@ static bool find_input_layout(const image *picture, const graft_port *port, imag
                          graft_dtype_name(port->dtype), shape.text, image_shapes);
     size_t width = chosen.width == ANY_SIZE ? picture->width : (size_t)chosen.width;
     size_t height = chosen.height == ANY_SIZE ? picture->height : (size_t)chosen.height;
-    if (!size_fits(&chosen, picture))
-        return error_set(error, "the image is %zux%zu, but shape %s takes %zux%zu; resize it first",
-                         picture->width, picture->height, shape.text, width, height);
+    if (!any_size && !size_fits(&chosen, picture))
+        return error_set(error,
+                         "the image is %zux%zu, but shape %s takes %zux%zu; resize it first, or "
+                         "run it in tiles with --tile %zu",
+                         picture->width, picture->height, shape.text, width, height,
+                         width > height ? width : height);
     size_t own_channels = colour_channels(picture->channels);
     *layout = (image_layout){chosen.channels == ANY_SIZE ? own_channels : (size_t)chosen.channels,
-                             height, width, chosen.channels_last};
+                             picture->height, picture->width, chosen.channels_last};
     return true;
 }
 
@@ -83,43 +86,58 @@ static bool check_count(const number_list *list, const char *option, size_t chan
                      list->count, channels);
 }
 
-static bool create_tensor(const graft_port *port, const image_layout *layout, ndarray *tensor,
-                          graft_error *error) {
-    int64_t shape[GRAFT_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
-    int64_t *end = shape + port->rank;
+static ndarray type_for(const graft_port *port, const image_layout *layout) {
+    ndarray type = {port->dtype, port->rank, .shape = {1, 1, 1, 1, 1, 1, 1, 1}};
+    int64_t *end = type.shape + port->rank;
     bool channels_last = port->rank > 2 && layout->channels_last;
     end[-2 - channels_last] = (int64_t)layout->height;
     end[-1 - channels_last] = (int64_t)layout->width;
     if (port->rank > 2)
         end[channels_last ? -1 : -3] = (int64_t)layout->channels;
-    return ndarray_create(tensor, port->dtype, port->rank, shape, error);
+    return type;
 }
 
-bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
-                      ndarray *tensor, image_layout *layout, graft_error *error) {
-    return find_input_layout(picture, port, layout, error) &&
-           check_count(&scale->mean, "--mean", layout->channels, error) &&
-           check_count(&scale->deviation, "--std", layout->channels, error) &&
-           create_tensor(port, layout, tensor, error) &&
-           frame_to_tensor(picture, layout, scale, tensor, error);
+bool pixels_describe(source_image *source, const graft_port *port, const pixel_scale *scale,
+                     bool any_size, ndarray *type, graft_error *error) {
+    const graft_port any_image = {sizeof any_image, port->name,
+                                  port->dtype,      4,
+                                  {1, -1, -1, -1},  .channel_axis = port->channel_axis};
+    port = port->any_shape ? &any_image : port;
+    if (!find_input_layout(&source->picture, port, any_size, &source->layout, error))
+        return false;
+    *type = type_for(port, &source->layout);
+    return check_count(&scale->mean, "--mean", source->layout.channels, error) &&
+           check_count(&scale->deviation, "--std", source->layout.channels, error);
 }
 
-bool pixels_bleed(const source_image *original, const pixel_scale *scale, graft_error *error) {
-    if (!image_has_alpha_below(&original->picture, 1))
-        return true;
-    image bled;
-    bool done = image_bleed(&original->picture, &bled, error) &&
-                frame_to_tensor(&bled, &original->layout, scale, original->tensor, error);
+/* Colours that have been spread lie between the levels of 8 bits. */
+rgba_frame pixels_frame_for(const source_image *source) {
+    const image *picture = &source->picture;
+    return (rgba_frame){source->layout,
+                        .depth = channels_have_alpha(picture->channels) ? 16 : picture->depth};
+}
+
+bool pixels_to_frame(source_image *source, bool bleed, rgba_frame *frame, graft_error *error) {
+    image *picture = &source->picture, bled = {0};
+    bool done = bleed && image_has_alpha_below(picture, 1)
+                    ? image_bleed(picture, &bled, error) && frame_from_image(&bled, frame, error)
+                    : frame_from_image(picture, frame, error);
     image_free(&bled);
+    if (!channels_have_alpha(picture->channels)) {
+        free(picture->samples);
+        picture->samples = NULL;
+    }
+    source->is_converted = true;
     return done;
 }
 
 /* Alpha that is opaque throughout is no reason to refuse JPEG. */
 static bool carries_alpha(const source_image *original, const image_layout *layout,
                           file_kind kind) {
-    return original->picture.samples && original->layout.channels != RGBA &&
-           layout->channels != RGBA &&
-           (kind != KIND_JPEG || image_has_alpha_below(&original->picture, IMAGE_WHITE));
+    return original->picture.width && channels_have_alpha(original->picture.channels) &&
+           original->layout.channels != RGBA && layout->channels != RGBA &&
+           (kind_holds_alpha(kind) ||
+            (kind == KIND_JPEG && image_has_alpha_below(&original->picture, IMAGE_WHITE)));
 }
 
 static bool read_output_shape(const pixel_output *output, bool likely_last, image_shape *found) {
@@ -142,84 +160,12 @@ bool pixels_find_layout(const pixel_output *output, const source_image *original
                          graft_dtype_name(tensor->dtype), shape.text, image_shapes);
     *layout = (image_layout){(size_t)found.channels, (size_t)found.height, (size_t)found.width,
                              found.channels_last};
-    *picture = (image){.width = layout->width,
-                       .height = layout->height,
-                       .channels = layout->channels + carries_alpha(original, layout, kind),
-                       .depth = kind == KIND_PNG && original->picture.depth == 16 ? 16 : 8};
+    *picture = (image){
+        .width = layout->width,
+        .height = layout->height,
+        .channels = layout->channels + carries_alpha(original, layout, kind),
+        .depth = (kind == KIND_PNG || kind == KIND_Y4M) && original->picture.depth == 16 ? 16 : 8};
     if (layout->height * layout->width > IMAGE_MAX_PIXELS)
         return error_set(error, "%s is too large for an image; write a .npy file", shape.text);
-    return image_check_format(kind, picture, error);
-}
-
-/* Turns the frame's samples, in place, into those of `picture`, which has no more channels. */
-static void take_frame(const image *frame, const image_layout *layout, const image *source,
-                       image *picture) {
-    uint16_t *next = picture->samples = frame->samples;
-    for (size_t pixel = 0; pixel < frame->width * frame->height; pixel++) {
-        for (size_t channel = 0; channel < layout->channels; channel++)
-            *next++ = frame->samples[pixel * RGBA + channel];
-        if (picture->channels > layout->channels)
-            *next++ = (uint16_t)lround(IMAGE_WHITE * image_resized_alpha(source, picture,
-                                                                         pixel % frame->width,
-                                                                         pixel / frame->width));
-    }
-    for (uint16_t *sample = picture->samples; picture->depth == 8 && sample < next; sample++)
-        *sample = BYTE_TO_SAMPLE * sample_to_byte(*sample);
-}
-
-/* Undoes pixels_bleed where pixels still correspond. Textures may keep data under zero alpha. */
-static bool restore_hidden_colours(const source_image *original, image *picture,
-                                   graft_error *error) {
-    const image *source = &original->picture;
-    size_t colours = colour_channels(picture->channels);
-    if (!source->samples || source->width != picture->width || source->height != picture->height ||
-        colours != colour_channels(original->layout.channels) || !image_has_alpha_below(picture, 1))
-        return true;
-    image_layout layout = {colours, source->height, source->width, true};
-    pixel_scale as_samples = {.range = {{0, IMAGE_WHITE}, 2}};
-    ndarray own;
-    bool done = create_tensor(&(graft_port){.dtype = GRAFT_F32, .rank = 3}, &layout, &own, error) &&
-                frame_to_tensor(source, &layout, &as_samples, &own, error);
-    for (size_t pixel = 0; done && pixel < picture->width * picture->height; pixel++) {
-        bool hidden = !image_alpha(source, pixel) && !image_alpha(picture, pixel);
-        for (size_t channel = 0; hidden && channel < colours; channel++)
-            picture->samples[pixel * picture->channels + channel] =
-                (uint16_t)lround(ndarray_get(&own, pixel * colours + channel));
-    }
-    ndarray_free(&own);
-    return done;
-}
-
-static void make_grey_if_colourless(image *picture) {
-    size_t count = picture->width * picture->height * picture->channels;
-    uint16_t *samples = picture->samples, *next = samples;
-    for (size_t i = 0; i < count; i += picture->channels) {
-        if (samples[i] != samples[i + 1] || samples[i] != samples[i + 2])
-            return;
-    }
-    for (size_t i = 0; i < count; i += picture->channels) {
-        *next++ = samples[i];
-        if (picture->channels == RGBA)
-            *next++ = samples[i + ALPHA_CHANNEL];
-    }
-    picture->channels -= RGB - GREY;
-}
-
-bool pixels_write(FILE *stream, const pixel_output *output, const pixel_scale *scale,
-                  const source_image *original, graft_error *error) {
-    image_layout layout = {0};
-    image picture = {0};
-    image frame = {0};
-    bool done = pixels_find_layout(output, original, &layout, &picture, error) &&
-                frame_from_tensor(output->tensor, &layout, scale, &frame, error);
-    if (done) {
-        picture.colour = original->picture.colour;
-        take_frame(&frame, &layout, &original->picture, &picture);
-        done = restore_hidden_colours(original, &picture, error);
-    }
-    if (done && original->tensor && original->picture.channels < RGB && picture.channels >= RGB)
-        make_grey_if_colourless(&picture);
-    done = done && image_write(stream, output->kind, &picture, error);
-    image_free(&frame);
-    return done;
+    return true;
 }

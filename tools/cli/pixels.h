@@ -4,16 +4,23 @@
 
 #include "frames.h"
 
-/* The first input image, which the images that come out are to look like. All zero if none. */
+/* An input's picture, or all zero. The images that come out are to look like the first one. */
 typedef struct source_image {
-    image picture; /* its samples are kept only if it has alpha */
+    image picture; /* once it is converted, its samples are kept only if it has alpha */
     image_layout layout;
-    ndarray *tensor;
+    bool is_converted;
 } source_image;
 
-/* Makes the tensor that `port` asks for, and sets `*layout` to how it read the port's shape. */
-bool pixels_to_tensor(const image *picture, const graft_port *port, const pixel_scale *scale,
-                      ndarray *tensor, image_layout *layout, graft_error *error);
+/* Sets the layout to how it reads the port's shape, and gives `type` a shape but no data. With
+ * `any_size`, the port's height and width do not count. */
+bool pixels_describe(source_image *source, const graft_port *port, const pixel_scale *scale,
+                     bool any_size, ndarray *type, graft_error *error);
+
+/* The frame that holds the picture without loss. It has no pixels yet. */
+rgba_frame pixels_frame_for(const source_image *source);
+
+/* With `bleed`, the visible colours are spread over transparent pixels. */
+bool pixels_to_frame(source_image *source, bool bleed, rgba_frame *frame, graft_error *error);
 
 /* An output that goes into an image file. */
 typedef struct pixel_output {
@@ -26,13 +33,5 @@ typedef struct pixel_output {
  * neither the graph nor the shape shows it, channels lie as in the original. */
 bool pixels_find_layout(const pixel_output *output, const source_image *original,
                         image_layout *layout, image *picture, graft_error *error);
-
-/* Fills the original's tensor again, with the visible colours spread over transparent pixels. */
-bool pixels_bleed(const source_image *original, const pixel_scale *scale, graft_error *error);
-
-/* Writes the tensor as an image, rounded and clamped, with the original's depth and colour space,
- * and with its alpha if the model did not take that. */
-bool pixels_write(FILE *stream, const pixel_output *output, const pixel_scale *scale,
-                  const source_image *original, graft_error *error);
 
 #endif

@@ -18,12 +18,17 @@ int session_open(session *active) {
     active->input_buffers = calloc(inputs + 1, sizeof *active->input_buffers);
     active->output_buffers = calloc(outputs + 1, sizeof *active->output_buffers);
     active->input_states = calloc(inputs + outputs + 1, sizeof *active->input_states);
-    if (!active->input_states || !active->inputs || !active->outputs || !active->input_buffers ||
-        !active->output_buffers)
+    active->files = calloc(2 * inputs + 1, sizeof *active->files);
+    active->pictures = calloc(inputs + 1, sizeof *active->pictures);
+    active->input_frames = calloc(inputs + outputs + 1, sizeof *active->input_frames);
+    if (!active->files || !active->pictures || !active->input_frames || !active->input_states ||
+        !active->inputs || !active->outputs || !active->input_buffers || !active->output_buffers)
         return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     active->input_count = inputs;
     active->output_count = outputs;
     active->output_states = active->input_states + inputs;
+    active->shapes = active->files + inputs;
+    active->output_frames = active->input_frames + inputs;
     return ports_pair(active->loaded.graph, &active->given->states, active->input_states,
                       active->output_states);
 }
@@ -44,9 +49,9 @@ static char *join_with_commas(const string_list *list) {
     return text;
 }
 
-static graft_binding *bind_inputs(const session *active) {
-    graft_binding *bindings = calloc(active->input_count + 1, sizeof *bindings);
-    for (size_t i = 0; bindings && i < active->input_count; i++) {
+/* Returns the number of bindings. */
+static size_t bind_ports(const session *active, graft_binding *bindings) {
+    for (size_t i = 0; i < active->input_count; i++) {
         const graft_port *port = graft_graph_input(active->loaded.graph, i);
         const ndarray *tensor = &active->inputs[i];
         bool fixed = port->decides_shape && !active->input_states[i];
@@ -57,8 +62,19 @@ static graft_binding *bind_inputs(const session *active) {
                                       .values_size = fixed ? tensor->bytes : 0,
                                       .state = bound_state(active, i)};
         memcpy(bindings[i].shape, tensor->shape, sizeof tensor->shape);
+        if (active->input_frames[i].depth)
+            frame_bind(&active->input_frames[i], &active->given->input_scale, &bindings[i]);
     }
-    return bindings;
+    size_t count = active->input_count;
+    for (size_t i = 0; i < active->output_count; i++) {
+        if (!active->output_frames[i].depth)
+            continue;
+        bindings[count] = (graft_binding){.size = sizeof *bindings,
+                                          .name = graft_graph_output(active->loaded.graph, i)->name,
+                                          .output = true};
+        frame_bind(&active->output_frames[i], &active->given->output_scale, &bindings[count++]);
+    }
+    return count;
 }
 
 static int refuse_for_memory(const session *active, double needed, const char *whose,
@@ -86,6 +102,7 @@ static int create_within_limit(session *active, graft_graph *graph,
     size_t limit = (size_t)active->given->memory_limit * MEGABYTE;
     graft_memory_info memory = {.size = sizeof memory};
     graft_error error;
+    graft_runtime_set_memory_limit(runtime, limit);
     graft_status status = graft_executor_measure(graph, wanted, &memory, &error);
     if (status != GRAFT_OK)
         return complain_of(status, error.message);
@@ -105,8 +122,6 @@ static int create_within_limit(session *active, graft_graph *graph,
 
 static int create_executor(session *active, graft_graph *graph,
                            const graft_executor_options *wanted) {
-    if (!wanted->bindings || !wanted->backends || !wanted->deny)
-        return complain_of(GRAFT_OUT_OF_MEMORY, NULL);
     double start = now_ms();
     graft_error error;
     int outcome = EXIT_DONE;
@@ -138,37 +153,118 @@ static char *read_tuning(const options *given) {
     return text;
 }
 
-int session_create_executor(session *active, graft_graph *graph, graft_verify verify) {
+bool session_request(const session *active, executor_request *request) {
     const options *given = active->given;
+    graft_binding *bindings =
+        calloc(active->input_count + active->output_count + 1, sizeof *bindings);
+    *request = (executor_request){.bindings = bindings,
+                                  .backends = join_with_commas(&given->backends),
+                                  .deny = join_with_commas(&given->deny),
+                                  .tuning = read_tuning(given)};
+    request->options =
+        (graft_executor_options){.size = sizeof request->options,
+                                 .bindings = bindings,
+                                 .binding_count = bindings ? bind_ports(active, bindings) : 0,
+                                 .backends = request->backends,
+                                 .deny = request->deny,
+                                 .precision = given->precision,
+                                 .device_index = given->device,
+                                 .no_rewrites = given->no_rewrites,
+                                 .no_fusion = given->no_fusion,
+                                 .seed = given->seed,
+                                 .tuning = request->tuning};
+    return bindings && request->backends && request->deny;
+}
+
+void session_request_free(const executor_request *request) {
+    free(request->bindings);
+    free(request->backends);
+    free(request->deny);
+    free(request->tuning);
+}
+
+int session_create_executor(session *active, graft_graph *graph, graft_verify verify) {
     graft_executor_destroy(active->executor);
     active->executor = NULL;
-    graft_binding *bindings = bind_inputs(active);
-    char *backends = join_with_commas(&given->backends);
-    char *deny = join_with_commas(&given->deny);
-    char *tuning = read_tuning(given);
-    graft_executor_options wanted = {.size = sizeof wanted,
-                                     .bindings = bindings,
-                                     .binding_count = active->input_count,
-                                     .backends = backends,
-                                     .deny = deny,
-                                     .precision = given->precision,
-                                     .device_index = given->device,
-                                     .no_rewrites = given->no_rewrites,
-                                     .no_fusion = given->no_fusion,
-                                     .verify = verify,
-                                     .seed = given->seed,
-                                     .tuning = tuning};
-    int outcome = create_executor(active, graph, &wanted);
-    free(bindings);
-    free(backends);
-    free(deny);
-    free(tuning);
+    executor_request request;
+    bool has_memory = session_request(active, &request);
+    request.options.verify = verify;
+    int outcome = has_memory ? create_executor(active, graph, &request.options)
+                             : complain_of(GRAFT_OUT_OF_MEMORY, NULL);
+    session_request_free(&request);
     return outcome;
 }
 
 int session_prepare(session *active, bool need_files, graft_verify verify) {
-    int outcome = inputs_gather(active, need_files);
+    int outcome = inputs_assign(active);
+    if (!outcome)
+        outcome = inputs_read(active, need_files);
+    if (!outcome)
+        outcome = inputs_convert(active, false);
     return outcome ? outcome : session_create_executor(active, active->loaded.graph, verify);
+}
+
+bool session_executor_fits(const session *active) {
+    bool fits = active->executor;
+    for (size_t i = 0; fits && i < active->input_count; i++) {
+        const graft_port *port = graft_executor_input(active->executor, i);
+        const ndarray *tensor = &active->inputs[i];
+        fits = !graft_graph_input(active->loaded.graph, i)->decides_shape &&
+               port->rank == tensor->rank &&
+               memcmp(port->shape, tensor->shape, (size_t)port->rank * sizeof *port->shape) == 0;
+    }
+    return fits;
+}
+
+void session_unbind(session *active) {
+    graft_report_destroy(active->report);
+    graft_executor_destroy(active->executor);
+    graft_tiles_destroy(active->tiles);
+    active->report = NULL;
+    active->executor = NULL;
+    active->tiles = NULL;
+    active->run_limit = 0;
+    for (size_t i = 0; i < active->input_count + active->output_count; i++)
+        frame_free(&active->input_frames[i]);
+}
+
+int session_bind(session *active) {
+    int outcome;
+    if (session_executor_fits(active)) {
+        graft_error error;
+        graft_status status = graft_state_reset(active->executor, &error);
+        outcome = status == GRAFT_OK ? EXIT_DONE : complain_of(status, error.message);
+    } else {
+        session_unbind(active);
+        outcome = session_create_executor(active, active->loaded.graph, GRAFT_VERIFY_OFF);
+    }
+    if (!outcome)
+        session_describe_outputs(active);
+    return outcome;
+}
+
+const graft_port *session_output(const session *active, size_t index) {
+    return active->tiles ? graft_tiles_output(active->tiles, index)
+                         : graft_executor_output(active->executor, index);
+}
+
+const source_image *session_original(const session *active) {
+    size_t index = 0; /* there is one more than there are inputs */
+    while (index < active->input_count && !active->pictures[index].picture.width)
+        index++;
+    return &active->pictures[index];
+}
+
+void session_describe_outputs(session *active) {
+    for (size_t i = 0; i < active->output_count; i++) {
+        const graft_port *port = session_output(active, i);
+        ndarray *tensor = &active->outputs[i];
+        ndarray_free(tensor);
+        *tensor = (ndarray){.dtype = port->dtype, .rank = port->shape_varies ? 0 : port->rank};
+        memcpy(tensor->shape, port->shape, sizeof port->shape);
+        if (!port->shape_varies)
+            shape_count(port->rank, port->shape, &tensor->count);
+    }
 }
 
 static int allocate_for(const graft_port *port, ndarray *tensor) {
@@ -180,7 +276,7 @@ static int allocate_for(const graft_port *port, ndarray *tensor) {
 
 bool session_shapes_vary(const session *active) {
     for (size_t i = 0; i < active->output_count; i++) {
-        if (graft_executor_output(active->executor, i)->shape_varies)
+        if (session_output(active, i)->shape_varies)
             return true;
     }
     return false;
@@ -188,6 +284,14 @@ bool session_shapes_vary(const session *active) {
 
 /* The system may promise more memory than it has, and then kill whoever touches it. */
 static int check_memory(session *active) {
+    if (active->tiles) {
+        double bytes = 0;
+        for (size_t i = 0; i < active->output_count; i++)
+            bytes += (double)session_output(active, i)->bytes;
+        return bytes <= system_memory_bytes()
+                   ? EXIT_DONE
+                   : refuse_for_memory(active, bytes, "the machine has", system_memory_bytes());
+    }
     int outcome = session_report(active);
     if (outcome)
         return outcome;
@@ -202,32 +306,49 @@ static int check_memory(session *active) {
                            : refuse_for_memory(active, needed, "the machine has", limit);
 }
 
+int session_start_state(session *active) {
+    for (size_t i = 0; i < active->input_count; i++) {
+        const ndarray *tensor = &active->inputs[i];
+        graft_error error;
+        if (bound_state(active, i) &&
+            graft_state_write(active->executor, i, tensor->data, tensor->bytes, &error) != GRAFT_OK)
+            return complain(EXIT_FAILED, "%s", error.message);
+    }
+    return EXIT_DONE;
+}
+
+static graft_output buffer_of(const ndarray *tensor, const rgba_frame *frame) {
+    return frame->depth ? (graft_output){frame->pixels, .bytes = frame_bytes(frame)}
+                        : (graft_output){tensor->data, .bytes = tensor->bytes};
+}
+
 int session_allocate(session *active) {
     if (check_memory(active))
         return EXIT_FAILED;
     uint64_t random_state = active->given->seed;
     for (size_t i = 0; i < active->input_count; i++) {
         ndarray *tensor = &active->inputs[i];
-        if (!tensor->data) {
+        if (!tensor->data && !active->input_frames[i].depth) {
             if (allocate_for(graft_executor_input(active->executor, i), tensor))
                 return EXIT_FAILED;
             if (!active->input_states[i])
                 ndarray_randomize(tensor, &random_state);
         }
-        graft_error error;
-        if (bound_state(active, i) &&
-            graft_state_write(active->executor, i, tensor->data, tensor->bytes, &error) != GRAFT_OK)
-            return complain(EXIT_FAILED, "%s", error.message);
-        active->input_buffers[i] = (graft_input){.data = tensor->data, .bytes = tensor->bytes};
+        graft_output buffer = buffer_of(tensor, &active->input_frames[i]);
+        active->input_buffers[i] = (graft_input){buffer.data, .bytes = buffer.bytes};
     }
     for (size_t i = 0; i < active->output_count; i++) {
         ndarray *tensor = &active->outputs[i];
-        const graft_port *port = graft_executor_output(active->executor, i);
-        if (!port->shape_varies && allocate_for(port, tensor))
+        rgba_frame *frame = &active->output_frames[i];
+        const graft_port *port = session_output(active, i);
+        graft_error error;
+        if (frame->depth && !frame_allocate(frame, &error))
+            return complain(EXIT_FAILED, "'%s': %s", port->name, error.message);
+        if (!frame->depth && !port->shape_varies && allocate_for(port, tensor))
             return EXIT_FAILED;
-        active->output_buffers[i] = (graft_output){.data = tensor->data, .bytes = tensor->bytes};
+        active->output_buffers[i] = buffer_of(tensor, frame);
     }
-    return EXIT_DONE;
+    return session_start_state(active);
 }
 
 int session_run(session *active) {
@@ -253,7 +374,7 @@ static int read_state(session *active, size_t output) {
                : complain(EXIT_FAILED, "%s", error.message);
 }
 
-int session_collect(session *active) {
+int session_collect(session *active, bool with_state) {
     for (size_t i = 0; i < active->output_count; i++) {
         const graft_port *port = graft_executor_output(active->executor, i);
         ndarray *tensor = &active->outputs[i];
@@ -263,7 +384,7 @@ int session_collect(session *active) {
                 return EXIT_FAILED;
             if (tensor->bytes)
                 memcpy(tensor->data, port->data, tensor->bytes);
-        } else if (active->output_states[i] && read_state(active, i)) {
+        } else if (with_state && active->output_states[i] && read_state(active, i)) {
             return EXIT_FAILED;
         }
     }
@@ -283,14 +404,17 @@ int session_report(session *active) {
 }
 
 void session_close(session *active) {
-    graft_report_destroy(active->report);
-    graft_executor_destroy(active->executor);
+    session_unbind(active);
     model_close(&active->loaded);
-    for (size_t i = 0; i < active->input_count; i++)
+    for (size_t i = 0; i < active->input_count; i++) {
         ndarray_free(&active->inputs[i]);
+        image_free(&active->pictures[i].picture);
+    }
     for (size_t i = 0; i < active->output_count; i++)
         ndarray_free(&active->outputs[i]);
-    image_free(&active->original.picture);
+    free(active->files);
+    free(active->pictures);
+    free(active->input_frames);
     free(active->input_states);
     free(active->inputs);
     free(active->outputs);

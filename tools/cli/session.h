@@ -4,6 +4,8 @@
 
 #include "model.h"
 
+#include <graft/tiles.h>
+
 typedef struct session {
     const options *given;
     model loaded;
@@ -11,8 +13,13 @@ typedef struct session {
     ndarray *inputs, *outputs;
     /* For each port, the name of its partner in --state, or NULL. */
     const char **input_states, **output_states;
-    source_image original;
+    const char **files, **shapes; /* of each input, from --in and --shape; or NULL */
+    source_image *pictures;       /* of each input */
     graft_executor *executor;
+    /* Only `run` has tiles, in place of the executor. Its ports may then be frames, whose tensors
+     * have a shape but no data. */
+    graft_tiles *tiles;
+    rgba_frame *input_frames, *output_frames;
     double prepare_ms;
     size_t run_limit; /* the runtime's memory limit during a run that makes stages, or 0 */
     graft_input *input_buffers;
@@ -33,8 +40,39 @@ int session_prepare(session *active, bool need_files, graft_verify verify);
 int session_allocate(
     session *active); /* the outputs, and random values for inputs without a file */
 int session_run(session *active);
-int session_collect(session *active); /* copies state, and outputs whose shapes vary */
-int session_report(session *active);  /* replaces active->report */
+int session_collect(session *active, bool with_state); /* copies outputs whose shapes vary */
+int session_report(session *active);                   /* replaces active->report */
+
+/* Gives the session an executor for its inputs, and describes the outputs. The one that it has is
+ * kept if it fits, and starts afresh. */
+int session_bind(session *active);
+bool session_executor_fits(const session *active);
+
+/* Frees the executor or the tiles, and the frames. */
+void session_unbind(session *active);
+
+/* Gives the output tensors their shapes, where those are known, and no data. */
+void session_describe_outputs(session *active);
+
+/* Writes the inputs that are state into the executor. */
+int session_start_state(session *active);
+
+/* That of the executor or of the tiles. */
+const graft_port *session_output(const session *active, size_t index);
+
+/* The first input that is a picture, or one that is all zero. */
+const source_image *session_original(const session *active);
+
+/* An executor's options, and the memory that they point to. */
+typedef struct executor_request {
+    graft_executor_options options;
+    graft_binding *bindings;
+    char *backends, *deny, *tuning;
+} executor_request;
+
+/* False if there is no memory. Free it in any case. */
+bool session_request(const session *active, executor_request *request);
+void session_request_free(const executor_request *request);
 
 /* True if data decides the shape of some output. */
 bool session_shapes_vary(const session *active);

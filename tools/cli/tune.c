@@ -44,7 +44,7 @@ static int tune(session *active) {
     graft_tuning *tuning;
     graft_error error;
     graft_status status = graft_tune(active->executor, &wanted, &tuning, &error);
-    progress_end(&bar);
+    progress_end();
     outcome =
         status ? complain_of(status, error.message) : save(tuning, active->given->tuning_file);
     graft_tuning_destroy(tuning);

@@ -257,7 +257,7 @@ static int verify(session *active) {
     /* When the last backend of the list disagrees the run fails, but the report still tells. */
     outcome = session_run(active);
     if (!outcome)
-        outcome = session_collect(active);
+        outcome = session_collect(active, true);
     if (outcome == EXIT_BAD_INPUT || session_report(active))
         return outcome ? outcome : EXIT_FAILED;
     verdict found = judge_steps(active);

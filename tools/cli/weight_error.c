@@ -29,7 +29,7 @@ static int run_once(session *active) {
     int outcome = session_allocate(active);
     if (!outcome)
         outcome = session_run(active);
-    return outcome ? outcome : session_collect(active);
+    return outcome ? outcome : session_collect(active, true);
 }
 
 int weight_error_measure(session *active, graft_graph *original, double *errors) {

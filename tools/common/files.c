@@ -75,7 +75,7 @@ bool file_read(const char *path, unsigned char **bytes, size_t *size, graft_erro
     return done;
 }
 
-static bool wants_any(const unsigned char *start, size_t size) {
+bool file_wants_any(const unsigned char *start, size_t size) {
     (void)start, (void)size;
     return true;
 }
@@ -83,7 +83,8 @@ static bool wants_any(const unsigned char *start, size_t size) {
 bool file_holds(const char *path, const void *bytes, size_t size) {
     file_view view;
     graft_error ignored;
-    if (system_path_kind(path) != PATH_IS_FILE || !file_view_open(path, wants_any, &view, &ignored))
+    if (system_path_kind(path) != PATH_IS_FILE ||
+        !file_view_open(path, file_wants_any, &view, &ignored))
         return false;
     bool same = view.size == size && (!size || memcmp(view.bytes, bytes, size) == 0);
     file_view_close(&view);

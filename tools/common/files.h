@@ -30,6 +30,7 @@ typedef struct file_view {
 /* A pipe is read to its end, unless `is_wanted` declines how it starts. */
 bool file_view_open(const char *path, bool (*is_wanted)(const unsigned char *start, size_t size),
                     file_view *view, graft_error *error);
+bool file_wants_any(const unsigned char *start, size_t size);
 void file_view_close(const file_view *view);
 
 /* True for a regular file that holds exactly these bytes. */
@@ -40,6 +41,9 @@ size_t file_peek(const char *path, unsigned char *bytes, size_t capacity);
 
 /* True for a device, a pipe, or a file that the command was given open, such as /dev/stdout. */
 bool file_is_stream(const char *path);
+
+/* The absolute path, with links followed. The file need not exist, but its folder must. */
+bool file_locate(const char *path, char target[PATH_BYTES]);
 
 /* True if writing one path would replace what was written to the other. */
 bool file_is_same_place(const char *path, const char *other);

@@ -62,6 +62,11 @@ bool file_is_stream(const char *path) {
     return is_device_or_pipe(path) || (locate(path, &found) && found.descriptor >= 0);
 }
 
+bool file_locate(const char *path, char target[PATH_BYTES]) {
+    place found;
+    return locate(path, &found) && snprintf(target, PATH_BYTES, "%s", found.path) < PATH_BYTES;
+}
+
 bool file_is_same_place(const char *path, const char *other) {
     place first, second;
     return locate(path, &first) && locate(other, &second) && strcmp(first.path, second.path) == 0;

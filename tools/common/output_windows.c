@@ -5,8 +5,7 @@
 #include <errno.h>
 #include <io.h>
 
-/* The absolute path, with links followed. The file need not exist, but its folder must. */
-static bool locate(const char *path, char target[PATH_BYTES]) {
+bool file_locate(const char *path, char target[PATH_BYTES]) {
     wchar_t *wide = wide_path(path);
     bool found = wide && final_path(wide, target, PATH_BYTES);
     if (wide && !found && GetLastError() == ERROR_FILE_NOT_FOUND) {
@@ -30,7 +29,7 @@ bool file_is_same_place(const char *path, const char *other) {
     if (file_is_stream(path) || file_is_stream(other))
         return strcmp(path, other) == 0;
     char first[PATH_BYTES], second[PATH_BYTES];
-    if (!locate(path, first) || !locate(other, second))
+    if (!file_locate(path, first) || !file_locate(other, second))
         return false;
     wchar_t *a = wide_path(first), *b = wide_path(second);
     bool same = a && b && CompareStringOrdinal(a, -1, b, -1, TRUE) == CSTR_EQUAL;
@@ -48,7 +47,7 @@ static bool set_doomed(HANDLE handle, bool doomed) {
 static bool open_beside(output_file *file) {
     static unsigned serial;
     char target[PATH_BYTES];
-    if (!locate(file->path, target) || !(file->target = strdup(target)) ||
+    if (!file_locate(file->path, target) || !(file->target = strdup(target)) ||
         !(file->temporary.path = malloc(PATH_BYTES)))
         return false;
     HANDLE handle = INVALID_HANDLE_VALUE;

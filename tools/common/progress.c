@@ -6,8 +6,10 @@
 
 enum { QUIET_MS = 300, REDRAW_MS = 100, CELLS = 30 };
 
+static int drawn_width;
+
 progress_bar progress_begin(const char *title) {
-    return (progress_bar){title, system_is_terminal(stderr), now_ms(), 0, 0};
+    return (progress_bar){title, system_is_terminal(stderr), now_ms(), 0};
 }
 
 void progress_update(progress_bar *bar, double share) {
@@ -20,14 +22,14 @@ void progress_update(progress_bar *bar, double share) {
         cells[i] = i < share * CELLS ? '#' : '-';
     double seconds = ceil(spent * (1 - share) / share / 1000);
     bar->drawn_ms = spent;
-    bar->drawn_width = fprintf(stderr, "\r%s [%s] %3.0f%% %3.0f:%02.0f left ", bar->title, cells,
-                               100 * share, floor(seconds / 60), fmod(seconds, 60));
+    drawn_width = fprintf(stderr, "\r%s [%s] %3.0f%% %3.0f:%02.0f left ", bar->title, cells,
+                          100 * share, floor(seconds / 60), fmod(seconds, 60));
     fflush(stderr);
 }
 
-void progress_end(progress_bar *bar) {
-    if (bar->drawn_width > 0)
-        fprintf(stderr, "\r%*s\r", bar->drawn_width, "");
+void progress_end(void) {
+    if (drawn_width > 0)
+        fprintf(stderr, "\r%*s\r", drawn_width, "");
     fflush(stderr);
-    bar->drawn_width = 0;
+    drawn_width = 0;
 }

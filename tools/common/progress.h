@@ -8,7 +8,6 @@ typedef struct progress_bar {
     const char *title;
     bool on_terminal;
     double start_ms, drawn_ms;
-    int drawn_width;
 } progress_bar;
 
 progress_bar progress_begin(const char *title);
@@ -16,7 +15,7 @@ progress_bar progress_begin(const char *title);
 /* `share` goes from 0 to 1. It may be called very often. */
 void progress_update(progress_bar *bar, double share);
 
-/* Wipes the bar. A later update draws it again. */
-void progress_end(progress_bar *bar);
+/* Wipes the bar that is showing, if any. A later update draws it again. */
+void progress_end(void);
 
 #endif

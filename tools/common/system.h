@@ -51,6 +51,10 @@ FILE *system_open(const char *path);
 /* False unless the stream is a regular file. */
 bool system_file_size(FILE *stream, uint64_t *bytes);
 
+/* As fseek from the start, and ftell, past 2 GiB too. */
+bool system_seek(FILE *stream, int64_t position);
+int64_t system_tell(FILE *stream);
+
 /* The start of a regular file, to read; or NULL. It outlasts the stream. */
 void *system_map(FILE *stream, size_t bytes);
 void system_unmap(void *mapping, size_t bytes);
@@ -60,5 +64,19 @@ bool system_make_folder(const char *path);
 /* Calls `visit` with the name of each entry, "." and ".." too, in no order, until it returns false.
  */
 bool system_list_folder(const char *path, bool (*visit)(void *user, const char *name), void *user);
+
+typedef struct system_thread system_thread;
+
+/* NULL on failure. Joining waits for `work` to return, and frees the thread. */
+system_thread *system_thread_start(void (*work)(void *user), void *user);
+void system_thread_join(system_thread *thread);
+
+typedef struct system_semaphore system_semaphore;
+
+/* It starts at 0. NULL on failure, which destroying accepts. A wait may end early. */
+system_semaphore *system_semaphore_create(void);
+void system_semaphore_post(system_semaphore *semaphore);
+void system_semaphore_wait(system_semaphore *semaphore);
+void system_semaphore_destroy(system_semaphore *semaphore);
 
 #endif

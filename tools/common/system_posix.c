@@ -2,6 +2,8 @@
 #include "system.h"
 
 #include <dirent.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +70,14 @@ bool system_file_size(FILE *stream, uint64_t *bytes) {
     return true;
 }
 
+bool system_seek(FILE *stream, int64_t position) {
+    return (off_t)position == position && fseeko(stream, (off_t)position, SEEK_SET) == 0;
+}
+
+int64_t system_tell(FILE *stream) {
+    return ftello(stream);
+}
+
 void *system_map(FILE *stream, size_t bytes) {
     void *mapping = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
     return mapping == MAP_FAILED ? NULL : mapping;
@@ -90,4 +100,58 @@ bool system_list_folder(const char *path, bool (*visit)(void *user, const char *
         entry = readdir(folder);
     closedir(folder);
     return true;
+}
+
+struct system_thread {
+    pthread_t handle;
+    void (*work)(void *user);
+    void *user;
+};
+
+static void *enter_thread(void *argument) {
+    const system_thread *thread = argument;
+    thread->work(thread->user);
+    return NULL;
+}
+
+system_thread *system_thread_start(void (*work)(void *user), void *user) {
+    system_thread *thread = malloc(sizeof *thread);
+    if (!thread)
+        return NULL;
+    *thread = (system_thread){.work = work, .user = user};
+    if (pthread_create(&thread->handle, NULL, enter_thread, thread) == 0)
+        return thread;
+    free(thread);
+    return NULL;
+}
+
+void system_thread_join(system_thread *thread) {
+    pthread_join(thread->handle, NULL);
+    free(thread);
+}
+
+struct system_semaphore {
+    sem_t handle;
+};
+
+system_semaphore *system_semaphore_create(void) {
+    system_semaphore *semaphore = malloc(sizeof *semaphore);
+    if (semaphore && sem_init(&semaphore->handle, 0, 0) == 0)
+        return semaphore;
+    free(semaphore);
+    return NULL;
+}
+
+void system_semaphore_post(system_semaphore *semaphore) {
+    sem_post(&semaphore->handle);
+}
+
+void system_semaphore_wait(system_semaphore *semaphore) {
+    sem_wait(&semaphore->handle);
+}
+
+void system_semaphore_destroy(system_semaphore *semaphore) {
+    if (semaphore)
+        sem_destroy(&semaphore->handle);
+    free(semaphore);
 }

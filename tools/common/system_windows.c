@@ -179,6 +179,14 @@ bool system_file_size(FILE *stream, uint64_t *bytes) {
     return true;
 }
 
+bool system_seek(FILE *stream, int64_t position) {
+    return _fseeki64(stream, position, SEEK_SET) == 0;
+}
+
+int64_t system_tell(FILE *stream) {
+    return _ftelli64(stream);
+}
+
 void *system_map(FILE *stream, size_t bytes) {
     HANDLE section = CreateFileMappingW(handle_of_stream(stream), NULL, PAGE_READONLY, 0, 0, NULL);
     if (!section)
@@ -202,4 +210,50 @@ bool system_make_folder(const char *path) {
 
 bool system_list_folder(const char *path, bool (*visit)(void *user, const char *name), void *user) {
     return visit_folder(path, visit, user) || fail_with_last_error();
+}
+
+struct system_thread {
+    HANDLE handle;
+    void (*work)(void *user);
+    void *user;
+};
+
+static DWORD WINAPI enter_thread(void *argument) {
+    const system_thread *thread = argument;
+    thread->work(thread->user);
+    return 0;
+}
+
+system_thread *system_thread_start(void (*work)(void *user), void *user) {
+    system_thread *thread = malloc(sizeof *thread);
+    if (!thread)
+        return NULL;
+    *thread = (system_thread){NULL, work, user};
+    if ((thread->handle = CreateThread(NULL, 0, enter_thread, thread, 0, NULL)))
+        return thread;
+    free(thread);
+    return NULL;
+}
+
+void system_thread_join(system_thread *thread) {
+    WaitForSingleObject(thread->handle, INFINITE);
+    CloseHandle(thread->handle);
+    free(thread);
+}
+
+system_semaphore *system_semaphore_create(void) {
+    return CreateSemaphoreW(NULL, 0, MAXLONG, NULL);
+}
+
+void system_semaphore_post(system_semaphore *semaphore) {
+    ReleaseSemaphore(semaphore, 1, NULL);
+}
+
+void system_semaphore_wait(system_semaphore *semaphore) {
+    WaitForSingleObject(semaphore, INFINITE);
+}
+
+void system_semaphore_destroy(system_semaphore *semaphore) {
+    if (semaphore)
+        CloseHandle(semaphore);
 }

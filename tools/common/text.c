@@ -1,5 +1,7 @@
 #include "text.h"
 
+#include "progress.h"
+
 #include "../../core/base/utf8.h"
 
 #include <math.h>
@@ -123,6 +125,7 @@ void print_dot_text(FILE *stream, const char *text) {
 }
 
 int complain(int exit_status, const char *format, ...) {
+    progress_end();
     fflush(stdout);
     fputs("graft: ", stderr);
     va_list list;

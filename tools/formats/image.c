@@ -34,21 +34,13 @@ void image_free(image *picture) {
     *picture = (image){0};
 }
 
-file_kind image_kind_of_name(const char *path) {
-    if (text_ends_with(path, ".jpg") || text_ends_with(path, ".jpeg"))
-        return KIND_JPEG;
-    if (text_ends_with(path, ".webp"))
-        return KIND_WEBP;
-    return text_ends_with(path, ".png") ? KIND_PNG : KIND_UNKNOWN;
-}
-
 #ifdef HAVE_IMAGES
 
 static const struct {
     const char *name;
     size_t longest_side;
     bool (*decode)(decoding *file);
-    bool (*encode)(FILE *stream, const image *picture, graft_error *error);
+    bool (*encode)(FILE *stream, const image *picture, const image_rows *rows, graft_error *error);
 } formats[] = {[KIND_PNG] = {"PNG", INT32_MAX, decode_png, encode_png},
                [KIND_JPEG] = {"JPEG", 65500, decode_jpeg, encode_jpeg},
                [KIND_WEBP] = {"WebP", 16383, decode_webp, encode_webp}};
@@ -108,6 +100,8 @@ bool image_decode(const unsigned char *bytes, size_t size, image *picture, graft
 }
 
 bool image_check_format(file_kind kind, const image *picture, graft_error *error) {
+    if (kind == KIND_Y4M)
+        return true;
     size_t longest = formats[kind].longest_side;
     if (picture->width > longest || picture->height > longest)
         return error_set(error,
@@ -117,11 +111,12 @@ bool image_check_format(file_kind kind, const image *picture, graft_error *error
            error_set(error, "a JPEG file cannot hold the image's alpha; write .png or .webp");
 }
 
-bool image_write(FILE *stream, file_kind kind, const image *picture, graft_error *error) {
+bool image_write(FILE *stream, file_kind kind, const image *picture, const image_rows *rows,
+                 graft_error *error) {
     image tagged = *picture;
     bool is_grey = colour_channels(picture->channels) == GREY && kind != KIND_WEBP;
     bool done = colour_fit(&picture->colour, is_grey, kind != KIND_PNG, &tagged.colour)
-                    ? formats[kind].encode(stream, &tagged, error)
+                    ? formats[kind].encode(stream, &tagged, rows, error)
                     : image_lacks_memory(error);
     free(tagged.colour.profile);
     return done;
@@ -140,12 +135,13 @@ bool image_decode(const unsigned char *bytes, size_t size, image *picture, graft
 }
 
 bool image_check_format(file_kind kind, const image *picture, graft_error *error) {
-    (void)kind, (void)picture;
-    return no_images(error);
+    (void)picture;
+    return kind == KIND_Y4M || no_images(error);
 }
 
-bool image_write(FILE *stream, file_kind kind, const image *picture, graft_error *error) {
-    (void)stream, (void)kind, (void)picture;
+bool image_write(FILE *stream, file_kind kind, const image *picture, const image_rows *rows,
+                 graft_error *error) {
+    (void)stream, (void)kind, (void)picture, (void)rows;
     return no_images(error);
 }
 

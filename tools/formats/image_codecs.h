@@ -18,9 +18,9 @@ bool decode_png(decoding *file);
 bool decode_jpeg(decoding *file);
 bool decode_webp(decoding *file);
 
-bool encode_png(FILE *stream, const image *picture, graft_error *error);
-bool encode_jpeg(FILE *stream, const image *picture, graft_error *error);
-bool encode_webp(FILE *stream, const image *picture, graft_error *error);
+bool encode_png(FILE *stream, const image *picture, const image_rows *rows, graft_error *error);
+bool encode_jpeg(FILE *stream, const image *picture, const image_rows *rows, graft_error *error);
+bool encode_webp(FILE *stream, const image *picture, const image_rows *rows, graft_error *error);
 
 /* These return false. */
 bool image_lacks_memory(graft_error *error);

@@ -192,7 +192,8 @@ bool decode_jpeg(decoding *file) {
     return in.complete;
 }
 
-static void write_jpeg(j_compress_ptr jpeg, FILE *stream, const image *picture) {
+static bool write_jpeg(j_compress_ptr jpeg, FILE *stream, const image *picture,
+                       const image_rows *rows) {
     jpeg_create_compress(jpeg);
     jpeg_stdio_dest(jpeg, stream);
     jpeg->image_width = picture->width;
@@ -209,24 +210,27 @@ static void write_jpeg(j_compress_ptr jpeg, FILE *stream, const image *picture) 
     size_t row_size = picture->width * picture->channels;
     JSAMPARRAY row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, row_size, 1);
     for (size_t y = 0; y < picture->height; y++) {
-        for (size_t i = 0; i < row_size; i++)
-            row[0][i] = sample_to_byte(picture->samples[y * row_size + i]);
+        const void *samples = rows->at(rows->user, y);
+        if (!samples)
+            return false;
+        memcpy(row[0], samples, row_size);
         jpeg_write_scanlines(jpeg, row, 1);
     }
     jpeg_finish_compress(jpeg);
-}
-
-static bool try_to_write(j_compress_ptr jpeg, failure *failed, FILE *stream, const image *picture) {
-    if (setjmp(failed->escape))
-        return ferror(stream); /* which the caller reports, with its cause */
-    write_jpeg(jpeg, stream, picture);
     return true;
 }
 
-bool encode_jpeg(FILE *stream, const image *picture, graft_error *error) {
+static bool try_to_write(j_compress_ptr jpeg, failure *failed, FILE *stream, const image *picture,
+                         const image_rows *rows) {
+    if (setjmp(failed->escape))
+        return ferror(stream); /* which the caller reports, with its cause */
+    return write_jpeg(jpeg, stream, picture, rows);
+}
+
+bool encode_jpeg(FILE *stream, const image *picture, const image_rows *rows, graft_error *error) {
     failure failed;
     struct jpeg_compress_struct jpeg = {.err = catch_failures(&failed, "encode", error)};
-    bool done = try_to_write(&jpeg, &failed, stream, picture);
+    bool done = try_to_write(&jpeg, &failed, stream, picture, rows);
     jpeg_destroy_compress(&jpeg);
     return done;
 }

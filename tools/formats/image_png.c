@@ -1,9 +1,11 @@
-/* PNG files, with libpng. */
+/* PNG files, with libpng. ISA-L compresses them, several times faster than zlib's quickest level.
+ */
 #include "../common/text.h"
 #include "image_codecs.h"
 #include "image_colour.h"
 #include "image_exif.h"
 
+#include <isa-l/igzip_lib.h>
 #include <png.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +13,7 @@
 /* Lists of chunk names, as libpng takes them. */
 static const png_byte parsed_chunks[] = "cHRM\0eXIf\0gAMA\0iCCP\0sRGB";
 static const png_byte raw_chunks[] = "acTL\0cICP";
-enum { NAME_BYTES = 5, COMPRESSION_LEVEL = 2 };
+enum { NAME_BYTES = 5, CHUNK_BYTES = 1 << 16, FILTER_STRIP = 64 };
 
 static void ignore_warning(png_structp png, png_const_charp message) {
     (void)png, (void)message;
@@ -154,41 +156,92 @@ static void write_header(png_structp png, png_infop info, const image *picture) 
                         sizeof colour->code_points);
 }
 
-static void write_png(png_structp png, png_infop info, const image *picture, png_bytep row) {
-    be_lenient(png);
-    /* Several times faster than libpng's defaults, for files that are somewhat larger. */
-    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP);
-    png_set_compression_level(png, COMPRESSION_LEVEL);
-    write_header(png, info, picture);
-    size_t row_size = picture->width * picture->channels;
-    for (size_t y = 0; y < picture->height; y++) {
-        const uint16_t *samples = picture->samples + y * row_size;
-        for (size_t i = 0; i < row_size; i++) {
-            if (picture->depth == 16)
-                png_save_uint_16(row + 2 * i, samples[i]);
-            else
-                row[i] = sample_to_byte(samples[i]);
-        }
-        png_write_row(png, row);
-    }
-    png_write_end(png, NULL);
+typedef struct compressor {
+    struct isal_zstream deflate;
+    uint8_t tables[ISAL_DEF_LVL1_DEFAULT];
+    png_byte chunk[CHUNK_BYTES];
+    png_byte rows[]; /* the row above, this one, and this one filtered; each in whole strips */
+} compressor;
+
+static size_t padded_row_bytes(const image *picture) {
+    size_t bytes = picture->width * picture->channels * (size_t)picture->depth / 8;
+    return (bytes / FILTER_STRIP + 2) * FILTER_STRIP;
 }
 
-static bool try_to_write(png_structp png, png_infop info, const image *picture, png_bytep row) {
-    if (setjmp(png_jmpbuf(png)))
-        return false;
-    write_png(png, info, picture, row);
+/* A fixed count lets the compiler vectorise it. */
+static void filter_strip(png_byte *restrict to, const png_byte *restrict row,
+                         png_byte *restrict above) {
+    for (size_t i = 0; i < FILTER_STRIP; i++) {
+        to[i] = (png_byte)(row[i] - above[i]);
+        above[i] = row[i];
+    }
+}
+
+static void compress_row(png_structp png, compressor *work, png_bytep row, size_t size,
+                         bool is_last) {
+    struct isal_zstream *deflate = &work->deflate;
+    deflate->next_in = row;
+    deflate->avail_in = (uint32_t)size;
+    deflate->end_of_stream = is_last;
+    for (bool done = false; !done;) {
+        if (isal_deflate(deflate) != COMP_OK)
+            png_error(png, "compression failed");
+        done = is_last ? deflate->internal_state.state == ZSTATE_END : !deflate->avail_in;
+        if (!deflate->avail_out || (done && is_last)) {
+            png_write_chunk(png, (png_const_bytep) "IDAT", work->chunk,
+                            CHUNK_BYTES - deflate->avail_out);
+            deflate->next_out = work->chunk;
+            deflate->avail_out = CHUNK_BYTES;
+        }
+    }
+}
+
+static bool write_png(png_structp png, png_infop info, const image *picture, const image_rows *rows,
+                      compressor *work) {
+    be_lenient(png);
+    write_header(png, info, picture);
+    isal_deflate_init(&work->deflate);
+    work->deflate.gzip_flag = IGZIP_ZLIB;
+    work->deflate.level = 1;
+    work->deflate.level_buf = work->tables;
+    work->deflate.level_buf_size = sizeof work->tables;
+    work->deflate.next_out = work->chunk;
+    work->deflate.avail_out = CHUNK_BYTES;
+    size_t count = picture->width * picture->channels, bytes = count * (size_t)picture->depth / 8;
+    png_bytep above = work->rows, row = above + padded_row_bytes(picture);
+    png_bytep filtered = row + padded_row_bytes(picture);
+    filtered[0] = PNG_FILTER_VALUE_UP;
+    for (size_t y = 0; y < picture->height; y++) {
+        const void *samples = rows->at(rows->user, y);
+        if (!samples)
+            return false;
+        memcpy(row, samples, bytes);
+        for (size_t i = 0; picture->depth == 16 && i < count; i++)
+            png_save_uint_16(row + 2 * i, row_sample(samples, 16, i));
+        for (size_t at = 0; at < bytes; at += FILTER_STRIP)
+            filter_strip(filtered + 1 + at, row + at, above + at);
+        compress_row(png, work, filtered, 1 + bytes, y + 1 == picture->height);
+    }
+    png_write_chunk(png, (png_const_bytep) "IEND", NULL, 0);
     return true;
 }
 
-bool encode_png(FILE *stream, const image *picture, graft_error *error) {
+static bool try_to_write(png_structp png, png_infop info, const image *picture,
+                         const image_rows *rows, compressor *work) {
+    if (setjmp(png_jmpbuf(png)))
+        return false;
+    return write_png(png, info, picture, rows, work);
+}
+
+bool encode_png(FILE *stream, const image *picture, const image_rows *rows, graft_error *error) {
     png_structp png =
         png_create_write_struct(PNG_LIBPNG_VER_STRING, error, fail_to_write, ignore_warning);
     png_infop info = png_create_info_struct(png);
-    png_bytep row = malloc(picture->width * picture->channels * (size_t)picture->depth / 8);
+    compressor *work = calloc(1, sizeof *work + 3 * padded_row_bytes(picture));
     png_set_write_fn(png, stream, write_bytes, NULL);
-    bool done = info && row ? try_to_write(png, info, picture, row) : image_lacks_memory(error);
-    free(row);
+    bool done =
+        info && work ? try_to_write(png, info, picture, rows, work) : image_lacks_memory(error);
+    free(work);
     png_destroy_write_struct(&png, &info);
     return done;
 }

@@ -69,14 +69,14 @@ bool decode_webp(decoding *file) {
     return done;
 }
 
-static uint32_t pack_argb(const uint16_t *pixel, size_t channels) {
-    uint32_t argb = channels_have_alpha(channels) ? sample_to_byte(pixel[channels - 1]) : UINT8_MAX;
+static uint32_t pack_argb(const uint8_t *pixel, size_t channels) {
+    uint32_t argb = channels_have_alpha(channels) ? pixel[channels - 1] : UINT8_MAX;
     for (size_t i = 0; i < RGB; i++)
-        argb = argb << 8 | sample_to_byte(pixel[channels < RGB ? 0 : i]);
+        argb = argb << 8 | pixel[channels < RGB ? 0 : i];
     return argb;
 }
 
-static bool compress(const image *picture, WebPMemoryWriter *memory) {
+static bool compress(const image *picture, const image_rows *rows, WebPMemoryWriter *memory) {
     WebPConfig config;
     WebPPicture frame;
     if (!WebPConfigInit(&config) || !WebPConfigLosslessPreset(&config, FASTEST) ||
@@ -89,9 +89,10 @@ static bool compress(const image *picture, WebPMemoryWriter *memory) {
     frame.writer = WebPMemoryWrite;
     frame.custom_ptr = memory;
     bool done = WebPPictureAlloc(&frame);
-    const uint16_t *next = picture->samples;
     for (size_t y = 0; done && y < picture->height; y++) {
-        for (size_t x = 0; x < picture->width; x++, next += picture->channels)
+        const uint8_t *next = rows->at(rows->user, y);
+        done = next != NULL;
+        for (size_t x = 0; done && x < picture->width; x++, next += picture->channels)
             frame.argb[y * frame.argb_stride + x] = pack_argb(next, picture->channels);
     }
     done = done && WebPEncode(&config, &frame);
@@ -99,12 +100,12 @@ static bool compress(const image *picture, WebPMemoryWriter *memory) {
     return done;
 }
 
-bool encode_webp(FILE *stream, const image *picture, graft_error *error) {
+bool encode_webp(FILE *stream, const image *picture, const image_rows *rows, graft_error *error) {
     WebPMemoryWriter memory;
     WebPMemoryWriterInit(&memory);
     WebPMux *mux = WebPMuxNew();
     WebPData profile = {picture->colour.profile, picture->colour.profile_size}, whole = {0};
-    bool done = mux && compress(picture, &memory) &&
+    bool done = mux && compress(picture, rows, &memory) &&
                 WebPMuxSetImage(mux, &(WebPData){memory.mem, memory.size}, 0) == WEBP_MUX_OK &&
                 (!profile.bytes || WebPMuxSetChunk(mux, "ICCP", &profile, 0) == WEBP_MUX_OK) &&
                 WebPMuxAssemble(mux, &whole) == WEBP_MUX_OK;

@@ -18,11 +18,21 @@ typedef struct signature {
 static const char from_torch[] =
     "export a model with torch.onnx.export, or save a tensor with numpy.save";
 
+static const char only_run[] = "'graft run' takes it as a regular file";
+static const char to_wav[] = "convert it to WAV";
+static const char through_ffmpeg[] = "pipe a video through ffmpeg, and give --in -";
+
 static const signature signatures[] = {
     {AT(0, NPY_MAGIC), NULL, {KIND_NPY, "a .npy tensor", NULL}},
     {AT(0, "\x89PNG\r\n\x1a\n"), NULL, {KIND_PNG, "a PNG image", NULL}},
     {AT(0, "\xff\xd8\xff"), NULL, {KIND_JPEG, "a JPEG image", NULL}},
     {AT(8, "WEBP"), "RIFF", {KIND_WEBP, "a WebP image", NULL}},
+    {AT(8, "WAVE"), NULL, {KIND_WAV, "a WAV sound", only_run}},
+    {AT(0, "YUV4MPEG2"), NULL, {KIND_Y4M, "a Y4M video", "'graft run' takes it as a file or as -"}},
+    {AT(0, "fLaC"), NULL, {KIND_FOREIGN, "a FLAC sound", to_wav}},
+    {AT(0, "OggS"), NULL, {KIND_FOREIGN, "an Ogg file", to_wav}},
+    {AT(0, "ID3"), NULL, {KIND_FOREIGN, "an MP3 sound", to_wav}},
+    {AT(0, "\x1a\x45\xdf\xa3"), NULL, {KIND_FOREIGN, "a Matroska or WebM file", through_ffmpeg}},
     {AT(0, "version https://git-lfs"),
      NULL,
      {KIND_FOREIGN, "a Git LFS pointer", "fetch the real file with 'git lfs pull'"}},
@@ -42,6 +52,7 @@ static const signature signatures[] = {
     {AT(0, "MM\0*"), NULL, {KIND_FOREIGN, "a TIFF image", NULL}},
     {AT(4, "ftyphei"), NULL, {KIND_FOREIGN, "a HEIC image", NULL}},
     {AT(4, "ftypavif"), NULL, {KIND_FOREIGN, "an AVIF image", NULL}},
+    {AT(4, "ftyp"), NULL, {KIND_FOREIGN, "an MP4 or QuickTime file", through_ffmpeg}},
     {AT(0, "<!"), "html", {KIND_FOREIGN, "a web page", "download the file itself"}},
     {AT(0, "{"), NULL, {KIND_JSON, "JSON text", NULL}},
     {AT(0, "\x08"), NULL, {KIND_ONNX, "an ONNX model", NULL}},
@@ -63,6 +74,20 @@ file_type sniff(const unsigned char *bytes, size_t size) {
             return known->type;
     }
     return (file_type){KIND_UNKNOWN, size ? "a file of an unknown kind" : "an empty file", NULL};
+}
+
+file_kind kind_of_name(const char *path) {
+    static const struct {
+        const char *ending;
+        file_kind kind;
+    } known[] = {{".npy", KIND_NPY},   {".png", KIND_PNG},   {".jpg", KIND_JPEG},
+                 {".jpeg", KIND_JPEG}, {".webp", KIND_WEBP}, {".wav", KIND_WAV},
+                 {".y4m", KIND_Y4M}};
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (text_ends_with(path, known[i].ending))
+            return known[i].kind;
+    }
+    return KIND_UNKNOWN;
 }
 
 bool sniff_refuse(const file_type *type, const char *wanted, graft_error *error) {

@@ -12,6 +12,8 @@ typedef enum file_kind {
     KIND_PNG,
     KIND_JPEG,
     KIND_WEBP,
+    KIND_WAV,
+    KIND_Y4M,
     KIND_JSON,
     KIND_ONNX,
     KIND_FOREIGN /* known, and of no use to the command */
@@ -24,6 +26,13 @@ typedef struct file_type {
 } file_type;
 
 file_type sniff(const unsigned char *bytes, size_t size);
+
+/* The format that an output's name asks for by its ending, or KIND_UNKNOWN. */
+file_kind kind_of_name(const char *path);
+
+static inline bool kind_holds_alpha(file_kind kind) {
+    return kind == KIND_PNG || kind == KIND_WEBP;
+}
 
 static inline bool kind_is_image(file_kind kind) {
     return kind == KIND_PNG || kind == KIND_JPEG || kind == KIND_WEBP;
