@@ -1,4 +1,4 @@
-/* The blocks that image networks are made of: depthwise and grouped layers and max pools, with the
+/* The blocks that image networks are made of: depthwise and grouped layers and pools, with the
  * layers around them, and sums with a skip connection. */
 #include "network.h"
 
@@ -49,15 +49,17 @@ static void add_grouped(op_check *check, network *net, int64_t width) {
     } while (!network_conv(net, &conv));
 }
 
-static void add_max_pool(op_check *check, network *net) {
+static void add_pool(op_check *check, network *net) {
     static const int windows[][2] = {{2, 2}, {3, 2}, {3, 1}, {5, 1}};
+    static const char *const functions[] = {"'max'", "'max'", "'average'",
+                                            "'average','count_include_pad':true"};
     const int *window = PICK_OF(check, windows);
     const int kernel = window[0], stride = window[1];
     const bool pads = net->shape[2] < kernel || net->shape[3] < kernel || one_in(check, 2);
     const int padding = pads ? kernel / 2 : 0;
     network_node(net, "pool", "'%s'",
-                 text_of("'function':'max','kernel':[%d,%d],'stride':%d,'padding':%d", kernel,
-                         kernel, stride, padding)
+                 text_of("'function':%s,'kernel':[%d,%d],'stride':%d,'padding':%d",
+                         PICK_OF(check, functions), kernel, kernel, stride, padding)
                      .text);
     for (int axis = 2; axis < 4; axis++)
         net->shape[axis] = (net->shape[axis] + 2 * padding - kernel) / stride + 1;
@@ -87,8 +89,8 @@ static void assert_saw(const char *seen, const char *const *kernels, int count) 
 }
 
 START_TEST(sliding_layers_match_the_reference) {
-    static const char *const kernels[] = {"[depthwise",         "[narrow",         "[max pool",
-                                          "direct + depthwise", "direct + narrow", "+ max pool"};
+    static const char *const kernels[] = {"[depthwise",         "[narrow",         "[pool",
+                                          "direct + depthwise", "direct + narrow", "+ pool"};
     static const int64_t widths[] = {0, 0, 1, 1, 1, 1, 2, 4, 8, 16};
     static network_edit *const edits[] = {NULL, NULL, spoil_a_pixel, spoil_a_weight};
     op_check check = op_check_begin(_i);
@@ -109,7 +111,7 @@ START_TEST(sliding_layers_match_the_reference) {
         if (width)
             add_grouped(&check, &net, width);
         else
-            add_max_pool(&check, &net);
+            add_pool(&check, &net);
         if (!run.edit)
             add_activation(&check, &net);
         if (one_in(&check, 3))
@@ -148,6 +150,34 @@ START_TEST(skip_connections_match_the_reference) {
     }
     assert_saw(seen, kernels, TEST_COUNT(kernels));
     free(seen);
+    graft_runtime_destroy(check.runtime);
+}
+END_TEST
+
+START_TEST(windows_wider_than_the_image_match_the_reference) {
+    static network_edit *const edits[] = {NULL, NULL, spoil_a_pixel, spoil_a_weight};
+    op_check check = op_check_begin(_i);
+    for (int i = 0; i < 60 * SWEEP; i++) {
+        const int64_t groups = pick(&check, 1, 2);
+        const int64_t shape[] = {pick(&check, 1, 3), groups * (i % 10 ? pick(&check, 1, 20) : 420),
+                                 pick(&check, 1, i % 10 ? 12 : 3),
+                                 pick(&check, 1, i % 10 ? 12 : 4)};
+        network net = network_begin("f32", 4, shape, one_in(&check, 2));
+        conv_shape conv = plain_conv(groups * pick(&check, 16, 70), 3, pick(&check, 1, 2));
+        conv.groups = groups;
+        conv.transposed = one_in(&check, 4);
+        for (int axis = 0; axis < 2; axis++) {
+            conv.kernel[axis] = one_in(&check, 3) ? 5 : 3;
+            conv.dilation[axis] = one_in(&check, 2) ? pick(&check, 1, 14) : 1;
+            conv.before[axis] = conv.after[axis] = conv.kernel[axis] / 2 * conv.dilation[axis];
+            conv.before[axis] += conv.transposed ? 0 : pick(&check, 0, 3);
+        }
+        ck_assert(network_conv(&net, &conv));
+        network_run run = pick_run(&check);
+        run.lone_sum = true;
+        run.edit = PICK_OF(&check, edits);
+        network_check(&check, &net, run);
+    }
     graft_runtime_destroy(check.runtime);
 }
 END_TEST
@@ -252,6 +282,7 @@ START_TEST(paired_layers_work_with_the_other_methods) {
 END_TEST
 
 static void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, windows_wider_than_the_image_match_the_reference, 0, OP_ISAS);
     tcase_add_loop_test(tests, paired_products_match_the_reference, 0, OP_ISAS);
     tcase_add_loop_test(tests, paired_layers_work_with_the_other_methods, 0, OP_ISAS);
     tcase_add_loop_test(tests, sliding_layers_match_the_reference, 0, OP_ISAS);

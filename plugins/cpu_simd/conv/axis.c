@@ -137,25 +137,26 @@ size_t simd_axis_most_inputs(const conv_axis *axis, size_t count) {
     return (size_t)(hull.end - hull.begin) + (axis->phase_count > 1);
 }
 
-static size_t taps_inside(const conv_axis *axis, const conv_phase *phase, ptrdiff_t first_input) {
+tap_range simd_taps_inside(const conv_axis *axis, const phase_range *range, size_t output) {
+    const ptrdiff_t first_input = range->first_input + (ptrdiff_t)(output * axis->input_step);
     const ptrdiff_t size = (ptrdiff_t)axis->in_size;
     const size_t before = first_input < 0 ? simd_divide_up(-first_input, axis->tap_step) : 0;
     const size_t until =
         first_input < size ? simd_divide_up(size - first_input, axis->tap_step) : 0;
-    const size_t end = simd_min(until, phase->taps);
-    return end > before ? end - before : 0;
+    const size_t end = simd_min(until, range->phase->taps);
+    return end > before ? (tap_range){before, end - before} : (tap_range){0, 0};
 }
 
 size_t simd_axis_fewest_taps(const conv_axis *axis) {
     size_t fewest = SIZE_MAX;
     for (size_t i = 0; i < simd_min(axis->phase_count, axis->out_size); i++) {
         const phase_range all = simd_phase_range(axis, 0, axis->out_size, i);
-        const ptrdiff_t last = all.first_input + (ptrdiff_t)((all.outputs - 1) * axis->input_step);
         if (all.phase->taps > 1) /* between the ends, the taps may straddle a short input */
             fewest = simd_min(fewest, axis->in_size / axis->tap_step);
         if (all.phase->taps)
-            fewest = simd_min(fewest, simd_min(taps_inside(axis, all.phase, all.first_input),
-                                               taps_inside(axis, all.phase, last)));
+            fewest =
+                simd_min(fewest, simd_min(simd_taps_inside(axis, &all, 0).count,
+                                          simd_taps_inside(axis, &all, all.outputs - 1).count));
     }
     return fewest == SIZE_MAX ? 0 : fewest;
 }

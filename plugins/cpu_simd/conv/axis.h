@@ -75,6 +75,13 @@ size_t simd_axis_inputs(const conv_axis *axis, size_t first, size_t count, ptrdi
 /* The most that simd_axis_inputs returns for `count` outputs, wherever they start. */
 size_t simd_axis_most_inputs(const conv_axis *axis, size_t count);
 
+typedef struct tap_range {
+    size_t first, count;
+} tap_range;
+
+/* Of one of the range's outputs, the taps that lie inside the input. */
+tap_range simd_taps_inside(const conv_axis *axis, const phase_range *range, size_t output);
+
 /* The fewest taps of any output that lie inside the input. */
 size_t simd_axis_fewest_taps(const conv_axis *axis);
 

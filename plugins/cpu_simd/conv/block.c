@@ -49,10 +49,10 @@ static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES])
         for (int axis = AXIS_Z; axis <= AXIS_X; axis++)
             begin += (ptrdiff_t)tap[axis - AXIS_Z] * walks[axis].tap_step;
         for (ptrdiff_t k = 0; depthwise && k < depth; k++, begin += job->spread_width)
-            *span++ = (product_span){begin, begin + 1};
+            *span++ = (product_span){begin, begin + 1, 0};
         for (ptrdiff_t done = 0; done < length; done += most)
             *span++ =
-                (product_span){begin + done, begin + (ptrdiff_t)simd_min(length, done + most)};
+                (product_span){begin + done, begin + (ptrdiff_t)simd_min(length, done + most), 0};
     } while (next_row(tap, counts));
     return (size_t)(span - job->scratch->spans);
 }
@@ -85,8 +85,8 @@ static inline void point_to_weights(const phase_job *job, simd_product *product,
                     product->weights + panel_packed_columns(layer, panel) * terms, terms);
 }
 
-static void multiply_panels(const phase_job *job, simd_product *product, const float *in,
-                            float *out, bool near) {
+void simd_multiply_panels(const phase_job *job, simd_product *product, const float *in, float *out,
+                          bool near) {
     const conv_layer *layer = job->layer;
     const conv_slice *slice = job->slice;
     const size_t first_column = panel_start(layer, slice->first_panel);
@@ -137,8 +137,9 @@ static void run_in_batches(const phase_job *job) {
             in += (ptrdiff_t)row[i] * walks[i].row_step;
         for (size_t first = 0; first < along.rows; first += walks[axis].rows) {
             product.rows = inner_rows * simd_min(walks[axis].rows, along.rows - first);
-            multiply_panels(job, &product, in + (ptrdiff_t)first * along.row_step,
-                            patch_row(&job->out, row) + (ptrdiff_t)first * along.out_step, true);
+            simd_multiply_panels(job, &product, in + (ptrdiff_t)first * along.row_step,
+                                 patch_row(&job->out, row) + (ptrdiff_t)first * along.out_step,
+                                 true);
         }
     } while (next_row(row, counts));
 }
@@ -151,7 +152,7 @@ static void run_direct(const phase_job *job) {
         return;
     }
     simd_product product = simd_walk_product(job, job->walks);
-    multiply_panels(job, &product, job->in.data, job->out.data, false);
+    simd_multiply_panels(job, &product, job->in.data, job->out.data, false);
 }
 
 static simd_product walk_spoilt(const phase_job *job) {
@@ -192,7 +193,7 @@ void simd_redo_spoilt(const phase_job *job, size_t nth) {
         simd_pack_slice(&layer, &panel, job->scratch->direct_weights, NULL);
         direct.weights = simd_phase_weights(&layer, &panel, phases);
         product.weight_column_step = (ptrdiff_t)direct.weights.column_floats;
-        multiply_panels(&direct, &product, direct.in.data, direct.out.data, true);
+        simd_multiply_panels(&direct, &product, direct.in.data, direct.out.data, true);
         if (job->wild_weights || (layer.weights.merged_columns && job->scratch->spoilt->not_finite))
             simd_mend_nans(&direct);
         direct.out.data += panel_packed_columns(&layer, panel.first_panel);
@@ -277,6 +278,8 @@ static void run_phase(phase_job *job, const conv_patch *out, const conv_box *in_
         simd_run_winograd(job);
     else if (job->next)
         simd_run_ring(job);
+    else if (layer->skips_padding && job->weights.column_floats)
+        simd_run_inside(job);
     else if (!narrow)
         run_direct(job);
     if (job->wild_weights && !transformed && !job->next && job->weights.column_floats)

@@ -88,6 +88,13 @@ conv_box simd_input_box(const conv_layer *layer, const conv_slice *slice, const 
  * the layer reads its source, using scratch->images[0]. */
 void simd_run_block(phase_job *job, const conv_box *in_box, const conv_patch *in);
 
+/* With `near`, no weights are fetched ahead. */
+void simd_multiply_panels(const phase_job *job, simd_product *product, const float *in, float *out,
+                          bool near);
+
+/* For a layer that skips its padding. */
+void simd_run_inside(const phase_job *job);
+
 void simd_run_slides(const phase_job *job, const conv_box *in_box, const conv_patch *in);
 
 /* Runs a direct job, with its epilogue, into a ring at job->out, and job->next from there. */

@@ -115,6 +115,7 @@ static float *find_pack_scratch(const chain_run *run, uint32_t worker) {
 
 static void find_weights(const chain_run *run, phase_job *job, uint32_t worker) {
     const conv_layer *layer = job->layer;
+    job->packed = layer->packed;
     if (!layer_has_weights(layer) || layer_is_small(layer))
         return;
     if (run->chain->pieces_pack) {

@@ -221,11 +221,11 @@ static void name_chain(conv_chain *chain) {
                                                 : "");
         else
             snprintf(end, sizeof chain->name - used, "%s%s", i ? " + " : "",
-                     layer_is_shuffle(layer)     ? "shuffle"
-                     : layer->paired             ? "paired"
-                     : layer->slide == SLIDE_MAX ? "max pool"
-                     : layer_is_narrow(layer)    ? "narrow"
-                                                 : kinds[layer->kind]);
+                     layer_is_shuffle(layer)  ? "shuffle"
+                     : layer->paired          ? "paired"
+                     : layer_is_pool(layer)   ? "pool"
+                     : layer_is_narrow(layer) ? "narrow"
+                                              : kinds[layer->kind]);
     }
 }
 
@@ -237,6 +237,15 @@ static bool packs_fit(const conv_chain *chain) {
         floats += (double)layer_set_count(layer) * (double)layer_slots(layer) *
                   (double)(layer->groups * layer->depth) * (double)layer->packed_columns;
     return floats * sizeof(float) < (double)PTRDIFF_MAX;
+}
+
+/* One panel of weights serves them all. */
+static bool weigh_mean(conv_layer *layer, graft_step *step) {
+    const size_t count = layer_slots(layer) * layer->panel_columns;
+    float *weights = step->allocate(step, count * sizeof *weights);
+    for (size_t i = 0; weights && i < count; i++)
+        weights[i] = 1 / (float)layer_slots(layer);
+    return (layer->packed = weights) != NULL;
 }
 
 static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reason *reason) {
@@ -254,6 +263,8 @@ static graft_status finish_chain(conv_chain *chain, graft_step *step, graft_reas
         if (layer_is_transformed(layer) || layer->paired)
             step->accuracy = GRAFT_ACCURACY_WINOGRAD;
         if (layer_is_transformed(layer) && !simd_prepare_guard(layer, step))
+            return conv_out_of_memory(reason);
+        if (layer_is_pool(layer) && layer->slide != SLIDE_MAX && !weigh_mean(layer, step))
             return conv_out_of_memory(reason);
         if (!layer_has_weights(layer) || layer_packs_each_run(layer))
             continue;

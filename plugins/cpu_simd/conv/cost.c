@@ -1,5 +1,5 @@
 /* Counts of cycles are those of a core with two multipliers, whatever their width. Sizes come from
- * the processor's caches, and rates grow with its vectors. All of them only rank the choices, so
+ * the processor's caches. All of them only rank the choices, so
  * they need be no more than roughly right. */
 #include "cost.h"
 
@@ -8,11 +8,6 @@
 /* Cycles, for a vector where that applies. */
 static const double multiply_cycles[PRODUCT_KINDS] = {0.52, 0.7, 0.53};
 static const double sum_cycles[PRODUCT_KINDS] = {1.5, 2.6, 2};
-static const double paired_share = 0.73; /* of the time of a plain product */
-static const double paired_sum_cycles = 3;
-static const double paired_start = 7;
-static const double hold_cycles = 4.5;
-static const double hold_row_cycles = 18;
 static const double slide_cycles = 0.56;
 static const double slide_row_cycles = 30;
 static const double span_cycles = 0.15;
@@ -20,6 +15,7 @@ static const double call_cycles = 60;
 static const double forward_cycles = 3.2;
 static const double inverse_cycles = 1.8;
 static const double transform_row_cycles = 170;
+static const double fetch_cycles = 1;
 static const double copy_cycles = 2.2;
 static const double spread_cycles = 4.5;
 static const double row_cycles = 200;
@@ -30,13 +26,21 @@ static const double wake_cycles = 5000;
 /* Workers never quite keep pace, so this share of a last piece is waited for. */
 static const double straggling = 0.1;
 static const double long_piece_cycles = 1e6;
-static const double long_piece_penalty = 0.02;
+static const double long_piece_penalty = 0.04;
+
+/* A paired product takes this share of a plain one's time, and so many rows' time to start. */
+static const double paired_share = 0.73;
+static const double paired_start = 7;
+static const double paired_sum_cycles = 3;
+static const double hold_cycles = 4.5;
+static const double hold_row_cycles = 18;
 
 /* Bytes in a cycle, for one core. */
 static const double tensor_rate = 17;
 static const double spill_rate = 40;
 static const double shared_cache_rate = 22;
 static const double memory_rate = 4;
+static const double paired_memory_rate = 2.7;
 static const double exchange_rate = 3;
 /* The share of a fetch of weights that even busy multipliers do not hide. */
 static const double unhidden = 0.18;
@@ -44,27 +48,25 @@ static const double unhidden = 0.18;
 /* For each byte of packed weights: a run's share of the time and the memory that they take. */
 static const double footprint_cycles = 0.2;
 
-static const double ahead_share = 0.5;
-static const double fetch_cycles = 1;
-static const double own_share = 0.72;
-static const double shared_share = 0.42;
-static const double wide_memory = 2;
-
 /* What a plan can count on of each cache, beside all else that passes through. */
 static double nearest_cache_bytes(const simd_isa *isa) {
     return 0.75 * (double)isa->caches.first;
 }
 
 static double own_cache_bytes(const simd_isa *isa) {
-    return own_share * (double)isa->caches.second;
+    return 0.78 * (double)isa->caches.second;
 }
 
 static double shared_cache_bytes(const simd_isa *isa) {
-    return shared_share * (double)isa->caches.shared;
+    return 0.42 * (double)isa->caches.shared;
 }
 
-static double memory_rate_of(const simd_isa *isa) {
-    return memory_rate * (isa->lanes == LINE_FLOATS ? wide_memory : 1);
+/* Wide cores come with faster memory, and a small pack may well be in the shared cache. Paired
+ * products leave no time to wait for a large one. */
+static double first_fetch_rate(const conv_layer *layer, double bytes) {
+    if (bytes < shared_cache_bytes(layer->isa) / 4)
+        return layer->isa->lanes == LINE_FLOATS ? 2 * memory_rate : memory_rate;
+    return layer->paired ? paired_memory_rate : memory_rate;
 }
 
 /* The search calls the model thousands of times, and libm's fmax and fmin are not inlined. */
@@ -132,14 +134,16 @@ static double panel_cycles(const layer_load *load, double taps_in_span) {
     const conv_layer *layer = load->layer;
     const double cells = ALL_AXES(load->axes, cells);
     /* A tile needs four rows to keep the multipliers busy, and a narrow one waits for loads. */
-    const double rows = cells / ALL_AXES(load->axes, points);
+    const double rows = smaller(cells / ALL_AXES(load->axes, points),
+                                layer->skips_padding ? layer->inside.outputs : INFINITY);
     const double idle = rows < 4 ? 4 / rows : rows < 5 ? 1.1 : rows > 6 && rows < 9 ? 1.15 : 1;
     const double narrow = layer->packed_columns == layer->isa->lanes ? 1.25 : 1;
     /* Under four tiles must fetch weights at every term. Winograd pays that in `with_weights`. */
     const double fetching = rows <= 18 && !layer_is_transformed(layer) ? 1.06 : 1;
     const double per_tap =
         (double)layer->depth * multiply_cycles[layer->kind] * idle * narrow * fetching;
-    const double terms = ALL_AXES(load->axes, terms);
+    const double terms =
+        ALL_AXES(load->axes, terms) * (layer->skips_padding ? layer->inside.taps : 1);
     if (layer->paired)
         return load->out_vectors * (terms * per_tap * (paired_share + paired_start / rows) +
                                     cells * (sum_cycles[layer->kind] + paired_sum_cycles)) +
@@ -212,8 +216,9 @@ static double with_weights(const layer_load *load, double cycles, double scratch
     const double sharers = smaller(load->blocks, ceil(load->workers / load->slices));
     const bool kept = bytes / load->slices + scratch_bytes < own_cache_bytes(load->isa);
     const double again_rate =
-        bytes < shared_cache_bytes(load->isa) ? shared_cache_rate : memory_rate_of(load->isa);
-    const double first = bytes * sharers / (packing > 0 ? again_rate : memory_rate_of(load->isa));
+        bytes < shared_cache_bytes(load->isa) ? shared_cache_rate : memory_rate;
+    const double first =
+        bytes * sharers / (packing > 0 ? again_rate : first_fetch_rate(load->layer, bytes));
     const double again = kept ? 0 : bytes * (load->blocks - sharers) / again_rate;
     const double first_cycles = cycles * sharers / load->blocks;
     return larger(first_cycles, first) + larger(cycles - first_cycles, again) +
@@ -223,7 +228,7 @@ static double with_weights(const layer_load *load, double cycles, double scratch
 static double tensor_cycles(const layer_load *load, const conv_operand *operand) {
     const double bytes = (double)graft_element_count(operand->tensor) * sizeof(float);
     if (bytes > 2 * shared_cache_bytes(load->isa))
-        return bytes / memory_rate_of(load->isa);
+        return bytes / memory_rate;
     return bytes / tensor_rate * (bytes > own_cache_bytes(load->isa) * load->workers ? 1 : 0.5);
 }
 
@@ -303,7 +308,7 @@ static layer_cost scratch_cost(const layer_load *load) {
                (replace ? larger(points, products) : points + products / chunks) / turns;
         /* Weights that stay, and what is fetched for the next piece. */
         if (layer_fetches_ahead(layer))
-            held += (load->inputs + load->outputs) * ahead_share +
+            held += (load->inputs + load->outputs) * 0.5 +
                     (double)layer_set_floats(layer) / (double)load->isa->lanes * load->blocks;
         reread = load->inputs + points * (1 + chunks / 2) + products * 1.5;
         cycles += transform_cycles(load, chunks);

@@ -136,13 +136,12 @@ static graft_status from_conv(conv_layer *layer, const graft_node *node, graft_s
     return status;
 }
 
-/* False if the pool is not a 2-D or 1-D maximum. */
-static bool read_pool(conv_layer *layer, const graft_node *node,
+/* A mean is a depthwise layer whose weights are all the same. */
+static void read_pool(conv_layer *layer, const graft_node *node,
                       axis_attributes attributes[CONV_AXES]) {
     const graft_tensor *x = node->inputs[0];
-    if (!simd_is_float(x->dtype) || node->output_count > 1 || x->rank > 4 ||
-        strcmp(graft_attr_string(node, "function"), "max") != 0)
-        return false;
+    layer->slide =
+        strcmp(graft_attr_string(node, "function"), "max") == 0 ? SLIDE_MAX : SLIDE_DEPTHWISE;
     layer->source.operand = simd_image_operand(node->inputs[0]);
     layer->output = simd_image_operand(node->outputs[0]);
     for (int axis = 0; axis < CONV_AXES; axis++) {
@@ -156,6 +155,20 @@ static bool read_pool(conv_layer *layer, const graft_node *node,
                                   (size_t)graft_attr_ints(node, "dilation")[index],
                                   (size_t)graft_attr_ints(node, "padding")[index]};
     }
+}
+
+/* Whether every window of a mean is divided by all its taps. */
+static bool counts_whole_windows(const conv_layer *layer, const graft_node *node) {
+    const int rank = node->inputs[0]->rank;
+    const int64_t *padding = graft_attr_ints(node, "padding");
+    const bool counts_padding = graft_attr_int(node, "count_include_pad");
+    for (int i = 0; i < rank - 2; i++) {
+        const conv_axis *axis = &layer->axes[CONV_AXES + 2 - rank + i];
+        const size_t reach = (axis->out_size - 1) * axis->input_step + axis->phases->taps;
+        if (counts_padding ? reach > axis->in_size + (size_t)(padding[i] + padding[rank - 2 + i])
+                           : padding[i] || reach > axis->in_size)
+            return false;
+    }
     return true;
 }
 
@@ -164,12 +177,16 @@ bool simd_is_sliding_pool(const graft_node *node) {
     conv_layer layer = {0};
     axis_attributes attributes[CONV_AXES];
     conv_phase phases[CONV_AXES] = {0};
-    if (!node_is(node, "pool") || !read_pool(&layer, node, attributes) ||
-        node->inputs[0]->shape[1] < FEWEST_CHANNELS || attributes[AXIS_Y].kernel > MOST_ROWS)
+    if (!node_is(node, "pool") || !simd_is_float(node->inputs[0]->dtype) ||
+        node->inputs[0]->rank > 4 || node->inputs[0]->shape[1] < FEWEST_CHANNELS)
         return false;
+    read_pool(&layer, node, attributes);
     for (int axis = 0; axis < CONV_AXES; axis++)
         init_axis(&layer, axis, &attributes[axis], &phases[axis]);
-    return simd_may_slide(&layer, SLIDE_MAX) && simd_axis_fewest_taps(&layer.axes[AXIS_Y]) > 0;
+    const conv_axis *y = &layer.axes[AXIS_Y];
+    return simd_may_slide(&layer, layer.slide) && y->phases->taps <= MOST_ROWS &&
+           y->out_size * layer.axes[AXIS_X].out_size > 1 && simd_axis_fewest_taps(y) > 0 &&
+           (layer.slide == SLIDE_MAX || counts_whole_windows(&layer, node));
 }
 
 static graft_status from_pool(conv_layer *layer, const graft_node *node, graft_step *step,
@@ -178,7 +195,6 @@ static graft_status from_pool(conv_layer *layer, const graft_node *node, graft_s
     read_pool(layer, node, attributes);
     layer->groups = layer->depth = layer->run_columns = 1;
     layer->columns = (size_t)node->inputs[0]->shape[1];
-    layer->slide = SLIDE_MAX;
     simd_layer_set_kind(layer, PRODUCT_DEPTHWISE);
     return simd_layer_init_axes(layer, attributes, step, reason);
 }

@@ -29,6 +29,13 @@ typedef struct conv_weights {
     const graft_node *dequantize; /* of the same step, if it writes the tensor */
 } conv_weights;
 
+typedef struct padding_share {
+    double taps;    /* that lie inside the input, over all */
+    double outputs; /* that have the same such taps and lie together, on average */
+} padding_share;
+
+padding_share simd_padding_share(const conv_axis *axis);
+
 typedef struct conv_layer {
     const simd_isa *isa;
     conv_source source;
@@ -50,7 +57,9 @@ typedef struct conv_layer {
     size_t most_terms;                  /* in one running sum; a longer one is taken in parts */
     bool lean;             /* memory is short: no transform, and no pack that outlasts a run */
     bool may_pair, paired; /* its products (pairs.h), wherever its weights turn out to suit that */
-    bool sparse;           /* windows lie so far apart that only the inputs under taps are copied */
+    bool skips_padding;    /* and so multiplies only `inside.taps` of its taps */
+    padding_share inside;
+    bool sparse; /* windows lie so far apart that only the inputs under taps are copied */
     const float *channel_scales; /* if transformed: how much each input channel counts, up to 1 */
 
     /* The columns are packed in `panels` of nearly equal width, the widest `panel_columns`. */
@@ -75,6 +84,10 @@ static inline bool layer_is_shuffle(const conv_layer *layer) {
 
 static inline bool layer_has_weights(const conv_layer *layer) {
     return layer->weights.tensor != NULL;
+}
+
+static inline bool layer_is_pool(const conv_layer *layer) {
+    return layer->slide && !layer_has_weights(layer);
 }
 
 /* Unlike a plain depthwise layer's, its inputs must be spread to lie under their columns. */
@@ -207,7 +220,7 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind);
 graft_status simd_layer_init_axes(conv_layer *layer, const axis_attributes attributes[CONV_AXES],
                                   graft_step *step, graft_reason *reason);
 
-/* Whether a node is a max pool that can be a layer. */
+/* Whether a node is a pool that can be a layer. */
 bool simd_is_sliding_pool(const graft_node *node);
 
 /* Reads a conv, a matmul or such a pool node into a layer that has only its isa and room for its

@@ -24,7 +24,7 @@ static void run_piece(const few_rows *base, size_t piece) {
     const conv_layer *layer = &kernel->base.layer;
     const size_t first = piece * kernel->piece_rows;
     const size_t end = simd_min(first + kernel->piece_rows, layer->columns);
-    const product_span span = {0, (ptrdiff_t)layer->depth};
+    const product_span span = {.end = (ptrdiff_t)layer->depth};
     float *out = layer->output.tensor->data;
     simd_product product = {.in_rows = kernel->matrix_rows,
                             .out_rows = kernel->out_rows,

@@ -250,12 +250,36 @@ typedef struct candidate {
     double cycles;
 } candidate;
 
+/* Under this share of taps inside the input, it pays to leave out the others. */
+static const double most_inside = 0.7;
+
+/* Only a window of half the image or more can come under that. */
+static padding_share measure_padding(const conv_layer *layer) {
+    enum { MOST_OUTPUTS = 1 << 16 };
+    padding_share share = {1, (double)layer->axes[AXIS_N].out_size};
+    bool wide = false;
+    for (const conv_axis *axis = layer->axes + AXIS_Y; axis <= layer->axes + AXIS_X; axis++) {
+        wide = wide || 2 * (axis->phases->taps - 1) * axis->tap_step >= axis->in_size;
+        if (axis->out_size > MOST_OUTPUTS)
+            return share;
+    }
+    if (!wide || layer_is_small(layer) || layer->axes[AXIS_Z].slots > 1)
+        return share;
+    for (int axis = AXIS_Y; axis <= AXIS_X; axis++) {
+        const padding_share along = simd_padding_share(&layer->axes[axis]);
+        share = (padding_share){share.taps * along.taps, share.outputs * along.outputs};
+    }
+    return share;
+}
+
 static void adopt(conv_layer *layer, const candidate *choice) {
     layer->paired = choice->paired;
     if (layer->kind != PRODUCT_DEPTHWISE)
         simd_layer_set_kind(layer, choice->kind);
     simd_axis_set_method(&layer->axes[AXIS_Y], choice->y);
     simd_axis_set_method(&layer->axes[AXIS_X], choice->x);
+    layer->skips_padding = layer->inside.taps < most_inside && layer->kind == PRODUCT_PANEL &&
+                           !layer->paired && !layer_is_transformed(layer);
     layer->sparse = !layer_is_transformed(layer) && !layer->slide && is_sparse(layer);
 }
 
@@ -304,6 +328,7 @@ conv_tiling simd_plan_layer(conv_planner *planner, conv_layer *layer) {
     candidate finalists[FINALISTS];
     for (int i = 0; i < FINALISTS; i++)
         finalists[i].cycles = INFINITY;
+    layer->inside = measure_padding(layer);
     find_finalists(layer, finalists);
     conv_tiling best = {.cycles = INFINITY};
     int winner = 0;

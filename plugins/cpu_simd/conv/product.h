@@ -26,6 +26,7 @@ typedef enum product_kind {
 
 typedef struct product_span {
     ptrdiff_t begin, end;
+    size_t skipped; /* terms of the weights before it; only for plain f32 panels */
 } product_span;
 
 /* What is done to sums while they are in registers, in this order. The arrays hold a value for

@@ -155,6 +155,7 @@ VEC_INLINE void add_terms(pass *sweep, tile sums, const float *in[MAX_ROWS], int
     for (const product_span *span = sweep->spans; span < sweep->spans_end; span++) {
         ptrdiff_t term = span->begin;
         const ptrdiff_t end = span->end;
+        weights += span->skipped * (size_t)vectors * VEC_LANES;
         if (unrolls && fetch_step * UNROLLED_TERMS <= LINE_FLOATS * sizeof(float))
             for (; term + UNROLLED_TERMS <= end; term += UNROLLED_TERMS) {
                 VEC_HIDE(term);
@@ -450,11 +451,13 @@ static void multiply(const simd_product *product, bool depthwise) {
     sweep.far_row_floats = far_row_floats(product);
     do {
         const product_span *span = sweep.spans = sweep.spans_end;
-        size_t terms = 0;
+        size_t terms = 0, skipped = 0;
         for (; span < end && terms + (size_t)(span->end - span->begin) <= product->most_terms;
-             span++)
+             span++) {
             terms += (size_t)(span->end - span->begin);
-        const size_t weights = terms * vectors * VEC_LANES;
+            skipped += span->skipped;
+        }
+        const size_t weights = (terms + skipped) * vectors * VEC_LANES;
         sweep.spans_end = span;
         sweep.finish = pass_finish(&product->finish, sweep.spans == product->spans, span == end);
         if (depthwise) {

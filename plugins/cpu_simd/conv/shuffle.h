@@ -16,10 +16,6 @@ bool simd_may_merge_phases(const conv_layer *layer);
 graft_status simd_merge_phases(const conv_layer *layer, conv_layer pair[2], graft_step *step,
                                graft_reason *reason);
 
-typedef struct tap_range {
-    size_t first, count;
-} tap_range;
-
 /* The taps of a phase that every column has: all, unless phases were merged. */
 tap_range simd_common_taps(const conv_layer *layer, int axis, const conv_phase *phase);
 

@@ -36,7 +36,7 @@ bool simd_may_slide(const conv_layer *layer, slide_kind kind) {
 bool simd_feeds_ring(const conv_layer *layer) {
     return layer[1].slide && layer->kind == PRODUCT_PANEL && layer->groups == 1 &&
            layer_phases(layer) == 1 && !layer_is_transformed(layer) && !layer_is_small(layer) &&
-           !layer->sparse && layer->axes[AXIS_Z].slots == 1;
+           !layer->sparse && !layer->skips_padding && layer->axes[AXIS_Z].slots == 1;
 }
 
 static size_t band_rows(const conv_layer *layer, size_t width) {

@@ -1,5 +1,5 @@
 /* The micro-kernels of layers that keep their channels apart, or nearly: depthwise convolutions,
- * those with small groups, and max pools. A window slides along a row, so each input is loaded once
+ * those with small groups, and pools. A window slides along a row, so each input is loaded once
  * for all the outputs of a tile that use it. Taps in the padding are left out. */
 #ifndef SIMD_CONV_SLIDE_H
 #define SIMD_CONV_SLIDE_H
@@ -19,6 +19,7 @@ typedef enum slide_kind {
 #define SLIDE_WINDOWS(X) \
     X(SLIDE_DEPTHWISE, 3, 1) X(SLIDE_DEPTHWISE, 4, 1) X(SLIDE_DEPTHWISE, 5, 1) \
     X(SLIDE_DEPTHWISE, 7, 1) X(SLIDE_DEPTHWISE, 3, 2) X(SLIDE_DEPTHWISE, 5, 2) \
+    X(SLIDE_DEPTHWISE, 2, 2) \
     X(SLIDE_GROUPS, 3, 1) X(SLIDE_GROUPS, 3, 2) X(SLIDE_GROUP, 3, 1) X(SLIDE_GROUP, 3, 2) \
     X(SLIDE_MAX, 2, 2) X(SLIDE_MAX, 3, 2) X(SLIDE_MAX, 3, 1) X(SLIDE_MAX, 5, 1)
 /* clang-format on */

@@ -151,7 +151,7 @@ static void bound_layer(const conv_chain *chain, size_t index, size_t extents[CO
     raise_to(&floats[PART_PRODUCTS], layer->paired ? rows * held_floats(layer) : 0);
     raise_to(&floats[PART_IN_ROWS], rows * offset_floats);
     raise_to(&floats[PART_OUT_ROWS], rows * offset_floats);
-    raise_to(&floats[PART_SPANS], 2 * spans * offset_floats);
+    raise_to(&floats[PART_SPANS], spans * sizeof(product_span) / sizeof(float));
     raise_to(&floats[PART_SLIDE_ROWS], layer->slide ? (double)extents[AXIS_Y] * offset_floats : 0);
     size_t turn = 0; /* images before this layer's input */
     for (size_t i = 0; i < index; i++)

@@ -144,7 +144,7 @@ void simd_add_gate_matrix(simd_plan *plan, gate_matrix *matrix) {
         return;
     for (size_t i = 0; i < span_count(matrix); i++)
         matrix->spans[i] = (product_span){i * PRODUCT_MAX_DEPTH,
-                                          simd_min((i + 1) * PRODUCT_MAX_DEPTH, matrix->depth)};
+                                          simd_min((i + 1) * PRODUCT_MAX_DEPTH, matrix->depth), 0};
     if (matrix->dequantize || (tensor->constant && !simd_is_lean(plan->step))) {
         pack_constant(plan, matrix);
         return;
