@@ -40,7 +40,6 @@ static const double tensor_rate = 17;
 static const double spill_rate = 40;
 static const double shared_cache_rate = 22;
 static const double memory_rate = 4;
-static const double paired_memory_rate = 2.7;
 static const double exchange_rate = 3;
 /* The share of a fetch of weights that even busy multipliers do not hide. */
 static const double unhidden = 0.18;
@@ -61,12 +60,14 @@ static double shared_cache_bytes(const simd_isa *isa) {
     return 0.42 * (double)isa->caches.shared;
 }
 
-/* Wide cores come with faster memory, and a small pack may well be in the shared cache. Paired
- * products leave no time to wait for a large one. */
+/* Wide cores come with faster memory, and a small pack may well be in the shared cache. A paired
+ * product leaves little time to wait for a large one, least of all while it fetches points too. */
 static double first_fetch_rate(const conv_layer *layer, double bytes) {
-    if (bytes < shared_cache_bytes(layer->isa) / 4)
-        return layer->isa->lanes == LINE_FLOATS ? 2 * memory_rate : memory_rate;
-    return layer->paired ? paired_memory_rate : memory_rate;
+    const double rate = layer->isa->lanes == LINE_FLOATS ? 2 * memory_rate : memory_rate;
+    const double share = bytes / shared_cache_bytes(layer->isa);
+    if (!layer->paired || share < 0.25)
+        return rate;
+    return layer_is_transformed(layer) && share > 0.75 ? rate / 8 : rate / 2;
 }
 
 /* The search calls the model thousands of times, and libm's fmax and fmin are not inlined. */
@@ -145,8 +146,11 @@ static double panel_cycles(const layer_load *load, double taps_in_span) {
     const double terms =
         ALL_AXES(load->axes, terms) * (layer->skips_padding ? layer->inside.taps : 1);
     if (layer->paired)
-        return load->out_vectors * (terms * per_tap * (paired_share + paired_start / rows) +
-                                    cells * (sum_cycles[layer->kind] + paired_sum_cycles)) +
+        return load->out_vectors *
+                   (terms * per_tap *
+                        (paired_share +
+                         paired_start / rows * (layer_is_transformed(layer) ? 1.7 : 1)) +
+                    cells * (sum_cycles[layer->kind] + paired_sum_cycles)) +
                load->repeats * (terms * load->in_vectors * hold_cycles + cells * hold_row_cycles);
     return load->out_vectors *
            (terms * (per_tap + span_cycles / taps_in_span) + cells * sum_cycles[layer->kind]);
