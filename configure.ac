@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Graft], [1.0.0], [], [graft])
+AC_INIT([Graft], [1.1.0], [], [graft])
 
 dnl configure deletes any file named `core`, as a core dump. Here that is a folder, and the failure
 dnl to delete it would print errors and cut the cleaning up short.

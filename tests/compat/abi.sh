@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Guards the binary interface with abidiff (Debian: abigail-tools).
 #
-#   abi.sh check BUILD_DIR      today's headers and library may only add to the baseline
+#   abi.sh check BUILD_DIR      today's headers and library may only add to each baseline
 #   abi.sh rehearse BUILD_DIR   the check must fail on each kind of break, and pass on growth
-#   abi.sh freeze BUILD_DIR     for a release: takes the baseline, and for x.0.0 keeps the headers
+#   abi.sh freeze BUILD_DIR     for a release: takes its baseline
 set -euo pipefail
 here=$(realpath "$(dirname "$0")")
 headers=$here/../../core/include
-baseline=$here/v1/graft.abi
+baselines=("$here"/v1/graft.abi "$here"/v1.*/graft.abi)
+baseline=${baselines[0]}
 library=$(realpath "${2:?usage: abi.sh check|rehearse|freeze BUILD_DIR}")/core/.libs/libgraft.so
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -89,17 +90,21 @@ rehearse() {
     expect fails graft.h '/void graft_cancel/d'
 }
 
+check() {
+    for baseline in "${baselines[@]}"; do
+        compare "$headers"
+    done
+}
+
 freeze() {
-    if [ "$(grep -cE 'define GRAFT_VERSION_(MINOR|PATCH) 0$' "$headers/graft/types.h")" = 2 ]; then
-        rm -rf "$here/v1/include"
-        cp -r "$headers" "$here/v1/include"
-    fi
+    local folder
+    folder=$here/v1.$(sed -n 's/^#define GRAFT_VERSION_MINOR //p' "$headers/graft/types.h")
+    mkdir -p "$folder"
     describe "$headers" >"$work/today.abi"
-    mv "$work/today.abi" "$baseline"
+    mv "$work/today.abi" "$folder/graft.abi"
 }
 
 case $1 in
-check) compare "$headers" ;;
-rehearse | freeze) "$1" ;;
+check | rehearse | freeze) "$1" ;;
 *) echo "unknown action '$1'" >&2 && exit 2 ;;
 esac

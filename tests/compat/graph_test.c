@@ -1,7 +1,7 @@
-/* v1/graph.json has every feature of the format, and every op with every attribute and choice. It
- * must always load, and give what v1/expected.txt holds: for each output a line with its name,
- * type, rank, shape and values. `graph_test print` wrote that file, with the cpu_ref of
- * version 1.0. */
+/* v1/graph.json has every feature of the format, and every op with every attribute and choice, of
+ * release 1.0. Each later release has a graph of what it added. They must always load, and give
+ * what the expected.txt beside them holds: for each output a line with its name, type, rank, shape
+ * and values. `graph_test GRAPH` wrote that file, with the cpu_ref of its release. */
 #include "kept.h"
 
 #include <graft/half.h>
@@ -20,7 +20,8 @@ typedef struct outcome {
 } outcome;
 
 /* It asserts nothing, since printing happens outside any test. */
-static graft_status run(const char *backends, bool no_rewrites, outcome *got, graft_error *error) {
+static graft_status run(const char *path, const char *backends, bool no_rewrites, outcome *got,
+                        graft_error *error) {
     static const int64_t target[] = {3, -1};
     static const graft_binding bindings[] = {
         {.size = sizeof *bindings, .name = "x", .rank = 4, .shape = {1, 2, 3, 4}},
@@ -37,8 +38,7 @@ static graft_status run(const char *backends, bool no_rewrites, outcome *got, gr
     graft_graph *graph = NULL;
     graft_status status = graft_runtime_create(NULL, &runtime, error);
     status = status ? status : graft_plugin_load(runtime, KEPT_PLUGIN, error);
-    status =
-        status ? status : graft_graph_load(runtime, KEPT_FOLDER "/graph.json", NULL, &graph, error);
+    status = status ? status : graft_graph_load(runtime, path, NULL, &graph, error);
     status = status ? status : graft_executor_create(graph, &options, &got->executor, error);
     graft_graph_destroy(graph);
     graft_runtime_destroy(runtime);
@@ -113,9 +113,13 @@ static char *check_output(const graft_port *port, const void *values, char *line
 }
 
 START_TEST(the_kept_graph_gives_the_kept_results) {
+    static const char *const graphs[] = {KEPT_FOLDER "/graph.json", KEPT_FOLDER ".1/graph.json"};
+    static const char *const results[] = {KEPT_FOLDER "/expected.txt",
+                                          KEPT_FOLDER ".1/expected.txt"};
     outcome got = {0};
-    must(run(_i / 2 ? "cpu_simd,cpu_ref,kept" : "cpu_ref,kept", _i % 2, &got, &error));
-    char *expected = test_read_file(KEPT_FOLDER "/expected.txt", NULL);
+    must(run(graphs[_i / 4], _i & 2 ? "cpu_simd,cpu_ref,kept" : "cpu_ref,kept", _i % 2, &got,
+             &error));
+    char *expected = test_read_file(results[_i / 4], NULL);
     char *line = expected;
     for (size_t i = 0; i < got.count; i++) {
         line = check_output(graft_executor_output(got.executor, i), got.outputs[i].data, line);
@@ -128,13 +132,13 @@ START_TEST(the_kept_graph_gives_the_kept_results) {
 END_TEST
 
 static void add(TCase *tests) {
-    tcase_add_loop_test(tests, the_kept_graph_gives_the_kept_results, 0, 4);
+    tcase_add_loop_test(tests, the_kept_graph_gives_the_kept_results, 0, 8);
 }
 
-static int print_all(void) {
+static int print_all(const char *path) {
     outcome got = {0};
     graft_error error;
-    graft_status status = run("cpu_ref,kept", true, &got, &error);
+    graft_status status = run(path, "cpu_ref,kept", true, &got, &error);
     for (size_t i = 0; status == GRAFT_OK && i < got.count; i++)
         print_output(graft_executor_output(got.executor, i), got.outputs[i].data);
     if (status != GRAFT_OK)
@@ -144,6 +148,5 @@ static int print_all(void) {
 }
 
 int main(int argc, char **argv) {
-    return argc > 1 && strcmp(argv[1], "print") == 0 ? print_all()
-                                                     : test_main("a graph of version 1", add);
+    return argc > 1 ? print_all(argv[1]) : test_main("a graph of version 1", add);
 }

@@ -39,7 +39,7 @@ extern "C" {
 
 /* Of these headers. graft_version gives that of the library. */
 #define GRAFT_VERSION_MAJOR 1
-#define GRAFT_VERSION_MINOR 0
+#define GRAFT_VERSION_MINOR 1
 #define GRAFT_VERSION_PATCH 0
 
 #define GRAFT_MAX_RANK 8
