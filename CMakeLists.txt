@@ -13,6 +13,7 @@ set(GRAFT_ONNX AUTO CACHE STRING "Build the ONNX importer: ON, OFF, or AUTO for 
 set(GRAFT_VULKAN AUTO CACHE STRING "Build the Vulkan plugin: ON, OFF, or AUTO for where it can be")
 set(GRAFT_CJSON_SOURCE_DIR "" CACHE PATH "cJSON's source, in place of an installed cJSON")
 set(GRAFT_PROTOBUF_C_SOURCE_DIR "" CACHE PATH "protobuf-c's source, in place of an installed one")
+set(GRAFT_GODOT_INCLUDE_DIR "" CACHE PATH "The folder of gdextension_interface.h, to build the Godot add-on")
 
 include(packaging/cmake/ReadAutomake.cmake)
 include(packaging/cmake/Compiler.cmake)
@@ -107,6 +108,10 @@ if(am_HAVE_ONNX)
 endif()
 
 include(packaging/cmake/Vulkan.cmake)
+
+if(GRAFT_GODOT_INCLUDE_DIR)
+  include(bindings/godot/Godot.cmake)
+endif()
 
 if(GRAFT_INSTALL)
   include(packaging/cmake/Install.cmake)

@@ -59,6 +59,7 @@ include tools/module.am
 include graphs/module.am
 include examples/module.am
 include examples/plugin/module.am
+include bindings/godot/module.am
 include bindings/python/module.am
 include bench/module.am
 include packaging/module.am
