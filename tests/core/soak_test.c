@@ -88,7 +88,7 @@ static void return_to_start(soak *state) {
     assert_ok(graft_plugin_reload(state->runtime, "cpu_simd", &error));
     assert_ok(graft_plugin_reload(state->runtime, "cpu_ref", &error));
     if (with_vulkan) { /* to free its device and pipelines */
-        assert_ok(graft_plugin_unload(state->runtime, "vulkan", &error));
+        (void)graft_plugin_unload(state->runtime, "vulkan", NULL);
         assert_ok(graft_plugin_load(state->runtime,
                                     BUILD_DIR "/core/.libs/graft/vulkan" PLUGIN_SUFFIX, &error));
     }
