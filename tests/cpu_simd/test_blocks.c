@@ -112,6 +112,10 @@ START_TEST(sliding_layers_match_the_reference) {
             add_grouped(&check, &net, width);
         else
             add_pool(&check, &net);
+        if (one_in(&check, 3)) {
+            const text shift = network_input(&net, 3, (int64_t[]){channels, 1, 1});
+            network_node(&net, "add", text_of("'%%s','%s'", shift.text).text, "");
+        }
         if (!run.edit)
             add_activation(&check, &net);
         if (one_in(&check, 3))

@@ -106,8 +106,9 @@ bool simd_extract_finish(conv_layer *layer, graft_step *step) {
     float *bias = step->allocate(step, layer_channel_floats(layer) * sizeof(float));
     if (!(finish->bias = bias))
         return false;
-    if (list->count && first->operand.tensor && first->operation == STRIP_ADD &&
-        is_channel_constant(&first->operand)) {
+    /* Sums start from the bias, which a maximum cannot. */
+    if (list->count && layer->slide != SLIDE_MAX && first->operand.tensor &&
+        first->operation == STRIP_ADD && is_channel_constant(&first->operand)) {
         read_channels(layer, &first->operand, bias);
         set_clamp(finish, first->low, first->high);
         drop_first(list);

@@ -22,7 +22,7 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind) {
             simd_round_up(simd_divide_up(vectors, pairs ? PAIRED_VECTORS : kernels->panel_vectors),
                           2),
             vectors / 2);
-    layer->panel_columns = simd_divide_up(vectors, layer->panels) * lanes;
+    layer->panel_columns = simd_divide_up(vectors, simd_max(layer->panels, 1)) * lanes;
     layer->packed_columns = vectors * lanes;
 }
 

@@ -20,15 +20,18 @@ static tap_run find_run(const conv_axis *axis, const phase_range *range, size_t 
 }
 
 padding_share simd_padding_share(const conv_axis *axis) {
-    double inside = 0, all = 0, runs = 0;
+    double inside = 0, all = 0;
+    size_t runs = 0;
     for (size_t i = 0; i < simd_min(axis->phase_count, axis->out_size); i++) {
         const phase_range range = simd_phase_range(axis, 0, axis->out_size, i);
         all += (double)(range.outputs * range.phase->taps);
-        for (tap_run run = {0};
-             (run = find_run(axis, &range, run.first_output + run.outputs)).outputs; runs++)
+        for (size_t output = 0; output < range.outputs; runs++) {
+            const tap_run run = find_run(axis, &range, output);
             inside += (double)(run.outputs * run.taps.count);
+            output += run.outputs;
+        }
     }
-    return (padding_share){all > 0 ? inside / all : 1, (double)axis->out_size / runs};
+    return (padding_share){all > 0 ? inside / all : 1, (double)axis->out_size / (double)runs};
 }
 
 static void run_part(const phase_job *job, tap_run y, tap_run x) {

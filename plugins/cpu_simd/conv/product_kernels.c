@@ -15,7 +15,7 @@ enum {
 #define TILE_ROWS(vectors) ((vectors) == 1 ? MAX_ROWS : (vectors) > PANEL_VECTORS ? 4 : 6)
 
 /* Likewise in a paired product, which holds three rows of weights. */
-#define PAIRED_ROWS(vectors) ((vectors) == 2 ? 6 : (vectors) == 3 ? 5 : 0)
+#define PAIRED_TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 5)
 
 /* The finishes that have code of their own in each tile. */
 typedef enum tile_end { END_STORE, END_CLAMP, END_ADD, END_LEAK, END_HARD_SWISH, END_ANY } tile_end;
@@ -80,19 +80,19 @@ VEC_INLINE void end_tile_as(tile_end end, const pass *sweep, tile sums, size_t r
         float *out = first + offsets[r];
         VEC_HIDE(out);
         EACH_VECTOR {
-            const bool part = VEC_HAS_MASKS && v + 1 == vectors;
+            const bool last = v + 1 == vectors;
             const float *addend = finish_addend(&finish, out) + v * VEC_LANES;
             vec x = sums[r][v];
             if (end == END_ADD)
-                x += part ? vec_load_part(addend, last_lanes) : vec_load(addend);
+                x += last ? vec_load_masked(addend, last_lanes) : vec_load(addend);
             if (end == END_ADD || end == END_CLAMP)
                 x = vec_clamp(x, low, high);
             if (end == END_LEAK)
                 x = vec_leak(x, vec_load(finish.slope + v * VEC_LANES));
             if (end == END_HARD_SWISH)
                 x = vec_hard_swish(x);
-            if (part)
-                vec_store_part(out + v * VEC_LANES, x, last_lanes);
+            if (last)
+                vec_store_masked(out + v * VEC_LANES, x, last_lanes);
             else
                 vec_store(out + v * VEC_LANES, x);
         }
@@ -261,7 +261,8 @@ VEC_INLINE void run_tiles(pass *sweep, size_t row, size_t end, int rows, int vec
             in[r] = first + offsets[row + r];
             VEC_HIDE(in[r]);
         }
-        if (VEC_PAIRS && rows <= PAIRED_ROWS(vectors) && sweep->held_terms) {
+        if (VEC_PAIRS && vectors > 1 && vectors <= PAIRED_VECTORS &&
+            rows <= PAIRED_TILE_ROWS(vectors) && sweep->held_terms) {
             sum_paired_terms(sweep, sums, in, rows, vectors);
         } else {
             EACH_VECTOR {
@@ -362,7 +363,7 @@ static void sweep_rows(pass *sweep, size_t vectors, bool depthwise, const void *
     static tiles_fn *const by_shape[MAX_VECTORS + 1][MAX_ROWS + 1] = {TILES(LIST)};
     tiles_fn *const *by_height = by_shape[depthwise ? 0 : vectors];
     const uint32_t rows = (uint32_t)sweep->product->rows;
-    const uint32_t tallest = sweep->held_terms ? PAIRED_ROWS(vectors) : TILE_ROWS(vectors);
+    const uint32_t tallest = sweep->held_terms ? PAIRED_TILE_ROWS(vectors) : TILE_ROWS(vectors);
     const uint32_t tiles = (rows + tallest - 1) / tallest;
     const uint32_t height = rows / tiles;
     const uint32_t taller_rows = rows % tiles * (height + 1);
