@@ -2,14 +2,9 @@
  * Nor do the process's forks, pinned threads and priorities harm Graft.
  * This program replaces malloc, which a sanitizer does too, so under one it is skipped. */
 #include "puppet.h"
+#include "support/counters.h"
 
-#ifdef __has_feature
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED 1
-#endif
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(SANITIZED) ||         \
-    !defined(__GLIBC__)
+#if !COUNTING
 
 int main(void) {
     return 77;
@@ -29,46 +24,6 @@ int main(void) {
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static atomic_int allocations, locks;
-
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *memory, size_t size);
-void *__libc_memalign(size_t alignment, size_t size);
-
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved names. */
-GRAFT_EXPORT void *malloc(size_t size) {
-    allocations++;
-    return __libc_malloc(size);
-}
-
-GRAFT_EXPORT void *calloc(size_t count, size_t size) {
-    allocations++;
-    return __libc_calloc(count, size);
-}
-
-GRAFT_EXPORT void *realloc(void *memory, size_t size) {
-    allocations++;
-    return __libc_realloc(memory, size);
-}
-
-GRAFT_EXPORT void *aligned_alloc(size_t alignment, size_t size) {
-    allocations++;
-    return __libc_memalign(alignment, size);
-}
-
-GRAFT_EXPORT int posix_memalign(void **memory, size_t alignment, size_t size) {
-    return (*memory = aligned_alloc(alignment, size)) ? 0 : 1;
-}
-
-GRAFT_EXPORT int pthread_mutex_lock(pthread_mutex_t *mutex) {
-    locks++;
-    while (pthread_mutex_trylock(mutex) != 0)
-        sched_yield();
-    return 0;
-}
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 typedef struct frame_loop {
     scene scene;
