@@ -26,10 +26,8 @@ func run(runner: GraftRunner, job: GraftRunner.Job, frame: RID, done: Callable) 
 
 
 static func release(target: RefCounted) -> void:
-	target.texture.texture_rd_rid = RID()
-	target._free_textures([target._written, target._shown])
-	if target._on_show != target._shown:
-		target._free_textures([target._on_show])
+	target._free_unseen()
+	target._show(RID())
 	target._runner = null
 
 
@@ -63,10 +61,18 @@ func _run(job: GraftRunner.Job, frame: RID) -> bool:
 		return true
 	_copy_result()
 	if _on_show != _shown:
-		texture.texture_rd_rid = _shown
-		_free_textures([_on_show])
-		_on_show = _shown
+		_show(_shown)
 	return true
+
+
+# Nodes may hear of the change only on the main thread.
+func _show(next: RID) -> void:
+	texture.set_block_signals(true)
+	texture.texture_rd_rid = next
+	texture.set_block_signals(false)
+	texture.emit_changed.call_deferred()
+	_free_textures([_on_show])
+	_on_show = next
 
 
 func _handle(kind: RenderingDevice.DriverResource, rid: RID = RID()) -> int:
@@ -97,13 +103,17 @@ func _resize(job: GraftRunner.Job, size: Vector2i) -> bool:
 		_free_textures([written, shown])
 		job.failure = "Godot could not make a texture of %d by %d pixels" % [size.x, size.y]
 		return false
-	_free_textures([_written] if _shown == _on_show else [_written, _shown])
+	_free_unseen()
 	_written = written
 	_shown = shown
 	_size = size
 	_device.texture_clear(_written, Color.TRANSPARENT, 0, 1, 0, 1)
 	_copy_result()
 	return true
+
+
+func _free_unseen() -> void:
+	_free_textures([_written] if _shown == _on_show else [_written, _shown])
 
 
 func _free_textures(textures: Array) -> void:

@@ -151,7 +151,9 @@ func _after_frame() -> void:
 
 
 func _show_target(from: GraftRunner, job: GraftRunner.Job) -> void:
-	from._conclude(job)
+	if not running or from != runner:
+		return
+	runner._conclude(job)
 	if job.failure:
 		running = false
 	else:
