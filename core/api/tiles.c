@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { USUAL_STEP = 512, MARGINS_PER_STEP = 8 };
+enum { USUAL_STEP = 512, MARGINS_PER_STEP = 8, FEW_ROWS = 16 };
 
 static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -91,7 +91,8 @@ static bool trace_probe(const graft_tiles *made, probe *at, fault *raised) {
     int *axes = NEW(&at->bound->memory, int, bound->input_count);
     for (int side = 0; axes && side < 2; side++) {
         for (size_t i = 0; i < bound->input_count; i++)
-            axes[i] = made->sides[side].axes[i] >= 0 && bound->bindings[i].pixels
+            axes[i] = made->sides[side].is_whole ? -1
+                      : made->sides[side].axes[i] >= 0 && bound->bindings[i].pixels
                           ? side
                           : made->sides[side].axes[i];
         at->traced[side] = (traced_axis){.bound = bound};
@@ -126,11 +127,15 @@ static bool take_traces(graft_tiles *made, const probe *whole, fault *raised) {
         own[0] = *trace_of_port(&whole->traced[0], i);
         own[1] = *trace_of_port(&whole->traced[1], i);
         made->ports[i].is_cut = own[0].step || own[1].step;
-        for (int side = 0; side < 2 && own[side].step; side++)
-            made->sides[side].margin =
-                larger(made->sides[side].margin,
-                       ceil_div(larger(own[side].before, own[side].after) * own[side].step,
-                                own[side].parts));
+        for (int side = 0; side < 2; side++) {
+            if (own[side].step)
+                made->sides[side].margin =
+                    larger(made->sides[side].margin,
+                           ceil_div(larger(own[side].before, own[side].after) * own[side].step,
+                                    own[side].parts));
+        }
+        if (made->sides[0].is_whole && own[1].step && own[1].axis > 0)
+            own[0] = (trace){1, 1, own[1].axis - 1, INT32_MAX, INT32_MAX};
         if (made->ports[i].is_cut &&
             (!own[0].step || !own[1].step || own[1].axis != own[0].axis + 1))
             return RAISE(raised, GRAFT_UNSUPPORTED, "the output '%s' is not a picture",
@@ -177,7 +182,7 @@ static int64_t overlap_of(const graft_tiles *made, const probe *known, int side)
     int64_t overlap = made->sides[side].blend;
     for (size_t i = bound->input_count; i < bound->port_count; i++) {
         const trace *own = &made->ports[i].traces[side];
-        if (!made->ports[i].is_cut)
+        if (!made->ports[i].is_cut || made->sides[side].is_whole)
             continue;
         int64_t kept = bound->port_values[i]->tensor.shape[own->axis] - own->before - own->after;
         overlap = larger(overlap, known->size[side] - floor_div(kept * own->step, own->parts));
@@ -372,6 +377,15 @@ static bool build(graft_tiles *made, const graft_tile_options *wanted, fault *ra
     if (!(whole.bound = make_at(made, whole.size, UP_TO_PROGRAM, raised)))
         return false;
     bool exact = trace_probe(made, &whole, raised) && take_traces(made, &whole, raised);
+    /* A sound is a picture whose few rows are channels, which every node may mix. */
+    if (!exact && raised->status && raised->status != GRAFT_OUT_OF_MEMORY &&
+        made->sides[0].picture <= FEW_ROWS && made->sides[0].tile == made->sides[0].picture &&
+        !is_one_tile(&made->sides[1], wanted->tile)) {
+        made->sides[0].is_whole = made->sides[0].is_fixed = true;
+        made->sides[0].margin = made->sides[1].margin = 0;
+        raised->status = GRAFT_OK;
+        exact = trace_probe(made, &whole, raised) && take_traces(made, &whole, raised);
+    }
     bool cut = exact && cut_exactly(made, &whole, wanted->tile, raised);
     graft_executor_destroy(whole.bound);
     if (exact || !raised->status || raised->status == GRAFT_OUT_OF_MEMORY)

@@ -14,7 +14,8 @@ typedef struct tile_axis {
     int64_t alignment, blend;
     int64_t margin; /* the widest at one end of any output */
     bool is_fixed;
-    int *axes; /* of each input's tensor, or -1 */
+    bool is_whole; /* it is never cut, so its reach does not matter */
+    int *axes;     /* of each input's tensor, or -1 */
 } tile_axis;
 
 /* A port's tensor or frame is `planes` of rows of pixels. One that is not cut is one pixel. */

@@ -111,19 +111,22 @@ END_TEST
 #define EXAMPLE "graft run '" SOURCE_DIR "/examples/audio/"
 
 START_TEST(the_streaming_example_sounds_like_the_offline_one) {
-    enum { COUNT = 2 * 1001 };
+    enum { COUNT = 2 * 70001 };
     static float samples[COUNT];
     for (int i = 0; i < COUNT; i++)
-        samples[i] = sinf((float)(i * i) / 999) / 4;
+        samples[i] = sinf((float)(i % 9973 * (i % 9973)) / 999) / 4;
     write_wav("x.wav", FLOATS, 32, 2, samples, sizeof samples);
-    shell(0, EXAMPLE "offline.json' --in x.wav --out y.wav");
+    shell(0, EXAMPLE "offline.json' --in x.wav --out y.wav --verbose");
+    test_assert_contains(complained, "by 1 tiles");
     float *whole = read_result(sizeof samples);
     shell(0, EXAMPLE "streaming.json' --in x.wav --out y.wav "
                      "$(for d in 1 4 16 64; do echo --state d$d.history=d$d.next; done)");
     float *blocks = read_result(sizeof samples);
     ck_assert_float_ne(whole[COUNT - 1], samples[COUNT - 1]);
+    int wrong = 0;
     for (int i = 0; i < COUNT; i++)
-        ck_assert_float_eq_tol(blocks[i], whole[i], 1e-5F);
+        wrong += !(fabsf(blocks[i] - whole[i]) < 1e-5F);
+    ck_assert_int_eq(wrong, 0);
     free(whole);
     free(blocks);
 }
@@ -137,6 +140,9 @@ START_TEST(a_network_without_padding_keeps_the_length) {
     write_wav("x.wav", INTEGERS, 16, 1, (int16_t[]){-1, 9, 1, 2, 3, 1}, 12);
     shell(0, "graft run max.json --in x.wav --out y.wav");
     expect_result((int16_t[]){0, 9, 9, 9, 3, 3}, 12);
+    write_wav("x.wav", INTEGERS, 16, 1, (int16_t[]){4, 1}, 4);
+    shell(0, "graft run max.json --in x.wav --out y.wav");
+    expect_result((int16_t[]){4, 4}, 4);
 }
 END_TEST
 

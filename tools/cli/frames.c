@@ -1,5 +1,6 @@
 #include "frames.h"
 
+#include "../common/system.h"
 #include "../formats/image_alpha.h"
 #include "../formats/image_codecs.h"
 
@@ -25,8 +26,11 @@ size_t frame_bytes(const rgba_frame *frame) {
 }
 
 bool frame_allocate(rgba_frame *frame, graft_error *error) {
-    return frame->pixels || (frame->pixels = malloc(frame_bytes(frame))) ||
-           image_lacks_memory(error);
+    if (frame->pixels)
+        return true;
+    frame->pixels = malloc(frame_bytes(frame));
+    system_will_fill(frame->pixels, frame_bytes(frame));
+    return frame->pixels || image_lacks_memory(error);
 }
 
 void frame_free(rgba_frame *frame) {

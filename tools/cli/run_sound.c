@@ -3,13 +3,14 @@
 #include "../formats/sound.h"
 #include "inputs.h"
 #include "job.h"
+#include "tiling.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { USUAL_BLOCK = 4096, STEREO = 2 };
+enum { USUAL_BLOCK = 4096, LONG_SOUND = 1 << 16, STEREO = 2 };
 
 /* Where samples lie in a tensor. Every axis but that of time counts channels. */
 typedef struct sound_layout {
@@ -20,7 +21,7 @@ typedef struct sound_layout {
 typedef struct sound_output {
     sound_file file;
     sound_layout layout;
-    double *samples; /* of one block */
+    float *samples; /* of one block */
 } sound_output;
 
 typedef struct sound_job {
@@ -29,9 +30,9 @@ typedef struct sound_job {
     sound_file source;
     sound_layout layout;
     int32_t time_axis;
-    bool is_whole;   /* one run takes the whole sound */
-    size_t block;    /* the new samples in each run. Silence fills the tensor before them */
-    double *samples; /* of one block */
+    bool is_whole;  /* one run takes the whole sound */
+    size_t block;   /* the new samples in each run. Silence fills the tensor before them */
+    float *samples; /* of one block */
     /* A mono model runs on each channel, with an executor and so a state for each. The first
      * executor is the session's. */
     size_t voices;
@@ -67,8 +68,8 @@ static int32_t find_time_axis(int32_t rank, const int64_t *shape) {
     return last_free > 0 || (!last_free && shape[longest] <= STEREO) ? last_free : longest;
 }
 
-/* Makes the input's tensor, with `history` samples before each block, and an executor for it. */
-static int bind(sound_job *sound, size_t history) {
+/* Makes the input's tensor, with `history` samples before each block, and reads the others. */
+static int make_inputs(sound_job *sound, size_t history) {
     session *active = sound->work->active;
     const char *path = active->files[sound->input];
     graft_port port;
@@ -104,9 +105,14 @@ static int bind(sound_job *sound, size_t history) {
             EXIT_BAD_INPUT, "%s: input '%s' is %s, which takes %zu channels, but the sound has %zu",
             path, port.name, declared.text, sound->layout.channels, sound->source.channels);
     int outcome = inputs_read(active, true);
-    if (!outcome)
-        outcome = inputs_convert(active, false);
-    return outcome ? outcome : session_bind(active);
+    return outcome ? outcome : inputs_convert(active, false);
+}
+
+static int bind_inputs(const sound_job *sound) {
+    session *active = sound->work->active;
+    return sound->is_whole && sound->layout.length > LONG_SOUND && tiling_try(active)
+               ? EXIT_DONE
+               : session_bind(active);
 }
 
 /* How many samples shorter than its input the first sound comes out. */
@@ -118,9 +124,28 @@ static size_t shortfall(const sound_job *sound) {
             tensor->rank != active->inputs[sound->input].rank)
             continue;
         size_t length = (size_t)tensor->shape[sound->time_axis];
-        return length > STEREO && length < sound->block ? sound->block - length : 0;
+        return length > STEREO && length < sound->layout.length ? sound->layout.length - length : 0;
     }
     return 0;
+}
+
+/* A network without padding needs silence before the sound, as long as its reach. A sound that is
+ * shorter than that must be made longer to find the reach. */
+static int bind_with_silence(sound_job *sound) {
+    int outcome = make_inputs(sound, 0);
+    if (outcome || !sound->is_whole)
+        return outcome ? outcome : bind_inputs(sound);
+    graft_memory_info memory;
+    size_t silence =
+        session_measure(sound->work->active, &memory) == GRAFT_INVALID ? LONG_SOUND : 0;
+    if (silence)
+        outcome = make_inputs(sound, silence);
+    if (!outcome)
+        outcome = bind_inputs(sound);
+    if (outcome || shortfall(sound) == silence)
+        return outcome;
+    outcome = make_inputs(sound, shortfall(sound));
+    return outcome ? outcome : bind_inputs(sound);
 }
 
 static int check_output(sound_job *sound, size_t index) {
@@ -181,10 +206,7 @@ static int open_output(sound_job *sound, size_t index) {
 static int prepare(sound_job *sound) {
     job *work = sound->work;
     session *active = work->active;
-    int outcome = bind(sound, 0);
-    /* A network without padding needs silence before the sound, as long as its reach. */
-    if (!outcome && shortfall(sound))
-        outcome = bind(sound, shortfall(sound));
+    int outcome = bind_with_silence(sound);
     if (outcome)
         return outcome;
     work->is_sequence = !sound->is_whole || sound->voices > 1;
@@ -206,19 +228,26 @@ static int prepare(sound_job *sound) {
     return outcome;
 }
 
+static bool on_tile(void *user, double share, int64_t final_rows) {
+    const sound_job *sound = user;
+    (void)final_rows;
+    job_show(sound->work, ((double)sound->work->runs + share) / (double)sound->voices);
+    return true;
+}
+
 /* Silence follows the `length` samples of a short last block. */
-static int run_voice(const sound_job *sound, size_t voice, size_t length) {
+static int run_voice(sound_job *sound, size_t voice, size_t length) {
     session *active = sound->work->active;
     size_t history = sound->layout.length - sound->block;
     for (size_t channel = 0; channel < sound->layout.channels; channel++) {
         size_t first = index_of(&sound->layout, channel, history);
-        const double *from = sound->samples + voice + channel;
+        const float *from = sound->samples + voice + channel;
         for (size_t t = 0; t < sound->block; t++)
             ndarray_set(&active->inputs[sound->input], first + t * sound->layout.stride,
                         t < length ? from[t * sound->source.channels] : 0);
     }
     active->executor = sound->executors[sound->executors[voice] ? voice : 0];
-    int outcome = session_run(active);
+    int outcome = active->tiles ? tiling_run(active, on_tile, sound) : session_run(active);
     if (!outcome)
         outcome = session_collect(active, false);
     active->executor = sound->executors[0];
@@ -226,10 +255,10 @@ static int run_voice(const sound_job *sound, size_t voice, size_t length) {
         const sound_output *out = &sound->outputs[i];
         for (size_t channel = 0; channel < out->layout.channels; channel++) {
             size_t first = index_of(&out->layout, channel, 0);
-            double *to = out->samples + voice * out->layout.channels + channel;
+            float *to = out->samples + voice * out->layout.channels + channel;
             for (size_t t = 0; t < length; t++)
                 to[t * out->file.channels] =
-                    ndarray_get(&active->outputs[i], first + t * out->layout.stride);
+                    (float)ndarray_get(&active->outputs[i], first + t * out->layout.stride);
         }
     }
     return outcome ? outcome : job_stack(sound->work);

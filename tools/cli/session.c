@@ -183,6 +183,18 @@ void session_request_free(const executor_request *request) {
     free(request->tuning);
 }
 
+graft_status session_measure(const session *active, graft_memory_info *memory) {
+    *memory = (graft_memory_info){.size = sizeof *memory};
+    executor_request request;
+    graft_runtime_set_memory_limit(active->loaded.runtime, 0);
+    graft_status status =
+        session_request(active, &request)
+            ? graft_executor_measure(active->loaded.graph, &request.options, memory, NULL)
+            : GRAFT_OUT_OF_MEMORY;
+    session_request_free(&request);
+    return status;
+}
+
 int session_create_executor(session *active, graft_graph *graph, graft_verify verify) {
     graft_executor_destroy(active->executor);
     active->executor = NULL;
@@ -376,7 +388,7 @@ static int read_state(session *active, size_t output) {
 
 int session_collect(session *active, bool with_state) {
     for (size_t i = 0; i < active->output_count; i++) {
-        const graft_port *port = graft_executor_output(active->executor, i);
+        const graft_port *port = session_output(active, i);
         ndarray *tensor = &active->outputs[i];
         if (port->shape_varies) {
             ndarray_free(tensor);

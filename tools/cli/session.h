@@ -48,6 +48,9 @@ int session_report(session *active);                   /* replaces active->repor
 int session_bind(session *active);
 bool session_executor_fits(const session *active);
 
+/* What an executor with the fastest kernels would take. It does not complain. */
+graft_status session_measure(const session *active, graft_memory_info *memory);
+
 /* Frees the executor or the tiles, and the frames. */
 void session_unbind(session *active);
 

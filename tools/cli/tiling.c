@@ -55,15 +55,10 @@ static double picture_pixels(const session *active, int32_t least_rank) {
 }
 
 static bool fits_whole(const session *active) {
-    size_t limit = (size_t)active->given->memory_limit * MEGABYTE;
-    graft_memory_info memory = {.size = sizeof memory};
-    executor_request request;
-    graft_runtime_set_memory_limit(active->loaded.runtime, 0); /* to ask for the fastest kernels */
-    bool fits = session_request(active, &request) &&
-                !graft_executor_measure(active->loaded.graph, &request.options, &memory, NULL) &&
-                (double)memory.total + (double)memory.ports <= (double)limit;
-    session_request_free(&request);
-    return fits;
+    graft_memory_info memory;
+    return session_measure(active, &memory) == GRAFT_OK &&
+           (double)memory.total + (double)memory.ports <=
+               (double)active->given->memory_limit * MEGABYTE;
 }
 
 static int refuse(const options *given, graft_status status, const graft_error *error) {
@@ -96,6 +91,15 @@ int tiling_choose(session *active) {
     if (outcome == EXIT_FAILED && is_needed && status == GRAFT_UNSUPPORTED)
         refuse(given, status, &error);
     return outcome;
+}
+
+bool tiling_try(session *active) {
+    graft_error ignored;
+    session_unbind(active);
+    if (active->given->tuning_file || create(active, &ignored) != GRAFT_OK)
+        return false;
+    session_describe_outputs(active);
+    return true;
 }
 
 int tiling_bind_again(session *active) {

@@ -8,6 +8,9 @@
 /* Gives the session either tiles or an executor, for the inputs that it has. */
 int tiling_choose(session *active);
 
+/* Gives the session tiles if they are exact. It does not complain. */
+bool tiling_try(session *active);
+
 /* Makes the tiles anew, once outputs have been given frames. */
 int tiling_bind_again(session *active);
 

@@ -84,6 +84,7 @@ bool ndarray_create(ndarray *array, graft_dtype dtype, int32_t rank, const int64
         return error_set(error, "not enough memory for a tensor of %s %s", graft_dtype_name(dtype),
                          shown.text);
     }
+    system_will_fill(made.data, made.bytes);
     memset(made.data, 0, made.bytes);
     return true;
 }

@@ -30,6 +30,9 @@ char *system_variable(const char *name);
 void *system_allocate(size_t bytes, size_t alignment);
 void system_release(void *memory);
 
+/* Tells that a block is about to be filled, which large pages make much faster. */
+void system_will_fill(void *memory, size_t bytes);
+
 double now_ms(void);
 double system_memory_bytes(void);
 bool system_is_terminal(FILE *stream);

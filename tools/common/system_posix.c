@@ -35,6 +35,18 @@ void system_release(void *memory) {
     free(memory);
 }
 
+void system_will_fill(void *memory, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t before = -(uintptr_t)memory % HUGE_PAGE;
+    if (memory && bytes >= before + HUGE_PAGE)
+        (void)madvise((char *)memory + before, (bytes - before) / HUGE_PAGE * HUGE_PAGE,
+                      MADV_HUGEPAGE);
+#else
+    (void)memory, (void)bytes;
+#endif
+}
+
 double now_ms(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -90,6 +90,11 @@ void system_release(void *memory) {
     _aligned_free(memory);
 }
 
+/* Large pages need a privilege here. */
+void system_will_fill(void *memory, size_t bytes) {
+    (void)memory, (void)bytes;
+}
+
 double now_ms(void) {
     LARGE_INTEGER ticks, frequency;
     QueryPerformanceFrequency(&frequency);

@@ -1,5 +1,6 @@
 #include "image.h"
 
+#include "../common/system.h"
 #include "../common/text.h"
 #include "image_codecs.h"
 #include "image_colour.h"
@@ -23,8 +24,9 @@ bool image_check_size(size_t width, size_t height, graft_error *error) {
 }
 
 bool image_allocate(image *picture, graft_error *error) {
-    picture->samples =
-        malloc(picture->width * picture->height * picture->channels * sizeof *picture->samples);
+    size_t bytes = picture->width * picture->height * picture->channels * sizeof *picture->samples;
+    picture->samples = malloc(bytes);
+    system_will_fill(picture->samples, bytes);
     return picture->samples || image_lacks_memory(error);
 }
 

@@ -91,8 +91,8 @@ bool sound_create(sound_file *sound, FILE *stream, const sound_file *like, size_
     return true;
 }
 
-bool sound_read(sound_file *sound, double *samples, size_t length, graft_error *error) {
-    return sf_readf_double(sound->handle, samples, (sf_count_t)length) == (sf_count_t)length ||
+bool sound_read(sound_file *sound, float *samples, size_t length, graft_error *error) {
+    return sf_readf_float(sound->handle, samples, (sf_count_t)length) == (sf_count_t)length ||
            error_set(error, "the WAV file is damaged: its samples end early");
 }
 
@@ -118,22 +118,27 @@ bool sound_clips(const sound_file *sound) {
 }
 
 /* libsndfile writes with another scale than it reads with, so the integers are made here. */
-bool sound_write(sound_file *sound, double *samples, size_t length, graft_error *error) {
-    double scale = full_scale(sound);
-    for (double *at = samples; at < samples + length * sound->channels; at++) {
-        if (isfinite(*at)) {
-            sound->past_full_scale += fabs(*at) > 1;
-            sound->peak = fmax(sound->peak, fabs(*at));
-        } else {
-            sound->not_finite++;
-            *at = 0;
-        }
-        if (scale > 0)
-            *at = fmin(fmax(round(*at * scale), -scale), scale - 1);
+static double level_of(sound_file *sound, double sample, double scale) {
+    if (!isfinite(sample)) {
+        sound->not_finite++;
+        return 0;
     }
-    if (sf_writef_double(sound->handle, samples, (sf_count_t)length) != (sf_count_t)length)
-        return error_set(error, "cannot write: %s",
-                         ferror(sound->stream) ? strerror(errno) : sf_strerror(sound->handle));
+    sound->past_full_scale += fabs(sample) > 1;
+    sound->peak = fmax(sound->peak, fabs(sample));
+    return scale > 0 ? fmin(fmax(round(sample * scale), -scale), scale - 1) : sample;
+}
+
+bool sound_write(sound_file *sound, const float *samples, size_t length, graft_error *error) {
+    double levels[MOST_CHANNELS], scale = full_scale(sound);
+    size_t most = MOST_CHANNELS / sound->channels * sound->channels;
+    for (size_t left = length * sound->channels, count; left; left -= count) {
+        count = left < most ? left : most;
+        for (size_t i = 0; i < count; i++)
+            levels[i] = level_of(sound, *samples++, scale);
+        if (sf_write_double(sound->handle, levels, (sf_count_t)count) != (sf_count_t)count)
+            return error_set(error, "cannot write: %s",
+                             ferror(sound->stream) ? strerror(errno) : sf_strerror(sound->handle));
+    }
     return sound->size <= UINT32_MAX || (sound->format & SF_FORMAT_TYPEMASK) == SF_FORMAT_RF64 ||
            error_set(error, "a WAV file ends at 4 GiB; give the input as RF64");
 }
@@ -161,12 +166,12 @@ bool sound_create(sound_file *sound, FILE *stream, const sound_file *like, size_
     return no_sound(error);
 }
 
-bool sound_read(sound_file *sound, double *samples, size_t length, graft_error *error) {
+bool sound_read(sound_file *sound, float *samples, size_t length, graft_error *error) {
     (void)sound, (void)samples, (void)length;
     return no_sound(error);
 }
 
-bool sound_write(sound_file *sound, double *samples, size_t length, graft_error *error) {
+bool sound_write(sound_file *sound, const float *samples, size_t length, graft_error *error) {
     (void)sound, (void)samples, (void)length;
     return no_sound(error);
 }

@@ -28,9 +28,9 @@ bool sound_open(sound_file *sound, const unsigned char *bytes, size_t size, graf
 bool sound_create(sound_file *sound, FILE *stream, const sound_file *like, size_t channels,
                   graft_error *error);
 
-/* `length` counts the samples of one channel. Writing changes the samples. */
-bool sound_read(sound_file *sound, double *samples, size_t length, graft_error *error);
-bool sound_write(sound_file *sound, double *samples, size_t length, graft_error *error);
+/* `length` counts the samples of one channel. */
+bool sound_read(sound_file *sound, float *samples, size_t length, graft_error *error);
+bool sound_write(sound_file *sound, const float *samples, size_t length, graft_error *error);
 
 /* True unless its samples are floats, which hold values past full scale. */
 bool sound_clips(const sound_file *sound);
