@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -208,3 +210,80 @@ def test_threads_share_a_model():
     for thread in threads:
         thread.join()
     assert not wrong
+
+
+def test_a_mapping_need_not_keep_its_values(tmp_path):
+    model = from_text("(float[N] a, float[N] b) => (float[N] y)", "y = Sub(a, b)")
+    np.savez(tmp_path / "in.npz", a=np.full(64, 5, "f4"), b=np.full(64, 2, "f4"))
+    for _ in range(3):
+        assert model.run(np.load(tmp_path / "in.npz"))["y"].tolist() == [3] * 64
+
+
+DOUBLE_FOR_EACH = """n = Size(x) y = Loop(n, , %s) <body = b (int64 i, bool on, float[K] v) =>
+    (bool still, float[K] twice) { still = Identity(on) twice = Add(v, v) }>"""
+
+
+def test_a_loop_over_a_free_axis_follows_the_shapes():
+    model = from_text("(float[N] x) => (float[N] y)", DOUBLE_FOR_EACH % "x")
+    for count in [2, 3, 2, 1]:
+        assert model.run(np.ones(count))["y"].tolist() == [2**count] * count
+    model.configure(backends="cpu_ref")
+    assert model.run({"x": [1, 2]})["y"].tolist() == [4, 8]
+    assert model.verify([1, 2, 3]) == 0
+    with pytest.raises(graft.UnsupportedError, match="Det"):
+        from_text("(float[N] x) => (float z)", DOUBLE_FOR_EACH % "x" + " z = Det(y)")
+
+
+def test_such_a_loop_keeps_its_state():
+    signature = "(float[N] x, float[1] h) => (float[1] y, float[1] out)"
+    model = from_text(signature, DOUBLE_FOR_EACH % "h" + " out = Neg(y)", state={"h": "y"})
+    assert model.run({"x": [0], "h": [1]})["out"].tolist() == [-2]
+    assert model.run([0, 0, 0])["out"].tolist() == [-16]
+    assert model.run([0])["out"].tolist() == [-32]
+
+
+def test_scalars_and_inputs_of_any_rank():
+    model = from_text("(float a, float[] x) => (float[] y)", "y = Mul(a, x)")
+    for x in [3, [1, 2], [[1], [2]], np.float32(4), np.array(5, "f4")]:
+        y = model.run({"a": 2, "x": x})["y"]
+        np.testing.assert_array_equal(y, 2 * np.array(x, "f4"), strict=True)
+
+
+def test_ctrl_c_is_not_lost_in_the_log():
+    class Interrupter(logging.Handler):
+        def emit(self, record):
+            signal.raise_signal(signal.SIGINT)
+
+    model, handler = square(deny="absent"), Interrupter()
+    logging.getLogger("graft").addHandler(handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.run([[1]])
+    finally:
+        logging.getLogger("graft").removeHandler(handler)
+    assert model.run([[3]])["y"].tolist() == [[9]]
+
+
+def test_it_runs_where_no_thread_can_start(monkeypatch):
+    """As in an atexit handler, from Python 3.12 on."""
+
+    def refuse(thread):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert square().run([[3]])["y"].tolist() == [[9]]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+def test_a_fork_and_an_exit_in_mid_run():
+    script = f"""
+import graft, numpy, os, threading
+model, x = graft.load({str(UPSCALE)!r}), numpy.ones((1, 3, 32, 32), "f4")
+y = model.run(x)["y"]
+if not os.fork():
+    raise SystemExit(int((model.run(x)["y"] != y).any()))
+assert os.wait()[1] == 0
+threading.Thread(target=lambda: [model.run(x) for _ in iter(int, 1)], daemon=True).start()
+"""
+    done = subprocess.run([sys.executable, "-Wignore", "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

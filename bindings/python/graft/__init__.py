@@ -40,6 +40,14 @@ def _path(path: str | os.PathLike[str]) -> bytes:
     return _c.encoded(os.fspath(path))
 
 
+def _onnx_shape(name: str | None, shape: Sequence[int | None]) -> Any:
+    """Without a name, it is for the only input."""
+    if len(shape) > _c.MAX_RANK:
+        raise InvalidError(f"a shape has {_c.MAX_RANK} axes at most, not {len(shape)}")
+    sizes = _c.Shape(*(-1 if size is None else size for size in shape))
+    return _c.OnnxShape(None if name is None else _c.encoded(name), len(shape), sizes)
+
+
 def _runtime(memory_limit: int = 0, threads: int = 0) -> _c.Handle:
     options = _c.sized(_c.RuntimeOptions, threads=threads, memory_limit=memory_limit, log=_log)
     return _c.Handle(_c.lib.graft_runtime_create, _c.lib.graft_runtime_destroy, byref(options))
@@ -79,20 +87,19 @@ def load(
     cut = {"outputs": _c.array(c_char_p, names), "output_count": len(names)}
     how = _c.sized(_c.GraphOptions, weights_path=_path(weights) if weights else None, **cut)
     source = (model, c_size_t(len(model))) if isinstance(model, bytes) else (_path(model),)
-    if not isinstance(model, bytes) and os.fspath(model).lower().endswith(".json"):
-        if shapes:
-            raise InvalidError("`shapes` is for ONNX models; a graph names its own free axes")
-        create = _c.lib.graft_graph_load
-    else:
+    is_json = not isinstance(model, bytes) and os.fspath(model).lower().endswith(".json")
+    if is_json and shapes:
+        raise InvalidError("`shapes` is for ONNX models; a graph names its own free axes")
+
+    def read(fixed: Mapping[Any, Sequence[int | None]]) -> _c.Handle:
+        destroy = _c.lib.graft_graph_destroy
+        if is_json:
+            return _c.Handle(_c.lib.graft_graph_load, destroy, runtime, *source, byref(how))
         create = _c.onnx.graft_onnx_load_memory if len(source) == 2 else _c.onnx.graft_onnx_load
-        declared = [
-            _c.OnnxShape(
-                _c.encoded(name), len(shape), _c.Shape(*(-1 if n is None else n for n in shape))
-            )
-            for name, shape in (shapes or {}).items()
-        ]
+        wanted: Mapping[Any, Any] = fixed if None in fixed else {**(shapes or {}), **fixed}
+        declared = [_onnx_shape(name, shape) for name, shape in wanted.items()]
         given = {"shapes": _c.array(_c.OnnxShape, declared), "shape_count": len(declared)}
-        how = _c.sized(_c.OnnxOptions, graph=pointer(how), keep_inputs=not names, **given, **cut)
-    return Model(
-        _c.Handle(create, _c.lib.graft_graph_destroy, runtime, *source, byref(how)), settings
-    )
+        onnx = _c.sized(_c.OnnxOptions, graph=pointer(how), keep_inputs=not names, **given, **cut)
+        return _c.Handle(create, destroy, runtime, *source, byref(onnx))
+
+    return Model(read, settings)

@@ -22,6 +22,10 @@ def shape_of(port: Any) -> tuple[int, ...]:
     return tuple(port.shape[: port.rank])
 
 
+def shape_of_value(value: Any) -> tuple[int, ...]:
+    return tuple(np.shape(value))
+
+
 def to_tensor(name: str, value: Any, dtype: Any) -> Array:
     """Dense, aligned and of that type. It is copied only if it is not so already."""
     if hasattr(value, "detach"):  # a PyTorch tensor

@@ -22,26 +22,34 @@ WORDS = sizeof(_c.Buffer) // sizeof(c_size_t)
 first_byte: Any = c_char.from_buffer
 
 
-def interruptibly(work: Callable[[], None], cancel: Callable[[], None]) -> None:
-    """Python handles a signal only between its own instructions, so this thread stays out of C."""
+def interruptibly(work: Callable[[], None], cancel: Callable[[], None] = lambda: None) -> None:
+    """Python handles a signal only between the main thread's instructions, and ctypes drops what
+    that raises in a hook. So the main thread stays out of C."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
     failures: list[BaseException] = []
-    done = threading.Event()
+    done, claim = threading.Event(), threading.Lock()
 
     def guarded() -> None:
-        try:
-            work()
-        except BaseException as failure:
-            failures.append(failure)
-        done.set()
+        if claim.acquire(blocking=False):
+            try:
+                work()
+            except BaseException as failure:
+                failures.append(failure)
+            done.set()
 
-    worker = threading.Thread(target=guarded, name="graft")
+    worker: threading.Thread | None = threading.Thread(target=guarded, name="graft")
     while not done.is_set():  # the buffers are in use until then, whatever happens
         try:
-            if worker.ident is None:
-                worker.start()
+            if worker:
+                starting, worker = worker, None
+                try:
+                    starting.start()
+                except RuntimeError:  # Python is exiting, or the system has no thread to spare
+                    guarded()
             done.wait(LONG_SECONDS)
         except BaseException as interruption:
-            if worker.ident is None:
+            if claim.acquire(blocking=False):  # the work has not begun, and now never will
                 raise
             failures.insert(0, interruption)
             cancel()
@@ -87,6 +95,10 @@ class Executor:
 
     def take_as_they_are(self, inputs: Any) -> bool:
         """Points at the inputs, if they need no conversion and have this executor's shapes."""
+        if type(inputs) is ndarray and len(self._given) == 1:
+            inputs = {self._given[0][0]: inputs}
+        elif type(inputs) is not dict:  # others, such as an .npz file, may not keep their values
+            return False
         try:
             for name, dtype, shape, slot in self._given:
                 value = inputs[name]
@@ -95,7 +107,7 @@ class Executor:
                 self._sources[slot] = start = addressof(first_byte(value))
                 if start & 7:
                     return False
-        except (KeyError, IndexError, TypeError, ValueError):  # missing, read-only or strided
+        except (KeyError, TypeError, ValueError):  # missing, read-only or strided
             return False
         return len(inputs) == len(self._given)
 

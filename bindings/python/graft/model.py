@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _c
-from ._arrays import DTYPES, buffers, empty_for, shape_of, to_tensor
+from ._arrays import DTYPES, buffers, empty_for, shape_of, shape_of_value, to_tensor
 from ._executor import Executor, interruptibly
-from .errors import InvalidError
+from .errors import InvalidError, UnsupportedError
 from .report import Report, report_on
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     Shapes = dict[str, tuple[int, ...]]
 
 MOST_KEPT = 4  # executors, each for one set of shapes
+NEEDS_SHAPES = "give the shapes of the inputs at import"  # the importer's words
 PRECISIONS = {None: 0, "f32": 0, "f16": 1, "tf32": 2}
 
 
@@ -55,6 +56,13 @@ def _joined(items: str | Sequence[str]) -> bytes:
     return _c.encoded(items if isinstance(items, str) else ",".join(items))
 
 
+def _made(create: Any, destroy: Any, *arguments: Any) -> _c.Handle:
+    """For a call that logs, where Ctrl-C would be lost."""
+    made: list[_c.Handle] = []
+    interruptibly(lambda: made.append(_c.Handle(create, destroy, *arguments)))
+    return made[0]
+
+
 def _watched(
     work: Callable[[Callable[..., bool]], None], progress: Callable[[float], object] | None
 ) -> None:
@@ -80,10 +88,20 @@ def _watched(
 class Model:
     """What graft.load gives. Threads may share one, and then take turns."""
 
-    def __init__(self, graph: _c.Handle, options: Options) -> None:
-        self._graph = graph
-        self.inputs = [_describe(port) for port in _c.ports(_c.lib.graft_graph_input, graph)]
-        self.outputs = [_c.text(port.name) for port in _c.ports(_c.lib.graft_graph_output, graph)]
+    def __init__(self, read: Callable[[Mapping[Any, Any]], _c.Handle], options: Options) -> None:
+        """`read` gives the graph, with the shapes that it is given in place of those declared."""
+        self._read = read  # kept only where it is needed, since it may hold the model's bytes
+        self.inputs: list[Input] = []
+        self.outputs: list[str] = []
+        self._is_one_graph = True  # or else each set of shapes needs its own import
+        try:
+            graph = self._learn_ports(read({}))
+            self._read = lambda shapes: graph
+        except UnsupportedError as refusal:
+            causes = str(refusal).splitlines()[1:]
+            if not causes or not all(NEEDS_SHAPES in cause for cause in causes):
+                raise
+            self._is_one_graph = False
         self._options = self._checked(options)
         self._lock = threading.RLock()
         self._kept: dict[Any, Executor] = {}  # the one that was used last comes last
@@ -94,10 +112,16 @@ class Model:
     def options(self) -> Options:
         return self._options
 
+    def _learn_ports(self, graph: _c.Handle) -> _c.Handle:
+        self.inputs = [_describe(port) for port in _c.ports(_c.lib.graft_graph_input, graph)]
+        self.outputs = [_c.text(port.name) for port in _c.ports(_c.lib.graft_graph_output, graph)]
+        return graph
+
     def _checked(self, options: Options) -> Options:
         if options.precision not in PRECISIONS:
             raise InvalidError(f"precision is 'f32', 'f16' or 'tf32', not {options.precision!r}")
-        self._check_names(options.state)
+        if self.outputs:
+            self._check_names(options.state)
         return options
 
     def _check_names(self, given: Mapping[str, Any]) -> None:
@@ -107,6 +131,10 @@ class Model:
                 raise InvalidError(f"the model has no input {name!r}; it has {', '.join(names)}")
 
     def _convert(self, inputs: Any) -> dict[str, Array]:
+        if not self.outputs:
+            named = inputs.items() if isinstance(inputs, Mapping) else [(None, inputs)]
+            self._learn_ports(self._read({name: shape_of_value(value) for name, value in named}))
+            self._check_names(self._options.state)
         needed = [port.name for port in self.inputs if port.name not in self._options.state]
         if not isinstance(inputs, Mapping):
             if len(needed) != 1:
@@ -156,17 +184,25 @@ class Model:
         """One that is derived takes over the state, and goes on with the random numbers."""
         create = _c.lib.graft_executor_derive if parent else _c.lib.graft_executor_create
         given = byref(self._c_options(options, shapes, parent is not None))
-        source = parent.handle if parent else self._graph
-        return Executor(
-            _c.Handle(create, _c.lib.graft_executor_destroy, source, given), options.state
-        )
+        source = parent.handle if parent else self._read(shapes)
+        return Executor(_made(create, _c.lib.graft_executor_destroy, source, given), options.state)
+
+    def _make_for(self, shapes: Shapes) -> Executor:
+        if self._is_one_graph or not self._current:
+            return self._make(self._options, shapes, self._current)
+        # This is another graph, so nothing is taken over.
+        state = {name: self.state(name) for name in self._options.state if name not in shapes}
+        made = self._make(self._options, {**{n: t.shape for n, t in state.items()}, **shapes}, None)
+        for name, tensor in state.items():
+            self._copy_state(made, _c.lib.graft_state_write, name, tensor)
+        return made
 
     def _select(self, tensors: Mapping[str, Array]) -> Executor:
         shapes = {name: tensor.shape for name, tensor in tensors.items()}
         if self._current and all(self._shapes.get(name) == shapes[name] for name in shapes):
             return self._current
         key = tuple(shapes.items())
-        chosen = self._kept.pop(key, None) or self._make(self._options, shapes, self._current)
+        chosen = self._kept.pop(key, None) or self._make_for(shapes)
         # An executor that is kept would come back with old state.
         kept = [] if self._options.state else list(self._kept.items())[1 - MOST_KEPT :]
         self._kept = dict([*kept, (key, chosen)])
@@ -188,7 +224,7 @@ class Model:
                 executor = self._select(tensors)
                 executor.take(tensors)
                 for name in self._options.state.keys() & tensors.keys():
-                    self._copy_state(_c.lib.graft_state_write, name, tensors[name])
+                    self._copy_state(executor, _c.lib.graft_state_write, name, tensors[name])
             return executor.run()
 
     def configure(self, **changes: Any) -> None:
@@ -258,10 +294,11 @@ class Model:
     ) -> dict[str, Array]:
         """As `run`, on a picture of any size; see graft_tile_options."""
         tensors = self._convert(inputs)
-        options = self._c_options(self._options, {name: t.shape for name, t in tensors.items()})
+        shapes = {name: tensor.shape for name, tensor in tensors.items()}
+        graph, options = self._read(shapes), self._c_options(self._options, shapes)
         tiling = _c.sized(_c.TileOptions, tile=tile, blend=blend)
         create, destroy = _c.lib.graft_tiles_create, _c.lib.graft_tiles_destroy
-        tiles = _c.Handle(create, destroy, self._graph, byref(options), byref(tiling))
+        tiles = _made(create, destroy, graph, byref(options), byref(tiling))
         results = dict(
             zip(self.outputs, map(empty_for, _c.ports(_c.lib.graft_tiles_output, tiles)))
         )
@@ -275,9 +312,11 @@ class Model:
         _watched(work, progress)
         return results
 
-    def _copy_state(self, copy: Any, name: str, tensor: Array | None = None) -> Array:
+    def _copy_state(
+        self, executor: Executor, copy: Any, name: str, tensor: Array | None = None
+    ) -> Array:
         self._check_names({name: None})
-        index, executor = [port.name for port in self.inputs].index(name), self._executor()
+        index = [port.name for port in self.inputs].index(name)
         tensor = empty_for(executor.inputs[index]) if tensor is None else tensor
         memory = c_void_p(tensor.ctypes.data), c_size_t(tensor.nbytes)
         _c.call(copy, executor.handle, c_size_t(index), *memory)
@@ -286,7 +325,7 @@ class Model:
     def state(self, name: str) -> Array:
         """A copy of the state that the next run will get for this input."""
         with self._lock:
-            return self._copy_state(_c.lib.graft_state_read, name)
+            return self._copy_state(self._executor(), _c.lib.graft_state_read, name)
 
     def reset_state(self) -> None:
         """Sets all state to zeros, and starts random ops from their first numbers again."""
