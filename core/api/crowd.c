@@ -46,20 +46,21 @@ static int *find_row_axes(size_family *family, size_t rows, fault *raised) {
                : NULL;
 }
 
-/* Traces two sizes, of at least two rows, and notes where each port has them. */
+/* Traces `rows`, which is two at least, one more, and two, and notes where each port has them. */
 static bool trace_rows(graft_crowd *made, const int *axes, int64_t rows, fault *raised) {
     size_family *family = &made->family;
     region scratch = {.heap = family->memory.heap};
-    graft_executor *bound[2] = {0};
-    traced_axis traced[2];
+    const int64_t sizes[] = {rows, rows + 1, 2};
+    graft_executor *bound[COUNT_OF(sizes)] = {0};
+    traced_axis traced[COUNT_OF(sizes)];
     bool apart = true;
-    for (int i = 0; apart && i < 2; i++) {
-        graft_family_resize(family, axes, rows + i);
+    for (size_t i = 0; apart && i < COUNT_OF(sizes); i++) {
+        graft_family_resize(family, axes, sizes[i]);
         apart = (bound[i] = graft_family_make(family, UP_TO_PROGRAM, (graft_buffer){0}, raised));
         traced[i] = (traced_axis){apart ? &bound[i]->first.program : NULL, .as_rows = true};
-        apart = apart && graft_trace_axis(&traced[i], axes, &scratch, raised);
+        apart = apart && graft_trace_axis(&traced[i], axes, &scratch, raised) &&
+                (!i || graft_traces_agree(&traced[0], &traced[i], sizes[i] - rows, raised));
     }
-    apart = apart && graft_traces_agree(&traced[0], &traced[1], 1, raised);
     for (size_t i = 0; apart && i < family->port_count; i++) {
         const graft_tensor *type = &traced[0].bound->port_values[i]->tensor;
         const graft_tensor *larger = &traced[1].bound->port_values[i]->tensor;
@@ -78,8 +79,8 @@ static bool trace_rows(graft_crowd *made, const int *axes, int64_t rows, fault *
                 RAISE(raised, GRAFT_UNSUPPORTED, "'%s' is not a tensor with a part for each row",
                       family->bindings[i].name);
     }
-    graft_executor_destroy(bound[0]);
-    graft_executor_destroy(bound[1]);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        graft_executor_destroy(bound[i]);
     graft_region_clear(&scratch);
     return apart;
 }
@@ -138,7 +139,10 @@ static bool make_rungs(graft_crowd *made, const int *axes, size_t rows, fault *r
         made->rung_rows[made->rung_count] = rows;
         if (!(made->rungs[made->rung_count++] = graft_family_make(family, WHOLE, lent, raised)))
             return false;
-        family->options.tuning = NULL; /* it is for one size */
+        /* A tuning's choices are for one size, but a wrong backend is not trusted at any. */
+        const tuning *tuned = &made->rungs[0]->tuned;
+        family->options.tuning = NULL;
+        family->inherited = (tuning){.rejections = tuned->rejections, .order = tuned->order};
     }
     return true;
 }

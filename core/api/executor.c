@@ -1,13 +1,13 @@
 /* Making, deriving and destroying executors. */
 #include "api/options.h"
 
-static bool apply_tuning(graft_executor *made, const tuning *tried) {
+static bool apply_tuning(graft_executor *made, const tuning *tried, fault *raised) {
     if (tried)
         made->tuned = *tried;
     else if (made->options.tuning && !graft_tuning_read(made->options.tuning, &made->order,
                                                         &made->first.program, &made->tuned))
         return false;
-    return graft_tuning_reject(&made->tuned, &made->order);
+    return graft_tuning_reject(&made->tuned, &made->order, raised);
 }
 
 static bool build(graft_executor *made, executor_request request, fault *raised) {
@@ -20,7 +20,8 @@ static bool build(graft_executor *made, executor_request request, fault *raised)
     const program *bound = &made->first.program;
     made->order.is_tuned = request.tried || made->options.tuning;
     if (!graft_order_build(&made->order, raised) ||
-        !graft_stage_bind(made, &made->first, NULL, raised) || !apply_tuning(made, request.tried))
+        !graft_stage_bind(made, &made->first, NULL, raised) ||
+        !apply_tuning(made, request.tried, raised))
         return false;
     if (request.extent == UP_TO_PROGRAM)
         return true;

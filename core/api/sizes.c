@@ -60,7 +60,9 @@ graft_executor *graft_family_make(size_family *family, extent how_far, graft_buf
         options.tuning = NULL;
     }
     graft_executor *made;
-    executor_request request = {&options, .extent = how_far, .arena = lent};
+    executor_request request = {&options,
+                                .tried = family->inherited.order ? &family->inherited : NULL,
+                                .extent = how_far, .arena = lent};
     raised->status = graft_executor_make(family->graph, request, &made, &raised->error);
     return made;
 }

@@ -12,6 +12,7 @@ typedef struct size_family {
     graft_binding *bindings;        /* of `options`, each with its name and an input's shape */
     const char **states;            /* for each port, the name of its partner, or NULL */
     size_t port_count;
+    tuning inherited; /* used in place of the options' text, if it has an order */
 } size_family;
 
 /* Fills a zeroed family, which must be closed even if this fails. It holds the graph. */

@@ -10,6 +10,7 @@
 
 enum { FAR_SLOWER = 8, LEAST_PATIENCE = 50000, MOST_ROUNDS = 15, PROFILED_RUNS = 5 };
 #define CLEARLY_FASTER 0.95
+#define LONG_SHARE 0.75
 
 /* The costs of moving between plans are estimates, so a second mix trusts them less. */
 static const double cautions[] = {1, 8};
@@ -22,6 +23,7 @@ typedef struct contender {
     double times[MOST_ROUNDS]; /* in milliseconds */
     size_t rounds;
     graft_reason dropped; /* why it is out of the race, or empty */
+    bool out_of_time;     /* the budget ended before it was judged */
 } contender;
 
 typedef struct tuner {
@@ -62,6 +64,8 @@ static bool drop(tuner *work, contender *failed, fault *cause) {
     graft_status status = graft_conclude(false, cause, NULL, NULL);
     graft_trial_close(&failed->timed);
     graft_fail(&failed->dropped, status, NULL, "%.400s", cause->error.message);
+    failed->out_of_time =
+        status == GRAFT_CANCELLED && graft_os_microseconds() >= work->bed.start + work->bed.budget;
     if (work->bed.cancelled)
         return RAISE(work->raised, GRAFT_CANCELLED, "tuning was cancelled");
     return status != GRAFT_INVALID ||
@@ -82,31 +86,27 @@ static bool same_placement(const graft_executor *a, const graft_executor *b) {
 
 /* ---- Checking ---- */
 
-static bool run_in_time(tuner *work, const trial *tried, fault *cause) {
-    double start = graft_os_microseconds();
-    allow(work, 1);
-    if (work->fastest)
-        work->bed.deadline =
-            fmin(work->bed.deadline, start + fmax(FAR_SLOWER * work->fastest, LEAST_PATIENCE));
-    if (graft_trial_run(&work->bed, tried, cause))
-        return true;
-    if (cause->status == GRAFT_CANCELLED) {
+/* A second try is for a driver that compiles in the first run, a device that has to wake, and a
+ * thread that the system has put aside. `spent` grows to the run's microseconds; without it,
+ * the run may be as slow as the budget allows. */
+static bool run_in_time(tuner *work, const trial *tried, double *spent, fault *cause) {
+    for (int tries = 2;;) {
+        double start = graft_os_microseconds();
+        allow(work, 1);
+        double end = work->bed.deadline;
+        if (spent && work->fastest)
+            work->bed.deadline =
+                fmin(end, start + fmax(FAR_SLOWER * work->fastest, LEAST_PATIENCE));
+        bool ran = graft_trial_run(&work->bed, tried, cause);
+        if (ran && spent)
+            *spent = fmax(*spent, graft_os_microseconds() - start);
+        if (cause->status != GRAFT_CANCELLED)
+            return ran;
         cause->status = GRAFT_OK;
-        graft_raise(cause, GRAFT_CANCELLED, "over %s",
-                    graft_time_text((work->bed.deadline - start) / 1e3).text);
+        if (!--tries || work->bed.cancelled || work->bed.deadline == end)
+            return RAISE(cause, GRAFT_CANCELLED, "over %s",
+                         graft_time_text(fmax(work->bed.deadline - start, 0) / 1e3).text);
     }
-    return false;
-}
-
-/* A driver may compile in the first run, or have to wake its device. */
-static bool run_patiently(tuner *work, const trial *tried, fault *cause) {
-    if (run_in_time(work, tried, cause))
-        return true;
-    if (cause->status != GRAFT_CANCELLED || !tried->executor->first.plan.host_arena.next ||
-        work->bed.cancelled)
-        return false;
-    cause->status = GRAFT_OK;
-    return run_in_time(work, tried, cause);
 }
 
 /* Where the reference is too slow, the first result stands in for it, as long as all agree. */
@@ -118,58 +118,73 @@ static bool judge(tuner *work, const trial *tried, fault *cause) {
         return graft_expect_outputs(check, tried->executor, tried->outputs);
     }
     graft_comparison worst;
+    allow(work, LONG_SHARE); /* only a result that looks wrong takes any time */
     if (graft_check_outputs(check, tried->executor, tried->outputs, &worst, cause))
         return true;
     work->disputed |= cause->status == GRAFT_MISMATCH && !check->reference;
     return false;
 }
 
-/* Whether a backend that has yet to prove itself has a part in the plan. */
-static bool shares_blame(const tuner *work, const contender *judged, const graft_executor *ran) {
-    for (const contender *each = work->field + 1; each < work->field + work->field_size; each++) {
-        if (each == judged || is_racing(each) || is_out(each))
+/* Another backend that has a part in the plan and has not proved itself, or NULL. */
+static contender *find_suspect(const tuner *work, const contender *judged,
+                               const graft_executor *ran) {
+    for (contender *each = work->field + 1; each < work->field + work->field_size; each++) {
+        if (each == judged || is_racing(each) || each->first.backend == NONE)
             continue;
         for (const stage *at = &ran->first; at; at = at->later)
             for (const step *done = at->plan.prepared; done; done = done->prepared_before)
                 if (strcmp(done->by->name, each->name) == 0)
-                    return true;
+                    return each;
     }
-    return false;
+    return NULL;
 }
 
-/* False only if tuning must end. A wrong result rejects the backend that was tried first, unless
- * `lenient` and another may be to blame; the contender is then neither racing nor out. */
-static bool qualify(tuner *work, contender *each, bool lenient) {
-    fault cause = {0};
+/* Whether the contender's result is right. If it is wrong, `culprit` is the backend to blame, or
+ * NULL if that is unknown. To find it, suspects are left out one by one. */
+static bool check(tuner *work, contender *each, double *spent, contender **culprit, fault *cause) {
     trial checked = {0};
     allow(work, 1);
     bool ran =
-        (graft_bed_goes_on(&work->bed) || RAISE(&cause, GRAFT_CANCELLED, "not tried in time")) &&
-        graft_trial_open(&work->bed, TRIAL_CHECKED, &each->tried, &checked, &cause);
-    double start = graft_os_microseconds();
-    ran = ran && run_patiently(work, &checked, &cause);
-    double spent = graft_os_microseconds() - start;
-    bool right = ran && judge(work, &checked, &cause);
-    bool wrong = ran && cause.status == GRAFT_MISMATCH && !work->disputed;
-    bool postponed = wrong && lenient && shares_blame(work, each, checked.executor);
+        (graft_bed_goes_on(&work->bed) || RAISE(cause, GRAFT_CANCELLED, "not tried in time")) &&
+        graft_trial_open(&work->bed, TRIAL_CHECKED, &each->tried, &checked, cause) &&
+        run_in_time(work, &checked, spent, cause);
+    bool right = ran && judge(work, &checked, cause);
+    bool wrong =
+        ran && cause->status == GRAFT_MISMATCH && !work->disputed && each->first.backend != NONE;
+    contender *suspect = wrong ? find_suspect(work, each, checked.executor) : NULL;
     graft_trial_close(&checked);
-    if (postponed)
+    *culprit = wrong ? each : NULL;
+    if (!suspect)
+        return right;
+    work->rejections[suspect->first.backend] = "it is under suspicion";
+    if (check(work, each, NULL, culprit, &(fault){0}))
+        *culprit = suspect;
+    work->rejections[suspect->first.backend] = NULL;
+    return false;
+}
+
+/* Leaves the contender racing or out. False only if tuning must end. */
+static bool qualify(tuner *work, contender *each) {
+    fault cause = {0};
+    contender *culprit;
+    double spent = 0;
+    if (check(work, each, &spent, &culprit, &cause) &&
+        graft_trial_open(&work->bed, TRIAL_TIMED, &each->tried, &each->timed, &cause) &&
+        run_in_time(work, &each->timed, &spent, &cause)) {
+        work->fastest = work->fastest ? fmin(work->fastest, spent) : spent;
         return true;
-    if (wrong && each->first.backend != NONE &&
-        !(work->rejections[each->first.backend] =
-              graft_region_string(&work->bed.memory, cause.error.message)))
-        return false;
-    if (!right || !graft_trial_open(&work->bed, TRIAL_TIMED, &each->tried, &each->timed, &cause) ||
-        !run_patiently(work, &each->timed, &cause))
+    }
+    if (!culprit)
         return drop(work, each, &cause);
-    work->fastest = work->fastest ? fmin(work->fastest, spent) : spent;
-    return true;
+    return (work->rejections[culprit->first.backend] =
+                graft_region_string(&work->bed.memory, cause.error.message)) &&
+           drop(work, culprit, &cause) && (culprit == each || qualify(work, each));
 }
 
 static contender *enter(tuner *work, const char *name, size_t place) {
     contender *added = &work->field[work->field_size++];
     *added = (contender){.first = {0, place, ""}};
-    added->tried = (tuning){&added->first, 1, work->rejections, NULL};
+    added->tried = (tuning){&added->first, 1, work->rejections, NULL, work->order};
     graft_append(added->name, sizeof added->name, "%s", name);
     return added;
 }
@@ -199,12 +214,22 @@ static bool qualify_backends(tuner *work) {
         if (entry->by_tuning_only == (turn < order->count) && is_worth_trying(entry))
             enter(work, entry->name, turn % order->count);
     }
-    for (int pass = 0; pass < 2; pass++) {
-        for (contender *each = work->field + work->field_size - 1; each > work->field; each--)
-            if (!work->disputed && !is_racing(each) && !is_out(each) && !qualify(work, each, !pass))
-                return false;
-    }
+    for (contender *each = work->field + work->field_size - 1; each > work->field; each--)
+        if (!work->disputed && !is_out(each) && !qualify(work, each))
+            return false;
     return true;
+}
+
+/* The earliest backend that the host has asked for, or with `on_host` the earliest that needs no
+ * device. NULL if there is none. */
+static const contender *find_earliest(const tuner *work, bool on_host) {
+    for (const contender *each = work->field + 1;
+         each < work->field + work->field_size && each->first.backend != NONE; each++) {
+        const candidate *entry = work->order->candidates.items[each->first.backend];
+        if (!entry->by_tuning_only && !(on_host && entry->plugin->domain))
+            return each;
+    }
+    return NULL;
 }
 
 /* The default is most often the plan of its first backend, which then races in its name. */
@@ -218,7 +243,7 @@ static bool qualify_default(tuner *work, contender **incumbent) {
             same_placement(own->timed.executor, each->timed.executor))
             *incumbent = each;
     graft_trial_close(&own->timed);
-    return *incumbent != own || qualify(work, own, false);
+    return *incumbent != own || qualify(work, own);
 }
 
 /* ---- Mixing ---- */
@@ -250,7 +275,7 @@ static bool profile(tuner *work, const contender *each, trial *profiled, fault *
 static bool enter_mixes(tuner *work, const timed_plan *plans, size_t count) {
     size_t choices_before = 1;
     for (size_t i = 0; count > 1 && i < COUNT_OF(cautions); i++) {
-        tuning mixed = {.rejections = work->rejections};
+        tuning mixed = {.rejections = work->rejections, .order = work->order};
         if (!graft_mix_plans(plans, count, cautions[i], &work->bed.memory, &mixed))
             return false;
         if (mixed.choice_count <= 1 || mixed.choice_count == choices_before)
@@ -258,7 +283,7 @@ static bool enter_mixes(tuner *work, const timed_plan *plans, size_t count) {
         choices_before = mixed.choice_count;
         contender *added = enter(work, i ? "a coarser mix" : "a mix", NONE);
         added->tried = mixed;
-        if (!qualify(work, added, false))
+        if (!qualify(work, added))
             return false;
     }
     return true;
@@ -345,6 +370,15 @@ static const char *list_times(const tuner *work, const char *before, const char 
     return text;
 }
 
+/* Trials fail once the plugins change, which says nothing of the contenders. */
+static bool has_same_plugins(tuner *work) {
+    trial last = {0};
+    bool same = graft_trial_open(&work->bed, TRIAL_SURVEYED, &(tuning){.order = work->order}, &last,
+                                 work->raised);
+    graft_trial_close(&last);
+    return same;
+}
+
 static bool write_result(tuner *work, const contender *winner, bool is_default, result *made) {
     graft_error verdict = {""};
     graft_append(verdict.message, sizeof verdict, "\nchosen: %s%s\n",
@@ -355,13 +389,13 @@ static bool write_result(tuner *work, const contender *winner, bool is_default, 
                                          : " (the reference was too slow to be compared with)");
     const char *times = list_times(work, " ", ", ", "", &work->bed.memory);
     choice only = {0, is_default ? NONE : winner->first.backend, times};
-    tuning single = {&only, 1, work->rejections, NULL};
+    tuning single = {&only, 1, work->rejections, NULL, work->order};
     made->public = (graft_tuning){sizeof made->public, NULL,
                                   list_times(work, ": ", "\n", verdict.message, &made->memory)};
-    return times && made->public.summary &&
+    return times && made->public.summary && has_same_plugins(work) &&
            (made->public.text = graft_tuning_write(
-                winner->tried.choice_count > 1 ? &winner->tried : &single, work->order,
-                &work->survey.executor->first.program, &made->memory));
+                !is_default && winner->tried.choice_count > 1 ? &winner->tried : &single,
+                work->order, &work->survey.executor->first.program, &made->memory));
 }
 
 static bool tune(tuner *work, result *made) {
@@ -376,16 +410,23 @@ static bool tune(tuner *work, result *made) {
     work->reference_share = 0.25;
     if (!work->rejections || !work->field || !qualify_backends(work))
         return false;
-    work->reference_share = 0.75;
+    work->reference_share = LONG_SHARE;
     if (work->disputed && !qualify_backends(work))
         return false;
-    if (work->disputed)
-        return race(work) && write_result(work, work->field, true, made);
+    if (work->disputed) { /* nobody knows who is right, but a driver is the likelier to be wrong */
+        const contender *safest = find_earliest(work, true);
+        return race(work) &&
+               write_result(work, safest, !safest || safest == find_earliest(work, false), made);
+    }
     contender *incumbent;
     if (!qualify_default(work, &incumbent) || !qualify_mixes(work) || !race(work))
         return false;
-    const contender *winner = incumbent;
-    for (const contender *each = work->field; each < work->field + work->field_size; each++)
+    /* A default that there was no time for stays, unless its first backend is known to be bad. */
+    const contender *winner = incumbent, *earliest = find_earliest(work, false);
+    bool stays =
+        incumbent->out_of_time && (!earliest || !is_out(earliest) || earliest->out_of_time);
+    for (const contender *each = work->field; !stays && each < work->field + work->field_size;
+         each++)
         if (is_racing(each) && (!is_racing(winner) || is_clearly_faster(each, winner)))
             winner = each;
     return write_result(work, winner, winner == incumbent, made);

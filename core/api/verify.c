@@ -169,12 +169,17 @@ static bool check_sensitivity(run_check *check, size_t index, const graft_tensor
     return true;
 }
 
+static bool has_low_precision(const graft_executor *executor) {
+    bool found = false;
+    for (const stage *at = &executor->first; at; at = at->later)
+        for (size_t i = 0; i < at->plan.steps.count; i++)
+            found |= graft_has_low_precision(at->plan.steps.items[i]);
+    return found;
+}
+
 bool graft_check_outputs(run_check *check, const graft_executor *judged,
                          const graft_output *outputs, graft_comparison *worst, fault *raised) {
-    check->low_precision = false;
-    for (const stage *at = &judged->first; at; at = at->later)
-        for (size_t i = 0; i < at->plan.steps.count; i++)
-            check->low_precision |= graft_has_low_precision(at->plan.steps.items[i]);
+    check->low_precision = check->expects_low_precision || has_low_precision(judged);
     check->bound = check->low_precision ? F16_MODEL_BOUND : F32_MODEL_BOUND;
     *worst = (graft_comparison){.size = sizeof *worst, .bound = check->bound};
     for (size_t i = 0; i < judged->graph->output_count; i++) {
@@ -267,6 +272,7 @@ bool graft_expect_reference(run_check *check, graft_executor *judged, fault *rai
 
 bool graft_expect_outputs(run_check *check, const graft_executor *executor,
                           const graft_output *outputs) {
+    check->expects_low_precision = has_low_precision(executor);
     return (check->expected = keep_outputs(executor, outputs, true, &check->memory));
 }
 
@@ -275,6 +281,7 @@ void graft_check_clear(run_check *check) {
     graft_region_clear(&check->memory);
     check->reference = NULL;
     check->expected = NULL;
+    check->expects_low_precision = false;
 }
 
 graft_status graft_verify_outputs(graft_executor *executor, const graft_input *inputs,

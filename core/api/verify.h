@@ -14,7 +14,8 @@ typedef struct run_check {
     const graft_tensor *expected;
     graft_executor *reference; /* NULL where another backend's results are expected */
     uint64_t run_number;
-    bool low_precision; /* of the run that is judged */
+    bool expects_low_precision; /* that other backend has worked in it */
+    bool low_precision;         /* of that backend, or of the run that is judged */
     double bound;
 } run_check;
 

@@ -37,7 +37,16 @@ const choice *graft_choice_for(const tuning *tuned, const program *bound, const 
     return low ? &tuned->choices[low - 1] : NULL;
 }
 
-bool graft_tuning_reject(const tuning *tuned, backend_order *order) {
+static bool same_backends(const backend_order *a, const backend_order *b) {
+    bool same = a->candidates.count == b->candidates.count;
+    for (size_t i = 0; same && i < a->candidates.count; i++)
+        same = candidate_at(a, i)->backend == candidate_at(b, i)->backend;
+    return same;
+}
+
+bool graft_tuning_reject(const tuning *tuned, backend_order *order, fault *raised) {
+    if (tuned->order && !same_backends(tuned->order, order))
+        return RAISE(raised, GRAFT_UNSUPPORTED, "the plugins changed meanwhile; try again");
     for (size_t i = 0; tuned->rejections && i < order->candidates.count; i++) {
         candidate *entry = candidate_at(order, i);
         if (!tuned->rejections[i])
@@ -246,7 +255,7 @@ static bool read_lines(backend_order *order, const program *bound, const list *l
             return INVALID(raised, "its line '%.20s %.100s' does not fit these backends", kind,
                            name);
     }
-    *read = (tuning){choices, count, rejections, NULL};
+    *read = (tuning){choices, count, rejections, NULL, order};
     return true;
 }
 

@@ -19,6 +19,7 @@ typedef struct tuning {
     size_t choice_count;
     const char *const *rejections; /* NULL, or for each backend of the order a reason or NULL */
     const char *ignored;           /* why the host's text is not used, or NULL */
+    const backend_order *order;    /* in which the places are counted; NULL if it names none */
 } tuning;
 
 /* NULL if there is none for the node. */
@@ -28,8 +29,8 @@ const choice *graft_choice_for(const tuning *tuned, const program *bound, const 
  * `ignored`, and is logged. False if memory ran out. */
 bool graft_tuning_read(const char *text, backend_order *order, const program *bound, tuning *read);
 
-/* Takes the rejected backends out of use. */
-bool graft_tuning_reject(const tuning *tuned, backend_order *order);
+/* Takes the rejected backends out of use. It fails if `order` is not like the tuning's own. */
+bool graft_tuning_reject(const tuning *tuned, backend_order *order, fault *raised);
 
 /* Opens every backend of the order. NULL if memory ran out. */
 char *graft_tuning_write(const tuning *tuned, backend_order *order, const program *bound,

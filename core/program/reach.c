@@ -142,6 +142,21 @@ static bool same_numbers(const graft_node *a, const graft_node *b) {
     return true;
 }
 
+/* Any axis may have the size of the traced one, or an offset that is computed from it. */
+static bool reads_alike(const node *a, const node *b, size_t input, const trace *followed) {
+    const graft_tensor *x = a->bound.inputs[input], *y = b->bound.inputs[input];
+    for (int axis = 0; axis < x->rank && x->rank == y->rank; axis++) {
+        op_operand at = {input, axis, 0};
+        op_reach one = reach_of(a, at), other = reach_of(b, at);
+        if (a->is_view && !(followed->step && axis == followed->axis))
+            continue;
+        if (one.first != other.first || one.last != other.last ||
+            (!one.step && x->shape[axis] != y->shape[axis]))
+            return false;
+    }
+    return x->rank == y->rank;
+}
+
 static bool nodes_agree(const traced_axis *first, const traced_axis *second, const node *a,
                         const node *b, int64_t longer) {
     if (a->origin != b->origin || a->bound.input_count != b->bound.input_count ||
@@ -149,13 +164,8 @@ static bool nodes_agree(const traced_axis *first, const traced_axis *second, con
         return false;
     for (size_t i = 0; i < a->bound.input_count; i++) {
         const value *read = input_of(a, i);
-        if (!same_constants(read, input_of(b, i)))
-            return false;
-        if (!read || !first->traces[read->index].step)
-            continue;
-        op_operand at = {i, first->traces[read->index].axis, 0};
-        op_reach one = reach_of(a, at), other = reach_of(b, at);
-        if (one.first != other.first || one.last != other.last)
+        if (!same_constants(read, input_of(b, i)) || !read != !input_of(b, i) ||
+            (read && !reads_alike(a, b, i, &first->traces[read->index])))
             return false;
     }
     const trace *one = &first->traces[output_of(a)->index];
@@ -175,16 +185,28 @@ static const node *next_live(const program *bound, size_t *index) {
     return NULL;
 }
 
+/* For those that no traced value leads to. Each row may get a copy, but a tile has no part. */
+static bool outputs_agree(const traced_axis *first, const traced_axis *second, const char *why,
+                          fault *raised) {
+    for (size_t i = first->bound->input_count; i < first->bound->port_count; i++) {
+        const value *a = first->bound->port_values[i], *b = second->bound->port_values[i];
+        if (!same_constants(a, b) || (!first->as_rows && !trace_of_port(first, i)->step &&
+                                      !graft_same_shape(&a->tensor, &b->tensor)))
+            return RAISE(raised, GRAFT_UNSUPPORTED, "the output '%s' %s",
+                         first->bound->ports[i].name, why);
+    }
+    return true;
+}
+
 bool graft_traces_agree(const traced_axis *first, const traced_axis *second, int64_t longer,
                         fault *raised) {
+    const char *why =
+        first->as_rows ? "depends on the number of rows" : "depends on the size of the picture";
     for (size_t i = 0, j = 0;;) {
         const node *a = next_live(first->bound, &i), *b = next_live(second->bound, &j);
         if (!a && !b)
-            return true;
+            return outputs_agree(first, second, why, raised);
         if (!a || !b || !nodes_agree(first, second, a, b, longer))
-            return refuse(a ? a : b,
-                          first->as_rows ? "depends on the number of rows"
-                                         : "depends on the size of the picture",
-                          raised);
+            return refuse(a ? a : b, why, raised);
     }
 }

@@ -91,7 +91,18 @@ static const char *const mixers[] = {
     "{'op':'pad','name':'mixer','inputs':['c'],'outputs':['y'],'attrs':{'padding':[1,0,-1,0]}}",
     "{'op':'shape','inputs':['c'],'outputs':['s'],'attrs':{'end':1}},{'op':'cast','inputs':['s','c'"
     "],"
-    "'outputs':['n']},{'op':'div','name':'mixer','inputs':['c','n'],'outputs':['y']}"};
+    "'outputs':['n']},{'op':'div','name':'mixer','inputs':['c','n'],'outputs':['y']}",
+    /* The number of rows, by way of another axis. */
+    "{'op':'shape','inputs':['c'],'outputs':['s'],'attrs':{'end':1}},"
+    "{'op':'reduce','inputs':['c'],'outputs':['r'],'attrs':{'function':'sum','axes':[1]}},"
+    "{'op':'expand','inputs':['r','s'],'outputs':['e']},{'op':'reduce','name':'mixer','inputs':['e'"
+    "],'outputs':['y'],'attrs':{'function':'sum','axes':[1]}}",
+    /* It shows only in few rows. */
+    "{'op':'shape','inputs':['c'],'outputs':['s'],'attrs':{'end':1}},"
+    "{'op':'cast','inputs':['s','c'],'outputs':['n']},"
+    "{'op':'clip','inputs':['n'],'outputs':['m'],'attrs':{'beta':8}},"
+    "{'op':'div','name':'mixer','inputs':['c','m'],'outputs':['y']}",
+    "{'op':'shape','name':'mixer','inputs':['c'],'outputs':['y']}"};
 
 START_TEST(rows_that_affect_each_other_are_refused) {
     graft_runtime *runtime = test_runtime();
@@ -99,14 +110,34 @@ START_TEST(rows_that_affect_each_other_are_refused) {
     graft_crowd *crowd;
     graft_error error;
     ck_assert_int_eq(create(graph, MOST, &crowd, NULL, &error), GRAFT_UNSUPPORTED);
-    test_assert_contains(error.message, "node 'mixer'");
+    test_assert_contains(error.message,
+                         _i + 1 < TEST_COUNT(mixers) ? "node 'mixer'" : "output 'y'");
     graft_graph_destroy(graph);
     graft_runtime_destroy(runtime);
 }
 END_TEST
 
+START_TEST(every_allocation_may_fail) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_runtime *runtime = mock_runtime(&hooks);
+    graft_graph *graph = test_graph(runtime, policy, "{'op':'neg','inputs':['c'],'outputs':['y']}");
+    for (long failing = 1; book.calls >= book.fail_at; failing++) {
+        graft_crowd *crowd;
+        book.fail_at = book.calls + failing;
+        graft_status status = create(graph, 3, &crowd, NULL, NULL);
+        ck_assert(!status || (status == GRAFT_OUT_OF_MEMORY && book.calls >= book.fail_at));
+        graft_crowd_destroy(crowd);
+    }
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    ck_assert_int_eq(book.blocks, 0);
+}
+END_TEST
+
 static void add(TCase *tests) {
     tcase_add_test(tests, any_number_of_rows_runs_without_allocating);
+    tcase_add_test(tests, every_allocation_may_fail);
     tcase_add_loop_test(tests, rows_that_affect_each_other_are_refused, 0, TEST_COUNT(mixers));
 }
 

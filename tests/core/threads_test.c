@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fenv.h>
 #include <float.h>
+#include <graft/tune.h>
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
@@ -84,6 +85,36 @@ START_TEST(deriving_and_reloading_go_on_beside_frames) {
     }
     pthread_join(deriver, NULL);
     graft_executor_destroy(parent);
+    scene_end(&s);
+}
+END_TEST
+
+static void *tune_and_derive(void *argument) {
+    swap *shared = argument;
+    graft_tuning *tuned;
+    graft_executor *derived;
+    graft_executor_options options = {.size = sizeof options};
+    assert_ok(graft_tune(shared->parent, NULL, &tuned, &error));
+    graft_executor_get_options(shared->parent, &options);
+    options.tuning = tuned->text;
+    assert_ok(graft_executor_derive(shared->parent, &options, &derived, &error));
+    graft_tuning_destroy(tuned);
+    shared->ready = derived;
+    return NULL;
+}
+
+START_TEST(tuning_goes_on_beside_frames) {
+    scene s = scene_upscaler(mock_runtime(NULL), 4, 6);
+    graft_executor *parent = scene_executor(&s, OPTIONS(.backends = "cpu_simd,vault"));
+    swap shared = {&s, parent, NULL};
+    pthread_t tuner;
+    ck_assert_int_eq(pthread_create(&tuner, NULL, tune_and_derive, &shared), 0);
+    while (!shared.ready)
+        assert_right(&s, parent);
+    pthread_join(tuner, NULL);
+    graft_executor_destroy(parent);
+    assert_right(&s, shared.ready);
+    graft_executor_destroy(shared.ready);
     scene_end(&s);
 }
 END_TEST
@@ -344,6 +375,7 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, so_do_plugins_as_they_come_and_go, 0, 2);
     tcase_add_test(tests, executors_of_one_graph_run_at_once);
     tcase_add_test(tests, deriving_and_reloading_go_on_beside_frames);
+    tcase_add_test(tests, tuning_goes_on_beside_frames);
     tcase_add_test(tests, the_hosts_jobs_may_run_in_any_way);
     tcase_add_test(tests, a_run_is_cancelled_from_another_thread);
     tcase_add_loop_test(tests, a_cancel_between_runs_ends_the_next_one_alone, 0, 2);

@@ -244,6 +244,9 @@ static const char *const unbounded[] = {
     "{'op':'shape','inputs':['x'],'outputs':['s'],'attrs':{'start':3}},{'op':'cast','inputs':['s','"
     "x'],"
     "'outputs':['w']},{'op':'div','name':'far','inputs':['x','w'],'outputs':['y']}",
+    "{'op':'shape','inputs':['x'],'outputs':['s']},{'op':'random','inputs':['s'],'outputs':['r']},"
+    "{'op':'reduce','name':'far','inputs':['r'],'outputs':['m'],'attrs':{'function':'sum'}},"
+    "{'op':'add','inputs':['x','m'],'outputs':['y']}",
     "{'op':'transpose','inputs':['x'],'outputs':['t'],'attrs':{'perm':[0,1,3,2]}},"
     "{'op':'add','name':'far','inputs':['x','t'],'outputs':['y']}",
     "{'op':'pad','name':'far','inputs':['x'],'outputs':['y'],'attrs':{'mode':'wrap',"
@@ -263,6 +266,41 @@ START_TEST(an_unbounded_reach_names_its_node) {
     graft_tiles_destroy(tiles);
     graft_graph_destroy(graph);
     free(x.data), free(y.data);
+}
+END_TEST
+
+START_TEST(an_output_that_only_has_the_size_is_refused) {
+    graft_graph *graph = picture_graph("1,1,'H','W'", "",
+                                       _i ? "{'op':'shape','inputs':['x'],'outputs':['y']}"
+                                          : "{'op':'shape','inputs':['x'],'outputs':['s']},"
+                                            "{'op':'expand','inputs':['one','s'],'outputs':['y']}");
+    test_tensor x = {.rank = 4, .shape = {1, 1, 64, 64}};
+    graft_tiles *tiles;
+    assert_fails(try_tiles(graph, &x, (graft_tile_options){.tile = 32}, &tiles, &error),
+                 GRAFT_UNSUPPORTED, "output 'y'");
+    graft_graph_destroy(graph);
+}
+END_TEST
+
+/* For a graph that is exact, and for one that must be blended. */
+START_TEST(every_allocation_may_fail) {
+    ledger book = {0};
+    graft_runtime_options hooks = ledger_options(&book);
+    graft_runtime_destroy(runtime);
+    runtime = mock_runtime(&hooks);
+    graft_graph *graph = picture_graph("1,1,'H','W'", "", _i ? unbounded[0] : BLUR("y"));
+    test_tensor x = {.rank = 4, .shape = {1, 1, 40, 40}};
+    for (long failing = 1; book.calls >= book.fail_at; failing++) {
+        graft_tiles *tiles;
+        book.fail_at = book.calls + failing;
+        graft_status status = try_tiles(graph, &x, (graft_tile_options){0, 20, 4}, &tiles, NULL);
+        ck_assert(status ? status == GRAFT_OUT_OF_MEMORY : graft_tiles_info(tiles)->blended == _i);
+        graft_tiles_destroy(tiles);
+    }
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+    runtime = NULL;
+    ck_assert_int_eq(book.blocks, 0);
 }
 END_TEST
 
@@ -359,6 +397,8 @@ static void add(TCase *tests) {
     tcase_add_loop_test(tests, tiles_give_the_whole_result, 0, RANDOM_GRAPHS);
     tcase_add_test(tests, a_brush_costs_one_tile_and_a_run_can_be_cancelled);
     tcase_add_loop_test(tests, an_unbounded_reach_names_its_node, 0, TEST_COUNT(unbounded));
+    tcase_add_loop_test(tests, an_output_that_only_has_the_size_is_refused, 0, 2);
+    tcase_add_loop_test(tests, every_allocation_may_fail, 0, 2);
     tcase_add_test(tests, blending_leaves_no_step);
     tcase_add_test(tests, a_model_of_fixed_size_covers_any_picture);
     tcase_add_test(tests, frames_are_tiled_to_fit_the_memory_limit);

@@ -1,16 +1,18 @@
 /* Tuning, with two plugins whose delays are so long that no noise can change which is faster. */
 #include "scene.h"
 
+#include <graft/crowd.h>
 #include <graft/tune.h>
 #include <math.h>
 #include <time.h>
 
-enum { DELAY_MS = 8, COUNT = 64 };
+enum { DELAY_MS = 8, COUNT = 64, STRIDE = 23 };
 
 typedef struct sloth {
     const char *slow_at, *wrong_at; /* functions, or NULL */
     bool slow_at_all, endless;
     const char *device;
+    double prepare_stall, run_stall; /* milliseconds, each spent once */
     int runs;
 } sloth;
 
@@ -22,12 +24,20 @@ static double now_ms(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
+static void spend(double *milliseconds) {
+    double end = now_ms() + *milliseconds;
+    *milliseconds = 0;
+    while (now_ms() < end) {
+    }
+}
+
 static bool has_function(const graft_node *node, const char *name) {
     return strcmp(graft_attr_string(node, "function"), name) == 0;
 }
 
 static graft_status prepare(void *state, graft_step *step, graft_reason *reason) {
     (void)reason;
+    spend(&((sloth *)state)->prepare_stall);
     step->kernel = state;
     step->part_count = ((sloth *)state)->endless ? 1000000 : 1;
     return GRAFT_OK;
@@ -43,9 +53,8 @@ static graft_status run(void *kernel, const graft_call *call, graft_reason *reas
         y[i] = has_function(node, "neg") ? -x[i] : expf(x[i]);
     y[3] += own->wrong_at && has_function(node, own->wrong_at) ? 1.0F : 0;
     bool slow = own->slow_at_all || (own->slow_at && has_function(node, own->slow_at));
-    double end = now_ms() + (slow ? DELAY_MS * (call->end_part - call->first_part) : 0);
-    while (now_ms() < end) {
-    }
+    spend(&(double){slow ? DELAY_MS * (call->end_part - call->first_part) : 0});
+    spend(&own->run_stall);
     own->runs++;
     return GRAFT_OK;
 }
@@ -222,6 +231,168 @@ START_TEST(the_blame_falls_on_the_wrong_backend_alone) {
 }
 END_TEST
 
+/* Each has to leave some nodes to the other, so neither can be seen alone without the reference. */
+START_TEST(so_it_does_where_both_have_a_part_in_every_plan) {
+    const char *order = _i ? "right,left,cpu_ref" : "left,right,cpu_ref";
+    left.wrong_at = "exp";
+    graft_tuning *tuned = tune(order, "right:exp,left:neg");
+    test_assert_contains(tuned->summary, "left: rejected");
+    expect(order, "right:exp,left:neg", tuned->text, "right cpu_ref cpu_ref right ");
+    graft_tuning_destroy(tuned);
+}
+END_TEST
+
+/* Without the reference, nobody can tell which is right, but a driver is the likelier culprit. */
+START_TEST(a_dispute_without_a_judge_is_left_to_the_host) {
+    const char *order = _i ? "vault,right" : "right,vault";
+    ck_assert(!graft_plugin_unload(runtime, "cpu_ref", NULL));
+    mock_fail("vault", "d", AT_RESULT, GRAFT_KERNEL_FAILED);
+    graft_tuning *tuned = tune(order, NULL);
+    test_assert_contains(tuned->summary, "results differ");
+    expect(order, NULL, tuned->text, "right right right right ");
+    graft_tuning_destroy(tuned);
+}
+END_TEST
+
+START_TEST(f16_may_stand_in_for_the_reference) {
+    ck_assert(!graft_plugin_unload(runtime, "cpu_ref", NULL));
+    graft_graph *rounded = test_graph(
+        runtime, "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[9,9]}],'nodes':"
+                 "[{'op':'matmul','inputs':['x','x'],'outputs':['y']}],'outputs':['y']}");
+    graft_executor *like;
+    graft_tuning *tuned;
+    assert_ok(graft_executor_create(
+        rounded, OPTIONS(.backends = "cpu_simd,vault", .precision = GRAFT_PRECISION_F16), &like,
+        &error));
+    assert_ok(graft_tune(like, NULL, &tuned, &error));
+    ck_assert_msg(!strstr(tuned->summary, "differ"), "%s", tuned->summary);
+    graft_tuning_destroy(tuned);
+    graft_executor_destroy(like);
+    graft_graph_destroy(rounded);
+}
+END_TEST
+
+START_TEST(the_default_stays_when_there_was_no_time_to_try_it) {
+    right.slow_at_all = true;
+    left.slow_at = "exp";
+    graft_executor *like = create("left,right", NULL, NULL);
+    graft_tuning *tuned;
+    graft_tune_options options = {sizeof options, .milliseconds = 400};
+    left.prepare_stall = options.milliseconds;
+    assert_ok(graft_tune(like, &options, &tuned, &error));
+    left.prepare_stall = 0;
+    expect("left,right", NULL, tuned->text, "left left left left ");
+    graft_tuning_destroy(tuned);
+    graft_executor_destroy(like);
+}
+END_TEST
+
+START_TEST(one_stall_drops_no_backend) {
+    left.run_stall = 200;
+    graft_tuning *tuned = tune("left,right", NULL);
+    ck_assert_msg(!strstr(tuned->summary, "left: over"), "%s", tuned->summary);
+    graft_tuning_destroy(tuned);
+}
+END_TEST
+
+static bool unload_left(void *user, double share) {
+    (void)user, (void)share;
+    graft_plugin_unload(runtime, "left", NULL);
+    return true;
+}
+
+/* A choice is a place in the order of backends, and the order is then another. */
+START_TEST(plugins_that_change_meanwhile_end_it) {
+    graft_executor *like = create(NULL, NULL, NULL);
+    graft_tuning *tuned;
+    graft_tune_options options = {sizeof options, .progress = unload_left};
+    assert_fails(graft_tune(like, &options, &tuned, &error), GRAFT_UNSUPPORTED, "plugins changed");
+    graft_executor_destroy(like);
+}
+END_TEST
+
+START_TEST(a_crowd_leaves_out_a_rejected_backend_at_every_size) {
+    graft_graph *rows_of =
+        test_graph(runtime,
+                   "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':['N',%d]}],'nodes':["
+                   "{'op':'neg','inputs':['x'],'outputs':['y']}],'outputs':['y']}",
+                   COUNT / 2);
+    graft_binding most = {sizeof most, .rank = 2, .shape = {3, COUNT / 2}};
+    graft_executor_options options = {sizeof options, &most, 1, .backends = "left,cpu_ref"};
+    graft_executor *like;
+    graft_tuning *tuned;
+    graft_crowd *crowd;
+    left.wrong_at = "neg";
+    assert_ok(graft_executor_create(rows_of, &options, &like, &error));
+    assert_ok(graft_tune(like, NULL, &tuned, &error));
+    options.tuning = tuned->text;
+    assert_ok(graft_crowd_create(rows_of, &options, 3, &crowd, &error));
+    float x[COUNT] = {0}, y[COUNT];
+    assert_ok(graft_crowd_run(crowd, 2, &(graft_input){x, .bytes = sizeof x}, 1,
+                              &(graft_output){y, .bytes = sizeof y}, 1, &error));
+    ck_assert(y[3] == 0);
+    graft_crowd_destroy(crowd);
+    graft_tuning_destroy(tuned);
+    graft_executor_destroy(like);
+    graft_graph_destroy(rows_of);
+}
+END_TEST
+
+/* A want of memory may cost a candidate, but never gets one rejected. Each race takes a tenth of a
+ * second, so only some allocations are tried. */
+START_TEST(any_allocation_may_fail) {
+    graft_executor *like = create("left,vault", NULL, NULL);
+    book.for_good = _i;
+    for (long failing = 1;; failing += STRIDE) {
+        graft_tuning *tuned;
+        book.fail_at = book.calls + failing;
+        graft_status status = graft_tune(like, NULL, &tuned, NULL);
+        bool reached = book.calls >= book.fail_at;
+        book.fail_at = 0;
+        ck_assert(status == GRAFT_OK || (reached && status == GRAFT_OUT_OF_MEMORY));
+        ck_assert_msg(!tuned || !strstr(tuned->text, "reject"), "%s", tuned->text);
+        graft_tuning_destroy(tuned);
+        if (!reached)
+            break;
+    }
+    graft_executor_destroy(like);
+    ck_assert_int_eq(mock.blocks, 0);
+}
+END_TEST
+
+START_TEST(state_frames_and_stages_can_be_tuned) {
+    static const char *const last[] = {
+        "{'op':'neg','inputs':['next'],'outputs':['y']}",
+        "{'op':'nonzero','inputs':['next'],'outputs':['at','count']},{'op':'slice','inputs':['at',"
+        "'zero','count','one'],'outputs':['y']}"};
+    graft_graph *own = test_graph(
+        runtime,
+        "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1,3,5,6]},{'name':'h','dtype':"
+        "'f32','shape':[1,3,5,6]}],'constants':[{'name':'zero','dtype':'i64','shape':[1],'values':"
+        "[0]},{'name':'one','dtype':'i64','shape':[1],'values':[1]}],'nodes':[{'op':'add','name':"
+        "'sum','inputs':['x','h'],'outputs':['next']},%s],'outputs':['y','next']}",
+        last[_i]);
+    graft_binding ports[] = {{sizeof *ports, "x", .pixels = GRAFT_PIXELS_RGBA8},
+                             {sizeof *ports, "h", .state = "next"}};
+    graft_executor_options options = {
+        sizeof options, ports, 2, .backends = "vault,cpu_simd,cpu_ref", .deny = "vault:nonzero"};
+    graft_executor *like, *swapped;
+    graft_tuning *tuned;
+    mock_fail("vault", "sum", AT_RESULT, GRAFT_KERNEL_FAILED);
+    assert_ok(graft_executor_create(own, &options, &like, &error));
+    assert_ok(graft_tune(like, NULL, &tuned, &error));
+    test_assert_contains(tuned->summary, "vault: rejected");
+    graft_executor_get_options(like, &options);
+    options.tuning = tuned->text;
+    assert_ok(graft_executor_derive(like, &options, &swapped, &error));
+    ck_assert(test_ran_on(swapped, "sum", "cpu_simd"));
+    graft_tuning_destroy(tuned);
+    graft_executor_destroy(swapped);
+    graft_executor_destroy(like);
+    graft_graph_destroy(own);
+}
+END_TEST
+
 START_TEST(a_stale_tuning_is_ignored_with_the_reason) {
     left.slow_at_all = true;
     right.device = "driver 1";
@@ -307,6 +478,15 @@ static void add(TCase *tests) {
     tcase_add_test(tests, a_far_slower_backend_is_given_up);
     tcase_add_loop_test(tests, a_wrong_backend_is_rejected, 0, 3);
     tcase_add_test(tests, the_blame_falls_on_the_wrong_backend_alone);
+    tcase_add_loop_test(tests, so_it_does_where_both_have_a_part_in_every_plan, 0, 2);
+    tcase_add_loop_test(tests, a_dispute_without_a_judge_is_left_to_the_host, 0, 2);
+    tcase_add_test(tests, f16_may_stand_in_for_the_reference);
+    tcase_add_test(tests, the_default_stays_when_there_was_no_time_to_try_it);
+    tcase_add_test(tests, one_stall_drops_no_backend);
+    tcase_add_test(tests, plugins_that_change_meanwhile_end_it);
+    tcase_add_test(tests, a_crowd_leaves_out_a_rejected_backend_at_every_size);
+    tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
+    tcase_add_loop_test(tests, state_frames_and_stages_can_be_tuned, 0, 2);
     tcase_add_test(tests, a_stale_tuning_is_ignored_with_the_reason);
     tcase_add_test(tests, damage_is_noticed_and_line_ends_are_not);
     tcase_add_test(tests, it_can_be_cancelled_at_any_moment);
