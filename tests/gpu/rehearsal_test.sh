@@ -63,8 +63,14 @@ expect good.txt '^exit status 0' '^Correctness: passed' '^Speed: passed' '^passe
     '^passed +racecheck cuda_native' '^passed +lost device' '^after it: .* 0 nodes on the GPU' \
     '"default", "passed": true.*"on_cudnn": [1-9]' '^skipped +workloads beside PyTorch' \
     '^gpu-report/photo-cuda_native-f16.png'
+expect good.txt '^passed +tune' '^gpu-report/upscale.tuning' '^skipped +vulkan beside ncnn'
+if grep -q '^vulkan: available' good.txt; then
+    expect good.txt '^passed +'{conform,photo,'NaN and infinity','time upscale on'}' vulkan'
+fi
 echo good/* >files.txt
 expect files.txt '^good/gpu-report.tar.gz good/report.txt$'
+
+export VK_DRIVER_FILES=/dev/null # the other runs are on a machine without Vulkan
 
 # Kernels that do nothing fail the stages that use them, and the script goes on to its end.
 begin bad CUDA_EMULATOR_BROKEN=convert SANITIZER=refuses
@@ -72,7 +78,8 @@ conclude bad
 expect bad.txt '^exit status 1' '^Correctness: FAILED' '^Speed: FAILED' '^FAILED +plugins' \
     'withdrawn: convert' '^FAILED +conform cudnn' '^passed +conform cpu_simd' \
     '^FAILED +photo cudnn' '^FAILED +NaN and infinity cudnn' '^FAILED +time upscale' \
-    '^skipped +memcheck cudnn: .*does not support' '^gpu-report/failures/.*/graph.json'
+    '^skipped +memcheck cudnn: .*does not support' '^gpu-report/failures/.*/graph.json' \
+    '^skipped +conform vulkan: '
 
 # Killed while its four sanitizers hang, it leaves what the stages before them found.
 begin killed SANITIZER=hangs
