@@ -41,7 +41,7 @@ static void *read_result(size_t size) {
 
 static void expect_result(const void *samples, size_t size) {
     void *found = read_result(size);
-    ck_assert_mem_eq(found, samples, size);
+    ck_assert_int_eq(memcmp(found, samples, size), 0);
     free(found);
 }
 

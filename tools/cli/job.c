@@ -85,7 +85,7 @@ static int push(destination *own, const ndarray *tensor) {
         return complain(EXIT_BAD_INPUT,
                         "%s: the result of shape %s cannot be stacked with the others", own->path,
                         shape_format(tensor->rank, tensor->shape, NULL).text);
-    if (stack->bytes + tensor->bytes >= own->stack_capacity) {
+    if (!stack->data || stack->bytes + tensor->bytes >= own->stack_capacity) {
         own->stack_capacity = stack->bytes + stack->bytes / 2 + tensor->bytes + 1;
         bool fits = (double)own->stack_capacity < system_memory_bytes() &&
                     own->stack_capacity < SIZE_MAX / 4;

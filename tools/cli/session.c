@@ -155,25 +155,24 @@ static char *read_tuning(const options *given) {
 
 bool session_request(const session *active, executor_request *request) {
     const options *given = active->given;
-    graft_binding *bindings =
-        calloc(active->input_count + active->output_count + 1, sizeof *bindings);
-    *request = (executor_request){.bindings = bindings,
-                                  .backends = join_with_commas(&given->backends),
-                                  .deny = join_with_commas(&given->deny),
-                                  .tuning = read_tuning(given)};
-    request->options =
-        (graft_executor_options){.size = sizeof request->options,
-                                 .bindings = bindings,
-                                 .binding_count = bindings ? bind_ports(active, bindings) : 0,
-                                 .backends = request->backends,
-                                 .deny = request->deny,
-                                 .precision = given->precision,
-                                 .device_index = given->device,
-                                 .no_rewrites = given->no_rewrites,
-                                 .no_fusion = given->no_fusion,
-                                 .seed = given->seed,
-                                 .tuning = request->tuning};
-    return bindings && request->backends && request->deny;
+    request->bindings =
+        calloc(active->input_count + active->output_count + 1, sizeof *request->bindings);
+    request->backends = join_with_commas(&given->backends);
+    request->deny = join_with_commas(&given->deny);
+    request->tuning = read_tuning(given);
+    size_t count = request->bindings ? bind_ports(active, request->bindings) : 0;
+    request->options = (graft_executor_options){.size = sizeof request->options,
+                                                .bindings = request->bindings,
+                                                .binding_count = count,
+                                                .backends = request->backends,
+                                                .deny = request->deny,
+                                                .precision = given->precision,
+                                                .device_index = given->device,
+                                                .no_rewrites = given->no_rewrites,
+                                                .no_fusion = given->no_fusion,
+                                                .seed = given->seed,
+                                                .tuning = request->tuning};
+    return request->bindings && request->backends && request->deny;
 }
 
 void session_request_free(const executor_request *request) {

@@ -74,12 +74,13 @@ int tiling_choose(session *active) {
     /* A tuning is for the whole picture's shape. */
     bool is_large = !given->tuning_file && picture_pixels(active, 4) > LARGE_PICTURE_PIXELS;
     bool may_try = !given->states.count && picture_pixels(active, 3) > 0;
-    if (is_asked || (may_try && given->memory_limit) || !session_executor_fits(active))
-        session_unbind(active);
+    if (session_executor_fits(active))
+        return session_bind(active);
+    session_unbind(active);
     bool is_needed = may_try && !is_asked && given->memory_limit && !fits_whole(active);
     graft_status status = GRAFT_OK;
     graft_error error;
-    if (is_asked || is_needed || (may_try && is_large && !active->executor))
+    if (is_asked || is_needed || (may_try && is_large))
         status = create_with_input_frames(active, &error);
     if (active->tiles) {
         session_describe_outputs(active);

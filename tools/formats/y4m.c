@@ -63,7 +63,7 @@ static bool take_colour(y4m_format *format, const char *name, graft_error *error
 }
 
 bool y4m_read_header(FILE *stream, y4m_format *format, graft_error *error) {
-    char line[LONGEST_LINE];
+    char line[LONGEST_LINE] = "";
     *format = (y4m_format){0};
     if (!read_line(stream, "YUV4MPEG2", line, error))
         return false;
@@ -155,7 +155,7 @@ static void to_samples(planes frame, const y4m_format *format, uint16_t *next) {
 }
 
 bool y4m_read_frame(FILE *stream, const y4m_format *format, image *picture, graft_error *error) {
-    char line[LONGEST_LINE];
+    char line[LONGEST_LINE] = "";
     *picture = (image){format->width, format->height, format->chroma_width ? RGB : GREY,
                        .depth = format->bits > 8 ? 16 : 8};
     if (!read_line(stream, "FRAME", line, error))
