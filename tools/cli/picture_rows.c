@@ -1,5 +1,6 @@
 #include "picture_rows.h"
 
+#include "../common/system.h"
 #include "../formats/image_alpha.h"
 #include "../formats/image_codecs.h"
 
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALPHA = 3 };
+enum { ALPHA = 3, ROWS_PER_RELEASE = 128 };
 
 static const uint8_t *frame_row(const picture_rows *rows, size_t y) {
     const rgba_frame *frame = rows->frame;
@@ -63,6 +64,8 @@ static const void *make_row(void *user, size_t y) {
     size_t width = rows->picture.width, channels = rows->picture.channels;
     if (!from)
         return NULL;
+    if (rows->wait && y % ROWS_PER_RELEASE == 0)
+        system_has_used(rows->frame->pixels, (size_t)(from - (uint8_t *)rows->frame->pixels));
     if (rows->picture.depth == 8 && !channels_have_alpha(channels)) {
         for (size_t x = 0; x < width; x++) /* each pixel covers the surplus of the one before */
             memcpy(to + x * channels, from + x * RGBA, RGBA);

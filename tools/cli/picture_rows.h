@@ -9,7 +9,8 @@ typedef struct picture_rows {
     const rgba_frame *frame;
     const source_image *original;
     image picture; /* as pixels_find_layout gave it; opening sets its channels and colour space */
-    /* Returns once the frame has row `y`, or false if it never will. NULL: it has them all. */
+    /* Returns once the frame has row `y`, or false if it never will. NULL: it has them all.
+     * A frame that is waited for may be large, so it loses the rows that have been read. */
     bool (*wait)(void *user, size_t y);
     void *user;
     image_rows rows;

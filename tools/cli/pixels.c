@@ -70,7 +70,7 @@ static bool find_input_layout(const image *picture, const graft_port *port, bool
     if (!any_size && !size_fits(&chosen, picture))
         return error_set(error,
                          "the image is %zux%zu, but shape %s takes %zux%zu; resize it first, or "
-                         "run it in tiles with --tile %zu",
+                         "give --tile %zu if the model makes a picture",
                          picture->width, picture->height, shape.text, width, height,
                          width > height ? width : height);
     size_t own_channels = colour_channels(picture->channels);

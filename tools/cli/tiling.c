@@ -64,8 +64,9 @@ static bool fits_whole(const session *active) {
 static int refuse(const options *given, graft_status status, const graft_error *error) {
     bool could_blend = !given->blend && strstr(error->message, "tiles cannot give");
     return complain(exit_status_of(status), "%s%s", error->message,
-                    could_blend ? "; --blend 32 overlaps tiles by 32 pixels and hides their seams"
-                                : "");
+                    could_blend
+                        ? "; for a model that makes a picture, --blend 32 hides the seams instead"
+                        : "");
 }
 
 int tiling_choose(session *active) {

@@ -33,6 +33,9 @@ void system_release(void *memory);
 /* Tells that a block is about to be filled, which large pages make much faster. */
 void system_will_fill(void *memory, size_t bytes);
 
+/* Tells that the contents of a block no longer matter, so that the system may take its pages. */
+void system_has_used(void *memory, size_t bytes);
+
 double now_ms(void);
 double system_memory_bytes(void);
 bool system_is_terminal(FILE *stream);

@@ -35,16 +35,20 @@ void system_release(void *memory) {
     free(memory);
 }
 
-void system_will_fill(void *memory, size_t bytes) {
-#ifdef MADV_HUGEPAGE
+/* For the huge pages that lie wholly within the block. */
+static void advise(void *memory, size_t bytes, int advice) {
     enum { HUGE_PAGE = 2 << 20 };
     size_t before = -(uintptr_t)memory % HUGE_PAGE;
     if (memory && bytes >= before + HUGE_PAGE)
-        (void)madvise((char *)memory + before, (bytes - before) / HUGE_PAGE * HUGE_PAGE,
-                      MADV_HUGEPAGE);
-#else
-    (void)memory, (void)bytes;
-#endif
+        (void)madvise((char *)memory + before, (bytes - before) / HUGE_PAGE * HUGE_PAGE, advice);
+}
+
+void system_will_fill(void *memory, size_t bytes) {
+    advise(memory, bytes, MADV_HUGEPAGE);
+}
+
+void system_has_used(void *memory, size_t bytes) {
+    advise(memory, bytes, MADV_DONTNEED);
 }
 
 double now_ms(void) {

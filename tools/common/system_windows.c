@@ -95,6 +95,11 @@ void system_will_fill(void *memory, size_t bytes) {
     (void)memory, (void)bytes;
 }
 
+/* The pages are the C library's. */
+void system_has_used(void *memory, size_t bytes) {
+    (void)memory, (void)bytes;
+}
+
 double now_ms(void) {
     LARGE_INTEGER ticks, frequency;
     QueryPerformanceFrequency(&frequency);
