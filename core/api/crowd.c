@@ -128,6 +128,8 @@ static bool allocate_ports(graft_crowd *made, size_t rows, fault *raised) {
 static bool make_rungs(graft_crowd *made, const int *axes, size_t rows, fault *raised) {
     size_family *family = &made->family;
     graft_family_resize(family, axes, (int64_t)rows);
+    if (!graft_family_take_tuning(family, raised))
+        return false;
     graft_executor *measured = graft_family_make(family, UP_TO_PLAN, (graft_buffer){0}, raised);
     graft_buffer lent = {.bytes = measured ? measured->first.plan.host_arena.bytes : 0};
     graft_executor_destroy(measured);
@@ -140,9 +142,8 @@ static bool make_rungs(graft_crowd *made, const int *axes, size_t rows, fault *r
         if (!(made->rungs[made->rung_count++] = graft_family_make(family, WHOLE, lent, raised)))
             return false;
         /* A tuning's choices are for one size, but a wrong backend is not trusted at any. */
-        const tuning *tuned = &made->rungs[0]->tuned;
         family->options.tuning = NULL;
-        family->inherited = (tuning){.rejections = tuned->rejections, .order = tuned->order};
+        family->inherited.choice_count = 0;
     }
     return true;
 }

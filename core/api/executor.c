@@ -25,6 +25,9 @@ static bool build(graft_executor *made, executor_request request, fault *raised)
         return false;
     if (request.extent == UP_TO_PROGRAM)
         return true;
+    if (made->tuned.ignored)
+        graft_log(made->runtime, GRAFT_LOG_WARNING, "the tuning is ignored: %s",
+                  made->tuned.ignored);
     made->first.plan.basis.lent_arena = request.arena;
     made->run_count = parent ? atomic_load(&parent->run_count) : 0;
     made->outputs = graft_region_copy(&made->memory, bound->ports + bound->input_count,

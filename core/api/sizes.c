@@ -41,6 +41,7 @@ bool graft_family_open(size_family *family, graft_graph *graph,
 
 void graft_family_close(size_family *family, void *holder) {
     graft_graph *graph = family->graph;
+    graft_executor_destroy(family->tuned_for);
     graft_region_clear(&family->memory);
     graft_heap_give(&graph->runtime->heap, holder);
     graft_graph_destroy(graph);
@@ -52,6 +53,22 @@ void graft_family_resize(size_family *family, const int *axes, int64_t size) {
             family->bindings[i].shape[axes[i]] = size;
 }
 
+bool graft_family_take_tuning(size_family *family, fault *raised) {
+    if (!family->options.tuning)
+        return true;
+    graft_executor *made;
+    executor_request request = {&family->options, .extent = UP_TO_PROGRAM};
+    if ((raised->status = graft_executor_make(family->graph, request, &made, &raised->error)))
+        return false;
+    if (made->tuned.ignored) {
+        graft_executor_destroy(made);
+    } else {
+        family->tuned_for = made;
+        family->inherited = made->tuned;
+    }
+    return true;
+}
+
 graft_executor *graft_family_make(size_family *family, extent how_far, graft_buffer lent,
                                   fault *raised) {
     graft_executor_options options = family->options;
@@ -60,8 +77,7 @@ graft_executor *graft_family_make(size_family *family, extent how_far, graft_buf
         options.tuning = NULL;
     }
     graft_executor *made;
-    executor_request request = {&options,
-                                .tried = family->inherited.order ? &family->inherited : NULL,
+    executor_request request = {&options, .tried = family->tuned_for ? &family->inherited : NULL,
                                 .extent = how_far, .arena = lent};
     raised->status = graft_executor_make(family->graph, request, &made, &raised->error);
     return made;

@@ -12,7 +12,8 @@ typedef struct size_family {
     graft_binding *bindings;        /* of `options`, each with its name and an input's shape */
     const char **states;            /* for each port, the name of its partner, or NULL */
     size_t port_count;
-    tuning inherited; /* used in place of the options' text, if it has an order */
+    graft_executor *tuned_for; /* holds `inherited`; NULL if that is not in use */
+    tuning inherited;          /* in place of the options' text */
 } size_family;
 
 /* Fills a zeroed family, which must be closed even if this fails. It holds the graph. */
@@ -24,6 +25,10 @@ void graft_family_close(size_family *family, void *holder);
 
 /* Gives the inputs this size on their `axes`, where those are not -1. */
 void graft_family_resize(size_family *family, const int *axes, int64_t size);
+
+/* If the options' tuning fits the sizes that the bindings have now, it serves all sizes from then
+ * on, as `inherited`. */
+bool graft_family_take_tuning(size_family *family, fault *raised);
 
 /* At the sizes that the bindings have now. UP_TO_PROGRAM leaves the nodes as they are written, as
  * tracing needs them. NULL on failure. */

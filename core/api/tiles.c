@@ -376,6 +376,10 @@ static bool build(graft_tiles *made, const graft_tile_options *wanted, fault *ra
     probe whole = {.size = {made->sides[0].tile, made->sides[1].tile}};
     if (!(whole.bound = make_at(made, whole.size, UP_TO_PROGRAM, raised)))
         return false;
+    if (!graft_family_take_tuning(family, raised)) {
+        graft_executor_destroy(whole.bound);
+        return false;
+    }
     bool exact = trace_probe(made, &whole, raised) && take_traces(made, &whole, raised);
     /* A sound is a picture whose few rows are channels, which every node may mix. */
     if (!exact && raised->status && raised->status != GRAFT_OUT_OF_MEMORY &&

@@ -114,6 +114,10 @@ static const char *compare(const timed_plan *plans, const lane *lanes, size_t co
     return graft_region_string(into, said.text);
 }
 
+static size_t start_at(const program *bound, size_t position) {
+    return ((const node *)bound->schedule.items[position])->tuned_position;
+}
+
 bool graft_mix_plans(const timed_plan *plans, size_t count, double caution, region *into,
                      tuning *mixed) {
     const program *bound = plans->planned->basis.program;
@@ -132,8 +136,10 @@ bool graft_mix_plans(const timed_plan *plans, size_t count, double caution, regi
             return false;
         read_steps(plans[i].planned, &lanes[i], spanned);
     }
-    for (size_t at = 0; at < length; at++)
-        extend(lanes, count, at, live[at], at && !spanned[at] ? caution : 0);
+    for (size_t at = 0; at < length; at++) {
+        bool may_change = at && !spanned[at] && start_at(bound, at) > start_at(bound, at - 1);
+        extend(lanes, count, at, live[at], may_change ? caution : 0);
+    }
     size_t on = 0;
     for (size_t i = 1; i < count; i++)
         on = lanes[i].total < lanes[on].total ? i : on;
@@ -141,7 +147,8 @@ bool graft_mix_plans(const timed_plan *plans, size_t count, double caution, regi
     for (size_t at = length, end = length; at-- > 0; on = lanes[on].came_from[at]) {
         if (at && lanes[on].came_from[at] == on)
             continue;
-        *--first = (choice){at, plans[on].backend, compare(plans, lanes, count, at, end, into)};
+        *--first = (choice){start_at(bound, at), plans[on].backend,
+                            compare(plans, lanes, count, at, end, into)};
         if (!first->reason)
             return false;
         end = at;

@@ -29,7 +29,7 @@ const choice *graft_choice_for(const tuning *tuned, const program *bound, const 
     size_t low = 0, high = each->index == NONE ? 0 : tuned->choice_count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (bound->previous || tuned->choices[middle].start <= each->position)
+        if (bound->previous || tuned->choices[middle].start <= each->tuned_position)
             low = middle + 1;
         else
             high = middle;
@@ -63,7 +63,7 @@ bool graft_tuning_reject(const tuning *tuned, backend_order *order, fault *raise
 /* ---- What a tuning is tied to ---- */
 
 static uint64_t hash_text(uint64_t hash, const char *text) {
-    return text ? graft_hash(hash, text, strlen(text) + 1) : hash;
+    return graft_hash(hash, text, strlen(text) + 1);
 }
 
 static uint64_t hash_node(uint64_t hash, const graft_node *each) {
@@ -86,9 +86,12 @@ static uint64_t hash_program(const program *bound) {
                                 (uint32_t)bound->graph->node_count};
     uint64_t hash = hash_text(graft_hash(0, numbers, sizeof numbers), options->deny);
     for (size_t i = 0; i < options->binding_count; i++)
-        hash = hash_text(hash + 1, options->bindings[i].domain);
-    for (size_t i = 0; i < bound->schedule.count; i++)
-        hash = hash_node(hash, &((const node *)bound->schedule.items[i])->bound);
+        hash = hash_text(hash, options->bindings[i].domain ? options->bindings[i].domain : "");
+    for (size_t i = 0; i < bound->schedule.count; i++) {
+        const node *each = bound->schedule.items[i];
+        if (each->op != &graft_op_pixels) /* so that one tuning serves tensors and frames */
+            hash = hash_node(hash, &each->bound);
+    }
     return hash_text(hash, graft_version());
 }
 
@@ -189,12 +192,14 @@ static char *cut(char **rest, const char *separators) {
 /* Editors and version control change the ends of lines, so those and a byte order mark are free. */
 static bool split_lines(const char *text, region *memory, list *lines) {
     char *rest = graft_region_string(memory, text + (strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3));
-    while (rest && *rest) {
+    if (!rest)
+        return false;
+    while (*rest) {
         char *each = tidy(cut(&rest, "\r\n"));
         if (*each && !graft_list_add(lines, memory, each))
             return false;
     }
-    return rest;
+    return true;
 }
 
 static bool is_whole(const list *lines) {
@@ -266,6 +271,5 @@ bool graft_tuning_read(const char *text, backend_order *order, const program *bo
         return true;
     if (!raised.status)
         return false;
-    graft_log(order->runtime, GRAFT_LOG_WARNING, "the tuning is ignored: %s", raised.error.message);
     return (read->ignored = graft_region_string(order->memory, raised.error.message));
 }

@@ -6,7 +6,7 @@
 #include "plan/backends.h"
 #include "program/program.h"
 
-/* For the nodes from one position of the schedule up to the next choice's. The last choice also
+/* For the nodes from one `tuned_position` up to the next choice's. The last choice also
  * serves later stages. */
 typedef struct choice {
     size_t start;
@@ -26,7 +26,7 @@ typedef struct tuning {
 const choice *graft_choice_for(const tuning *tuned, const program *bound, const node *each);
 
 /* Opens every backend of the order. A text that is stale or damaged leaves `read` empty but for
- * `ignored`, and is logged. False if memory ran out. */
+ * `ignored`. False if memory ran out. */
 bool graft_tuning_read(const char *text, backend_order *order, const program *bound, tuning *read);
 
 /* Takes the rejected backends out of use. It fails if `order` is not like the tuning's own. */

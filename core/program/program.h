@@ -43,6 +43,7 @@ typedef struct node {
     struct node *follows;
     bool is_scheduled;
     size_t position;        /* in the schedule */
+    size_t tuned_position;  /* the same, not counting frames' conversions */
     size_t window_port;     /* not 0: a concatenation onto sliding state; see sliding.h */
     const char *f32_reason; /* why it is never offered in f16, or NULL */
 } node;

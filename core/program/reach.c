@@ -1,10 +1,12 @@
 #include "program/reach.h"
 
+#include <math.h>
+
 /* Far past any real network, and so small that no product below overflows. */
 enum { MOST_RATIO = 1 << 20 };
 
 int64_t graft_common_divisor(int64_t a, int64_t b) {
-    return b ? graft_common_divisor(b, a % b) : a;
+    return b ? graft_common_divisor(b, a % b) : a ? a : 1;
 }
 
 static int64_t at_least(int64_t least, int64_t number) {
@@ -136,8 +138,8 @@ static bool same_constants(const value *a, const value *b) {
 /* Lists give sizes, which may differ; what they do to the axis is in the traces. */
 static bool same_numbers(const graft_node *a, const graft_node *b) {
     for (size_t i = 0; i < a->attr_count && i < b->attr_count; i++)
-        if (a->attrs[i].type == GRAFT_ATTR_FLOAT &&
-            memcmp(a->attrs[i].floats, b->attrs[i].floats, sizeof(double)) != 0)
+        if (a->attrs[i].type == GRAFT_ATTR_FLOAT && *a->attrs[i].floats != *b->attrs[i].floats &&
+            !(isnan(*a->attrs[i].floats) && isnan(*b->attrs[i].floats)))
             return false;
     return true;
 }

@@ -76,8 +76,12 @@ static bool order_nodes(program *built) {
         schedule->items[i] = schedule->items[schedule->count - 1 - i];
         schedule->items[schedule->count - 1 - i] = late;
     }
-    for (size_t i = 0; i < schedule->count; i++)
-        ((node *)schedule->items[i])->position = i;
+    for (size_t i = 0, frames = 0; i < schedule->count; i++) {
+        node *each = schedule->items[i];
+        each->position = i;
+        each->tuned_position = i - frames;
+        frames += each->op == &graft_op_pixels;
+    }
     return true;
 }
 

@@ -314,8 +314,9 @@ START_TEST(blending_leaves_no_step) {
                       "m'],'outputs':['y']}");
     enum { HEIGHT = 75, WIDTH = 90, TILE = 32, OVERLAP = 8 };
     test_tensor x = picture(1, HEIGHT, WIDTH, 1), y = {0};
-    for (size_t i = 0; i < x.count; i++)
-        test_set(&x, i, (double)(i % WIDTH + (i - i % WIDTH) / WIDTH));
+    for (size_t row = 0; row < HEIGHT; row++)
+        for (size_t column = 0; column < WIDTH; column++)
+            test_set(&x, row * WIDTH + column, (double)(row + column));
     graft_tiles *tiles;
     ck_assert(!try_tiles(graph, &x, (graft_tile_options){0, TILE, OVERLAP}, &tiles, NULL));
     ck_assert(graft_tiles_info(tiles)->blended);

@@ -2,6 +2,7 @@
 #include "scene.h"
 
 #include <graft/crowd.h>
+#include <graft/tiles.h>
 #include <graft/tune.h>
 #include <math.h>
 #include <time.h>
@@ -311,30 +312,33 @@ START_TEST(plugins_that_change_meanwhile_end_it) {
 }
 END_TEST
 
-START_TEST(a_crowd_leaves_out_a_rejected_backend_at_every_size) {
-    graft_graph *rows_of =
-        test_graph(runtime,
-                   "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':['N',%d]}],'nodes':["
-                   "{'op':'neg','inputs':['x'],'outputs':['y']}],'outputs':['y']}",
-                   COUNT / 2);
-    graft_binding most = {sizeof most, .rank = 2, .shape = {3, COUNT / 2}};
+START_TEST(crowds_and_tiles_leave_out_a_rejected_backend) {
+    graft_graph *own = test_graph(
+        runtime, "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':['H','W']}],'nodes':["
+                 "{'op':'neg','name':'a','inputs':['x'],'outputs':['y']}],'outputs':['y']}");
+    graft_binding most = {sizeof most, .rank = 2, .shape = {9, COUNT / 2}};
     graft_executor_options options = {sizeof options, &most, 1, .backends = "left,cpu_ref"};
     graft_executor *like;
     graft_tuning *tuned;
     graft_crowd *crowd;
+    graft_tiles *tiles;
     left.wrong_at = "neg";
-    assert_ok(graft_executor_create(rows_of, &options, &like, &error));
+    assert_ok(graft_executor_create(own, &options, &like, &error));
     assert_ok(graft_tune(like, NULL, &tuned, &error));
     options.tuning = tuned->text;
-    assert_ok(graft_crowd_create(rows_of, &options, 3, &crowd, &error));
+    assert_ok(graft_crowd_create(own, &options, 9, &crowd, &error));
     float x[COUNT] = {0}, y[COUNT];
     assert_ok(graft_crowd_run(crowd, 2, &(graft_input){x, .bytes = sizeof x}, 1,
                               &(graft_output){y, .bytes = sizeof y}, 1, &error));
     ck_assert(y[3] == 0);
+    graft_tile_options tiling = {sizeof tiling, .tile = 8};
+    assert_ok(graft_tiles_create(own, &options, &tiling, &tiles, &error));
+    ck_assert(test_ran_on(graft_tiles_info(tiles)->executor, "a", "cpu_ref"));
+    graft_tiles_destroy(tiles);
     graft_crowd_destroy(crowd);
     graft_tuning_destroy(tuned);
     graft_executor_destroy(like);
-    graft_graph_destroy(rows_of);
+    graft_graph_destroy(own);
 }
 END_TEST
 
@@ -388,6 +392,33 @@ START_TEST(state_frames_and_stages_can_be_tuned) {
     ck_assert(test_ran_on(swapped, "sum", "cpu_simd"));
     graft_tuning_destroy(tuned);
     graft_executor_destroy(swapped);
+    graft_executor_destroy(like);
+    graft_graph_destroy(own);
+}
+END_TEST
+
+/* It is made with one kind of port, and used with the other. */
+START_TEST(one_tuning_serves_tensors_and_frames) {
+    graft_graph *own = test_graph(
+        runtime, "{'graft':1,'inputs':[{'name':'x','dtype':'f32','shape':[1,1,8,8]}],'nodes':["
+                 "{'op':'neg','name':'a','inputs':['x'],'outputs':['a']},"
+                 "{'op':'exp','name':'b','inputs':['a'],'outputs':['y']}],'outputs':['y']}");
+    graft_binding frames[] = {{sizeof *frames, .pixels = GRAFT_PIXELS_RGBA8},
+                              {sizeof *frames, .output = true, .pixels = GRAFT_PIXELS_RGBA8}};
+    graft_executor_options options = {sizeof options, frames, _i ? 2 : 0, .backends = "left,right"};
+    graft_executor *like, *other;
+    graft_tuning *tuned;
+    left.slow_at = "exp";
+    right.slow_at = "neg";
+    assert_ok(graft_executor_create(own, &options, &like, &error));
+    assert_ok(graft_tune(like, NULL, &tuned, &error));
+    options.tuning = tuned->text;
+    options.binding_count = _i ? 0 : 2;
+    assert_ok(graft_executor_create(own, &options, &other, &error));
+    ck_assert_msg(test_ran_on(other, "a", "left") && test_ran_on(other, "b", "right"), "%s",
+                  tuned->text);
+    graft_tuning_destroy(tuned);
+    graft_executor_destroy(other);
     graft_executor_destroy(like);
     graft_graph_destroy(own);
 }
@@ -484,9 +515,10 @@ static void add(TCase *tests) {
     tcase_add_test(tests, the_default_stays_when_there_was_no_time_to_try_it);
     tcase_add_test(tests, one_stall_drops_no_backend);
     tcase_add_test(tests, plugins_that_change_meanwhile_end_it);
-    tcase_add_test(tests, a_crowd_leaves_out_a_rejected_backend_at_every_size);
+    tcase_add_test(tests, crowds_and_tiles_leave_out_a_rejected_backend);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
     tcase_add_loop_test(tests, state_frames_and_stages_can_be_tuned, 0, 2);
+    tcase_add_loop_test(tests, one_tuning_serves_tensors_and_frames, 0, 2);
     tcase_add_test(tests, a_stale_tuning_is_ignored_with_the_reason);
     tcase_add_test(tests, damage_is_noticed_and_line_ends_are_not);
     tcase_add_test(tests, it_can_be_cancelled_at_any_moment);
