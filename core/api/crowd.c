@@ -213,7 +213,9 @@ static void copy_rows(const row_port *port, size_t rows, char *to, size_t to_row
 static void fill_spare_rows(const row_port *port, size_t rows, size_t room) {
     for (size_t block = 0; port->axis >= 0 && block < port->outer; block++) {
         char *first = port->buffer + block * room * port->row_bytes;
-        for (size_t row = rows; row < room; row++)
+        if (!rows)
+            memset(first, 0, port->row_bytes);
+        for (size_t row = rows ? rows : 1; row < room; row++)
             memcpy(first + row * port->row_bytes, first, port->row_bytes);
     }
 }
@@ -224,7 +226,7 @@ static bool check_buffers(const graft_crowd *crowd, size_t rows, const graft_inp
     if (rows > crowd->rung_rows[0])
         return INVALID(raised, "the crowd has room for %zu rows, not %zu", crowd->rung_rows[0],
                        rows);
-    for (size_t i = 0; rows && i < bound->port_count; i++) {
+    for (size_t i = 0; i < bound->port_count; i++) {
         const graft_output *output =
             i < bound->input_count ? NULL : &outputs[i - bound->input_count];
         graft_input given =
@@ -234,6 +236,14 @@ static bool check_buffers(const graft_crowd *crowd, size_t rows, const graft_inp
             return false;
     }
     return true;
+}
+
+/* An output without rows is due even when there are none. */
+static bool has_work(const graft_crowd *crowd, size_t rows) {
+    for (size_t i = crowd->family.graph->input_count; i < crowd->family.port_count; i++)
+        if (bytes_for(&crowd->ports[i], rows))
+            return true;
+    return false;
 }
 
 graft_status graft_crowd_run(graft_crowd *crowd, size_t rows, const graft_input *inputs,
@@ -247,7 +257,7 @@ graft_status graft_crowd_run(graft_crowd *crowd, size_t rows, const graft_input 
     fault raised; /* its message is left unset: this is on the path of every run */
     raised.status = GRAFT_OK;
     raised.file = raised.kind = NULL;
-    if (!check_buffers(crowd, rows, inputs, outputs, &raised) || !rows)
+    if (!check_buffers(crowd, rows, inputs, outputs, &raised) || !has_work(crowd, rows))
         return graft_conclude(!raised.status, &raised, NULL, error);
     size_t rung = crowd->rung_count - 1, most = crowd->rung_rows[0];
     while (crowd->rung_rows[rung] < rows)
@@ -257,7 +267,7 @@ graft_status graft_crowd_run(graft_crowd *crowd, size_t rows, const graft_input 
         const row_port *port = &crowd->ports[i];
         if (port->state)
             copy_rows(port, rows, port->buffer, room, port->state, most);
-        else if (!crowd->family.bindings[i].values && port->row_bytes)
+        else if (!crowd->family.bindings[i].values && bytes_for(port, rows))
             copy_rows(port, rows, port->buffer, room,
                       (const char *)inputs[i].data + inputs[i].offset, rows);
         fill_spare_rows(port, rows, room);
@@ -270,7 +280,7 @@ graft_status graft_crowd_run(graft_crowd *crowd, size_t rows, const graft_input 
         const row_port *port = &crowd->ports[input_count + i];
         if (port->state)
             copy_rows(port, rows, port->state, most, port->buffer, room);
-        else if (port->row_bytes)
+        else if (bytes_for(port, rows))
             copy_rows(port, rows, (char *)outputs[i].data + outputs[i].offset, rows, port->buffer,
                       room);
     }

@@ -84,6 +84,21 @@ START_TEST(any_number_of_rows_runs_without_allocating) {
 }
 END_TEST
 
+START_TEST(an_output_without_rows_is_written_for_no_rows_too) {
+    graft_runtime *runtime = test_runtime();
+    graft_graph *graph = test_graph(runtime, policy, "{'op':'neg','inputs':['w'],'outputs':['y']}");
+    graft_crowd *crowd;
+    float y[WIDTH * WIDTH] = {0};
+    assert_ok(create(graph, MOST, &crowd, NULL, &error));
+    assert_ok(graft_crowd_run(crowd, 0, (graft_input[2]){0}, 2,
+                              (graft_output[2]){{y, .bytes = sizeof y}}, 2, &error));
+    ck_assert(y[0] == -1 && y[7] == 8);
+    graft_crowd_destroy(crowd);
+    graft_graph_destroy(graph);
+    graft_runtime_destroy(runtime);
+}
+END_TEST
+
 static const char *const mixers[] = {
     "{'op':'softmax','name':'mixer','inputs':['c'],'outputs':['y'],'attrs':{'axis':0}}",
     "{'op':'matmul','name':'mixer','inputs':['c','c'],'outputs':['y'],'attrs':{'transpose_b':true}"
@@ -137,6 +152,7 @@ END_TEST
 
 static void add(TCase *tests) {
     tcase_add_test(tests, any_number_of_rows_runs_without_allocating);
+    tcase_add_test(tests, an_output_without_rows_is_written_for_no_rows_too);
     tcase_add_test(tests, every_allocation_may_fail);
     tcase_add_loop_test(tests, rows_that_affect_each_other_are_refused, 0, TEST_COUNT(mixers));
 }
