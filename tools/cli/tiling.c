@@ -72,8 +72,7 @@ static int refuse(const options *given, graft_status status, const graft_error *
 int tiling_choose(session *active) {
     const options *given = active->given;
     bool is_asked = options_ask_for_tiles(given);
-    /* A tuning is for the whole picture's shape. */
-    bool is_large = !given->tuning_file && picture_pixels(active, 4) > LARGE_PICTURE_PIXELS;
+    bool is_large = picture_pixels(active, 4) > LARGE_PICTURE_PIXELS;
     bool may_try = !given->states.count && picture_pixels(active, 3) > 0;
     if (session_executor_fits(active))
         return session_bind(active);
@@ -98,7 +97,7 @@ int tiling_choose(session *active) {
 bool tiling_try(session *active) {
     graft_error ignored;
     session_unbind(active);
-    if (active->given->tuning_file || create(active, &ignored) != GRAFT_OK)
+    if (create(active, &ignored) != GRAFT_OK)
         return false;
     session_describe_outputs(active);
     return true;
