@@ -9,7 +9,6 @@ const simd_isa SIMD_NAME(simd_isa) = {
     .product = &SIMD_NAME(simd_product_kernels),
 #if VEC_PAIRS
     .pairs = &SIMD_NAME(simd_pair_kernels),
-    .paired = &SIMD_NAME(simd_paired_kernels),
 #endif
     .transform = &SIMD_NAME(simd_transform_kernels),
     .strip = &SIMD_NAME(simd_strip_kernels),

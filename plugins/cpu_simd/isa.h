@@ -20,7 +20,6 @@ extern const struct simd_recurrent_kernels SIMD_NAME(simd_recurrent_kernels);
 extern const struct simd_fft_kernels SIMD_NAME(simd_fft_kernels);
 extern const struct simd_attention_kernels SIMD_NAME(simd_attention_kernels);
 extern const struct simd_row_kernels SIMD_NAME(simd_row_kernels);
-extern const struct simd_paired_kernels SIMD_NAME(simd_paired_kernels);
 extern const struct simd_few_rows_kernels SIMD_NAME(simd_few_rows_kernels);
 extern const struct simd_sampling_kernels SIMD_NAME(simd_sampling_kernels);
 

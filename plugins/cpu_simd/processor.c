@@ -24,10 +24,8 @@ static void ask_processor(simd_isa *isa) {
     const bool amd = __get_cpuid(0, &eax, &ebx, &ecx, &edx) && ebx == signature_AMD_ebx;
     read_caches(&isa->caches, amd ? 0x8000001d : 4);
     /* AMD's cores add in pipes of their own, where Intel's take a multiplier's turn. */
-    if (!amd && strcmp(isa->name, "avx512") == 0) {
+    if (!amd && strcmp(isa->name, "avx512") == 0)
         isa->pairs = NULL;
-        isa->paired = NULL;
-    }
 }
 #else
 static void ask_processor(simd_isa *isa) {

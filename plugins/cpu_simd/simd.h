@@ -30,7 +30,6 @@ typedef struct simd_isa {
     const struct simd_row_kernels *row;
     const struct simd_few_rows_kernels *few_rows;
     const struct simd_sampling_kernels *sampling;
-    const struct simd_paired_kernels *paired; /* NULL where the method would gain nothing */
 } simd_isa;
 
 /* Fills in a copy of an instruction set's tables for the processor at hand. */

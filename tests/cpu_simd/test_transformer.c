@@ -212,9 +212,17 @@ static op_check begin_paired(int index) {
     return (op_check){NULL, index ? "simd_wide" : "cpu_simd", (uint64_t)index + 1};
 }
 
+/* The kernel's name does not tell what packing made of the weights. But computed weights are never
+ * paired, so plain sums give the same bits as they do. */
 static graft_executor *fixing_weights(const op_check *check, scene *s, bool *paired) {
     graft_executor *executor = test_executor_fixing(s->graph, check->backend, &s->inputs, 1);
-    *paired = strcmp(scene_node(s, executor, "p")->kernel, "paired") == 0;
+    test_tensors found = test_run(executor, &s->inputs);
+    test_tensors plain = test_run_on(s->graph, check->backend, &s->inputs);
+    if (strcmp(check->backend, "simd_wide") == 0)
+        ck_assert_str_eq(scene_node(s, executor, "p")->kernel, "paired");
+    *paired = memcmp(found.at[0].data, plain.at[0].data, found.at[0].count * sizeof(float)) != 0;
+    test_tensors_free(&found);
+    test_tensors_free(&plain);
     return executor;
 }
 

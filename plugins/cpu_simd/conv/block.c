@@ -31,6 +31,11 @@ static size_t fill_rows(const conv_scratch *scratch, const conv_walk walks[CONV_
     return (size_t)(in_rows - scratch->in_rows);
 }
 
+/* Each pass of a paired product fetches the weights of the next, so they should be of a length. */
+static size_t even_span(size_t terms) {
+    return simd_round_up(simd_divide_up(terms, simd_divide_up(terms, PRODUCT_MAX_DEPTH)), 3);
+}
+
 /* Taps whose channels follow each other in memory share a span. */
 static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES]) {
     const ptrdiff_t depth = (ptrdiff_t)(job->held ? job->matrix.terms : job->layer->depth);
@@ -39,7 +44,8 @@ static size_t fill_spans(const phase_job *job, const conv_walk walks[CONV_AXES])
     const ptrdiff_t length = joined ? depth * (ptrdiff_t)walks[AXIS_X].taps : depthwise ? 0 : depth;
     const size_t counts[] = {walks[AXIS_Z].taps, walks[AXIS_Y].taps,
                              joined ? 1 : walks[AXIS_X].taps};
-    const ptrdiff_t most = (ptrdiff_t)job->layer->most_terms;
+    const ptrdiff_t most =
+        (ptrdiff_t)(job->held ? even_span(job->matrix.terms) : job->layer->most_terms);
     product_span *span = job->scratch->spans;
     size_t tap[AXIS_X] = {0};
     if (!job->weights.column_floats)

@@ -119,7 +119,7 @@ static graft_status read_layer(layer_list *list, size_t first) {
     if (!read_constants(layer, step, first, node, &bias))
         return conv_out_of_memory(list->reason);
     simd_fuse_epilogue(layer, step, node, bias);
-    if (node_is(step->nodes[node], "conv"))
+    if (layer_has_weights(layer))
         simd_apply_rules(layer, step->nodes[node]);
     if (!shuffles && !simd_extract_finish(layer, step))
         return conv_out_of_memory(list->reason);

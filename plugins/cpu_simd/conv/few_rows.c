@@ -1,7 +1,6 @@
 #include "few_rows.h"
 
 #include "matvec.h"
-#include "paired.h"
 
 enum { PART_PIECES = 16 };
 
@@ -47,9 +46,14 @@ void simd_find_row(const conv_layer *layer, size_t row, ptrdiff_t at[VIEW_AXES])
         at[axis] = (ptrdiff_t)(row % layer->axes[axis].out_size);
 }
 
-graft_status simd_read_matmul(const simd_isa *isa, conv_layer *layer, graft_step *step,
-                              graft_reason *reason) {
+graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
+                                 graft_reason *reason) {
+    few_rows *kernel = simd_new_kernel(step, bytes, (simd_kernel){run_parts}, reason);
+    if (!kernel)
+        return GRAFT_OUT_OF_MEMORY;
+    conv_layer *layer = &kernel->layer;
     layer->isa = isa;
+    layer->epilogue.ops = kernel->epilogue;
     const graft_status status = simd_layer_from_node(layer, step->nodes[0], step, reason);
     if (status != GRAFT_OK)
         return status;
@@ -57,15 +61,6 @@ graft_status simd_read_matmul(const simd_isa *isa, conv_layer *layer, graft_step
     graft_set_layout(layer->source.operand.tensor, GRAFT_LAYOUT_PLAIN);
     step->claimed = layer->end_node;
     return GRAFT_OK;
-}
-
-graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
-                                 graft_reason *reason) {
-    few_rows *kernel = simd_new_kernel(step, bytes, (simd_kernel){run_parts}, reason);
-    if (!kernel)
-        return GRAFT_OUT_OF_MEMORY;
-    kernel->layer.epilogue.ops = kernel->epilogue;
-    return simd_read_matmul(isa, &kernel->layer, step, reason);
 }
 
 void simd_set_few_rows_pieces(graft_step *step, size_t pieces,
@@ -85,7 +80,7 @@ bool simd_try_plain_matmul(const simd_isa *isa, graft_step *step, graft_status *
                                : simd_suits_vecmat(step)            ? simd_prepare_vecmat
                                                                     : NULL;
     if (!prepare)
-        return simd_try_paired(isa, step, status, reason);
+        return false;
     *status = prepare(isa, step, reason);
     return true;
 }

@@ -51,11 +51,6 @@ conv_view simd_matrices_of(const conv_layer *layer);
 /* Where a row is, counting through all the matrices of the output. The channel is 0. */
 void simd_find_row(const conv_layer *layer, size_t row, ptrdiff_t at[VIEW_AXES]);
 
-/* Claims the first node and its epilogue, for a layer that has room for pointwise ops and reads
- * plain rows. */
-graft_status simd_read_matmul(const simd_isa *isa, conv_layer *layer, graft_step *step,
-                              graft_reason *reason);
-
 /* Makes the step's kernel, of `bytes`, and reads the matmul and its epilogue into it. */
 graft_status simd_begin_few_rows(const simd_isa *isa, graft_step *step, size_t bytes,
                                  graft_reason *reason);

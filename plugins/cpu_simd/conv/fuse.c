@@ -143,7 +143,11 @@ bool simd_finish_with_sum(const conv_layer *layer, const conv_box *box, const co
         !sum->operand.tensor || sum->operation != STRIP_ADD)
         return false;
     const conv_view view = view_of(&sum->operand);
-    if (view.dtype != GRAFT_F32 || view.steps[AXIS_CHANNEL] != 1)
+    /* A paired matmul's narrow tiles would wait for each line of a large addend. */
+    const bool waits = layer->paired && !layer_has_taps(layer) &&
+                       2 * (size_t)graft_element_count(sum->operand.tensor) * sizeof(float) >
+                           layer->isa->caches.second;
+    if (waits || view.dtype != GRAFT_F32 || view.steps[AXIS_CHANNEL] != 1)
         return false;
     for (int axis = 0; axis < CONV_AXES; axis++)
         if (box->count[axis] > 1 && view.steps[axis] != out->steps[axis])

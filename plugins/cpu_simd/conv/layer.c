@@ -15,13 +15,12 @@ void simd_layer_set_kind(conv_layer *layer, product_kind kind) {
         layer->panel_columns = layer->packed_columns = layer->columns;
         return;
     }
+    /* A matmul's weights mostly come from afar, and a tall, narrow tile reads them less often. */
+    const size_t paired_vectors = layer_has_taps(layer) ? PAIRED_VECTORS : 2;
+    const size_t usual = layer->paired ? paired_vectors : kernels->panel_vectors;
     /* One vector alone cannot keep the multipliers busy, and an even count divides better. */
-    const bool pairs = layer->paired;
-    if (vectors > (pairs ? PAIRED_VECTORS : kernels->widest_panel_vectors))
-        layer->panels = simd_min(
-            simd_round_up(simd_divide_up(vectors, pairs ? PAIRED_VECTORS : kernels->panel_vectors),
-                          2),
-            vectors / 2);
+    if (vectors > (layer->paired ? PAIRED_VECTORS : kernels->widest_panel_vectors))
+        layer->panels = simd_min(simd_round_up(simd_divide_up(vectors, usual), 2), vectors / 2);
     layer->panel_columns = simd_divide_up(vectors, simd_max(layer->panels, 1)) * lanes;
     layer->packed_columns = vectors * lanes;
 }

@@ -7,6 +7,8 @@ enum { QUAD = 4 };
 
 /* Beside the mean size of a matrix's weights. */
 static const float tiny_share = 1.0F / 256;
+/* If a column's root mean square is this many times its mean size, a few weights dwarf the rest. */
+static const float most_peaked = 10;
 /* Smaller scales could not be inverted. Such weights then count as zeros that are not tiny. */
 static const float least_scale = 1e-30F;
 
@@ -46,15 +48,22 @@ static void count_tiny(const balanced_matrix *matrix, const balanced_panel *pane
                        weight_census *census) {
     const size_t terms = matrix->terms, width = panel->width;
     for (size_t column = 0; column < width; column += VEC_LANES) {
-        const vec bounds = vec_load(matrix->scales + panel->first_column + column) * tiny_share;
-        vec count = vec_zero();
+        const vec scales = vec_load(matrix->scales + panel->first_column + column);
+        const vec bounds = scales * tiny_share, inverse = inverse_of(scales);
+        vec count = vec_zero(), sizes = vec_zero(), squares = vec_zero();
         for (size_t term = 0; term < terms; term++) {
+            const float factor = fabsf(matrix->factors[term]);
             const vec size = vec_abs(vec_load(panel->weights + term * width + column));
-            const vec tiny = vec_truth(size < bounds * fabsf(matrix->factors[term]));
+            const vec tiny = vec_truth(size < bounds * factor);
+            const vec balanced = size * inverse * (factor != 0 ? 1 / factor : 0);
             add_to(census->term_sums + term * VEC_LANES, tiny);
             count += tiny;
+            sizes += balanced;
+            squares = vec_fma(balanced, balanced, squares);
         }
-        vec_store(census->column_sums + panel->first_column + column, count);
+        const ivec peaked = squares * (float)terms > sizes * sizes * (most_peaked * most_peaked);
+        vec_store(census->column_sums + panel->first_column + column,
+                  vec_select(peaked, vec_set((float)terms), count));
     }
 }
 

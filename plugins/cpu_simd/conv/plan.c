@@ -194,9 +194,28 @@ static size_t grow_block(search *s, const cut_lists *lists, const axis_cut *widt
     return best;
 }
 
+/* Whether the layers take only a few microseconds. The cost model expects their weights to come
+ * from afar, and would share them out; but a small network keeps them near, and runs alone. */
+static bool are_brief(const conv_layer *layers, size_t count) {
+    enum { MOST_VECTORS = 36000, ROWS_FOR_A_FETCH = 4 };
+    double vectors = 0;
+    for (const conv_layer *layer = layers; layer < layers + count; layer++) {
+        if (layer->kind == PRODUCT_DEPTHWISE || !layer_has_weights(layer))
+            return false;
+        const double outputs = (double)graft_element_count(layer->output.tensor);
+        const double rows = outputs / (double)(layer->groups * layer->columns);
+        const double weights = (double)graft_element_count(layer->weights.tensor);
+        /* Few terms do not make many outputs cheap. */
+        vectors +=
+            fmax((rows + ROWS_FOR_A_FETCH) * weights, 16 * outputs) / (double)layer->isa->lanes;
+    }
+    return vectors <= MOST_VECTORS;
+}
+
 /* A narrower block wants at least about as many rows as a wider one, so each width starts there. */
 static conv_tiling search_tilings(conv_planner *planner, const conv_layer *layers, size_t count) {
-    search s = {layers, count, planner->workers, {.cycles = INFINITY}};
+    search s = {
+        layers, count, are_brief(layers, count) ? 1 : planner->workers, {.cycles = INFINITY}};
     cut_lists *lists = &planner->lists;
     for (int axis = 0; axis < CONV_AXES; axis++)
         lists->counts[axis] = list_cuts(&s, axis, lists->cuts[axis]);
@@ -317,6 +336,9 @@ static void find_finalists(conv_layer *layer, candidate finalists[FINALISTS]) {
                 break;
             for (int axis = i ? AXIS_Y : AXIS_N; way == PLAIN && axis < CONV_AXES; axis++)
                 measure_cut(&s, axis, layer->axes[axis].out_size, &whole[axis]);
+            /* A matmul that may pair gains even with few rows, which the model cannot see. */
+            if (layer->may_pair && !entry.paired && !layer_has_taps(layer))
+                continue;
             const layer_cost cost = cost_of(&s, 0, cuts, 1);
             entry.cycles = cost.cycles + cost.spill_cycles / 2;
             rank(finalists, entry);

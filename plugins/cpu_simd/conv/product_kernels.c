@@ -15,7 +15,7 @@ enum {
 #define TILE_ROWS(vectors) ((vectors) == 1 ? MAX_ROWS : (vectors) > PANEL_VECTORS ? 4 : 6)
 
 /* Likewise in a paired product, which holds three rows of weights. */
-#define PAIRED_TILE_ROWS(vectors) ((vectors) == 2 ? 6 : 5)
+#define PAIRED_TILE_ROWS(vectors) ((vectors) == 2 ? MAX_ROWS : 5)
 
 /* The finishes that have code of their own in each tile. */
 typedef enum tile_end { END_STORE, END_CLAMP, END_ADD, END_LEAK, END_HARD_SWISH, END_ANY } tile_end;
@@ -208,7 +208,9 @@ VEC_INLINE void sum_paired_terms(pass *sweep, tile sums, const float *in[MAX_ROW
                                  int vectors) {
     const product_pairing *pairing = &sweep->product->pairing;
     const float *weights = sweep->weights;
-    const size_t held = sweep->held_terms, fetch_step = 3 * sweep->fetch_step;
+    const size_t held = sweep->held_terms;
+    /* A narrow tile fetches once in a turn, and would skip lines with a longer step. */
+    const size_t fetch_step = simd_min(3 * sweep->fetch_step, vectors > 2 ? SIZE_MAX : sizeof(vec));
     const ptrdiff_t end = sweep->spans->end;
     ptrdiff_t term = sweep->spans->begin;
     uintptr_t fetch = sweep->fetch;
@@ -264,6 +266,8 @@ VEC_INLINE void run_tiles(pass *sweep, size_t row, size_t end, int rows, int vec
         if (VEC_PAIRS && vectors > 1 && vectors <= PAIRED_VECTORS &&
             rows <= PAIRED_TILE_ROWS(vectors) && sweep->held_terms) {
             sum_paired_terms(sweep, sums, in, rows, vectors);
+        } else if (rows > TILE_ROWS(vectors)) {
+            return; /* only paired tiles are so tall */
         } else {
             EACH_VECTOR {
                 vec start = vec_load(sweep->finish.bias + v * VEC_LANES);
@@ -288,7 +292,7 @@ typedef void tiles_fn(pass *sweep, size_t row, size_t end);
 #if VEC_REGISTERS == 16
 #define TILES(X) UP_TO_8(X, 0) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_4(X, 3)
 #else
-#define TILES(X) UP_TO_8(X, 0) UP_TO_8(X, 1) UP_TO_6(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4)
+#define TILES(X) UP_TO_8(X, 0) UP_TO_8(X, 1) UP_TO_8(X, 2) UP_TO_6(X, 3) UP_TO_6(X, 4)
 #endif
 #define DEFINE(rows, width)                                                                        \
     static void tiles_##rows##x##width(pass *sweep, size_t row, size_t end) {                      \

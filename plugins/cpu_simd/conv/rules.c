@@ -1,5 +1,6 @@
 #include "rules.h"
 
+#include "balance.h"
 #include "transform.h"
 
 enum {
@@ -83,7 +84,11 @@ void simd_apply_rules(conv_layer *layer, const graft_node *node) {
     const graft_tensor *weights = layer->weights.tensor;
     layer->may_pair = layer->isa->pairs && weights->constant && !layer->lean &&
                       !layer->weights.dequantize && layer->groups == 1 &&
-                      !(node->outputs[0]->hints & GRAFT_HINT_EXACT);
+                      layer_set_count(layer) == 1 && !(node->outputs[0]->hints & GRAFT_HINT_EXACT);
+    if (!layer_has_taps(layer)) {
+        const size_t rows = (size_t)graft_element_count(node->outputs[0]) / layer->columns;
+        layer->may_pair = layer->may_pair && pairing_pays(rows, layer->depth, layer->columns);
+    }
     if (layer_taps(layer) == 1 || layer->kind == PRODUCT_DEPTHWISE ||
         fewest_terms(layer) < MIN_WINOGRAD_TERMS)
         return;
@@ -129,5 +134,5 @@ bool simd_accurate_enough(const conv_layer *layer) {
         terms *= fmax((double)axis->slots / (double)(most_points(axis) * axis->phase_count), 1);
     }
     return total * sqrt(fmin(terms, PRODUCT_MAX_DEPTH) / pairing) <= most_growth &&
-           total <= growth_for_depth(layer);
+           (!layer_has_taps(layer) || total <= growth_for_depth(layer));
 }

@@ -6,7 +6,8 @@
 
 #include "layer.h"
 
-/* Sets each axis's `may_transform` and the layer's `most_terms`. Needs the layer's prologue. */
+/* Sets each axis's `may_transform` and the layer's `may_pair` and `most_terms`. Needs the layer's
+ * prologue. */
 void simd_apply_rules(conv_layer *layer, const graft_node *node);
 
 /* Whether the methods that the layer's axes now have keep its error within the bounds. */

@@ -1,5 +1,6 @@
 #include "gate_matrix.h"
 
+#include "../conv/balance.h"
 #include "../conv/draft.h"
 #include "../dequantize.h"
 #include "walk.h"
@@ -72,40 +73,85 @@ static void run_pack(const simd_stage *head, const simd_job *job) {
 
 typedef struct pack_job {
     const simd_isa *isa;
+    const graft_workers *workers;
     const gate_matrix *matrix;
+    float *scratch;
+    char *panels; /* from those of the direction at hand on */
 } pack_job;
 
+static size_t record_bytes(const gate_matrix *matrix) {
+    return balance_record_floats(matrix->depth, matrix->panels * matrix->width) * sizeof(float);
+}
+
+static size_t record_offset(const gate_matrix *matrix, size_t direction) {
+    return all_panels(matrix) * panel_step(matrix) +
+           (matrix->paired ? direction * record_bytes(matrix) : 0);
+}
+
+static balanced_panel panel_at(const void *owner, size_t panel) {
+    const pack_job *job = owner;
+    const gate_matrix *matrix = job->matrix;
+    return (balanced_panel){(float *)(job->panels + panel * panel_step(matrix)),
+                            panel * matrix->width, matrix->width};
+}
+
+static void balance_direction(void *argument, size_t direction, uint32_t worker) {
+    pack_job job = *(const pack_job *)argument;
+    const gate_matrix *matrix = job.matrix;
+    const size_t columns = matrix->panels * matrix->width;
+    const panel_matrix packed = {job.isa, matrix->depth,  matrix->gates * matrix->hidden,
+                                 columns, matrix->panels, panel_at,
+                                 &job};
+    float *record = memset(job.panels + record_offset(matrix, direction), 0, record_bytes(matrix));
+    (void)worker;
+    job.panels += direction * matrix->panels * panel_step(matrix);
+    simd_balance(&packed, record,
+                 job.scratch + direction * balance_scratch_floats(matrix->depth, columns));
+}
+
 static void fill(void *argument, void *memory) {
-    const pack_job *job = argument;
+    pack_job *job = argument;
+    job->panels = memory;
     for (size_t panel = 0; panel < all_panels(job->matrix); panel++)
         pack_panel(job->isa, job->matrix, panel, memory);
+    if (job->matrix->paired)
+        simd_parallel(job->workers, job->matrix->tensor->shape[0], balance_direction, job);
 }
 
 static void pack_constant(simd_plan *plan, gate_matrix *matrix) {
     const graft_node *dequantize = matrix->dequantize;
     const struct {
-        uint64_t first_gate, gates, hidden, depth, panels;
+        uint64_t first_gate, gates, hidden, depth, panels, paired;
         dequantize_key dequantize;
-    } key = {matrix->first_gate, matrix->gates,      matrix->hidden,
-             matrix->depth,      all_panels(matrix), simd_dequantize_key(dequantize)};
+    } key = {matrix->first_gate,
+             matrix->gates,
+             matrix->hidden,
+             matrix->depth,
+             all_panels(matrix),
+             matrix->paired,
+             simd_dequantize_key(dequantize)};
+    const size_t directions = matrix->tensor->shape[0];
     /* Padding enlarges the weights, which in a 32-bit program may wrap their size. */
     double floats =
         (double)all_panels(matrix) * (double)matrix->width * (double)(matrix->depth + 2);
-    size_t bytes = floats * sizeof(float) < (double)PTRDIFF_MAX
-                       ? all_panels(matrix) * panel_step(matrix)
-                       : PTRDIFF_MAX;
+    size_t bytes = floats * sizeof(float) < (double)PTRDIFF_MAX ? record_offset(matrix, directions)
+                                                                : PTRDIFF_MAX;
     gate_matrix source = *matrix;
     conv_draft draft;
     simd_begin_draft(&draft, plan->step);
     if (dequantize && matrix->dtype == GRAFT_F32)
         source.tensor = simd_dequantize_whole(plan->isa, dequantize, &draft.step);
+    pack_job job = {plan->isa, plan->step->workers, &source, NULL, NULL};
+    if (matrix->paired)
+        job.scratch = draft.step.allocate(
+            &draft.step, directions * sizeof(float) *
+                             balance_scratch_floats(matrix->depth, matrix->panels * matrix->width));
     graft_buffer buffer = {0};
     graft_status status =
-        !source.tensor
+        !source.tensor || (matrix->paired && !job.scratch)
             ? GRAFT_OUT_OF_MEMORY
             : plan->step->pack(plan->step, dequantize ? dequantize->inputs[0] : matrix->tensor,
-                               &key, sizeof key, bytes, fill, &(pack_job){plan->isa, &source},
-                               &buffer);
+                               &key, sizeof key, bytes, fill, &job, &buffer);
     simd_end_draft(&draft);
     if (status != GRAFT_OK)
         plan->status = graft_fail(plan->reason, status, NULL,
@@ -117,30 +163,21 @@ static size_t span_count(const gate_matrix *matrix) {
     return simd_divide_up(matrix->depth, PRODUCT_MAX_DEPTH);
 }
 
-static bool try_paired(simd_plan *plan, gate_matrix *matrix) {
-    const graft_tensor *tensor = matrix->tensor;
-    bool all = matrix->padded == matrix->hidden;
-    for (size_t i = 0; all && i < (size_t)tensor->shape[0]; i++) {
-        const size_t row = i * tensor->shape[1] + matrix->first_gate * matrix->hidden;
-        const paired_source source = {tensor, row * matrix->depth, matrix->depth,
-                                      matrix->gates * matrix->hidden, true};
-        graft_status status =
-            simd_pack_paired(plan->isa, plan->step, &source, matrix->rows, &matrix->paired[i]);
-        if (status != GRAFT_OK)
-            plan->status = graft_fail(plan->reason, status, NULL, "no memory for packed weights");
-        all = matrix->paired[i].panels;
-    }
-    return all;
+static bool pays_to_pair(const simd_plan *plan, const gate_matrix *matrix) {
+    return plan->isa->pairs && matrix->tensor->constant && !matrix->dequantize &&
+           !simd_is_lean(plan->step) && matrix->padded == matrix->hidden &&
+           pairing_pays(matrix->rows, matrix->depth, matrix->gates * matrix->hidden);
 }
 
 void simd_add_gate_matrix(simd_plan *plan, gate_matrix *matrix) {
     const graft_tensor *tensor = matrix->tensor;
     matrix->depth = tensor->shape[2];
-    matrix->width = plan->isa->product->panel_vectors * plan->isa->lanes;
+    matrix->paired = pays_to_pair(plan, matrix);
+    matrix->width =
+        (matrix->paired ? PAIRED_VECTORS : plan->isa->product->panel_vectors) * plan->isa->lanes;
     matrix->panels = simd_divide_up(matrix->gates * matrix->padded, matrix->width);
     matrix->dtype = matrix->dequantize ? simd_small_dtype(matrix->dequantize, 1) : GRAFT_F32;
-    if (try_paired(plan, matrix) ||
-        !(matrix->spans = simd_plan_allocate(plan, span_count(matrix) * sizeof *matrix->spans)))
+    if (!(matrix->spans = simd_plan_allocate(plan, span_count(matrix) * sizeof *matrix->spans)))
         return;
     for (size_t i = 0; i < span_count(matrix); i++)
         matrix->spans[i] = (product_span){i * PRODUCT_MAX_DEPTH,
@@ -156,8 +193,8 @@ void simd_add_gate_matrix(simd_plan *plan, gate_matrix *matrix) {
 }
 
 size_t simd_gate_matrix_scratch(const gate_matrix *matrix, size_t rows) {
-    if (matrix->paired->panels)
-        return paired_row_floats(matrix->paired, rows) * sizeof(float);
+    if (matrix->paired)
+        return rows * held_row_floats(matrix->depth) * sizeof(float);
     size_t terms = matrix->dtype == GRAFT_F32 ? 0 : simd_min(matrix->depth, PRODUCT_MAX_DEPTH);
     return terms * matrix->width * sizeof(float);
 }
@@ -173,7 +210,19 @@ typedef struct product_loop {
     const gate_rows *rows;
     const simd_job *job;
     size_t pieces;
+    product_pairing pairing;
 } product_loop;
+
+static simd_product product_of(const gate_matrix *matrix, const gate_rows *rows) {
+    return (simd_product){.in = rows->in,
+                          .in_rows = rows->in_rows,
+                          .out_rows = rows->out_rows,
+                          .rows = rows->count,
+                          .columns = matrix->width,
+                          .spans = matrix->spans,
+                          .span_count = span_count(matrix),
+                          .most_terms = PRODUCT_MAX_DEPTH};
+}
 
 static void multiply_panels(const product_loop *loop, simd_range panels, float *scratch) {
     const gate_matrix *matrix = loop->matrix;
@@ -182,19 +231,13 @@ static void multiply_panels(const product_loop *loop, simd_range panels, float *
     const char *panel =
         simd_gate_panels(matrix, loop->direction, loop->job) + panels.first * panel_step(matrix);
     float *out = rows->out + panels.first * matrix->width;
-    if (rows->count == 1 && matrix->dtype == GRAFT_F32 && span_count(matrix) == 1) {
+    if (rows->count == 1 && matrix->dtype == GRAFT_F32 && span_count(matrix) == 1 &&
+        !matrix->paired) {
         kernels->multiply_row(rows->in + rows->in_rows[0], matrix->depth, (const float *)panel,
                               panels.end - panels.first, out + rows->out_rows[0]);
         return;
     }
-    simd_product product = {.in = rows->in,
-                            .in_rows = rows->in_rows,
-                            .out_rows = rows->out_rows,
-                            .rows = rows->count,
-                            .columns = matrix->width,
-                            .spans = matrix->spans,
-                            .span_count = span_count(matrix),
-                            .most_terms = PRODUCT_MAX_DEPTH};
+    simd_product product = product_of(matrix, rows);
     for (size_t i = panels.first; i < panels.end; i++) {
         const float *floats = (const float *)panel;
         product.out = out;
@@ -202,41 +245,40 @@ static void multiply_panels(const product_loop *loop, simd_range panels, float *
         if (matrix->dtype != GRAFT_F32)
             product.small = (small_panel){panel + header_bytes(matrix), matrix->dtype, floats,
                                           floats + matrix->width, scratch};
+        if (loop->pairing.scales)
+            product.pairing =
+                (product_pairing){loop->pairing.scales + i * matrix->width,
+                                  loop->pairing.pairs + i * matrix->width, loop->pairing.any_plain};
         kernels->multiply[PRODUCT_PANEL](&product);
         panel += panel_step(matrix);
         out += matrix->width;
     }
 }
 
-static paired_rows held_rows(const product_loop *loop) {
-    return (paired_rows){loop->rows->in, loop->rows->in_rows, loop->rows->count, loop->job->local};
-}
-
 static void multiply_piece(void *argument, size_t piece, uint32_t worker) {
     const product_loop *loop = argument;
-    const paired_matrix *paired = &loop->matrix->paired[loop->direction];
-    if (!paired->panels) {
-        multiply_panels(loop, simd_share(loop->matrix->panels, piece, loop->pieces),
-                        (float *)((char *)loop->job->local + worker * loop->job->local_bytes));
-        return;
-    }
-    const paired_rows rows = held_rows(loop);
-    const simd_range panels = simd_share(paired_panels(paired), piece, loop->pieces);
-    for (size_t panel = panels.first; panel < panels.end; panel++)
-        loop->job->isa->paired->multiply(paired, &rows, panel, &(product_finish){0},
-                                         loop->rows->out,
-                                         rows.count > 1 ? (size_t)loop->rows->out_rows[1] : 0);
+    multiply_panels(loop, simd_share(loop->matrix->panels, piece, loop->pieces),
+                    (float *)((char *)loop->job->local + worker * loop->job->local_bytes));
 }
 
 void simd_multiply_gates(const gate_matrix *matrix, size_t direction, const gate_rows *rows,
                          const simd_job *job) {
     const size_t products = rows->count * matrix->depth * matrix->panels * matrix->width;
-    product_loop loop = {
-        matrix, direction, rows, job,
-        simd_max(simd_min(products / PIECE_PRODUCTS, job->workers ? job->workers->count : 1), 1)};
-    if (matrix->paired[direction].panels) {
-        const paired_rows held = held_rows(&loop);
-        job->isa->paired->hold(&matrix->paired[direction], &held);
+    const size_t workers = job->workers ? job->workers->count : 1;
+    product_loop loop = {matrix, direction, rows, job,
+                         .pieces = simd_max(simd_min(products / PIECE_PRODUCTS, workers), 1)};
+    balanced_matrix balanced;
+    ptrdiff_t held_rows[MOST_GATE_ROWS];
+    const gate_rows held = {job->local, rows->out, held_rows, rows->out_rows, rows->count};
+    if (matrix->paired &&
+        simd_read_balance((const float *)(matrix->packed + record_offset(matrix, direction)),
+                          matrix->depth, matrix->panels * matrix->width, &balanced)) {
+        const simd_product product = product_of(matrix, rows);
+        loop.pairing = (product_pairing){balanced.scales, balanced.pairs,
+                                         job->isa->pairs->hold(&balanced, &product, job->local)};
+        for (size_t i = 0; i < rows->count; i++)
+            held_rows[i] = (ptrdiff_t)(i * held_row_floats(matrix->depth));
+        loop.rows = &held;
     }
     if (loop.pieces == 1)
         multiply_piece(&loop, 0, 0);

@@ -2,7 +2,7 @@
 #ifndef SIMD_OPS_GATE_MATRIX_H
 #define SIMD_OPS_GATE_MATRIX_H
 
-#include "../conv/paired.h"
+#include "../conv/product.h"
 #include "plan.h"
 
 typedef struct gate_matrix {
@@ -17,7 +17,7 @@ typedef struct gate_matrix {
     const char *packed; /* NULL where each run packs computed weights, at `scratch` */
     simd_view scratch;
     product_span *spans;
-    paired_matrix paired[2]; /* by direction. One that has panels stands in for `packed` */
+    bool paired; /* the pack ends in a record for each direction (conv/balance.h) */
 } gate_matrix;
 
 /* Packs constant weights now, and adds a stage that packs computed ones. */
@@ -29,7 +29,9 @@ size_t simd_gate_matrix_scratch(const gate_matrix *matrix, size_t rows);
 /* One direction's panels. */
 const char *simd_gate_panels(const gate_matrix *matrix, size_t direction, const simd_job *job);
 
-/* Rows to be multiplied. Output rows are equally far apart, and have room for whole panels. */
+enum { MOST_GATE_ROWS = 96 };
+
+/* Rows to be multiplied. Output rows have room for whole panels. */
 typedef struct gate_rows {
     const float *in;
     float *out;

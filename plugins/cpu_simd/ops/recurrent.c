@@ -16,7 +16,7 @@ enum { SIMD_DIRECTIONS(CHOICE_CONSTANT, ) };
 
 enum {
     GROUP_ROWS = 24,
-    PROJECTED_ROWS = 96,
+    PROJECTED_ROWS = MOST_GATE_ROWS,
     PROJECTED_FLOATS = 1 << 17,
     STEP_PRODUCTS = 1 << 12,   /* what a row's step costs at least */
     SHARED_PRODUCTS = 1 << 20, /* a smaller run stays on one thread */
@@ -30,7 +30,6 @@ typedef struct recurrent_stage {
     size_t steps, batch, directions;
     bool reverse; /* the last direction is */
     size_t groups, round_steps, projected_steps;
-    size_t row_unit;      /* that a group's rows are a multiple of, so that its tiles are full */
     bool in_registers;    /* a lone row's steps suit the kernel that does many */
     size_t columns;       /* of a row of products */
     size_t matrix_floats; /* of a worker's memory, before the products */
@@ -188,14 +187,13 @@ static void run_steps(const row_group *group, size_t first, size_t steps) {
 
 static void run_group(const recurrent_stage *stage, const simd_job *job, size_t index) {
     const simd_cell *cell = &stage->cell;
-    simd_range units = simd_share(simd_divide_up(stage->batch, stage->row_unit),
-                                  index % stage->groups, stage->groups);
+    simd_range rows = simd_share(stage->batch, index % stage->groups, stage->groups);
     row_group group;
     group.stage = stage;
     group.job = job;
     group.direction = index / stage->groups;
-    group.first = units.first * stage->row_unit;
-    group.count = simd_min(units.end * stage->row_unit, stage->batch) - group.first;
+    group.first = rows.first;
+    group.count = rows.end - rows.first;
     group.reverse = stage->reverse && group.direction + 1 == stage->directions;
     group.states = (float *)simd_view_data(&stage->states, job) +
                    (group.direction * stage->batch + group.first) * 2 * cell->padded;
@@ -275,8 +273,7 @@ static void share_work(recurrent_stage *stage, size_t workers) {
     if (shared && !by_columns)
         stage->groups = simd_min(
             simd_round_up(stage->groups, simd_divide_up(workers, stage->directions)), stage->batch);
-    stage->row_unit = stage->batch >= PAIRED_ROWS * stage->groups ? PAIRED_ROWS / 2 : 1;
-    const size_t rows = simd_round_up(simd_divide_up(stage->batch, stage->groups), stage->row_unit);
+    const size_t rows = simd_divide_up(stage->batch, stage->groups);
     stage->projected_steps =
         simd_min(simd_max(simd_min(PROJECTED_ROWS, PROJECTED_FLOATS / stage->columns) / rows, 1),
                  stage->steps);
