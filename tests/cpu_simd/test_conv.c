@@ -629,14 +629,16 @@ START_TEST(a_tiny_conv_has_a_small_kernel) {
 }
 END_TEST
 
-/* Each worker that has a piece needs a workspace. */
+/* Each worker that has a piece needs a workspace. What is brief depends on the lanes. */
 START_TEST(a_brief_layer_is_planned_as_for_one_worker) {
+    const char *plugin = BUILD_DIR "/tests/cpu_simd/.libs/simd_wide" PLUGIN_SUFFIX;
     size_t arenas[2];
     for (uint32_t i = 0; i < 2; i++) {
         const graft_runtime_options options = {.size = sizeof options, .threads = 1 + i};
-        op_check check = {.backend = "cpu_simd"};
+        op_check check = {.backend = "simd_wide"};
         ck_assert_int_eq(graft_runtime_create(&options, &check.runtime, NULL), GRAFT_OK);
-        arenas[i] = chain_memory(&check, 1, 48, 1).arena;
+        ck_assert_int_eq(graft_plugin_load(check.runtime, plugin, NULL), GRAFT_OK);
+        arenas[i] = chain_memory(&check, 1, 96, 1).arena;
         graft_runtime_destroy(check.runtime);
     }
     ck_assert_uint_eq(arenas[0], arenas[1]);
@@ -655,7 +657,8 @@ static void add_tests(TCase *tests) {
     tcase_add_test(tests, lean_kernels_match_the_reference);
     tcase_add_test(tests, a_lean_kernel_needs_little_more_than_one_copy_of_its_weights);
     tcase_add_test(tests, a_tiny_conv_has_a_small_kernel);
-    tcase_add_test(tests, a_brief_layer_is_planned_as_for_one_worker);
+    if (OP_ISAS > 1)
+        tcase_add_test(tests, a_brief_layer_is_planned_as_for_one_worker);
     tcase_add_test(tests, many_workers_get_a_correct_plan);
     tcase_add_loop_test(tests, huge_distances_cost_nothing, 0, 3);
     tcase_add_loop_test(tests, narrow_groups_with_long_strides_keep_to_their_workspace, 0, OP_ISAS);
