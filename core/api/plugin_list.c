@@ -45,11 +45,14 @@ graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
     region memory = {.heap = &runtime->heap};
     list held = {0};
     bool done = graft_backends_hold(runtime, &held, &memory);
-    for (size_t i = 0; done && i < held.count; i++) {
+    /* A host that makes its list of backends from this must not get an opt-in one first. */
+    for (size_t turn = 0; done && turn < 2 * held.count; turn++) {
+        backend *each = held.items[turn % held.count];
+        if (((plugin_of(each)->flags & GRAFT_PLUGIN_OPT_IN) != 0) != (turn >= held.count))
+            continue;
         graft_plugin_info info;
         os_float_state host = graft_os_enter_default_floats();
-        done = describe(held.items[i], open_devices, &memory, &info) &&
-               add_examples(&held, &memory, &info);
+        done = describe(each, open_devices, &memory, &info) && add_examples(&held, &memory, &info);
         graft_os_leave_default_floats(host);
         if (done)
             visit(user, &info);

@@ -13,7 +13,7 @@ static size_t tensor_bytes_of(const graft_port *port) {
 static void *invent_values(const graft_port *port, uint64_t random, region *from) {
     size_t bytes = tensor_bytes_of(port);
     void *values = graft_region_block(from, bytes);
-    for (size_t i = 0; values && i < bytes / graft_dtype_size(port->dtype); i++) {
+    for (size_t i = 0; values && i * graft_dtype_size(port->dtype) < bytes; i++) {
         bool coin = flip_coin(&random);
         double share = (double)(random >> 40) / (1 << 24);
         graft_element_set(values, port->dtype, i,

@@ -34,7 +34,7 @@
     X(FUNCTION_neg, "neg", -x) OR \
     X(FUNCTION_abs, "abs", fabs(x)) OR \
     X(FUNCTION_not, "not", x == 0) OR \
-    X(FUNCTION_tan, "tan", tan(x)) OR \
+    X(FUNCTION_tan, "tan", sin(x) / cos(x)) OR \
     X(FUNCTION_asin, "asin", asin(x)) OR \
     X(FUNCTION_acos, "acos", acos(x)) OR \
     X(FUNCTION_atan, "atan", atan(x)) OR \

@@ -215,8 +215,10 @@ static inline int64_t ref_walk_offset_at(const ref_walk *walk, int which, int64_
 static inline void ref_walk_seek(ref_walk *walk, int64_t position) {
     for (int i = 0; i < REF_MAX_OFFSETS; i++)
         walk->offsets[i] += ref_walk_offset_at(walk, i, position);
-    for (int axis = walk->rank - 1; position && axis >= 0; position /= walk->shape[axis--])
+    for (int axis = walk->rank - 1; axis >= 0 && walk->shape[axis] > 0; axis--) {
         walk->index[axis] = position % walk->shape[axis];
+        position /= walk->shape[axis];
+    }
 }
 
 #endif

@@ -188,7 +188,9 @@ static bool all_have_views(const graft_tensor *y, const graft_tensor *x, const n
 static uint32_t trailing_channels(const graft_tensor *y, const graft_tensor *x,
                                   const native_links *links) {
     uint32_t axes = 0;
-    for (int axis = y->rank - 1; axis >= 0; axis--) {
+    for (int axis = GRAFT_MAX_RANK - 1; axis >= 0; axis--) {
+        if (axis >= y->rank)
+            continue;
         int64_t size = size_along(y, axes);
         if ((size >= ENOUGH_CHANNELS && size % OCTET == 0) ||
             (size > 1 && !all_have_views(y, x, links, axes | GRAFT_BIT(axis))))

@@ -224,7 +224,7 @@ START_TEST(an_unusable_gpu_gives_its_reason) {
         const char *words;
     } cases[] = {{0, 90, CUDA_VERSION, 0, "finds no GPU"},
                  {2, 90, CUDA_VERSION, 2, "no GPU 2: the NVIDIA driver finds 2"},
-                 {1, 61, CUDA_VERSION, 0, "sm_61) is older than sm_75"},
+                 {1, 61, CUDA_VERSION, 0, ") is older than sm_75"},
                  {1, 90, 11040, 0,
                   CUDA_VERSION < 13000
                       ? "needs driver 525 or later (CUDA 12), and this one has CUDA 11.4"

@@ -78,6 +78,7 @@ static void start(void) {
     graft_error error;
     SDL_setenv("SDL_VIDEODRIVER", "dummy", true);
     SDL_setenv("CUDA_VISIBLE_DEVICES", "", true); /* the tests expect cpu_simd to come first */
+    SDL_setenv("VK_DRIVER_FILES", "/dev/null", true);
     ck_assert_msg(game_open(&live, GRAPH, &error), "%s", error.message);
     resize(32, 24);
     check_backends(settle(), "cpu_simd", "cpu_simd");

@@ -6,6 +6,7 @@
 #include "guarded.h"
 #include "helper.h"
 #include "interrupt.h"
+#include "isolation.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -307,7 +308,7 @@ static void add_trap(interruption *plan, const guarded *buffer, size_t offset) {
 /* A run is stopped in the middle of its kernels while another executor runs on other numbers. With
  * one thread each, both are worker 0. A device's kernels cannot be stopped in this way. */
 static bool check_isolation(case_run *t) {
-    if (t->host->table.on_device)
+    if (t->host->table.on_device || !faults_keep_registers())
         return true;
     if (!create_unverified(t, &t->main, 1) || !run_guarded(t, AT_END) ||
         !create_unverified(t, &t->other, 1))

@@ -32,6 +32,9 @@ void *pages_create(size_t bytes);
 void pages_destroy(void *pages, size_t bytes);
 bool pages_allow(void *pages, size_t bytes, bool allowed);
 
+/* Whether a thread that goes on after a fault has all its registers back. */
+bool faults_keep_registers(void);
+
 /* Calls `first` here and `second` on a new thread, and returns when both have. Meanwhile `on_fault`
  * gets the address of each bad access: true repeats the access, and false lets it crash. Returns
  * false if there is no thread to be had. */

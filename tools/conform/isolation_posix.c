@@ -129,6 +129,10 @@ static void on_signal(int number, siginfo_t *fault, void *context) {
     errno = saved;
 }
 
+bool faults_keep_registers(void) {
+    return true;
+}
+
 bool run_catching_faults(void (*first)(void), void (*second)(void),
                          bool (*on_fault)(void *address)) {
     active.second = second;

@@ -200,6 +200,12 @@ static LONG WINAPI on_exception(EXCEPTION_POINTERS *raised) {
     return handled ? EXCEPTION_CONTINUE_EXECUTION : EXCEPTION_CONTINUE_SEARCH;
 }
 
+/* Wine lets a program use AVX-512, but does not save those registers. */
+bool faults_keep_registers(void) {
+    enum { AVX512_STATE = 0xe0 };
+    return !__builtin_cpu_supports("avx512f") || (GetEnabledXStateFeatures() & AVX512_STATE);
+}
+
 bool run_catching_faults(void (*first)(void), void (*second)(void),
                          bool (*on_fault)(void *address)) {
     second_call = second;

@@ -25,10 +25,10 @@ typedef struct graft_plugin_info {
     const char *const *examples; /* for each row: its custom op's example graph, or NULL */
 } graft_plugin_info;
 
-/* Calls `visit` for each plugin in the default order, then for each file in a folder that was not
- * loaded. `info` is valid during that call, which may call Graft. With `open_devices`, each plugin
- * opens its first device, so that `available` and the table are final; without it, a plugin that
- * loaded counts as available. */
+/* Calls `visit` for each plugin in the default order, then for each that hosts must ask for, such
+ * as vulkan, and then for each file in a folder that was not loaded. `info` is valid during that
+ * call, which may call Graft. With `open_devices`, each plugin opens its first device, so that
+ * `available` and the table are final; without it, a plugin that loaded counts as available. */
 GRAFT_EXPORT graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
                                             void (*visit)(void *user,
                                                           const graft_plugin_info *info),
