@@ -57,6 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, default=2, help="for every runtime (%(default)s)")
     add("--rounds", type=int, default=5, help="turns that each runtime gets (%(default)s)")
     add("--json", type=Path, help="also write every figure to this file")
+    add("--resume", action="store_true", help="keep the models that the --json file has")
     add("--write-docs", action="store_true", help="refresh docs/performance.md and docs/speed.svg")
     arguments = parser.parse_args()
     arguments.runtimes = "graft,ncnn" if arguments.vulkan else arguments.runtimes
@@ -138,20 +139,22 @@ def main() -> int:
         "threads": threads,
         "versions": {peer: version_of(peer, arguments) for peer in peers},
         "sets": MODEL_SETS,
-        "models": {},
+        "models": json.loads(arguments.json.read_text())["models"] if arguments.resume else {},
     }
     failed = False
     for name, folder in folders.items():
+        if name in run["models"]:
+            continue
         model = asdict(Facts.read(folder))
         model["peak_gflops"] = fma_peak(build, threads)
         field = entrants(folder, driver, arguments)
         model["results"] = contest(field, folder, arguments.rounds)
         run["models"][name] = model
+        if arguments.json:
+            arguments.json.write_text(json.dumps(run, indent=1))
         print(report.progress_line(name, model), file=sys.stderr)
         failed |= any("failure" in model["results"][e.label] for e in field if e.runtime == "graft")
     print(report.tables(run))
-    if arguments.json:
-        arguments.json.write_text(json.dumps(run, indent=1))
     if arguments.write_docs:
         report.write_docs(run, HERE.parent / "docs")
     return int(failed)

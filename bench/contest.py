@@ -84,12 +84,11 @@ class Worker:
 
     def answer(self) -> str:
         assert self.process.stdout
-        line: str = self.process.stdout.readline()
+        # Some runtimes print there too.
+        line: str = next((each for each in self.process.stdout if each.startswith(ANSWER)), "")
         if not line.endswith("\n"):
             last_words = self.log.read_text(errors="replace").strip().splitlines()[-1:]
             raise Failure("".join(last_words) or f"exit status {self.process.wait()}")
-        if not line.startswith(ANSWER):  # some runtimes print there too
-            return self.answer()
         self.process.send_signal(signal.SIGSTOP)
         return line.removeprefix(ANSWER).strip()
 

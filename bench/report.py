@@ -146,8 +146,9 @@ def tables(run: Figures) -> str:
     for set_name, title in SET_TITLES.items():
         if models := models_of(run, set_name):
             parts += [f"### {title}", speed_table(models, peak)]
+    in_order = {name: m for each in SET_TITLES for name, m in models_of(run, each).items()}
     parts += [audio_table(run["models"]), "### Threads, load time and memory"]
-    return "\n\n".join(filter(None, [*parts, cost_table(run["models"])]))
+    return "\n\n".join(filter(None, [*parts, cost_table(in_order)]))
 
 
 def chart(run: Figures) -> str:
