@@ -5,7 +5,7 @@ import signal
 import statistics
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -95,7 +95,8 @@ class Worker:
     def ask(self, command: str) -> str:
         assert self.process.stdin
         self.process.send_signal(signal.SIGCONT)
-        print(command, file=self.process.stdin, flush=True)
+        with suppress(BrokenPipeError):  # `answer` says why the process has ended
+            os.write(self.process.stdin.fileno(), f"{command}\n".encode())
         return self.answer()
 
     def megabytes(self, field: str) -> float:

@@ -9,15 +9,16 @@
 #include <graft/crowd.h>
 #include <stdio.h>
 
-enum { MOST_ROWS = 200, SENSES = 96, PORTS = 3, TURNS = 2001 };
+enum { MOST_ROWS = 200, SENSES = 96, MEMORY = 128, PORTS = 3, TURNS = 2001 };
 
 static float senses[MOST_ROWS * SENSES], actions[MOST_ROWS * SENSES];
 static const graft_input inputs[PORTS] = {{senses, .bytes = sizeof senses}};
 static const graft_output outputs[PORTS] = {{actions, .bytes = sizeof actions}};
 
-static graft_binding ports[] = {{sizeof *ports, "x", .rank = 2, .shape = {MOST_ROWS, SENSES}},
-                                {sizeof *ports, "h", .state = "next_h"},
-                                {sizeof *ports, "c", .state = "next_c"}};
+static graft_binding ports[] = {
+    {sizeof *ports, "x", .rank = 2, .shape = {MOST_ROWS, SENSES}},
+    {sizeof *ports, "h", .rank = 3, .shape = {1, MOST_ROWS, MEMORY}, .state = "next_h"},
+    {sizeof *ports, "c", .rank = 3, .shape = {1, MOST_ROWS, MEMORY}, .state = "next_c"}};
 
 int main(int argc, char **argv) {
     static const size_t counts[] = {1, 7, 20, 21, 90, 161, 200};
@@ -34,7 +35,7 @@ int main(int argc, char **argv) {
                   graft_crowd_create(graph, &options, MOST_ROWS, &crowd, &error);
     for (size_t i = 0; !failed && i < sizeof counts / sizeof *counts; i++) {
         graft_executor *exact = NULL;
-        ports[0].shape[0] = (int64_t)counts[i];
+        ports[0].shape[0] = ports[1].shape[1] = ports[2].shape[1] = (int64_t)counts[i];
         failed = graft_executor_create(graph, &options, &exact, &error);
         for (int turn = 0; !failed && turn < TURNS; turn++) {
             double start = milliseconds();
