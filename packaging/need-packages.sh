@@ -2,6 +2,10 @@
 # Installs those of the named Debian packages that are missing.
 set -euo pipefail
 
+# One caller at a time: `apt-get update` does not wait for its lock.
+exec 9<"$0"
+flock 9
+
 missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
 for package; do
     dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
