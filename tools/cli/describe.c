@@ -22,10 +22,25 @@ static const char *fate_name(graft_fate fate) {
     return (size_t)fate < COUNT_OF(names) ? names[fate] : "unknown";
 }
 
+/* With no default, the compiler objects to a cause that has no name. */
 static const char *cause_name(graft_cause cause) {
-    static const char *const names[] = {"unknown", "unavailable", "denied",
-                                        "table",   "prepare",     "run"};
-    return names[(size_t)cause < COUNT_OF(names) ? cause : 0];
+    switch (cause) {
+    case GRAFT_CAUSE_UNAVAILABLE:
+        return "unavailable";
+    case GRAFT_CAUSE_DENIED:
+        return "denied";
+    case GRAFT_CAUSE_TABLE:
+        return "table";
+    case GRAFT_CAUSE_PREPARE:
+        return "prepare";
+    case GRAFT_CAUSE_RUN:
+        return "run";
+    case GRAFT_CAUSE_MEASURED:
+        return "measured";
+    case GRAFT_CAUSE_32_BITS:
+        break;
+    }
+    return "unknown";
 }
 
 short_text describe_step_ops(const graft_report *report, size_t index) {
