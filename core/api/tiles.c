@@ -109,7 +109,8 @@ static bool agrees_at(graft_tiles *made, const probe *known, int64_t height, int
     bool agrees = (other.bound = make_at(made, other.size, UP_TO_PROGRAM, raised)) &&
                   trace_probe(made, &other, raised);
     for (int side = 0; agrees && side < 2; side++)
-        agrees = graft_traces_agree(&known->traced[side], &other.traced[side],
+        agrees = made->sides[side].is_whole ||
+                 graft_traces_agree(&known->traced[side], &other.traced[side],
                                     other.size[side] - known->size[side], raised);
     graft_executor_destroy(other.bound);
     return agrees;
