@@ -181,7 +181,15 @@ def test_tuning_and_tiles():
         model.run_tiled(x, tile=32, progress=lambda share: 1 / 0)
 
 
-def test_ctrl_c_stops_a_long_run(tmp_path):
+@pytest.fixture
+def ctrl_c():
+    """A shell's background job inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_long_run(tmp_path, ctrl_c):
     """The run would take minutes. That the timer fires at all shows that the GIL is free."""
     nodes = [
         {"op": "matmul", "inputs": [f"v{i}", "v0"], "outputs": [f"v{i + 1}"]} for i in range(9999)
@@ -249,7 +257,7 @@ def test_scalars_and_inputs_of_any_rank():
         np.testing.assert_array_equal(y, 2 * np.array(x, "f4"), strict=True)
 
 
-def test_ctrl_c_is_not_lost_in_the_log():
+def test_ctrl_c_is_not_lost_in_the_log(ctrl_c):
     class Interrupter(logging.Handler):
         def emit(self, record):
             signal.raise_signal(signal.SIGINT)
