@@ -47,8 +47,9 @@ graft_status graft_plugin_list(graft_runtime *runtime, bool open_devices,
     bool done = graft_backends_hold(runtime, &held, &memory);
     /* A host that makes its list of backends from this must not get an opt-in one first. */
     for (size_t turn = 0; done && turn < 2 * held.count; turn++) {
-        backend *each = held.items[turn % held.count];
-        if (((plugin_of(each)->flags & GRAFT_PLUGIN_OPT_IN) != 0) != (turn >= held.count))
+        bool second_pass = turn >= held.count;
+        backend *each = held.items[second_pass ? turn - held.count : turn];
+        if (((plugin_of(each)->flags & GRAFT_PLUGIN_OPT_IN) != 0) != second_pass)
             continue;
         graft_plugin_info info;
         os_float_state host = graft_os_enter_default_floats();
