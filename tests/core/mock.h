@@ -51,7 +51,8 @@ typedef struct mock_control {
     int skip;
 
     atomic_int faults, fills, kernels, devices, blocks, copies, replays, launches;
-    size_t longest_offer, reserved_copies;
+    size_t longest_offer;
+    atomic_size_t reserved_copies;
     void *host_queue;
     const char *host_queue_taker; /* the provider that was given it */
     int host_queue_count;
